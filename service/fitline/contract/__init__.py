@@ -1,0 +1,1 @@
+"""Options and answers, shared by the routes, the command line and the client."""

@@ -1,0 +1,102 @@
+"""The answer to a fit."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from fitline.contract.base import Answer, ModelAnswer
+from fitline.contract.metrics import HeldOutMetrics, Metrics
+from fitline.contract.options import CovarianceKind, Solver
+
+
+class Coefficient(Answer):
+    term: str = Field(description="`Intercept`, a column, `log(x)`, `x^2`, `species[Gentoo]`, …")
+    estimate: float | None = Field(description="In the original units; null if aliased.")
+    std_error: float | None = Field(description="Standard error under the fit's `covariance`.")
+    t: float | None = Field(description="Estimate over standard error.")
+    p_value: float | None = Field(description="Two-sided test that the coefficient is zero.")
+    ci_low: float | None = Field(description="Lower end of the confidence interval.")
+    ci_high: float | None = Field(description="Upper end of the confidence interval.")
+    standardized: float | None = Field(
+        description="The estimate in standard deviations of the target per one of the term."
+    )
+
+
+class Cost(Answer):
+    epoch: int = Field(description="Epochs run so far; 0 is the starting point.")
+    cost: float = Field(description="RSS / 2n, in the target's units.")
+
+
+class Training(Answer):
+    method: str = Field(description="The update rule that ran.")
+    converged: bool = Field(description="Whether `excess_loss` came within the tolerance.")
+    epochs: int = Field(description="Passes over the rows.")
+    updates: int = Field(description="Steps taken.")
+    seconds: float = Field(description="Time spent descending.")
+    learning_rate: float = Field(description="The rate given, or the one that the solver chose.")
+    cost_history: list[Cost] = Field(description="The descent curve, in at most 1,000 points.")
+    least_cost: float = Field(description="The cost at the least squares optimum.")
+    excess_loss: float = Field(description="RSS over the least possible RSS, less 1.")
+
+
+class CurvePoint(Answer):
+    value: float = Field(description="The `alpha` or `n_components` tried.")
+    rmse: float = Field(description="Cross-validated root mean squared error.")
+
+
+class Tuning(Answer):
+    parameter: Literal["alpha", "n_components"] = Field(description="What was chosen.")
+    folds: int = Field(description="Number of folds.")
+    curve: list[CurvePoint] = Field(description="The error of each value tried.")
+
+
+class ExplainedVariance(Answer):
+    component: int = Field(description="Counted from 1.")
+    features: float = Field(description="This component's share of the features' variance.")
+    target: float = Field(description="This component's share of the target's variance.")
+
+
+class Regularization(Answer):
+    alpha: float | None = Field(description="Strength of the penalty.")
+    l1_ratio: float | None = Field(description="The lasso's share of the penalty.")
+    n_components: int | None = Field(description="Components kept by `pcr` or `pls`.")
+    effective_df: float = Field(description="Trace of the hat matrix.")
+    explained_variance: list[ExplainedVariance] | None = Field(description="For `pcr` and `pls`.")
+    tuning: Tuning | None = Field(description="Present when cross-validation chose the value.")
+
+
+class SelectionStep(Answer):
+    action: Literal["start", "drop", "add"] = Field(description="`start` is the full model.")
+    term: str | None = Field(description="The term dropped or added back.")
+    vif: float | None = Field(description="For `select: vif`: the VIF that condemned the term.")
+    r2: float | None = Field(description="R² after this step.")
+    r2_change: float | None = Field(description="What this step did to R².")
+    aic: float | None = Field(description="AIC after this step.")
+    bic: float | None = Field(description="BIC after this step.")
+
+
+class Selection(Answer):
+    method: Literal["vif", "aic", "bic"] = Field(description="The rule that chose the terms.")
+    dropped: list[str] = Field(description="Terms that are not in the final model.")
+    steps: list[SelectionStep] = Field(description="The search, in order.")
+
+
+class FitResult(ModelAnswer):
+    created_at: datetime = Field(description="When the model was fitted.")
+    solver: Solver = Field(description="The solver that ran.")
+    formula: str = Field(description="The model as fitted, in R's notation.")
+    target: str = Field(description="What is predicted, with its transform if it has one.")
+    features: list[str] = Field(description="The columns that prediction needs, in `X`'s order.")
+    n_obs: int = Field(description="Rows that the model was fitted on.")
+    rows_dropped: int = Field(description="Rows lost to missing values or a weight of zero.")
+    covariance: CovarianceKind | None = Field(description="How standard errors were estimated.")
+    level: float = Field(description="Confidence level of the coefficient table.")
+    coefficients: list[Coefficient] = Field(description="One entry for each coefficient.")
+    metrics: Metrics = Field(description="The fit on the training rows.")
+    test_metrics: HeldOutMetrics | None = Field(description="The fit on `test_size`'s rows.")
+    cv_metrics: HeldOutMetrics | None = Field(description="Pooled over `cv`'s held-out folds.")
+    training: Training | None = Field(description="For the descent solvers.")
+    regularization: Regularization | None = Field(description="For the shrinking solvers.")
+    selection: Selection | None = Field(description="What `select` did.")
+    findings: list[str] = Field(description="Codes of the faults that `/diagnostics` explains.")

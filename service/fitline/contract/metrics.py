@@ -1,0 +1,45 @@
+"""How well a model fits."""
+
+from pydantic import Field
+
+from fitline.contract.base import Answer, ModelAnswer
+from fitline.contract.options import Scale
+
+
+class Errors(Answer):
+    n_obs: int = Field(description="Rows scored.")
+    rss: float | None = Field(description="Residual sum of squares.")
+    tss: float | None = Field(description="Total sum of squares.")
+    mse: float | None = Field(description="Mean squared error, RSS / n.")
+    rmse: float | None = Field(description="Square root of `mse`.")
+    mae: float | None = Field(description="Mean absolute error.")
+    r2: float | None = Field(description="1 − RSS / TSS. On new rows it may be negative.")
+
+
+class HeldOutMetrics(Errors):
+    rows_skipped: int = Field(description="Held-out rows with a level that training lacked.")
+
+
+class Metrics(Errors):
+    df_model: int | None = Field(description="Coefficients estimated, the intercept aside.")
+    df_resid: int | None = Field(description="Rows less coefficients estimated.")
+    ess: float | None = Field(description="Explained sum of squares, TSS − RSS.")
+    rse: float | None = Field(description="Residual standard error, √(RSS / df_resid).")
+    adj_r2: float | None = Field(description="R² adjusted for the number of coefficients.")
+    f_statistic: float | None = Field(description="Tests that every slope is zero.")
+    f_p_value: float | None = Field(description="The p-value of `f_statistic`.")
+    log_likelihood: float | None = Field(description="Gaussian log-likelihood, ln L.")
+    aic: float | None = Field(description="2K − 2 ln L. K counts the error variance, as in R.")
+    aicc: float | None = Field(description="AIC corrected for small samples.")
+    bic: float | None = Field(description="K ln n − 2 ln L.")
+
+
+class TrainingMetrics(Metrics, ModelAnswer):
+    """The metrics of the training fit."""
+
+
+class Score(Errors, ModelAnswer):
+    """The metrics of a model on rows that the caller sent."""
+
+    rows_dropped: int = Field(description="Rows that could not be scored.")
+    scale: Scale = Field(description="The scale on which errors were measured.")

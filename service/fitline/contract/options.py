@@ -1,0 +1,195 @@
+"""What a caller may ask for, apart from the rows themselves."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from fitline.wording import listing
+
+Solver = Literal["ols", "batch", "sgd", "minibatch", "ridge", "lasso", "elastic_net", "pcr", "pls"]
+CovarianceKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac"]
+Scale = Literal["model", "original", "original_mean"]
+ConfidenceLevel = Annotated[float, Field(gt=0, lt=1)]
+
+DESCENT_SOLVERS = ("batch", "sgd", "minibatch")
+PENALISED_SOLVERS = ("ridge", "lasso", "elastic_net")
+COMPONENT_SOLVERS = ("pcr", "pls")
+LEAST_SQUARES_SOLVERS = ("ols", *DESCENT_SOLVERS)
+SHRINKING_SOLVERS = (*PENALISED_SOLVERS, *COMPONENT_SOLVERS)
+
+# option → (the option that it depends on, the values under which it has a use)
+OPTION_NEEDS: dict[str, tuple[str, tuple[str, ...]]] = {
+    "learning_rate": ("solver", DESCENT_SOLVERS),
+    "max_epochs": ("solver", DESCENT_SOLVERS),
+    "tolerance": ("solver", DESCENT_SOLVERS),
+    "batch_size": ("solver", ("minibatch",)),
+    "standardize": ("solver", (*DESCENT_SOLVERS, *SHRINKING_SOLVERS)),
+    "alpha": ("solver", PENALISED_SOLVERS),
+    "l1_ratio": ("solver", ("elastic_net",)),
+    "n_components": ("solver", COMPONENT_SOLVERS),
+    "covariance": ("solver", LEAST_SQUARES_SOLVERS),
+    "select": ("solver", LEAST_SQUARES_SOLVERS),
+    "max_vif": ("select", ("vif",)),
+    "cluster": ("covariance", ("cluster",)),
+    "lags": ("covariance", ("hac",)),
+}
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class ReadOptions(Options):
+    """How to read a table whose spelling is ambiguous."""
+
+    sheet: str | None = Field(None, description="The worksheet to read from an xlsx file.")
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark. Needed only when the table does not show it."
+    )
+    date_order: Literal["dmy", "mdy"] | None = Field(
+        None, description="Whether 03/04/2025 is day first or month first, when no date shows it."
+    )
+
+
+class FitOptions(ReadOptions):
+    target: str | None = Field(
+        None, description="The column to predict. With `X` and `y`, a name for `y`."
+    )
+    features: list[str] | None = Field(
+        None, description="The columns to predict from. Default: all the others."
+    )
+    formula: str | None = Field(
+        None,
+        description="The model in R's notation, such as `log(price) ~ carat + cut`. "
+        "Takes the place of `target` and `features`.",
+    )
+    solver: Solver = Field(
+        "ols",
+        description="`ols` is exact. `batch`, `sgd` and `minibatch` reach the same answer by "
+        "gradient descent. The others shrink the coefficients, which treats collinearity.",
+    )
+    fit_intercept: bool = Field(True, description="False forces the fit through the origin.")
+    categorical: list[str] | None = Field(
+        None, description="Columns to treat as categories although they hold numbers."
+    )
+    weights: str | None = Field(
+        None, description="A column of precision weights. Rows of weight zero are removed."
+    )
+    missing: Literal["drop", "error", "fill"] | None = Field(
+        None,
+        description="What to do with gaps: `drop` the row, refuse with an `error`, or `fill` "
+        "numbers with the median and text with a level of its own. Default: drop, but refuse "
+        "to lose over a quarter of the rows once that is more than ten.",
+    )
+    na_values: list[str] | dict[str, list[str]] | None = Field(
+        None,
+        description="The markers that mean missing, as one list or by column. Default: NA, NaN, "
+        "null, #N/A and ?. An empty cell is always missing.",
+    )
+    min_level_count: int | None = Field(
+        None, ge=1, description="Pool levels with fewer rows than this into `(other)`."
+    )
+    level: ConfidenceLevel = Field(0.95, description="Confidence level of the coefficient table.")
+    covariance: CovarianceKind | None = Field(
+        None,
+        description="Standard errors: `classical` (default), `hc0` to `hc3` for uneven spread, "
+        "`cluster` for grouped rows, `hac` (Newey-West) for time series.",
+    )
+    cluster: str | None = Field(None, description="For `cluster`: the column that groups rows.")
+    lags: int | None = Field(
+        None, ge=0, le=10_000, description="For `hac`. Default: 4·(n/100)^(2/9), rounded down."
+    )
+    select: Literal["vif", "aic", "bic"] | None = Field(
+        None, description="Drop collinear terms (`vif`), or search stepwise (`aic`, `bic`)."
+    )
+    max_vif: float | None = Field(
+        None, gt=1, description="For `select: vif`: the highest VIF to keep. Default 5."
+    )
+    test_size: float | None = Field(
+        None, gt=0, lt=1, description="Share of the rows to hold out and score as `test_metrics`."
+    )
+    cv: int | None = Field(
+        None, ge=2, le=100, description="Number of folds to score as `cv_metrics`."
+    )
+    seed: int = Field(0, ge=0, le=2**53, description="Decides hold-outs, folds and shuffles.")
+    standardize: bool | None = Field(
+        None,
+        description="Whether solvers other than `ols` work on standardised columns (default "
+        "true). Coefficients always come back in the original units.",
+    )
+    learning_rate: float | None = Field(
+        None,
+        gt=0,
+        description="For descent. Omitted, the solver tunes itself. Given, it runs the plain "
+        "update θ ← θ − rate · mean((ŷ − y)·x) from zero.",
+    )
+    max_epochs: int | None = Field(
+        None,
+        ge=1,
+        le=1_000_000,
+        description="For descent: the most passes over the rows. Default: 100 to 5,000, "
+        "fewer for larger tables.",
+    )
+    tolerance: float | None = Field(
+        None,
+        ge=0,
+        description="For descent: stop at this `excess_loss`; 0 runs every epoch. "
+        "Default: min(1e-6, 0.01 / df_resid).",
+    )
+    batch_size: int | None = Field(
+        None, ge=1, le=10**9, description="For `minibatch`: rows in each update. Default 32."
+    )
+    alpha: float | None = Field(
+        None,
+        gt=0,
+        le=1e100,
+        description="Strength of the penalty for `ridge`, `lasso` and `elastic_net`. "
+        "Default: chosen by cross-validation.",
+    )
+    l1_ratio: float | None = Field(
+        None, ge=0, le=1, description="For `elastic_net`: the lasso's share. Default 0.5."
+    )
+    n_components: int | None = Field(
+        None, ge=1, description="For `pcr` and `pls`. Default: chosen by cross-validation."
+    )
+    keep_sample: bool = Field(
+        True, description="False keeps no row-level values, so plots of points are unavailable."
+    )
+
+    @model_validator(mode="after")
+    def _refuse_unused_options(self) -> Self:
+        for option, (parent, values) in OPTION_NEEDS.items():
+            if getattr(self, option) is not None and getattr(self, parent) not in values:
+                raise ValueError(
+                    f"`{option}` is used only when `{parent}` is one of {listing(values)}. "
+                    f"Remove `{option}` or change `{parent}`."
+                )
+        if self.covariance == "cluster" and self.cluster is None:
+            raise ValueError("`covariance: cluster` needs `cluster`, the column that groups rows.")
+        if self.formula is not None and (self.target is not None or self.features is not None):
+            raise ValueError("Name the model by `formula` or by `target` and `features`, not both.")
+        return self
+
+
+class ScoreOptions(ReadOptions):
+    unseen: Literal["error", "skip"] = Field(
+        "error", description="What to do with a row whose category the model never saw."
+    )
+    scale: Scale = Field(
+        "model",
+        description="With a transformed target such as `log(price)`: `model` answers on that "
+        "scale, `original` gives the median in the target's own units, and `original_mean` "
+        "the mean (Duan's smearing).",
+    )
+
+
+class PredictOptions(ScoreOptions):
+    interval: Literal["confidence", "prediction"] | None = Field(
+        None,
+        description="Adds `lower` and `upper`: `confidence` bounds the mean response, "
+        "`prediction` a single new observation.",
+    )
+    level: ConfidenceLevel | None = Field(
+        None, description="Confidence level of the interval. Default: the level of the fit."
+    )
+    explain: bool = Field(False, description="Adds each term's contribution to each prediction.")

@@ -1,0 +1,1 @@
+"""Turns JSON and files into one table type. Knows nothing of regression."""

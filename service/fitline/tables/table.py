@@ -1,0 +1,63 @@
+"""The one table type that every format is read into."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitline.wording import quote
+
+Kind = Literal["number", "boolean", "date", "text"]
+
+
+@dataclass(frozen=True, slots=True)
+class NumberColumn:
+    """Finite values, or NaN where missing. Booleans are 0 and 1, dates days since 1970-01-01."""
+
+    values: NDArray[np.float64]
+    kind: Literal["number", "boolean", "date"] = "number"
+    # How often each missing marker was met; "" stands for an empty cell or a null.
+    markers: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class TextColumn:
+    """`codes` index the distinct `levels`, which are in no set order; −1 is missing."""
+
+    codes: NDArray[np.int32]
+    levels: Sequence[str]
+    markers: Mapping[str, int] = field(default_factory=dict)
+
+
+Column = NumberColumn | TextColumn
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnRequest:
+    name: str
+    # None judges the type on all the rows. A kind is replayed from training, cell by cell.
+    kind: Kind | None = None
+    # None means the default markers. An empty cell is always missing.
+    na_values: Sequence[str] | None = None
+    # The caller calls it a category, so words among numbers make it text, not an error.
+    is_category: bool = False
+
+
+class Table(ABC):
+    """Columns are typed on request, so a fault in a column that nobody uses is no fault."""
+
+    names: Sequence[str]
+    n_rows: int
+    # Columns that had no header, such as R's row names; `names` holds made-up names for them.
+    unnamed: frozenset[str] = frozenset()
+
+    @abstractmethod
+    def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
+        """The columns, in order. Each request's name is exactly one of `names`."""
+
+    def place(self, row: int, name: str) -> str:
+        """Where a cell is, in the terms of the format that it came in."""
+        return f"row {row}, column {quote(name)}"

@@ -1,0 +1,29 @@
+"""Puts users' names and values into messages without echoing bulk data."""
+
+from collections.abc import Iterable
+
+_LONGEST_QUOTE = 60
+
+
+def quote(text: object) -> str:
+    """The text in quotes, cut short, with control characters spelled out."""
+    whole = str(text)
+    short = whole if len(whole) <= _LONGEST_QUOTE else whole[: _LONGEST_QUOTE - 1] + "…"
+    return '"' + "".join(c if c.isprintable() else repr(c)[1:-1] for c in short) + '"'
+
+
+def listing(items: Iterable[object], most: int = 10) -> str:
+    """`a, b and c`, or `a, b and 7 more`."""
+    words = [str(item) for item in items]
+    if len(words) > most:
+        words = [*words[:most], f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def quoted(items: Iterable[object], most: int = 10) -> str:
+    return listing(map(quote, items), most)
+
+
+def count(number: int, noun: str) -> str:
+    """`1 row`, `1,200 rows`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
