@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from fitline.wording import quote
 
 Kind = Literal["number", "boolean", "date", "text"]
+# How a column's two-way spellings were read: 1,234 as grouped thousands; 03/04/2025 in that order.
+Reading = Literal["grouped", "dmy", "mdy"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +23,8 @@ class NumberColumn:
     kind: Literal["number", "boolean", "date"] = "number"
     # How often each missing marker was met; "" stands for an empty cell or a null.
     markers: Mapping[str, int] = field(default_factory=dict)
+    # Keep it with the kind, and hand both back in the `ColumnRequest` at prediction.
+    reading: Reading | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +48,8 @@ class ColumnRequest:
     na_values: Sequence[str] | None = None
     # The caller calls it a category, so words among numbers make it text, not an error.
     is_category: bool = False
+    # Replayed with `kind`. Other rows can confirm this reading, but never choose another.
+    reading: Reading | None = None
 
 
 class Table(ABC):
@@ -53,10 +59,17 @@ class Table(ABC):
     n_rows: int
     # Columns that had no header, such as R's row names; `names` holds made-up names for them.
     unnamed: frozenset[str] = frozenset()
+    # Rows of a CSV file or sheet with no cell filled. They keep their place, so that answers line
+    # up with the file, but they are spacing: leaving them out of a fit loses nothing.
+    empty_rows: Sequence[int] = ()
 
     @abstractmethod
     def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
         """The columns, in order. Each request's name is exactly one of `names`."""
+
+    def raw(self, name: str) -> list[str]:
+        """A column's cells as text, before padding, types and missing markers apply."""
+        raise NotImplementedError
 
     def place(self, row: int, name: str) -> str:
         """Where a cell is, in the terms of the format that it came in."""

@@ -1,0 +1,81 @@
+"""A column before it has a type, in the form that every format shares."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitline.tables.dates import parse_date
+from fitline.tables.labels import label
+from fitline.tables.spelling import Meaning, parse_boolean, parse_number
+from fitline.tables.table import ColumnRequest
+
+
+@dataclass(frozen=True, slots=True)
+class Day:
+    """A cell that its format stores as a date."""
+
+    since_1970: float
+
+
+Cell = str | bool | int | float | Day | None
+
+_MARKERS = frozenset(["", "NA", "NaN", "nan", "NAN", "null", "Null", "NULL", "#N/A", "?"])
+
+
+@dataclass(frozen=True, slots=True)
+class Cells:
+    """Row i holds `distinct[codes[i]]`, so each spelling is parsed once."""
+
+    distinct: list[Cell]
+    codes: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, cells: Iterable[Cell]) -> "Cells":
+        # The type is in the key because True == 1.
+        seen: dict[tuple[type, Cell], int] = {}
+        codes = [seen.setdefault((type(cell), cell), len(seen)) for cell in cells]
+        return cls([cell for _, cell in seen], np.array(codes, np.int32))
+
+    def counts(self) -> list[int]:
+        counts: list[int] = np.bincount(self.codes, minlength=len(self.distinct)).tolist()
+        return counts
+
+    def first_of(self, positions: list[int]) -> tuple[int, int]:
+        """The first row that holds any of these distinct cells, and which one it holds."""
+        row = int(np.isin(self.codes, positions).argmax())
+        return row, int(self.codes[row])
+
+
+def missing_markers(request: ColumnRequest) -> frozenset[str]:
+    if request.na_values is None:
+        return _MARKERS
+    return frozenset(["", *(marker.strip() for marker in request.na_values)])
+
+
+def spell(cell: Cell) -> str:
+    """The cell as a CSV file would hold it."""
+    if isinstance(cell, str):
+        return cell
+    if cell is None:
+        return ""
+    if isinstance(cell, Day):
+        return label(cell.since_1970, "date")
+    if isinstance(cell, bool):
+        return label(cell, "boolean")
+    if isinstance(cell, int):
+        return str(cell)
+    return "NaN" if cell != cell else label(cell, "number")
+
+
+def interpret(cell: Cell) -> Meaning | None:
+    """What the cell means as a number, boolean or date; None for a word."""
+    if isinstance(cell, str):
+        text = cell.strip()
+        return parse_number(text) or parse_date(text) or parse_boolean(text)
+    if cell is None:
+        return None
+    if isinstance(cell, Day):
+        return Meaning("date", {"": cell.since_1970})
+    return Meaning("boolean" if isinstance(cell, bool) else "number", {"": float(cell)})

@@ -1,0 +1,229 @@
+"""Gives a column of cells its type. Every format comes through here, so all of them agree."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fitline.errors import InvalidError
+from fitline.tables.cells import Cells, interpret, missing_markers, spell
+from fitline.tables.labels import END_DAY, EXACT_INTEGERS, FIRST_DAY, label
+from fitline.tables.notation import Notation, shown_by
+from fitline.tables.spelling import Meaning
+from fitline.tables.table import Column, ColumnRequest, Kind, NumberColumn, Reading, TextColumn
+from fitline.wording import quote, quoted
+
+_CODE = re.compile("[A-Z]{2,5}")
+# Short words in capitals that are not codes, so that NA beside them is plainly a gap.
+_WORDS = re.compile("YES|NO|MALE|MAN|WOMAN|MEN|WOMEN|LOW|MID|MED|HIGH|ON|OFF|PASS|FAIL|TRUE|FALSE")
+_EXPECTED = {"number": "a number", "boolean": "true or false", "date": "a date"}
+_OPTIONS = {
+    "number": '`decimal` to the decimal mark, "." or ","',
+    "date": '`date_order` to "dmy" (day first) or "mdy" (month first)',
+}
+_READINGS: dict[str, Reading] = {"dmy": "dmy", "mdy": "mdy"}
+
+
+def type_column(
+    cells: Cells, request: ColumnRequest, notation: Notation, place: Callable[[int, str], str]
+) -> Column:
+    typist = _Typist(cells, request, notation, place)
+    if request.kind == "text":
+        return typist.as_text()
+    meanings = {position: interpret(cells.distinct[position]) for position in typist.present}
+    kind = request.kind or typist.commonest_kind(meanings)
+    if kind == "text":
+        return typist.as_text()
+    may_be_text = request.kind is None and (request.is_category or kind == "boolean")
+    try:
+        column = typist.as_numbers(meanings, kind)
+    except InvalidError:
+        if not may_be_text:
+            raise
+        return typist.as_text()
+    # Long identifiers that differ in their last digits would merge as doubles.
+    if may_be_text and (np.abs(column.values) >= EXACT_INTEGERS).any():
+        return typist.as_text()
+    return column
+
+
+class _Typist:
+    def __init__(
+        self,
+        cells: Cells,
+        request: ColumnRequest,
+        notation: Notation,
+        place: Callable[[int, str], str],
+    ) -> None:
+        self.cells, self.request, self.notation, self.place = cells, request, notation, place
+        self.texts = [spell(cell).strip() for cell in cells.distinct]
+        self.counts = cells.counts()
+        self.present: list[int] = []
+        self.markers: dict[str, int] = {}
+        markers = missing_markers(request)
+        # The marker -999 also stands for -999.0, which is all that a Parquet file could hold.
+        sentinels = sentinel_values(request)
+        for position, (cell, text) in enumerate(zip(cells.distinct, self.texts, strict=True)):
+            if text in markers or cell != cell or (sentinels and _plain(text) in sentinels):
+                self.markers[text] = self.markers.get(text, 0) + self.counts[position]
+            else:
+                self.present.append(position)
+
+    def commonest_kind(self, meanings: dict[int, Meaning | None]) -> Kind:
+        """A tie goes to numbers, where a mistake is refused and not quietly made a category."""
+        rows: dict[Kind, int] = {"number": 0, "date": 0, "boolean": 0, "text": 0}
+        for position, meaning in meanings.items():
+            rows[meaning.kind if meaning else "text"] += self.counts[position]
+        return max(rows, key=rows.__getitem__)
+
+    def as_text(self) -> TextColumn:
+        levels: dict[str, int] = {}
+        codes = [-1] * len(self.texts)
+        for position in self.present:
+            codes[position] = levels.setdefault(self.texts[position], len(levels))
+        if "NA" in self.markers and self.request.na_values is None and self.request.kind is None:
+            _refuse_na_among_codes(self.request.name, list(levels))
+        return TextColumn(np.array(codes, np.int32)[self.cells.codes], list(levels), self.markers)
+
+    def as_numbers(self, meanings: dict[int, Meaning | None], kind: Kind) -> NumberColumn:
+        assert kind != "text"
+        valid = self._all_of_kind(meanings, kind)
+        if self.request.kind is None:
+            self._check_units(valid)
+        notation, reading = self._settle(valid, kind)
+        values = [math.nan] * len(self.texts)
+        for position, meaning in valid.items():
+            values[position] = meaning.values["" if "" in meaning.values else notation]
+        if infinite := [position for position in valid if math.isinf(values[position])]:
+            raise self._fault(
+                "not_finite",
+                infinite,
+                "is not a finite number. Correct it, or list it in `na_values` if it marks a gap.",
+            )
+        return NumberColumn(np.array(values)[self.cells.codes], kind, self.markers, reading)
+
+    def _all_of_kind(self, meanings: dict[int, Meaning | None], kind: Kind) -> dict[int, Meaning]:
+        replayed = self.request.kind is not None
+        valid = {
+            position: meaning
+            for position, meaning in meanings.items()
+            if meaning and (meaning.kind == kind or _stands_in(meaning, kind, replayed))
+        }
+        if len(valid) == len(meanings):
+            return valid
+        mend = "Correct it, or list it in `na_values` if it marks a gap"
+        if replayed:
+            why = f"as the model needs there. {mend}."
+        else:
+            why = f"unlike most of the column. {mend}, or list the column in `categorical`."
+        strays = [position for position in meanings if position not in valid]
+        raise self._fault(f"not_a_{kind}", strays, f"is not {_EXPECTED[kind]}, {why}")
+
+    def _check_units(self, meanings: dict[int, Meaning]) -> None:
+        """A currency sign may be left off some cells. A percent sign may not."""
+        rows: Counter[str] = Counter()
+        for position, meaning in meanings.items():
+            rows[meaning.unit] += self.counts[position]
+        if "%" not in rows:
+            del rows[""]
+        if len(rows) > 1:
+            odd = rows.most_common()[-1][0]
+            raise self._fault(
+                "mixed_units",
+                [position for position, meaning in meanings.items() if meaning.unit == odd],
+                "is not in the unit of the column's other cells. Write them all in one unit.",
+            )
+
+    def _settle(self, meanings: dict[int, Meaning], kind: Kind) -> tuple[str, Reading | None]:
+        """The notation that the column is in, and how that reads its two-way spellings."""
+        bound = {at: meaning for at, meaning in meanings.items() if "" not in meaning.values}
+        if not bound:
+            return "", None
+        given = self.notation.given(kind)
+        two_way = [at for at, meaning in bound.items() if len(meaning.values) == 2]
+        notation = given or self._shown(bound, kind)
+        if notation is None:
+            raise self._ambiguous(two_way, bound, kind)
+        if misfits := [at for at, meaning in bound.items() if notation not in meaning.values]:
+            source = "that the request gives" if given else "of the column's other cells"
+            raise self._fault(
+                "mixed_notation",
+                misfits,
+                f"does not fit the {'order' if kind == 'date' else 'decimal mark'} {source}, "
+                f"{quote(notation)}. Write the whole column one way.",
+            )
+        readings = {at: self._reading(at, notation) for at in two_way}
+        if self.request.kind and not given:
+            unlike = [at for at in two_way if readings[at] != self.request.reading]
+            if unlike:
+                raise self._ambiguous(unlike, bound, kind)
+        return notation, _READINGS.get(notation) or next(filter(None, readings.values()), None)
+
+    def _shown(self, bound: dict[int, Meaning], kind: Kind) -> str | None:
+        """The notation that most of the column shows or, failing that, the rest of the table."""
+        if shown := shown_by(bound.values()):
+            return max(
+                sorted(shown, reverse=True),
+                key=lambda key: sum(self.counts[at] for at in bound if key in bound[at].values),
+            )
+        no_comma = kind == "number" and not any("," in self.texts[at] for at in bound)
+        if no_comma and self.notation.takes_point():
+            return "."
+        shown = self.notation.of_table(kind)
+        return next(iter(shown)) if len(shown) == 1 else None
+
+    def _reading(self, position: int, notation: str) -> Reading | None:
+        if notation in _READINGS:
+            return _READINGS[notation]
+        return None if notation in self.texts[position] else "grouped"
+
+    def _ambiguous(
+        self, positions: list[int], meanings: dict[int, Meaning], kind: Kind
+    ) -> InvalidError:
+        _, position = self.cells.first_of(positions)
+        either = " or ".join(label(value, kind) for value in meanings[position].values.values())
+        return self._fault(
+            f"ambiguous_{kind}", positions, f"could mean {either}. Set {_OPTIONS[kind]}."
+        )
+
+    def _fault(self, code: str, positions: list[int], complaint: str) -> InvalidError:
+        row, position = self.cells.first_of(positions)
+        rows = sum(self.counts[at] for at in positions)
+        others = f" The column has {rows:,} such cells." if rows > 1 else ""
+        cell = f"{quote(self.texts[position])} at {self.place(row, self.request.name)}"
+        return InvalidError(code, f"{cell} {complaint}{others}")
+
+
+def sentinel_values(request: ColumnRequest) -> set[float]:
+    """The missing markers that are numbers, such as -999."""
+    values = map(_plain, request.na_values or ())
+    return {value for value in values if value is not None}
+
+
+def _plain(text: str) -> float | None:
+    meaning = interpret(text)
+    if meaning is None or meaning.kind != "number" or len(meaning.values) > 1:
+        return None
+    return next(iter(meaning.values.values()))
+
+
+def _stands_in(meaning: Meaning, kind: Kind, replayed: bool) -> bool:
+    """Whether a bare number will do: 0 or 1 for a boolean, days for a model's date."""
+    if meaning.kind != "number" or meaning.unit:
+        return False
+    if kind == "boolean":
+        return all(value in (0, 1) for value in meaning.values.values())
+    return replayed and FIRST_DAY <= meaning.values.get("", math.inf) < END_DAY
+
+
+def _refuse_na_among_codes(name: str, levels: Sequence[str]) -> None:
+    codes = [level for level in levels if _CODE.fullmatch(level) and not _WORDS.fullmatch(level)]
+    if 2 * len(codes) > len(levels):
+        raise InvalidError(
+            "ambiguous_missing",
+            f'Column {quote(name)} holds "NA" among codes such as {quoted(codes[:3])}, so it may '
+            f"be a level or a gap. Set `na_values` to {{{quote(name)}: []}} to keep it as a "
+            f'level, or to {{{quote(name)}: ["NA"]}} if it means missing.',
+        )

@@ -1,0 +1,70 @@
+"""What one cell can mean, whatever stands beside it."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(slots=True)
+class Meaning:
+    kind: Literal["number", "boolean", "date"]
+    # The value under each notation that the cell fits: "." and "," for a number's decimal mark,
+    # "dmy" and "mdy" for a date. A cell that reads alike in all has the one key "".
+    values: dict[str, float]
+    # A currency sign, or "%".
+    unit: str = ""
+
+
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+_CURRENCY = "[$€£¥₹₩₽₺₪]"
+_DRESSED = re.compile(
+    rf"(?P<sign>[-+]?)(?:(?P<before>{_CURRENCY})\s*(?P<late_sign>-?))?"
+    r"(?P<digits>[0-9.,](?:[0-9.,'’ \xa0\u202f\u2009]*[0-9.,])?)(?:[eE](?P<power>[-+]?[0-9]{1,9}))?"
+    rf"(?:\s*(?P<after>%|{_CURRENCY}))?"
+)
+_INFINITY = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)
+
+
+def _notation(decimal: str, group: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{group}'’\s])\d{{3}}(?:(?P=gap)\d{{3}})*"
+    lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if group == "," else ""
+    return re.compile(rf"(?P<whole>\d*|{grouped}{lakhs})(?:[{decimal}](?P<fraction>\d*))?")
+
+
+_NOTATIONS = {".": _notation(".", ","), ",": _notation(",", ".")}
+_NOT_DIGIT = re.compile(r"\D")
+
+
+def parse_boolean(text: str) -> Meaning | None:
+    value = _BOOLEANS.get(text.lower())
+    return None if value is None else Meaning("boolean", {"": value})
+
+
+def parse_number(text: str) -> Meaning | None:
+    """Reads digits as people and spreadsheets dress them. The value may be infinite."""
+    text = text.replace("−", "-")
+    if text.startswith("(") and text.endswith(")"):  # A loss, in accounts.
+        text = "-" + text[1:-1]
+    found = _DRESSED.fullmatch(text)
+    if found is None:
+        return Meaning("number", {"": float("inf")}) if _INFINITY.fullmatch(text) else None
+    sign, before, late_sign, digits, power, after = found.groups("")
+    if (sign and late_sign) or (before and after):
+        return None
+    # A percentage moves the exponent, since dividing by 100 would round twice.
+    exponent = int(power or 0) - 2 * (after == "%")
+    values = {
+        mark: float(f"{sign}{late_sign}{plain}e{exponent}")
+        for mark, notation in _NOTATIONS.items()
+        if (plain := _plain(digits, notation))
+    }
+    if len(values) == 2 and values["."] == values[","]:
+        values = {"": values["."]}
+    return Meaning("number", values, before or after) if values else None
+
+
+def _plain(digits: str, notation: re.Pattern[str]) -> str | None:
+    found = notation.fullmatch(digits)
+    if found is None or not (found["whole"] or found["fraction"]):
+        return None
+    return f"{_NOT_DIGIT.sub('', found['whole'])}.{found['fraction'] or ''}"
