@@ -43,6 +43,16 @@ class ReadOptions(Options):
     """How to read a table whose spelling is ambiguous."""
 
     sheet: str | None = Field(None, description="The worksheet to read from an xlsx file.")
+    separator: Literal[",", ";", "|", "tab", "space"] | None = Field(
+        None, description="What separates a CSV file's cells. Default: the file shows it."
+    )
+    header_row: int | None = Field(
+        None,
+        ge=1,
+        le=1000,
+        description="The file's line or the sheet's row, from 1, that holds the column names. "
+        "Default: the first below any title.",
+    )
     decimal: Literal[".", ","] | None = Field(
         None, description="The decimal mark. Needed only when the table does not show it."
     )

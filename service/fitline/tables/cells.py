@@ -21,7 +21,7 @@ class Day:
 
 Cell = str | bool | int | float | Day | None
 
-_MARKERS = frozenset(["", "NA", "NaN", "nan", "NAN", "null", "Null", "NULL", "#N/A", "?"])
+MARKERS = frozenset(["", "NA", "NaN", "nan", "NAN", "null", "Null", "NULL", "#N/A", "?"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Cells:
 
 def missing_markers(request: ColumnRequest) -> frozenset[str]:
     if request.na_values is None:
-        return _MARKERS
+        return MARKERS
     return frozenset(["", *(marker.strip() for marker in request.na_values)])
 
 

@@ -11,7 +11,7 @@ from fitline.errors import InvalidError
 from fitline.tables.cells import Cells, interpret, missing_markers, spell
 from fitline.tables.labels import END_DAY, EXACT_INTEGERS, FIRST_DAY, label
 from fitline.tables.notation import Notation, shown_by
-from fitline.tables.spelling import Meaning
+from fitline.tables.spelling import Meaning, parse_number
 from fitline.tables.table import Column, ColumnRequest, Kind, NumberColumn, Reading, TextColumn
 from fitline.wording import quote, quoted
 
@@ -64,7 +64,7 @@ class _Typist:
         self.markers: dict[str, int] = {}
         markers = missing_markers(request)
         # The marker -999 also stands for -999.0, which is all that a Parquet file could hold.
-        sentinels = sentinel_values(request)
+        sentinels = set(map(_plain, request.na_values or ())) - {None}
         for position, (cell, text) in enumerate(zip(cells.distinct, self.texts, strict=True)):
             if text in markers or cell != cell or (sentinels and _plain(text) in sentinels):
                 self.markers[text] = self.markers.get(text, 0) + self.counts[position]
@@ -169,7 +169,7 @@ class _Typist:
                 key=lambda key: sum(self.counts[at] for at in bound if key in bound[at].values),
             )
         no_comma = kind == "number" and not any("," in self.texts[at] for at in bound)
-        if no_comma and self.notation.takes_point():
+        if no_comma and self.notation.decimal() == ".":
             return "."
         shown = self.notation.of_table(kind)
         return next(iter(shown)) if len(shown) == 1 else None
@@ -196,17 +196,10 @@ class _Typist:
         return InvalidError(code, f"{cell} {complaint}{others}")
 
 
-def sentinel_values(request: ColumnRequest) -> set[float]:
-    """The missing markers that are numbers, such as -999."""
-    values = map(_plain, request.na_values or ())
-    return {value for value in values if value is not None}
-
-
 def _plain(text: str) -> float | None:
-    meaning = interpret(text)
-    if meaning is None or meaning.kind != "number" or len(meaning.values) > 1:
-        return None
-    return next(iter(meaning.values.values()))
+    """The number that the text spells, if it can spell only one."""
+    meaning = parse_number(text.strip())
+    return next(iter(meaning.values.values())) if meaning and len(meaning.values) == 1 else None
 
 
 def _stands_in(meaning: Meaning, kind: Kind, replayed: bool) -> bool:

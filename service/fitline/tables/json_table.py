@@ -1,22 +1,17 @@
 """Rows sent as `data`: a list of records, or an object of columns. Uses no data frame."""
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import chain
-from types import NoneType
 from typing import Any
-
-import numpy as np
 
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
-from fitline.tables.cells import Cell, Cells
-from fitline.tables.notation import SAMPLE_ROWS, Notation
-from fitline.tables.source import SourceTable, plain_column
-from fitline.tables.table import ColumnRequest, NumberColumn, Table
+from fitline.tables.cells import Cells
+from fitline.tables.source import ListTable
+from fitline.tables.table import Table
 from fitline.wording import count, quote
 
-_NUMBERS = {float, int, NoneType}
 _LARGEST = sys.float_info.max
 
 
@@ -64,7 +59,7 @@ def _misshapen(fault: str) -> InvalidError:
     )
 
 
-class _JsonTable(SourceTable):
+class _JsonTable(ListTable):
     def __init__(
         self,
         keys: list[str],
@@ -75,21 +70,11 @@ class _JsonTable(SourceTable):
         super().__init__(keys, options)
         self.n_rows, self._keys, self._first_rows = n_rows, keys, column
 
-    def _plain_numbers(
-        self, position: int, request: ColumnRequest, notation: Notation
-    ) -> NumberColumn | None:
-        cells = self._first_rows(self._keys[position], None)
-        types = set(map(type, cells))
-        if not types <= _NUMBERS:
-            return None
-        try:
-            values = np.array(cells, np.float64)
-        except OverflowError:
-            return None
-        return plain_column(values, {"": cells.count(None)} if NoneType in types else {}, request)
+    def _list(self, position: int, rows: int | None = None) -> list[Any]:
+        return self._first_rows(self._keys[position], rows)
 
     def _cells(self, position: int) -> Cells:
-        cells = self._first_rows(self._keys[position], None)
+        cells = self._list(position)
         for row, cell in enumerate(cells):
             if isinstance(cell, str):
                 if not cell.isascii():
@@ -105,9 +90,6 @@ class _JsonTable(SourceTable):
             text.encode()
         except UnicodeEncodeError:
             raise self._fault("invalid_text", row, position, "half a surrogate pair") from None
-
-    def _sample(self) -> Iterable[Iterable[Cell]]:
-        return (self._first_rows(key, SAMPLE_ROWS) for key in self._keys)
 
     def _fault(self, code: str, row: int, position: int, found: str) -> InvalidError:
         return InvalidError(

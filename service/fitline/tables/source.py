@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from types import NoneType
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,47 +11,35 @@ from numpy.typing import NDArray
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
 from fitline.tables.cells import Cell, Cells, spell
-from fitline.tables.columns import sentinel_values, type_column
+from fitline.tables.columns import type_column
 from fitline.tables.labels import EXACT_INTEGERS
 from fitline.tables.names import name_columns
-from fitline.tables.notation import Notation
+from fitline.tables.notation import SAMPLE_ROWS, Notation
+from fitline.tables.spelling import parse_number
 from fitline.tables.table import Column, ColumnRequest, NumberColumn, Table
 from fitline.wording import quote
 
+_NUMBERS = {float, int, NoneType}
+
 
 class SourceTable(Table):
-    """A format supplies cells by position, and may offer a short cut for plain numbers."""
+    """Knows the names; a format supplies the cells by position."""
 
-    def __init__(
-        self, header: Sequence[str], options: ReadOptions, *, semicolons: bool = False
-    ) -> None:
+    def __init__(self, header: Sequence[str]) -> None:
         self.names, self.unnamed = name_columns(header)
-        self._options, self._semicolons = options, semicolons
         self._positions: dict[str, int | None] = {}
         for position, name in enumerate(self.names):
             self._positions[name] = None if name in self._positions else position
-
-    def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
-        notation = Notation(self._options, self._sample, self._semicolons)
-        return [self._column(request, notation) for request in requests]
 
     def raw(self, name: str) -> list[str]:
         cells = self._cells(self._position(name))
         texts = [spell(cell) for cell in cells.distinct]
         return [texts[code] for code in cells.codes.tolist()]
 
-    def _column(self, request: ColumnRequest, notation: Notation) -> Column:
-        position = self._position(request.name)
-        if wants_plain_numbers(request):
-            column = self._plain_numbers(position, request, notation)
-            if column is not None:
-                return column
-        return type_column(self._cells(position), request, notation, self.place)
-
     def _position(self, name: str) -> int:
         position = self._positions[name]
         if position is None:
-            numbers = [str(at + 1) for at, other in enumerate(self.names) if other == name]
+            numbers = [at + 1 for at, other in enumerate(self.names) if other == name]
             raise InvalidError(
                 "ambiguous_column",
                 f"Columns {numbers[0]} and {numbers[1]} are both called {quote(name)}. "
@@ -60,29 +50,55 @@ class SourceTable(Table):
     @abstractmethod
     def _cells(self, position: int) -> Cells: ...
 
-    @abstractmethod
-    def _plain_numbers(
-        self, position: int, request: ColumnRequest, notation: Notation
-    ) -> NumberColumn | None:
-        """Exactly what `type_column` would give, or None to leave the column to it."""
 
-    @abstractmethod
+class ListTable(SourceTable):
+    """A table whose cells are Python objects."""
+
+    def __init__(self, header: Sequence[str], options: ReadOptions) -> None:
+        super().__init__(header)
+        self._options = options
+
+    def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
+        notation = Notation(self._options, self._sample)
+        return [self._column(request, notation) for request in requests]
+
+    def _column(self, request: ColumnRequest, notation: Notation) -> Column:
+        position = self._position(request.name)
+        plain = request.kind in (None, "number") and _plain_list(self._list(position), request)
+        return plain or type_column(self._cells(position), request, notation, self.place)
+
+    def _cells(self, position: int) -> Cells:
+        return Cells.of(self._list(position))
+
     def _sample(self) -> Iterable[Iterable[Cell]]:
-        """The first `SAMPLE_ROWS` cells of each column that holds text."""
+        return (self._list(position, SAMPLE_ROWS) for position in range(len(self.names)))
+
+    @abstractmethod
+    def _list(self, position: int, rows: int | None = None) -> list[Any]:
+        """A column's cells, or its first few."""
 
 
-def wants_plain_numbers(request: ColumnRequest) -> bool:
-    return request.kind in (None, "number") and request.reading is None
+def _plain_list(cells: list[Any], request: ColumnRequest) -> NumberColumn | None:
+    types = set(map(type, cells))
+    if not types <= _NUMBERS:
+        return None
+    try:
+        values = np.array(cells, np.float64)
+    except OverflowError:
+        return None
+    return plain_column(values, {"": cells.count(None)} if NoneType in types else {}, request)
 
 
 def plain_column(
     values: NDArray[np.float64], markers: dict[str, int], request: ColumnRequest
 ) -> NumberColumn | None:
-    """The values as they stand, unless a cell needs a closer look. `markers` counts the gaps."""
+    """The short cut past `type_column`, or None if a cell needs it. `markers` counts the NaNs."""
     if np.count_nonzero(np.isfinite(values)) + sum(markers.values()) != len(values):
         return None
-    if request.na_values and np.isin(values, list(sentinel_values(request))).any():
-        return None
+    for marker in request.na_values or ():
+        meaning = parse_number(marker.strip())
+        if meaning and np.isin(values, list(meaning.values.values())).any():
+            return None
     if request.is_category and (np.abs(values) >= EXACT_INTEGERS).any():
         return None
     return NumberColumn(values, "number", markers)

@@ -19,7 +19,8 @@ _BOOLEANS = {"true": 1.0, "false": 0.0}
 _CURRENCY = "[$€£¥₹₩₽₺₪]"
 _DRESSED = re.compile(
     rf"(?P<sign>[-+]?)(?:(?P<before>{_CURRENCY})\s*(?P<late_sign>-?))?"
-    r"(?P<digits>[0-9.,](?:[0-9.,'’ \xa0\u202f\u2009]*[0-9.,])?)(?:[eE](?P<power>[-+]?[0-9]{1,9}))?"
+    r"(?P<digits>[0-9.,](?:[0-9.,'’ \xa0\u202f\u2009]*[0-9.,])?)"
+    r"(?:[eE](?P<power>[-+]?[0-9]{1,400}))?"
     rf"(?:\s*(?P<after>%|{_CURRENCY}))?"
 )
 _INFINITY = re.compile(r"[-+]?(?:inf|infinity|∞)", re.IGNORECASE)

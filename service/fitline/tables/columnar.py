@@ -1,0 +1,94 @@
+"""Parquet and Arrow IPC files."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from fitline.contract.options import ReadOptions
+from fitline.tables import declared
+from fitline.tables.cells import Cell, Cells
+from fitline.tables.limits import CELL_BYTES, Content, check_decoded
+from fitline.tables.notation import SAMPLE_ROWS, Notation
+from fitline.tables.series import cells_of, damaged, reading, type_series
+from fitline.tables.source import SourceTable
+from fitline.tables.table import Column, ColumnRequest, Table
+
+# Columns are decoded a few at a time, so that memory peaks near the size of the answer.
+_CELLS_AT_ONCE = 2_000_000
+_TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Binary)
+
+
+def read_parquet(
+    source: bytes | Path, content: Content, options: ReadOptions, max_bytes: int
+) -> Table:
+    _check(declared.parquet_sizes(content), "Parquet", max_bytes)
+    with reading("Parquet"):
+        frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        return FrameTable(frame, "Parquet", options, max_bytes)
+
+
+def read_arrow(
+    source: bytes | Path, content: Content, options: ReadOptions, max_bytes: int
+) -> Table:
+    is_stream = content[:6] != b"ARROW1"
+    _check(declared.arrow_sizes(content, is_stream=is_stream), "Arrow", max_bytes)
+    with reading("Arrow"):
+        if is_stream:
+            frame = pl.read_ipc_stream(source).lazy()
+        else:
+            frame = pl.scan_ipc(source, glob=False, hive_partitioning=False)
+        return FrameTable(frame, "Arrow", options, max_bytes)
+
+
+def _check(sizes: Iterator[int], format_name: str, max_bytes: int) -> None:
+    try:
+        for size in sizes:
+            check_decoded(size, max_bytes)
+    except declared.FAULTS as fault:
+        raise damaged(format_name) from fault
+
+
+class FrameTable(SourceTable):
+    """A table over any polars frame. Only the columns asked for are decoded."""
+
+    def __init__(
+        self, frame: pl.LazyFrame, format_name: str, options: ReadOptions, max_bytes: int
+    ) -> None:
+        schema = frame.collect_schema()
+        super().__init__(schema.names())
+        self.n_rows = frame.select(pl.len()).collect().item()
+        check_decoded(self.n_rows * len(schema) * CELL_BYTES, max_bytes)
+        self._frame, self._format_name, self._max_bytes = frame, format_name, max_bytes
+        self._text_positions = [at for at, dtype in enumerate(schema.dtypes()) if dtype in _TEXT]
+        self._notation = Notation(options, self._sample)
+
+    def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
+        step = max(1, _CELLS_AT_ONCE // max(1, self.n_rows))
+        columns = []
+        with reading(self._format_name):
+            for start in range(0, len(requests), step):
+                group = requests[start : start + step]
+                loaded = self._load([self._position(request.name) for request in group])
+                for request, series in zip(group, loaded, strict=True):
+                    columns.append(type_series(series, request, self._notation, self.place))
+        return columns
+
+    def _load(self, positions: list[int], rows: int | None = None) -> list[pl.Series]:
+        # By position, since polars takes a name such as "^a$" for a pattern.
+        picked = self._frame.select(pl.nth(at).alias(str(i)) for i, at in enumerate(positions))
+        frame = (picked if rows is None else picked.head(rows)).collect()
+        if rows is None and frame.height != self.n_rows:
+            raise damaged(self._format_name)
+        for series in frame:
+            if series.dtype in _TEXT:  # A dictionary can repeat one long text at no cost in bytes.
+                lengths = series.cast(pl.String).str.len_bytes().cast(pl.Int64)
+                check_decoded(int(lengths.sum()), self._max_bytes)
+        return [series.alias(self.names[at]) for series, at in zip(frame, positions, strict=True)]
+
+    def _cells(self, position: int) -> Cells:
+        with reading(self._format_name):
+            return cells_of(self._load([position])[0])
+
+    def _sample(self) -> Iterable[Iterable[Cell]]:
+        return [series.to_list() for series in self._load(self._text_positions, SAMPLE_ROWS)]

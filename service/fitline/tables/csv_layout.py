@@ -1,0 +1,160 @@
+"""Finds a CSV file's separator, header and width from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from fitline.contract.options import ReadOptions
+from fitline.errors import InvalidError
+from fitline.tables import grid
+from fitline.tables.cells import MARKERS, interpret
+from fitline.tables.names import check_width
+from fitline.tables.notation import SAMPLE_ROWS
+from fitline.tables.spelling import parse_number
+
+# In order of preference: where two fit, commas are more likely part of the cells.
+_SEPARATORS = "\t;|,"
+_SPELLED_OUT = {"tab": "\t", "space": " "}
+_SNIFFED_CHARACTERS = 2**21
+
+csv.field_size_limit(2**31 - 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    separator: str
+    # One cell for each cell of a row, so "" above R's row names.
+    header: list[str]
+    # The lines before the first row, the header's included.
+    lines_above: int
+    sample: list[list[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class _Split:
+    """The first lines, as one separator would cut them."""
+
+    separator: str
+    header: list[str]
+    lines_above: int
+    body: list[list[str]]
+
+    @property
+    def width(self) -> int:
+        widths = Counter(map(len, self.body))
+        widths[len(self.header)] += 0
+        return max(widths, key=lambda width: (widths[width], width == len(self.header)))
+
+    def merit(self) -> tuple[bool, float, bool]:
+        width = self.width
+        agree = sum(len(row) == width for row in self.body) / len(self.body) if self.body else 1
+        # Names that hold the other separator are likelier than numbers that do.
+        fits = len(self.header) > 1 or (width == 2 and not self.header[0].startswith("#"))
+        return fits and width > 1, round(agree, 1), len(self.header) == width
+
+
+def sniff(lines: Iterable[str], options: ReadOptions) -> Layout:
+    head = _head(lines, (options.header_row or 0) + SAMPLE_ROWS + 100)
+    if options.separator:
+        split = _split(head, _SPELLED_OUT.get(options.separator, options.separator), options)
+    else:
+        split = _best_split(head, options)
+    check_width(len(split.header))
+    header = split.header
+    if _has_row_names(split, head):
+        header = ["", *header]
+    elif all(not grid.filled(row[len(header) :]) for row in split.body):
+        header = header + [""] * (split.width - len(header))  # A separator ends every row.
+    check_width(len(header))
+    return Layout(split.separator, header, split.lines_above, split.body[:SAMPLE_ROWS])
+
+
+def _head(lines: Iterable[str], most: int) -> list[str]:
+    head, size = [], 0
+    for line in lines:
+        head.append(line)
+        size += len(line)
+        if len(head) >= most or (size > _SNIFFED_CHARACTERS and len(head) > 2):
+            break
+    return head
+
+
+def _best_split(head: list[str], options: ReadOptions) -> _Split:
+    text = "".join(head)
+    if declared := re.match(r'"?sep=([\t;|,])', text):  # Excel's own hint.
+        return _split(head, declared[1], options)
+    splits = [_split(head, separator, options) for separator in _SEPARATORS if separator in text]
+    best = max(splits, key=_Split.merit, default=None)
+    if best and best.merit()[0] and len(best.header) > 1:
+        return best
+    whole = _split(head, next((mark for mark in _SEPARATORS if mark not in text), ","), options)
+    if _one_column_of_values(whole):
+        return whole
+    if best and (best.merit()[0] or len(best.header) > 1):
+        return best
+    spaced = _split(head, " ", options)
+    values = [cell for row in spaced.body[:5] for cell in row]
+    is_spaced = len(spaced.header) > 1 or text.startswith('"')
+    if is_spaced and spaced.merit()[:2] == (True, 1) and any(map(parse_number, values)):
+        return spaced
+    return whole
+
+
+def _split(head: list[str], separator: str, options: ReadOptions) -> _Split:
+    skipped = (options.header_row or 1) - 1
+    lines = head[skipped:]
+    if separator == " ":
+        lines = [line.strip() + "\n" for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, ends = [], []
+    for row in reader:
+        rows.append(row)
+        ends.append(skipped + reader.line_num)
+    if options.header_row and not any(map(grid.filled, rows[:1])):
+        raise grid.no_such_header(options.header_row)
+    if not any(map(grid.filled, rows)):
+        raise grid.no_header()
+    at = 0 if options.header_row else _find_header(rows)
+    body = [row for row in rows[at + 1 :] if any(map(str.strip, row))]
+    return _Split(separator, rows[at], ends[at], body)
+
+
+def _find_header(rows: Sequence[list[str]]) -> int:
+    at = grid.find_header(rows)
+    # R's one name above row names and one column looks like a title, until no names follow it.
+    if at and len(rows[at - 1]) == 1 and grid.filled(rows[at - 1]):
+        names = grid.filled(rows[at])
+        if names and (interpret(names[-1]) or interpret(names[0])) and at == 1:
+            return 0
+    return at
+
+
+def _one_column_of_values(whole: _Split) -> bool:
+    """Whether 1,5 under a single name is one number, and not a row name and a number."""
+    cells = [row[0] for row in whole.body if len(row) == 1 and row[0].strip() not in MARKERS]
+    if not cells or 2 * sum(interpret(cell) is not None for cell in cells) <= len(cells):
+        return False
+    if len(cells) > 2 and all(cell.startswith(f"{at},") for at, cell in enumerate(cells, 1)):
+        raise InvalidError(
+            "ambiguous_separator",
+            "The file has one column name, and each row could be one number with a decimal comma "
+            'or a row number and a value. Set `separator` to ";" for the first, '
+            'or to "," for the second.',
+        )
+    return True
+
+
+def _has_row_names(split: _Split, head: list[str]) -> bool:
+    """R writes no header cell above them. They are distinct, and quoted, words or in order."""
+    if split.width != len(split.header) + 1 or not any(row[-1].strip() for row in split.body):
+        return False
+    names = [row[0].strip() for row in split.body]
+    if len(set(names)) < len(names):
+        return False
+    if any(line.startswith('"') for line in head[split.lines_above :][:1]):
+        return True
+    if all(name.isdecimal() and len(name) < 19 for name in names):
+        return names == sorted(names, key=int)
+    return not all(map(parse_number, names))

@@ -1,0 +1,161 @@
+"""Makes sure that polars sees a CSV file's rows as they were meant.
+
+polars pads short rows, reads blank lines as rows and loses its place at a stray quote. A regular
+file goes to it as it is. Any other is first written out again by Python's csv module.
+"""
+
+import csv
+import io
+import re
+from array import array
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitline.errors import InvalidError, UnreadableError
+from fitline.tables import grid
+from fitline.tables.csv_layout import Layout
+from fitline.tables.limits import CELL_BYTES, Content, check_decoded
+from fitline.wording import count
+
+_QUOTE, _CR, _LF = b'"\r\n'
+_BLOCK = 2**18  # Small enough to stay in the processor's cache.
+
+
+def _blocks(content: Content, start: int) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+    whole = np.frombuffer(content, np.uint8)
+    return ((at, whole[at : at + _BLOCK]) for at in range(start, len(whole), _BLOCK))
+
+
+def count_lines(content: Content) -> int:
+    return 1 + sum(int(np.count_nonzero(block == _LF)) for _, block in _blocks(content, 0))
+
+
+def body_start(content: Content, layout: Layout) -> int:
+    start = 0
+    for _ in range(layout.lines_above):
+        start = content.find(b"\n", start) + 1 or len(content)
+    return start
+
+
+def is_regular(content: Content, start: int, separator: str) -> bool:
+    """Whether every CR is part of a CRLF, and quotes from `start` on enclose whole cells."""
+    whole = np.frombuffer(content, np.uint8)
+    if content.find(b"\r", 0) >= 0:
+        for at, block in _blocks(content, 0):
+            if (whole.take(np.flatnonzero(block == _CR) + at + 1, mode="clip") != _LF).any():
+                return False
+    if content.find(b'"', start) < 0:
+        return True
+    borders = np.isin(np.arange(256), [ord(separator), _QUOTE, _CR, _LF])
+    seen = 0
+    for at, block in _blocks(content, start):
+        quotes = np.flatnonzero(block == _QUOTE) + at
+        outside = np.concatenate([quotes[seen % 2 :: 2] - 1, quotes[1 - seen % 2 :: 2] + 1])
+        if not borders[whole.take(outside, mode="clip")].all():
+            return False
+        seen += len(quotes)
+    return seen % 2 == 0
+
+
+def count_separators(content: Content, start: int, separator: str) -> int:
+    """Those outside quotes, in a regular file."""
+    total = seen = 0
+    for _, block in _blocks(content, start):
+        found, quotes = block == ord(separator), np.flatnonzero(block == _QUOTE)
+        if len(quotes) or seen % 2:
+            found = (np.searchsorted(quotes, np.flatnonzero(found)) + seen) % 2 == 0
+        total += int(np.count_nonzero(found))
+        seen += len(quotes)
+    return total
+
+
+@dataclass(frozen=True, slots=True)
+class Rewritten:
+    """Regular UTF-8 with commas, below one line that stands for the header."""
+
+    content: bytes
+    line_numbers: "array[int]"
+    empty_rows: list[int]
+
+
+def rewrite(lines: Iterable[str], layout: Layout, max_bytes: int) -> Rewritten:
+    width = len(layout.header)
+    out = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
+    out.write("header\n")
+    writer = csv.writer(out)
+    line_numbers, empty_rows = array("q"), []
+    for line, row in _table_rows(_records(lines, layout), layout):
+        if not row:
+            empty_rows.append(len(line_numbers))
+        line_numbers.append(line)
+        check_decoded(len(line_numbers) * width * CELL_BYTES, max_bytes)
+        writer.writerow(row if len(row) == width else [*row, *[""] * width][:width])
+    out.seek(0)
+    return Rewritten(out.buffer.read(), line_numbers, empty_rows)
+
+
+def _records(lines: Iterable[str], layout: Layout) -> Iterator[tuple[int, list[str]]]:
+    """Each row below the header, with the line that it starts on."""
+    padding = re.compile(rf'" +(?=[{layout.separator}\r\n]|$)')
+    body: Iterable[str] = islice(lines, layout.lines_above, None)
+    if layout.separator == " ":
+        body = (line.strip() + "\n" for line in body)
+    else:
+        body = (padding.sub('"', line) if '" ' in line else line for line in body)
+    reader = csv.reader(body, delimiter=layout.separator, skipinitialspace=True, strict=True)
+    line = layout.lines_above + 1
+    try:
+        for row in reader:
+            yield line, row
+            line = layout.lines_above + reader.line_num + 1
+    except csv.Error:
+        raise UnreadableError(
+            "unreadable_file",
+            f"A cell on line {line:,} opens with a quote that does not close at the cell's end. "
+            'Put the whole cell in quotes, and double each quote inside it: "5"" pipe".',
+        ) from None
+
+
+def _table_rows(
+    records: Iterable[tuple[int, list[str]]], layout: Layout
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows that belong to the table; an empty one is []."""
+    width = len(layout.header)
+    needed = max(at + 1 for at, name in enumerate(layout.header) if name.strip())
+    # Empty rows, and notes below them, count only if the table goes on after them.
+    held: list[tuple[int, list[str] | None]] = []
+    started = False
+    for line, row in records:
+        if not any(map(str.strip, row)):
+            # A blank line is no row, except where a row of one empty cell would look the same.
+            is_row = len(row) >= needed or width == 1
+            if started and (is_row or not held):
+                held.append((line, [] if is_row else None))
+        elif held and width > 1 and grid.is_note(row):
+            held.append((line, row))
+        else:
+            for number, cells in (*held, (line, row)):
+                if cells and len(cells) != width:
+                    _check_ragged(cells, number, needed, layout)
+                if cells is not None:
+                    yield number, cells
+            held, started = [], True
+
+
+def _check_ragged(row: list[str], line: int, needed: int, layout: Layout) -> None:
+    if len(row) >= needed and not grid.filled(row[len(layout.header) :]):
+        return
+    if len(row) < needed:
+        mend = "Give it a cell for every column, empty if need be, or delete it."
+    else:
+        mend = "Put quotes around any cell that holds the separator, and name every column."
+    raise InvalidError(
+        "ragged_row",
+        f"Line {line:,} has {count(len(row), 'cell')}, but the header on line "
+        f"{layout.lines_above:,} has {needed:,}. {mend} If that is not the header, "
+        "set `header_row` or `separator`.",
+    )

@@ -1,0 +1,79 @@
+"""Reads an uploaded file as a table. The format is told by the content, never by the name."""
+
+import gzip
+import io
+import mmap
+import re
+import zlib
+from pathlib import Path
+
+from fitline.contract.options import ReadOptions
+from fitline.errors import InvalidError, UnsupportedMediaError
+from fitline.tables import grid
+from fitline.tables.columnar import read_arrow, read_parquet
+from fitline.tables.csv_table import read_csv
+from fitline.tables.limits import Content, check_size
+from fitline.tables.series import damaged
+from fitline.tables.table import Table
+from fitline.tables.xlsx_table import read_xlsx
+
+_GZIP = b"\x1f\x8b"
+_UNSUPPORTED = {
+    rb"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password. Save it as xlsx, with none",
+    rb"\x1f\x8b": "compressed twice. Unpack it first",
+    rb"\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!|x[\x01\x9c]": (
+        "compressed, but not with gzip. Unpack it first"
+    ),
+    rb"%PDF-": "a PDF. Send the table that it was made from",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)": (
+        "a web page or XML. If you downloaded it, fetch the raw file instead"
+    ),
+    rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[\[{])': "JSON. Send it as `data` in a JSON body",
+}
+
+
+def read_file(source: bytes | Path, options: ReadOptions, *, max_bytes: int = 2**30) -> Table:
+    """Columns are read on request, so a file on disk must stay there while the table is in use."""
+    size = len(source) if isinstance(source, bytes) else source.stat().st_size
+    check_size(size, max_bytes, "The file")
+    content = _content(source) if size else b""
+    if content[:2] == _GZIP:
+        source = content = _gunzip(source, max_bytes)
+    if not len(content):
+        raise grid.no_header()
+    start = content[:256]
+    if start.startswith(b"PK\x03\x04"):
+        return read_xlsx(source, options, max_bytes)
+    if options.sheet is not None:
+        raise InvalidError("unknown_sheet", "`sheet` is set, but the file is not an xlsx workbook.")
+    # A CSV file may start with these letters too, but no control character follows them there.
+    if re.match(rb"PAR[1E]", start) and re.search(rb"[\x00-\x08\x15]", start):
+        return read_parquet(source, content, options, max_bytes)
+    if start.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")):
+        return read_arrow(source, content, options, max_bytes)
+    for magic, what in _UNSUPPORTED.items():
+        if re.match(magic, start):
+            raise UnsupportedMediaError(
+                "unsupported_file",
+                f"The file is {what}. Files may be CSV, TSV, xlsx, Parquet or Arrow IPC.",
+            )
+    return read_csv(source, content, options, max_bytes)
+
+
+def _content(source: bytes | Path) -> Content:
+    if isinstance(source, bytes):
+        return source
+    with source.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _gunzip(source: bytes | Path, max_bytes: int) -> bytes:
+    """gzip declares no size that can be trusted, so it is measured first, keeping nothing."""
+    try:
+        with gzip.open(io.BytesIO(source) if isinstance(source, bytes) else source) as stream:
+            size = stream.seek(max_bytes + 1)
+            check_size(size, max_bytes, "Once unpacked, the file")
+            stream.rewind()
+            return stream.read(size)
+    except (OSError, EOFError, zlib.error) as fault:
+        raise damaged("gzip") from fault

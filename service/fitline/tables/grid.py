@@ -1,0 +1,116 @@
+"""Where the table stands among the rows of a CSV file or a sheet, which people edit by hand."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median_high
+
+import numpy as np
+
+from fitline.errors import InvalidError
+from fitline.tables.cells import MARKERS, Cell, interpret, spell
+from fitline.tables.table import Column, NumberColumn
+from fitline.wording import quote
+
+Row = Sequence[Cell]
+
+_TITLE_ROWS = 40
+_TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum(?:me|a)?:?|gesamt:?|totaa?le?:?", re.I)
+
+
+def filled(row: Row) -> list[Cell]:
+    return [
+        cell for cell in row if cell is not None and (not isinstance(cell, str) or cell.strip())
+    ]
+
+
+def find_header(rows: Sequence[Row]) -> int:
+    """The first row that is nearly as full as the rows below, and is not a title. One is filled."""
+    counts = {at: n for at, row in enumerate(rows[: 2 * _TITLE_ROWS]) if (n := len(filled(row)))}
+    if not counts:
+        return next(at for at, row in enumerate(rows) if filled(row))
+    usual = median_high(list(counts.values())[len(counts) // 2 :])
+    full = [at for at, n in counts.items() if 2 * n > usual or _is_index_header(rows[at], usual)]
+    for at, below in pairwise(full):
+        # A title may be full too, but then a fuller row of names follows it, or one set apart.
+        outdone = counts[below] > counts[at] + (not filled(rows[at][:1])) or below > at + 1
+        later = [rows[other] for other in full if other > below][:5]
+        if (outdone or _is_comment(rows[at])) and _heads(rows[below], later):
+            continue
+        if _has_values(rows[at]) and (names := _names_below(rows, full, counts, at)):
+            return names
+        return at
+    return full[-1]
+
+
+def _is_index_header(row: Row, usual: int) -> bool:
+    """One name above an unnamed index and one column."""
+    return usual == 2 and len(row) > 1 and not filled(row[:1])
+
+
+def _is_comment(row: Row) -> bool:
+    return spell(row[0]).startswith("#")
+
+
+def _names_below(rows: Sequence[Row], full: list[int], counts: dict[int, int], at: int) -> int:
+    """Where names follow a block of lines such as `Exported, 2025-03-04`; else 0."""
+    for index, below in enumerate(full[:_TITLE_ROWS]):
+        later = [rows[other] for other in full[index + 1 : index + 6]]
+        if below > at and counts[below] >= counts[at] and _heads(rows[below], later):
+            return below
+    return 0
+
+
+def _has_values(row: Row) -> bool:
+    return any(map(interpret, filled(row)))
+
+
+def _heads(row: Row, later: Sequence[Row]) -> bool:
+    """Whether the row is all words, above rows that are not."""
+    has_gaps = any(spell(cell).strip() in MARKERS for cell in filled(row))
+    return bool(later) and not (has_gaps or _has_values(row)) and all(map(_has_values, later))
+
+
+def count_without_notes(rows: Sequence[Row], width: int) -> int:
+    """How many rows are left without the empty ones at the end, and notes set apart by them."""
+    end = len(rows)
+    for at in reversed(range(len(rows))):
+        cells = filled(rows[at])
+        if not cells:
+            end = at
+        elif width == 1 or not is_note(rows[at]):
+            break
+    return end
+
+
+def is_note(row: Row) -> bool:
+    cells = filled(row)
+    return len(cells) == 1 and not interpret(cells[0]) and spell(cells[0]).strip() not in MARKERS
+
+
+def refuse_total(last_row: Row, columns: Sequence[Column], where: str) -> None:
+    """A row of totals would pass for one huge observation."""
+    labels = [cell for cell in last_row if isinstance(cell, str) and _TOTAL.fullmatch(cell.strip())]
+    for column in columns if labels else ():
+        if isinstance(column, NumberColumn) and len(column.values) > 2:
+            above, last = np.nansum(column.values[:-1]), column.values[-1]
+            if last and abs(above - last) <= 1e-3 * abs(last):
+                raise InvalidError(
+                    "total_row",
+                    f"The last row, {where}, is marked {quote(labels[0])} and holds the sum of "
+                    "the rows above it, so it is not an observation. Delete it.",
+                )
+
+
+def no_header() -> InvalidError:
+    return InvalidError(
+        "empty_table", "The file holds no table. It needs a row of column names, then the rows."
+    )
+
+
+def no_such_header(number: int) -> InvalidError:
+    return InvalidError(
+        "no_header",
+        f"`header_row` is {number}, but no column names stand there. It counts from 1, "
+        "and empty rows count too.",
+    )

@@ -1,0 +1,132 @@
+"""Types a polars series, whichever file or batch it came from."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fitline.errors import InvalidError, UnreadableError
+from fitline.tables.cells import Cell, Cells, Day, missing_markers
+from fitline.tables.columns import type_column
+from fitline.tables.dates import MICROSECONDS_A_DAY
+from fitline.tables.notation import Notation
+from fitline.tables.source import plain_column
+from fitline.tables.table import Column, ColumnRequest, NumberColumn
+from fitline.wording import quote
+
+POLARS_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+
+
+@contextmanager
+def reading(format_name: str) -> Iterator[None]:
+    """Turns whatever polars makes of a damaged file into one clear error."""
+    try:
+        yield
+    except pl.exceptions.DuplicateError:
+        raise InvalidError(
+            "ambiguous_column", f"Two columns of the {format_name} file share a name. Rename one."
+        ) from None
+    except (*POLARS_FAULTS, ValueError) as fault:
+        raise damaged(format_name) from fault
+
+
+def damaged(format_name: str) -> UnreadableError:
+    return UnreadableError(
+        "unreadable_file",
+        f"The {format_name} file is damaged or cut short, or uses a feature that is not "
+        "supported, such as encryption. Save it again, or send the table as CSV in UTF-8.",
+    )
+
+
+def type_series(
+    series: pl.Series, request: ColumnRequest, notation: Notation, place: Callable[[int, str], str]
+) -> Column:
+    series = _simplified(series)
+    return short_cut(series, request, notation) or type_column(
+        cells_of(series), request, notation, place
+    )
+
+
+def short_cut(series: pl.Series, request: ColumnRequest, notation: Notation) -> NumberColumn | None:
+    """What `type_column` would give, at polars' speed; or None, to leave the column to it."""
+    if series.dtype == pl.String:
+        wanted = request.kind in (None, "number") and request.reading is None
+        return _plain_text(series, request, notation.decimal()) if wanted else None
+    markers = {"": series.null_count()} if series.has_nulls() else {}
+    if series.dtype.is_numeric() and request.kind in (None, "number"):
+        values = _floats(series)
+        if nans := int(np.count_nonzero(np.isnan(values))) - series.null_count():
+            markers["NaN"] = nans
+        return plain_column(values, markers, request)
+    if request.na_values or series.null_count() == len(series):
+        return None
+    if series.dtype.is_temporal() and request.kind in (None, "date"):
+        return NumberColumn(_days(series), "date", markers)
+    return None
+
+
+def cells_of(series: pl.Series) -> Cells:
+    series = _simplified(series)
+    present = series.drop_nulls().unique(maintain_order=True)
+    distinct: list[Cell]
+    if series.dtype.is_temporal():
+        distinct = [Day(days) for days in _days(present).tolist()]
+    else:
+        distinct = present.to_list()
+    positions = pl.int_range(len(present), dtype=pl.Int32, eager=True)
+    codes = series.replace_strict(present, positions, default=len(present), return_dtype=pl.Int32)
+    return Cells([*distinct, None] if series.has_nulls() else distinct, codes.to_numpy())
+
+
+def _simplified(series: pl.Series) -> pl.Series:
+    """The series as numbers, booleans, dates or text."""
+    dtype = series.dtype
+    if dtype.is_nested() or dtype in (pl.Object, pl.Unknown):
+        raise InvalidError(
+            "nested_cell",
+            f"Column {quote(series.name)} holds lists or records. Spread it over plain columns, "
+            "or leave it out of the model.",
+        )
+    if dtype.is_decimal():  # Through its digits, since scaling by a power of ten rounds twice.
+        return series.cast(pl.String).cast(pl.Float64)
+    if dtype == pl.Duration:
+        return pl.Series(_floats(series.dt.total_microseconds()) / MICROSECONDS_A_DAY).fill_nan(
+            None
+        )
+    if dtype.is_float():
+        return series.cast(pl.Float64)
+    if dtype.is_integer() or dtype in (pl.Boolean, pl.Date, pl.Datetime):
+        return series
+    return series.cast(pl.String)
+
+
+def _floats(series: pl.Series) -> NDArray[np.float64]:
+    return series.cast(pl.Float64).to_numpy(writable=True)
+
+
+def _days(series: pl.Series) -> NDArray[np.float64]:
+    if series.dtype == pl.Date:
+        return _floats(series.to_physical())
+    return _floats(series.dt.epoch("us")) / MICROSECONDS_A_DAY
+
+
+def _plain_text(series: pl.Series, request: ColumnRequest, mark: str | None) -> NumberColumn | None:
+    """Text that holds only missing markers and bare numbers with the table's decimal mark."""
+    digits = series
+    if mark != ".":
+        if series.str.contains(".", literal=True).any():
+            return None
+        if mark == ",":
+            digits = series.str.replace(",", ".", literal=True)
+    values = _floats(digits.cast(pl.Float64, strict=False))
+    gaps = ~np.isfinite(values)
+    if not gaps.any():
+        return plain_column(values, {}, request)
+    # Padding is rare, so only the cells that did not parse are trimmed and tried again.
+    values[gaps] = _floats(digits.filter(gaps).str.strip_chars().cast(pl.Float64, strict=False))
+    others = series.filter(~np.isfinite(values)).fill_null("").str.strip_chars()
+    if np.isinf(values).any() or not others.is_in(list(missing_markers(request))).all():
+        return None
+    return plain_column(values, dict(others.rename("marker").value_counts().rows()), request)
