@@ -1,0 +1,1 @@
+"""The numerics, on numpy and scipy alone: arrays in, frozen dataclasses out."""

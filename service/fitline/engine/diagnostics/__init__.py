@@ -1,0 +1,1 @@
+"""Measures of what may be wrong with a model."""

@@ -1,0 +1,126 @@
+"""Runs the checks in an order that keeps one fault from passing for another.
+
+Curvature is mended first, since it also makes residuals look skewed, uneven and, in a sorted
+file, serially correlated. Uneven spread is evened out before the shape is judged.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitline.engine.blocks import Block
+from fitline.engine.diagnostics.curvature import Curvature, Curve, Interplay, find_curvature
+from fitline.engine.diagnostics.error_checks import (
+    NonNormality,
+    SerialCorrelation,
+    UnevenSpread,
+    check_order,
+    check_shape,
+    check_spread,
+)
+from fitline.engine.diagnostics.sample_fit import SampleFit
+from fitline.engine.linalg import Matrix, Vector
+from fitline.engine.residuals import FULL_LEVERAGE
+
+MIN_DF = 15
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Columns are counted among those that a block holds."""
+
+    intercept: bool
+    curves: Sequence[Curve]
+    groups: Sequence[Sequence[int]]  # the columns of each main effect
+    crossed: frozenset[tuple[int, int]]  # pairs of groups that already interact
+
+
+@dataclass(frozen=True)
+class Assessment:
+    curvature: Curvature
+    bic: float  # of the mended fit, on the scale of the target as given
+    spread: UnevenSpread | None = None
+    order: SerialCorrelation | None = None
+    shape: NonNormality | None = None
+    # A curve that no polynomial follows, seen because the file is sorted by it.
+    wiggle: tuple[int, Interplay] | None = None
+
+    @property
+    def faults(self) -> set[str]:
+        found = {
+            "nonlinearity": self.curvature or self.wiggle,
+            "heteroscedasticity": self.spread,
+            "autocorrelation": self.order,
+            "non_normal_residuals": self.shape,
+        }
+        return {code for code, evidence in found.items() if evidence}
+
+
+def assess(sample: Block, layout: Layout, *, log_target: bool = False) -> Assessment | None:
+    """None when too few degrees of freedom are left to judge by."""
+    series = np.ascontiguousarray(sample.x.T)
+    y = np.log(sample.y) if log_target else sample.y
+    jacobian = 2 * float(y.sum()) if log_target else 0.0
+    # In units near 1, nothing below can overflow.
+    unit = float(np.abs(y - y[0] * layout.intercept).max()) or 1.0
+    fit = SampleFit(sample, series, (y - y[0] * layout.intercept) / unit, layout.intercept)
+    if fit.df < MIN_DF:
+        return None
+    noise_floor = 1e-24 * len(y) * max(1.0, float(np.abs(y).max()) / unit / 1000) ** 2
+    curvature = Curvature(fit)
+    if fit.rss > noise_floor:
+        curvature = find_curvature(fit, layout.curves, layout.groups, layout.crossed)
+    bic = curvature.fit.bic + 2 * len(y) * math.log(unit) + jacobian
+    found = Assessment(curvature, bic)
+    if curvature.fit.rss <= max(noise_floor, 1e-20 * fit.rss):
+        return found
+    found, mended = _judge_order(found, fit, series, layout.curves)
+    spread = check_spread(mended, series)
+    residual = spread.evened if spread else mended.studentized[mended.leverage < FULL_LEVERAGE]
+    return replace(found, spread=spread, shape=check_shape(residual))
+
+
+def _judge_order(
+    found: Assessment, plain: SampleFit, series: Matrix, curves: Sequence[Curve]
+) -> tuple[Assessment, SampleFit]:
+    """Neighbours resemble each other in any file that is sorted by the target, or by a feature
+    whose curve is not quite followed. Neither makes it a time series."""
+    fit = found.curvature.fit
+    order = check_order(fit)
+    if order is None or (_is_sorted(fit.y) and not _has_a_clock(series, curves)):
+        return found, fit
+    for index, curve in enumerate(curves):
+        if order.correlation < 0 or not _is_sorted(series[curve.series]):
+            continue
+        flexible = fit.plus(_spline(series[curve.series]))
+        if index in found.curvature.bends and fit.rss < 0.05 * plain.rss and _is_smooth(fit):
+            return found, flexible
+        if flexible.serial_correlation(flexible.residual) < order.correlation / 3:
+            evidence = Interplay(1 - flexible.rss / fit.rss, fit.p_value_of(flexible))
+            bent = index in found.curvature.bends
+            return replace(found, wiggle=None if bent else (index, evidence)), flexible
+    return replace(found, order=order), fit
+
+
+def _is_sorted(values: Vector) -> bool:
+    steps = np.diff(values)
+    return bool((steps >= 0).all() or (steps <= 0).all()) and bool(steps.any())
+
+
+def _has_a_clock(series: Matrix, curves: Sequence[Curve]) -> bool:
+    """A sorted feature beside a sorted target may be time, with a target that only grows."""
+    return any(_is_sorted(series[curve.series]) for curve in curves)
+
+
+def _is_smooth(fit: SampleFit) -> bool:
+    """Whether even the residuals' steps run together, as a curve's do and a random walk's don't."""
+    steps = np.diff(fit.residual)[fit.neighbours]
+    return float(steps[1:] @ steps[:-1]) > 0.3 * float(steps @ steps)
+
+
+def _spline(values: Vector) -> Matrix:
+    pieces = min(40, max(2, len(values) // 15))
+    knots = np.quantile(values, np.arange(1, pieces) / pieces)
+    return np.maximum(values - knots[:, None], 0.0)

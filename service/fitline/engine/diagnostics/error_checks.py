@@ -1,0 +1,115 @@
+"""Checks of the errors' spread, order and shape. Each needs both significance and size."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from fitline.engine.diagnostics.residual_tests import jarque_bera
+from fitline.engine.diagnostics.sample_fit import FALSE_ALARM_RATE, SampleFit, unit_length
+from fitline.engine.linalg import Matrix, Vector
+from fitline.engine.residuals import FULL_LEVERAGE
+
+MIN_SPREAD_RATIO = 1.5
+MIN_SERIAL_CORRELATION = 0.2
+MIN_SKEWNESS = 0.75
+NORMAL_KURTOSIS = (-1.3, 2.0)
+
+
+@dataclass(frozen=True)
+class UnevenSpread:
+    series: int | None  # what the spread follows; None for the fitted values
+    widest: str  # "high", "low", "extreme" or "middle" values of it
+    ratio: float  # mean |residual| in the widest fifth of the rows over that in the narrowest
+    p_value: float
+    evened: Vector  # the residuals over their local spread
+
+
+@dataclass(frozen=True)
+class SerialCorrelation:
+    correlation: float
+    p_value: float
+    within_clusters: bool  # neighbours nearly always share a cluster
+
+
+@dataclass(frozen=True)
+class NonNormality:
+    skewness: float
+    excess_kurtosis: float
+    p_value: float
+
+
+def check_spread(fit: SampleFit, series: Matrix) -> UnevenSpread | None:
+    """Ranks the residuals' sizes, so that an outlier or heavy tails do not pass for a trend."""
+    free = fit.leverage < FULL_LEVERAGE
+    residual = fit.studentized[free]
+    sizes = np.abs(residual)
+    levels = np.vstack([series, fit.fitted])[:, free]
+    levels -= levels.mean(axis=1, keepdims=True)
+    drivers = np.vstack([levels, np.abs(levels)])
+    ranks = np.searchsorted(np.sort(sizes), sizes).astype(np.float64)
+    centred = unit_length(drivers - drivers.mean(axis=1, keepdims=True))
+    correlations = centred @ unit_length(ranks - ranks.mean())
+    # On a tie, name a feature rather than the fitted values, and a trend rather than a bow tie.
+    best = int(np.argmax(np.abs(correlations) >= np.abs(correlations).max() * (1 - 1e-9)))
+    # Sizes that drift together with a drifting feature carry less evidence.
+    drift = _lag_one(ranks) * _lag_one(drivers[best])
+    z = abs(correlations[best]) * math.sqrt(len(sizes) * min(1.0, (1 - drift) / (1 + drift)))
+    p_value = min(1.0, 2 * float(special.ndtr(-z)) * len(drivers))
+    if p_value >= FALSE_ALARM_RATE:
+        return None
+    bins = _quantile_bins(drivers[best], 5)
+    means = np.bincount(bins, sizes) / np.bincount(bins)
+    narrow, wide = sorted([float(means[0]), float(means[-1])])
+    if wide < MIN_SPREAD_RATIO * narrow:
+        return None
+    bow_tie, place = divmod(best, len(levels))
+    widest = [["low", "high"], ["middle", "extreme"]][bow_tie][int(means[-1] > means[0])]
+    ratio = wide / max(narrow, 1e-6 * wide)
+    evened = _evened(residual, drivers[best])
+    return UnevenSpread(place if place < len(series) else None, widest, ratio, p_value, evened)
+
+
+def _lag_one(values: Vector) -> float:
+    unit = unit_length(values - values.mean())
+    return min(0.999, max(-0.999, float(unit[1:] @ unit[:-1])))
+
+
+def _quantile_bins(values: Vector, count: int) -> np.ndarray:
+    """Bins of about equal size. Equal values share a bin, and a rare level gets its own."""
+    edges = np.quantile(values, np.arange(1, count) / count, method="lower")
+    bins = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+    # An edge that is a single row's value would make a bin of one row.
+    lone = (bins % 2 == 1) & (np.bincount(bins)[bins] < len(values) / (2 * count))
+    return np.unique(bins - lone, return_inverse=True)[1]
+
+
+def _evened(residual: Vector, driver: Vector) -> Vector:
+    bins = _quantile_bins(driver, min(20, max(3, len(driver) // 25)))
+    spreads = (np.bincount(bins, np.abs(residual)) / np.bincount(bins))[bins]
+    return residual[spreads > 0] / spreads[spreads > 0]
+
+
+def check_order(fit: SampleFit) -> SerialCorrelation | None:
+    correlation = fit.serial_correlation(fit.residual)
+    z = abs(correlation) * math.sqrt(fit.neighbours.sum())
+    p_value = 2 * float(special.ndtr(-z))
+    # Many parameters alone make neighbouring residuals pull apart.
+    explained_by_fit = correlation < 0 and -correlation < 2 * fit.rank / len(fit.y)
+    if abs(correlation) < MIN_SERIAL_CORRELATION or p_value >= FALSE_ALARM_RATE or explained_by_fit:
+        return None
+    clusters = fit.sample.clusters
+    together = clusters is not None and (np.diff(clusters)[fit.neighbours] == 0).mean() >= 0.5
+    return SerialCorrelation(correlation, p_value, bool(together))
+
+
+def check_shape(residual: Vector) -> NonNormality | None:
+    z = unit_length(residual - residual.mean())
+    n, squares = len(z), np.square(z)
+    skewness, kurtosis = float(squares @ z) * math.sqrt(n), float(squares @ squares) * n - 3
+    p_value = jarque_bera(n, skewness, kurtosis).p_value
+    mild = abs(skewness) < MIN_SKEWNESS and NORMAL_KURTOSIS[0] < kurtosis < NORMAL_KURTOSIS[1]
+    if mild or p_value >= FALSE_ALARM_RATE or not squares.any():
+        return None
+    return NonNormality(skewness, kurtosis, p_value)

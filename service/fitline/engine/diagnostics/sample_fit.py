@@ -1,0 +1,135 @@
+"""Least squares on the assessment sample, where trying one more column is cheap."""
+
+import copy
+import math
+
+import numpy as np
+from scipy import linalg, sparse, special
+
+from fitline.engine.blocks import Block
+from fitline.engine.diagnostics.samples import RUN_LENGTH
+from fitline.engine.linalg import Matrix, Vector, sum_of_squares
+
+# How often each check may raise a false alarm on a healthy model.
+FALSE_ALARM_RATE = 0.01
+# A unit column that shrinks below this when the model is regressed out is already in the model.
+ALREADY_IN = 1e-9
+
+
+class SampleFit:
+    """Matrices here hold one series in each row, scaled by √w once they are inside."""
+
+    def __init__(self, sample: Block, series: Matrix, y: Vector, intercept: bool) -> None:
+        self.sample, self.series, self.y, self.intercept = sample, series, y, intercept
+        weights = np.ones(len(y)) if sample.weights is None else sample.weights
+        self.roots = np.sqrt(weights / weights.mean())
+        self.neighbours = np.diff(sample.rows) < RUN_LENGTH
+        self.basis = np.zeros((0, len(y)))
+        self.levels = self._level_basis()
+        self.leverage = np.zeros(len(y))
+        self.rank = 0
+        if self.levels is not None:
+            self.leverage = np.asarray(self.levels.power(2).sum(axis=0))
+            self.rank = self.levels.shape[0]
+        elif intercept:
+            self.basis = unit_length(self.roots[None, :])
+            self.leverage, self.rank = np.square(self.basis[0]), 1
+        self.residual = self.regress_out(self.roots * (y - y.mean() if intercept else y))
+        self._widen(series)
+
+    @property
+    def df(self) -> int:
+        return len(self.y) - self.rank
+
+    @property
+    def rss(self) -> float:
+        return sum_of_squares(self.residual)
+
+    @property
+    def bic(self) -> float:
+        n = len(self.y)
+        return n * math.log(max(self.rss, 1e-300)) + self.rank * math.log(n)
+
+    @property
+    def fitted(self) -> Vector:
+        return self.y - self.residual / self.roots
+
+    @property
+    def studentized(self) -> Vector:
+        """The residuals, evened out for leverage but not scaled."""
+        return self.residual / np.sqrt(np.maximum(1 - self.leverage, 1e-6))
+
+    def plus(self, series: Matrix) -> "SampleFit":
+        wider = copy.copy(self)
+        wider.series = np.vstack([self.series, series])
+        wider._widen(series)
+        return wider
+
+    def replacing(self, old: Vector, new: Vector) -> "SampleFit":
+        others = self.series[~(self.series == old).all(axis=1)]
+        return SampleFit(self.sample, np.vstack([others, new]), self.y, self.intercept)
+
+    def regress_out(self, scaled: Matrix) -> Matrix:
+        if self.levels is not None:
+            scaled = scaled - (scaled @ self.levels.T) @ self.levels
+        return scaled - (scaled @ self.basis.T) @ self.basis
+
+    def novelty(self, series: Matrix) -> Matrix:
+        """What the model cannot express of each series, once that has unit length."""
+        if self.intercept:
+            series = series - series.mean(axis=1, keepdims=True)
+        return self.regress_out(unit_length(series * self.roots))
+
+    def serial_correlation(self, values: Vector) -> float:
+        pairs, squares = int(self.neighbours.sum()), sum_of_squares(values)
+        if pairs == 0 or squares == 0:
+            return 0.0
+        products = float((values[1:] * self.neighbours) @ values[:-1])
+        return min(0.999, max(-0.999, products / squares * (len(values) - 1) / pairs))
+
+    def p_value_of(self, wider: "SampleFit") -> float:
+        """Whether the wider fit's extra columns matter. It takes the least favourable of the
+        classical and the HC3 test, and allows for serial correlation, so that uneven spread,
+        one outlier or a drifting series does not pass for curvature."""
+        added = wider.basis[len(self.basis) :]
+        if len(added) == 0 or wider.df < 1:
+            return 1.0
+        effects = added @ self.residual
+        classical = sum_of_squares(effects) * wider.df / max(wider.rss, 1e-30 * self.rss)
+        scores = added * (wider.residual / np.maximum(1 - wider.leverage, 1e-6))
+        meat = scores @ scores.T + 1e-30 * self.rss * np.eye(len(added))
+        robust = float(effects @ np.linalg.lstsq(meat, effects)[0])
+        drift = self.serial_correlation(wider.residual) * self.serial_correlation(effects @ added)
+        inflation = max(1.0, (1 + drift) / (1 - drift))
+        statistic = min(classical, robust) / inflation / len(added)
+        return float(special.fdtrc(len(added), wider.df, statistic))
+
+    def _widen(self, series: Matrix) -> None:
+        if len(series) == 0:
+            return
+        novel = self.regress_out(self.novelty(series))  # twice, to stay orthogonal
+        q, r, _ = linalg.qr(novel.T, mode="economic", pivoting=True, check_finite=False)
+        added = q.T[np.abs(r.diagonal()) > ALREADY_IN]
+        self.basis = np.vstack([self.basis, added])
+        self.leverage = self.leverage + np.square(added).sum(axis=0)
+        self.residual = self.residual - (added @ self.residual) @ added
+        self.rank += len(added)
+
+    def _level_basis(self) -> sparse.csr_array | None:
+        """A wide category's indicators, which are orthogonal already."""
+        if self.sample.codes is None:
+            return None
+        level = np.unique(self.sample.codes, return_inverse=True)[1]
+        lengths = np.sqrt(np.bincount(level, np.square(self.roots)))
+        return sparse.csr_array((self.roots / lengths[level], (level, np.arange(len(level)))))
+
+
+def unit_length(series: Matrix) -> Matrix:
+    lengths = np.sqrt(np.vecdot(series, series))[..., None]
+    return np.asarray(series / np.where(lengths > 0, lengths, 1.0))
+
+
+def standardised(series: Matrix, *, centre: bool = True) -> Matrix:
+    if centre:
+        series = series - series.mean(axis=-1, keepdims=True)
+    return unit_length(series) * math.sqrt(series.shape[-1])

@@ -1,0 +1,161 @@
+"""From a summary to one model's factor: which columns count, and which are aliased."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fitline.engine.linalg import (
+    EPSILON,
+    Indices,
+    Matrix,
+    Vector,
+    invert_upper,
+    norms,
+    solve_upper,
+    sum_of_squares,
+    triangularise,
+)
+from fitline.engine.summary import Summary
+
+# A column is aliased when what the earlier ones leave of it is within this many roundings of the
+# inputs. No fixed threshold on the pivot works: a degree-10 polynomial's 6e-8 is sound, while
+# the 2e-7 of a duration beside its two timestamps is noise.
+ALIAS_ROUNDINGS = 100.0
+# The same measure for the target, which is stricter because a real but tiny error must survive.
+EXACT_ROUNDINGS = 4.0
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Positions count the ones column as 0, so design column j is position j + 1."""
+
+    summary: Summary  # at shift zero when there is no intercept
+    intercept: bool
+    kept: Indices
+    aliased: Indices
+    r: Matrix  # of the kept columns
+    projection: Vector  # Qᵀy
+    least_rss: float
+    dependencies: Matrix  # for each aliased column, a combination of columns that is always zero
+
+    @property
+    def size(self) -> int:
+        return len(self.summary.shift)
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+    @property
+    def df_resid(self) -> int:
+        return self.summary.n - self.rank
+
+    @cached_property
+    def tss(self) -> float:
+        """About the mean with an intercept, about zero without; 0 for a constant target."""
+        size = float(self.summary.sizes[-1])
+        spread = float(self.summary.spreads[-1]) if self.intercept else size
+        return 0.0 if spread <= EXACT_ROUNDINGS * EPSILON * size else spread**2
+
+    @cached_property
+    def inverse(self) -> Matrix:
+        """R⁻¹, with a row of zeros for each position that is not kept."""
+        return self.spread_out(invert_upper(self.r))
+
+    @cached_property
+    def amplification(self) -> float:
+        """Roughly the condition number once the columns have unit length."""
+        scaled = self.inverse[self.kept] * norms(self.r, axis=0)[:, None]
+        return float(norms(scaled, axis=1).max(initial=1.0))
+
+    def spread_out(self, over_kept: Matrix) -> Matrix:
+        full = np.zeros((self.size, *over_kept.shape[1:]))
+        full[self.kept] = over_kept
+        return full
+
+    def solve(self) -> Vector:
+        return self.spread_out(solve_upper(self.r, self.projection))
+
+    def excess_rss(self, theta: Vector) -> float:
+        """How much more than the least RSS these coefficients leave, without cancellation."""
+        return sum_of_squares(self.r @ theta[self.kept] - self.projection)
+
+    def roundings_left(self, theta: Vector, rss: float) -> float:
+        """The residual's size, in units of the rounding error that the inputs carry."""
+        sizes = self.summary.sizes
+        rounding = EPSILON * float(sizes[-1] + np.abs(theta[1:]) @ sizes[:-1])
+        return float(np.sqrt(rss)) / rounding if rounding > 0 else 0.0
+
+
+def factorise(summary: Summary, intercept: bool, columns: Sequence[int] | None = None) -> Factor:
+    """The factor of the model on `columns` (default: all), aliasing from left to right."""
+    if not intercept:
+        summary = summary.shifted_to(np.zeros_like(summary.shift))
+    size = len(summary.shift)
+    slopes = np.arange(1, size) if columns is None else np.asarray(columns, dtype=np.intp) + 1
+    wanted = np.concatenate([np.zeros(int(intercept), dtype=np.intp), slopes])
+    whole = columns is None and intercept
+    r = summary.r if whole else triangularise(summary.r[:, [*wanted, -1]])
+    sizes = np.concatenate([[0.0], summary.sizes[:-1]])[wanted]
+    if _has_full_rank(r, sizes):
+        keep, combinations = np.ones(len(wanted), dtype=bool), np.zeros((len(wanted), 0))
+    else:
+        r, keep, combinations = _eliminate(r, sizes)
+    rank = int(keep.sum())
+    dependencies = np.zeros((size, combinations.shape[1]))
+    dependencies[wanted] = combinations
+    return Factor(
+        summary=summary,
+        intercept=intercept,
+        kept=wanted[keep],
+        aliased=wanted[~keep],
+        r=np.asfortranarray(r[:rank, :-1][:, keep]),
+        projection=r[:rank, -1].copy(),
+        least_rss=sum_of_squares(r[rank:, -1]) if summary.n > rank else 0.0,
+        dependencies=dependencies,
+    )
+
+
+def _has_full_rank(r: Matrix, sizes: Vector) -> bool:
+    width = len(sizes)
+    if len(r) < width or not r.diagonal()[:width].all():
+        return False
+    # Column j of R⁻¹ is (−b, 1) / R_jj, where b regresses column j on those before it.
+    with np.errstate(over="ignore", invalid="ignore"):
+        scores = sizes @ np.abs(invert_upper(r[:width, :width]))
+    return bool((scores * (ALIAS_ROUNDINGS * EPSILON) < 1).all())
+
+
+def _eliminate(r: Matrix, sizes: Vector) -> tuple[Matrix, np.ndarray, Matrix]:
+    """Householder QR that passes over aliased columns."""
+    r, width = r.copy(), len(sizes)
+    keep = np.zeros(width, dtype=bool)
+    inverse = np.zeros((min(width, len(r)),) * 2)
+    combinations = []
+    rank = 0
+    for column in range(width):
+        regression = inverse[:rank, :rank] @ r[:rank, column]
+        rest = r[rank : column + 1, column]
+        left = float(norms(rest[:, None], axis=0)[0])
+        if left <= ALIAS_ROUNDINGS * EPSILON * (sizes[column] + np.abs(regression) @ sizes[keep]):
+            combination = np.zeros(width)
+            combination[keep], combination[column] = -regression, 1.0
+            combinations.append(combination)
+            continue
+        _reflect(r[rank : column + 1, column:], left)
+        inverse[:rank, rank] = -regression / r[rank, column]
+        inverse[rank, rank] = 1 / r[rank, column]
+        keep[column] = True
+        rank += 1
+    return r, keep, np.array(combinations).reshape(-1, width).T
+
+
+def _reflect(rows: Matrix, length: float) -> None:
+    """Zeroes the first column below its first entry, in place."""
+    if len(rows) > 1:
+        normal = rows[:, 0] / length
+        normal[0] += np.copysign(1.0, normal[0])
+        rows -= np.outer(normal, (normal @ rows) / abs(normal[0]))
+        rows[1:, 0] = 0.0

@@ -1,0 +1,1 @@
+"""Covariances, and the tests and intervals that follow from them."""

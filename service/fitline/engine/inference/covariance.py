@@ -1,0 +1,76 @@
+"""The coefficients' covariance, always held as a factor F with V = F·Fᵀ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from fitline.engine.linalg import Mask, Matrix, Vector, norms, solve_upper, triangularise
+
+# Below this share of its length, a vector's part along another is rounding.
+_NEGLIGIBLE = 1e-7
+
+
+@dataclass(frozen=True)
+class FTest:
+    statistic: float
+    df: int
+    df_resid: int
+
+    @property
+    def p_value(self) -> float:
+        return float(special.fdtrc(self.df, self.df_resid, self.statistic))
+
+
+@dataclass(frozen=True)
+class Covariance:
+    factor: Matrix  # of θ, the shifted coefficients
+    df: int
+    # Robust errors learn nothing from a row of leverage 1, whose residual is always zero. Each
+    # column is what such a row's error would add to θ, in the units of `hat`.
+    blind: Matrix
+    hat: Matrix
+
+    def std_errors(self, combinations: Matrix | None = None) -> Vector:
+        """Of θ's entries, or of each row of `combinations` times θ; NaN where unknowable."""
+        factor, blind, hat = self.factor, self.blind, self.hat
+        if combinations is not None:
+            factor, blind, hat = combinations @ factor, combinations @ blind, combinations @ hat
+        return np.where(is_blind(norms(blind, 1), norms(hat, 1)), np.nan, norms(factor, axis=1))
+
+    def wald(self, theta: Vector, tested: Sequence[int], given: Sequence[int] = ()) -> FTest | None:
+        """Tests that θ[tested] is zero in the model that lacks `given`; None if it cannot be."""
+        positions = [*given, *tested]
+        rows = self.factor[positions]
+        lengths = norms(rows, axis=1)
+        unknowable = is_blind(norms(self.blind[positions], 1), norms(self.hat[positions], 1))
+        if not tested or len(rows) > rows.shape[1] or unknowable.any() or not lengths.all():
+            return None
+        r = triangularise(rows.T / lengths)
+        if self._is_singular(r, positions):
+            return None
+        independent = solve_upper(r, theta[positions] / lengths, transposed=True)[len(given) :]
+        return FTest(float(independent @ independent) / len(tested), len(tested), self.df)
+
+    def _is_singular(self, r: Matrix, positions: list[int]) -> bool:
+        """As with too few clusters. Judged beside the classical factor, since a merely
+        ill-conditioned design has small pivots in both."""
+        pivots = np.abs(r.diagonal())
+        if pivots.min() > _NEGLIGIBLE:
+            return False
+        classical = self.hat[positions]
+        expected = np.abs(triangularise(classical.T / norms(classical, axis=1)).diagonal())
+        return bool((pivots <= _NEGLIGIBLE * expected).any())
+
+
+def is_blind(along_blind: Vector, whole: Vector) -> Mask:
+    return along_blind > _NEGLIGIBLE * whole
+
+
+def classical(hat: Matrix, rss: float, df_resid: int) -> Covariance:
+    return Covariance(hat * np.sqrt(rss / df_resid), df_resid, np.zeros((len(hat), 0)), hat)
+
+
+def t_quantile(level: float, df: int) -> float:
+    return -float(special.stdtrit(df, (1 - level) / 2))

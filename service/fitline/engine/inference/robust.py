@@ -1,0 +1,140 @@
+"""Sandwich covariances, with Stata's small-sample corrections."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from fitline.engine.inference.covariance import Covariance
+from fitline.engine.linalg import Matrix, fold_rows, triangularise
+from fitline.engine.residuals import FULL_LEVERAGE, ResidualBlock
+from fitline.engine.solution import Solution
+from fitline.engine.summary import Fold
+
+_EXPANDED_ROWS = 4096
+
+
+class Sandwich(ABC):
+    """Collects M such that MᵀM is the "meat": the covariance of the rows' summed scores."""
+
+    def __init__(self, solution: Solution, n: int) -> None:
+        self.hat, self.n = solution.hat, n
+        self.df = n - solution.hat.shape[1]
+        self.blind_rows: list[int] = []
+        self._blind = np.zeros((0, len(solution.hat)))
+
+    def add(self, part: ResidualBlock) -> None:
+        pinned = np.flatnonzero(part.leverage >= FULL_LEVERAGE)
+        if len(pinned):
+            self.blind_rows += part.block.rows[pinned].tolist()
+            self._blind = np.vstack([self._blind, part.shifted.expanded(pinned)])
+
+    def merge(self, later: Self) -> None:
+        self.blind_rows += later.blind_rows
+        self._blind = np.vstack([self._blind, later._blind])
+
+    @abstractmethod
+    def meat(self) -> Matrix: ...
+
+    def covariance(self) -> Covariance:
+        hat = self.hat
+        factor = hat @ triangularise(self.meat() @ hat).T
+        return Covariance(factor, self.df, hat @ (self._blind @ hat).T, hat)
+
+
+class Heteroscedastic(Sandwich):
+    """HC0 to HC3: the same fold as the fit's, with each row weighted by its squared residual."""
+
+    def __init__(self, solution: Solution, n: int, kind: str) -> None:
+        super().__init__(solution, n)
+        self.leverage_power = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}[kind]
+        self.correction = n / self.df if kind == "hc1" else 1.0
+        self.unit = float(np.sqrt(solution.rss / n)) or 1.0
+        self.fold = Fold(solution.line.shift)
+
+    def add(self, part: ResidualBlock) -> None:
+        super().add(part)
+        room = np.where(part.leverage < FULL_LEVERAGE, 1 - part.leverage, np.inf)
+        weights = np.square(part.scaled / self.unit * part.shifted.root_weights)
+        self.fold.add(replace(part.block, weights=weights / room**self.leverage_power))
+
+    def merge(self, later: Self) -> None:
+        super().merge(later)
+        self.fold.merge(later.fold)
+
+    def meat(self) -> Matrix:
+        return self.fold.summary().r[:, :-1] * (self.unit * float(np.sqrt(self.correction)))
+
+
+class Clustered(Sandwich):
+    def __init__(self, solution: Solution, n: int, n_codes: int) -> None:
+        super().__init__(solution, n)
+        self.sums = np.zeros((n_codes, len(solution.hat)))
+        self.seen = np.zeros(n_codes, dtype=bool)
+
+    def add(self, part: ResidualBlock) -> None:
+        super().add(part)
+        assert part.block.clusters is not None
+        present, position = np.unique(part.block.clusters, return_inverse=True)
+        membership = sparse.csr_array((part.scaled, (position, np.arange(len(position)))))
+        self.sums[present] += part.shifted.sums(membership)
+        self.seen[present] = True
+
+    def merge(self, later: Self) -> None:
+        super().merge(later)
+        self.sums += later.sums
+        self.seen |= later.seen
+
+    def meat(self) -> Matrix:
+        groups = int(self.seen.sum())
+        return self.sums * float(np.sqrt(groups / (groups - 1) * (self.n - 1) / self.df))
+
+    def covariance(self) -> Covariance:
+        return replace(super().covariance(), df=int(self.seen.sum()) - 1)
+
+
+class NeweyWest(Sandwich):
+    """Bartlett's kernel is the sum of squares of every run of lags + 1 scores, over lags + 1.
+
+    So the cost does not grow with the lags, and partitions need only share their end rows.
+    """
+
+    def __init__(self, solution: Solution, n: int, lags: int) -> None:
+        super().__init__(solution, n)
+        self.lags = lags
+        self.r = self.head = self.tail = np.zeros((0, len(solution.hat)))
+
+    def add(self, part: ResidualBlock) -> None:
+        super().add(part)
+        for start in range(0, len(part.scaled), _EXPANDED_ROWS):
+            here = slice(start, start + _EXPANDED_ROWS)
+            scores = part.shifted.expanded(here) * part.scaled[here, None]
+            self._append(scores, scores)
+
+    def merge(self, later: Self) -> None:
+        super().merge(later)
+        self._append(later.head, later.tail)
+        self.r = fold_rows(self.r, later.r.copy())
+
+    def _append(self, head: Matrix, tail: Matrix) -> None:
+        self.r = fold_rows(self.r, self._runs(np.vstack([self.tail, head])))
+        self.head = np.vstack([self.head, head[: self.lags]])[: self.lags]
+        ending = np.vstack([self.tail, tail])
+        self.tail = ending[max(0, len(ending) - self.lags) :]
+
+    def _runs(self, scores: Matrix) -> Matrix:
+        running = np.cumsum(np.vstack([np.zeros(scores.shape[1]), scores]), axis=0)
+        count = max(0, len(scores) - self.lags)
+        return running[self.lags + 1 :] - running[:count]
+
+    def meat(self) -> Matrix:
+        padding = np.zeros((self.lags, self.r.shape[1]))
+        ends = [self._runs(np.vstack(rows)) for rows in ([padding, self.head], [self.tail, padding])]
+        return np.vstack([self.r, *ends]) * float(np.sqrt(self.n / self.df / (self.lags + 1)))
+
+
+def default_lags(n: int) -> int:
+    """Newey and West's rule of thumb."""
+    return min(n - 1, int(4 * (n / 100) ** (2 / 9)))

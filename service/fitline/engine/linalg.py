@@ -1,0 +1,60 @@
+"""Array types, and thin calls into LAPACK."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+Vector = NDArray[np.float64]
+Matrix = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+def triangularise(rows: Matrix) -> Matrix:
+    """R with RᵀR = rowsᵀ·rows; trapezoidal when there are fewer rows than columns."""
+    if rows.size == 0:
+        return np.zeros((0, rows.shape[1]))
+    reflected = lapack.dgeqrt(_panel_width(min(rows.shape)), rows)[0]
+    return np.triu(reflected[: rows.shape[1]])
+
+
+def fold_rows(r: Matrix, rows: Matrix) -> Matrix:
+    """The R of `r` and `rows` stacked. Overwrites `rows`."""
+    width = r.shape[1]
+    if len(r) < width:
+        return triangularise(np.vstack([r, rows]) if len(r) else rows)
+    if len(rows) == 0:
+        return r
+    folded: Matrix = lapack.dtpqrt(0, _panel_width(width), r, rows, overwrite_b=True)[0]
+    return folded
+
+
+def _panel_width(columns: int) -> int:
+    return min(columns, 4 if columns <= 64 else 32)
+
+
+def invert_upper(r: Matrix) -> Matrix:
+    if r.size == 0:
+        return r
+    inverse: Matrix = lapack.dtrtri(r)[0]
+    return inverse
+
+
+def solve_upper(r: Matrix, right: Vector, *, transposed: bool = False) -> Vector:
+    if r.size == 0:
+        return np.zeros_like(right)
+    solved: Vector = lapack.dtrtrs(r, right, trans=int(transposed))[0]
+    return solved
+
+
+def norms(matrix: Matrix, axis: int) -> Vector:
+    """Euclidean norms that neither overflow nor underflow."""
+    largest = np.abs(matrix).max(axis=axis, keepdims=True, initial=np.finfo(np.float64).tiny)
+    scaled: Vector = np.linalg.norm(matrix / largest, axis=axis) * largest.squeeze(axis)
+    return scaled
+
+
+def sum_of_squares(values: Vector) -> float:
+    return float(values @ values)

@@ -1,0 +1,142 @@
+"""Chooses terms from the summary alone, in time that does not depend on the number of rows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from fitline.engine.diagnostics.collinearity import Overlap
+from fitline.engine.factor import ALIAS_ROUNDINGS, Factor, factorise
+from fitline.engine.inference.covariance import classical
+from fitline.engine.linalg import triangularise
+from fitline.engine.summary import Summary
+from fitline.engine.terms import Term, columns_of, relatives
+
+# A term, and the RSS and the rank of the model with it dropped or added.
+_Move = tuple[int, float, int]
+# A column with this share of its size unexplained needs no closer look at its rank.
+_CLEARLY_NEW = 1e-6
+
+
+@dataclass(frozen=True)
+class Step:
+    action: Literal["start", "drop", "add"]
+    term: int | None
+    rss: float
+    rank: int
+    vif: float | None = None
+
+
+class Search:
+    """`kept` are the terms in the model now, and `steps` how it came to that."""
+
+    def __init__(self, summary: Summary, intercept: bool, terms: Sequence[Term]) -> None:
+        self.summary, self.intercept, self.terms = summary, intercept, terms
+        self.relatives = relatives(terms)
+        self.kept = list(range(len(terms)))
+        self.factor = self._factor_of(self.kept)
+        self.steps = [Step("start", None, _rss(self.factor), self.factor.rank)]
+
+    def drop_inflated(self, max_vif: float) -> None:
+        """Drops the worst term, one at a time, but none that a remaining term contains."""
+        while True:
+            overlap = Overlap(self.factor, [self.terms[index] for index in self.kept])
+            inflated = [
+                (overlap.inflation_by_strangers(place).per_df, index)
+                for place, index in enumerate(self.kept)
+            ]
+            # Two collinear terms tie exactly, so rounding must not decide: the later one goes.
+            inflated.sort(key=lambda pair: (float(f"{pair[0]:.9g}"), pair[1]), reverse=True)
+            for vif, index in inflated:
+                if vif > max_vif and self._may_drop(index, powers_too=True):
+                    self._move("drop", index, vif)
+                    break
+            else:
+                return
+
+    def stepwise(self, penalty: float) -> None:
+        """R's `step` from the full model, in both directions."""
+        while True:
+            moves = list(self._drops())
+            idle = [index for index, _, rank in moves if rank == self.factor.rank]
+            if idle:  # aliased terms go first, the last of them first
+                self._move("drop", idle[-1])
+                continue
+            moves += self._adds()
+            scored = [(self._score(rss, rank, penalty), index) for index, rss, rank in moves]
+            now = self._score(_rss(self.factor), self.factor.rank, penalty)
+            if not scored or min(scored)[0] >= now - 1e-7:
+                return
+            best = min(scored)[1]
+            self._move("drop" if best in self.kept else "add", best)
+
+    def _score(self, rss: float, rank: int, penalty: float) -> float:
+        # Among exact fits, the smallest wins.
+        log_rss = math.log(rss) if rss > 0 else -1000.0
+        return self.summary.n * log_rss + penalty * rank
+
+    def _drops(self) -> Iterator[_Move]:
+        """At unit variance a Wald statistic is the rise in RSS, so most need no factorisation."""
+        factor, rss = self.factor, _rss(self.factor)
+        unit, theta = classical(factor.inverse, 1.0, 1), factor.solve()
+        plain = len(factor.aliased) == 0 and rss > 0
+        for index in filter(self._may_drop, self.kept):
+            tested = [column + 1 for column in self.terms[index].columns]
+            if plain and (test := unit.wald(theta, tested)):
+                yield index, rss + test.statistic * test.df, factor.rank - test.df
+            else:
+                yield self._refitted(index)
+
+    def _adds(self) -> Iterator[_Move]:
+        """Regresses the model out of every column once, then tries each absent term on that."""
+        factor, r = self.factor, self.factor.summary.r
+        basis = np.linalg.qr(r[:, factor.kept])[0]
+        left, sizes = r - basis @ (basis.T @ r), factor.summary.sizes
+        for index in filter(self._may_add, sorted(set(range(len(self.terms))) - set(self.kept))):
+            columns = [*self.terms[index].columns, len(sizes) - 1]
+            pivots = np.abs(triangularise(left[:, np.add(columns, 1)]).diagonal())
+            if len(pivots) == len(columns) and (pivots > _CLEARLY_NEW * sizes[columns]).all():
+                yield index, float(pivots[-1]) ** 2, factor.rank + len(columns) - 1
+            else:
+                yield self._refitted(index)
+
+    def _refitted(self, toggled: int) -> _Move:
+        factor = self._factor_of(sorted(set(self.kept) ^ {toggled}))
+        return toggled, _rss(factor), factor.rank
+
+    def _may_drop(self, index: int, *, powers_too: bool = False) -> bool:
+        term = self.terms[index]
+        needs = term.is_contained_in if powers_too else term.is_margin_of
+        others = (i for i in self.relatives[index] if i in self.kept)
+        last_column = not self.intercept and len(self.kept) == 1
+        return not (term.required or last_column or any(needs(self.terms[i]) for i in others))
+
+    def _may_add(self, index: int) -> bool:
+        margins = (i for i in self.relatives[index] if self.terms[i].is_margin_of(self.terms[index]))
+        return all(margin in self.kept for margin in margins)
+
+    def _move(self, action: Literal["drop", "add"], index: int, vif: float | None = None) -> None:
+        self.kept = sorted(set(self.kept) ^ {index})
+        self.factor = self._factor_of(self.kept)
+        self.steps.append(Step(action, index, _rss(self.factor), self.factor.rank, vif))
+
+    def _factor_of(self, kept: Sequence[int]) -> Factor:
+        return factorise(self.summary, self.intercept, columns_of([self.terms[i] for i in kept]))
+
+
+def _rss(factor: Factor) -> float:
+    exact = factor.roundings_left(factor.solve(), factor.least_rss) <= ALIAS_ROUNDINGS
+    return 0.0 if exact or factor.tss == 0 else factor.least_rss
+
+
+def select(
+    summary: Summary, intercept: bool, terms: Sequence[Term], method: str, max_vif: float
+) -> Search:
+    search = Search(summary, intercept, terms)
+    if method == "vif":
+        search.drop_inflated(max_vif)
+    else:
+        search.stepwise(2.0 if method == "aic" else math.log(summary.n))
+    return search

@@ -1,0 +1,48 @@
+"""Gradient descent with every row in every update."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitline.engine.linalg import Vector
+from fitline.engine.solution import Problem, Settings, Solution
+from fitline.engine.solvers.descent import Rows, Schedule, descend
+
+
+def solve(problem: Problem, settings: Settings) -> Solution:
+    return descend(problem, settings, _plan)
+
+
+def _plan(rows: Rows, settings: Settings) -> Schedule:
+    if settings.learning_rate is None:
+        rate = 1 / rows.curvature
+        return Schedule("nesterov_momentum", rate, _accelerated(rows, rate))
+    return Schedule(
+        "plain",
+        settings.learning_rate,
+        _plain(rows, settings.learning_rate),
+        safe_rate=lambda: 1 / rows.curvature,
+        tolerated_growth=1.0,  # at a stable rate, the cost never rises
+    )
+
+
+def _plain(rows: Rows, rate: float) -> Iterator[tuple[Vector, int]]:
+    w = np.zeros(rows.z.shape[1])
+    while True:
+        w = w - rate * rows.gradient(w)
+        yield w, 1
+
+
+def _accelerated(rows: Rows, rate: float) -> Iterator[tuple[Vector, int]]:
+    """Nesterov's method, with its momentum dropped whenever it points uphill."""
+    w = ahead = np.zeros(rows.z.shape[1])
+    pace = 1.0
+    while True:
+        gradient = rows.gradient(ahead)
+        previous, w = w, ahead - rate * gradient
+        if gradient @ (w - previous) > 0:
+            pace = 1.0
+        next_pace = (1 + math.sqrt(1 + 4 * pace**2)) / 2
+        ahead, pace = w + (pace - 1) / next_pace * (w - previous), next_pace
+        yield w, 1

@@ -1,0 +1,99 @@
+"""What the shrinking solvers share: they work on the summary alone, centred and scaled."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fitline.engine.factor import ALIAS_ROUNDINGS, EXACT_ROUNDINGS
+from fitline.engine.linalg import EPSILON, Matrix, Vector, sum_of_squares
+from fitline.engine.solution import Line, Settings, Shrinkage, Solution
+from fitline.engine.summary import Summary
+
+
+class Standardised:
+    """A and b with ‖A·β − b‖² = RSS / Σw, for coefficients β of the standardised columns."""
+
+    def __init__(self, summary: Summary, intercept: bool, standardize: bool) -> None:
+        if not intercept:
+            summary = summary.shifted_to(np.zeros_like(summary.shift))
+        self.summary, self.intercept = summary, intercept
+        root = math.sqrt(summary.weight_sum)
+        lengths = summary.spreads if intercept else summary.sizes
+        rounding = EPSILON * summary.sizes
+        self.varying = np.flatnonzero((lengths > ALIAS_ROUNDINGS * rounding)[:-1])
+        self.scale = lengths[self.varying] / root if standardize else np.ones(len(self.varying))
+        rows = summary.r[int(intercept) :, 1:] / root
+        self.a: Matrix = rows[:, self.varying] / self.scale
+        self.b: Vector = rows[:, -1] * (lengths[-1] > EXACT_ROUNDINGS * rounding[-1])
+        # How much of A is only the inputs' rounding.
+        self.noise = ALIAS_ROUNDINGS * rounding[self.varying] / root / self.scale
+
+    @cached_property
+    def svd(self) -> tuple[Matrix, Vector, Matrix]:
+        """U, the singular values that are more than rounding, and V."""
+        u, values, vt = np.linalg.svd(self.a, full_matrices=False)
+        floor = EPSILON * max(self.a.shape) * values.max(initial=0.0)
+        real = values > np.maximum(np.abs(vt) @ self.noise, floor)
+        return u[:, real], values[real], vt[real].T
+
+    def over_design(self, betas: Matrix) -> Matrix:
+        """For each column β, the θ with z·θ = (standardised z)·β."""
+        r = self.summary.r
+        thetas = np.zeros((len(self.summary.shift), betas.shape[1]))
+        thetas[self.varying + 1] = betas / self.scale[:, None]
+        if self.intercept:
+            thetas[0] = -(r[0, 1:-1] @ thetas[1:]) / r[0, 0]
+        return thetas
+
+    def thetas(self, betas: Matrix) -> Matrix:
+        thetas = self.over_design(betas)
+        if self.intercept:
+            thetas[0] += self.summary.r[0, -1] / self.summary.r[0, 0]
+        return thetas
+
+
+class Shrinker(ABC):
+    """A family of fits, from the most shrunken to the least."""
+
+    def __init__(self, summary: Summary, intercept: bool, settings: Settings) -> None:
+        self.data = Standardised(summary, intercept, settings.standardize)
+        self.settings = settings
+
+    @abstractmethod
+    def candidates(self) -> Vector:
+        """The strengths worth cross-validating, simplest fit first."""
+
+    @abstractmethod
+    def path(self, strengths: Sequence[float]) -> Matrix:
+        """One column β for each strength."""
+
+    @abstractmethod
+    def smoother(self, strength: float, beta: Vector) -> Matrix:
+        """F such that A·F·Fᵀ·Aᵀ is the fit's hat matrix, exactly or to first order."""
+
+    def attainable(self, strength: float) -> float:
+        return strength
+
+    def explained(self, strength: float) -> Matrix | None:
+        return None
+
+    def solve(self, strength: float) -> Solution:
+        data, strength = self.data, self.attainable(strength)
+        betas = self.path([strength])
+        beta, weight_sum = betas[:, 0], data.summary.weight_sum
+        smoother = self.smoother(strength, beta)
+        hat = data.over_design(smoother)
+        if data.intercept:
+            hat = np.column_stack([np.eye(len(hat), 1), hat])
+        effective_df = int(data.intercept) + float(np.square(data.a @ smoother).sum())
+        rss = sum_of_squares(data.a @ beta - data.b)
+        exact = rss <= (ALIAS_ROUNDINGS * EPSILON) ** 2 * sum_of_squares(data.b)
+        return Solution(
+            line=Line.of(data.summary.shift, data.thetas(betas)[:, 0]),
+            rss=0.0 if exact else rss * weight_sum,
+            hat=hat / math.sqrt(weight_sum),
+            shrinkage=Shrinkage(strength, effective_df, self.explained(strength)),
+        )

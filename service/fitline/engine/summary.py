@@ -1,0 +1,151 @@
+"""The triangular factor of [1 X y]: all that a fit needs of the rows, and exactly mergeable."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fitline.engine.blocks import Block, RowSource, WideLayout, dense_positions
+from fitline.engine.linalg import Indices, Matrix, Vector, fold_rows, norms, triangularise
+from fitline.engine.shifted import ShiftedBlock
+
+
+@dataclass(frozen=True)
+class Summary:
+    r: Matrix  # of √w·[1, X − shift, y − shift]; trapezoidal with more columns than rows
+    shift: Vector
+    n: int
+    log_weight_sum: float
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.shift) - 1
+
+    @property
+    def weight_sum(self) -> float:
+        return float(self.r[0, 0]) ** 2
+
+    @property
+    def means(self) -> Vector:
+        """Weighted means of X's columns and of y."""
+        means: Vector = self.shift + self.r[0, 1:] / self.r[0, 0]
+        return means
+
+    @property
+    def spreads(self) -> Vector:
+        """Norms of X's columns and of y about their means."""
+        return norms(self.r[1:, 1:], axis=0)
+
+    @property
+    def sizes(self) -> Vector:
+        """Norms of X's columns and of y as they were sent, which set their rounding error."""
+        return np.hypot(self.spreads, self.r[0, 0] * self.means)
+
+    def shifted_to(self, shift: Vector) -> "Summary":
+        r = self.r.copy()
+        r[0, 1:] += r[0, 0] * (self.shift - shift)
+        return replace(self, r=r, shift=shift)
+
+    def merged(self, other: "Summary") -> "Summary":
+        r = fold_rows(self.r, other.shifted_to(self.shift).r)
+        return Summary(r, self.shift, self.n + other.n, self.log_weight_sum + other.log_weight_sum)
+
+    def subset(self, columns: Sequence[int]) -> "Summary":
+        # A slice of R is not triangular, and its corner would give a wrong RSS.
+        r = triangularise(self.r[:, [0, *(column + 1 for column in columns), -1]])
+        return replace(self, r=r, shift=self.shift[[*columns, -1]])
+
+
+def summarise(source: RowSource) -> Summary:
+    return source.run(Fold).summary()
+
+
+class Fold:
+    """The pass that builds a summary."""
+
+    def __init__(self, shift: Vector | None = None) -> None:
+        self.shift = shift
+        self.n = 0
+        self.log_weight_sum = 0.0
+        self._r: Matrix | None = None
+        self._levels: _LevelFold | None = None
+        self._later: list[Summary] = []
+
+    def add(self, block: Block) -> None:
+        self.n += len(block.y)
+        if block.weights is not None:
+            self.log_weight_sum += float(np.log(block.weights[block.weights > 0]).sum())
+        if self.shift is None:
+            self.shift = _typical_row(block)
+        if block.wide:
+            self._levels = self._levels or _LevelFold(block.wide, block.x.shape[1] + 1)
+            self._levels.add(block, self.shift)
+        else:
+            rows = ShiftedBlock(block, self.shift).matrix
+            self._r = triangularise(rows) if self._r is None else fold_rows(self._r, rows)
+
+    def merge(self, later: Self) -> None:
+        if self.n == 0:
+            self.__dict__.update(later.__dict__)
+        elif later.n > 0:
+            self._later = [merge_all([*self._later, later.summary()])]
+
+    def summary(self) -> Summary:
+        r = self._levels.factor() if self._levels else self._r
+        assert r is not None, "no rows were folded"
+        assert self.shift is not None
+        return merge_all([Summary(r, self.shift, self.n, self.log_weight_sum), *self._later])
+
+
+def merge_all(summaries: Sequence[Summary]) -> Summary:
+    whole = summaries[0]
+    for summary in summaries[1:]:
+        whole = whole.merged(summary)
+    return whole
+
+
+def _typical_row(block: Block) -> Vector:
+    """Rough medians. Being values from the data, they subtract exactly from their like."""
+    step = max(1, len(block.y) // 101)
+    probe = np.sort(np.column_stack([block.x[::step], block.y[::step]]), axis=0)
+    shift = np.zeros(block.n_columns + 1)
+    shift[dense_positions(len(shift), block.wide)] = probe[(len(probe) - 1) // 2]
+    return shift
+
+
+class _LevelFold:
+    """Folds only the deviations from each level's mean, so a wide category is never expanded."""
+
+    def __init__(self, wide: WideLayout, width: int) -> None:
+        self.wide = wide
+        self.totals = np.zeros(wide.width + 1)
+        self.means = np.zeros((wide.width + 1, width), order="F")
+        self.within = np.zeros((0, width))
+
+    def add(self, block: Block, shift: Vector) -> None:
+        assert block.codes is not None
+        fresh = ShiftedBlock(replace(block, weights=None), shift).matrix[:, 1:]
+        weights = np.ones(len(fresh)) if block.weights is None else block.weights
+        # Each level's past counts as one more row: its mean, with its total weight.
+        values = np.concatenate([fresh.T, self.means.T], axis=1)
+        weights = np.concatenate([weights, self.totals])
+        codes: Indices = np.concatenate([block.codes, np.arange(len(self.totals))])
+        self.totals = np.bincount(codes, weights).astype(np.float64)
+        shares = weights / np.where(self.totals > 0, self.totals, 1.0)[codes]
+        for column, means in zip(values, self.means.T, strict=True):
+            means[:] = np.bincount(codes, shares * column)
+            column -= means[codes]
+        self.within = fold_rows(self.within, (values * np.sqrt(weights)).T)
+
+    def factor(self) -> Matrix:
+        levels, width = self.means.shape
+        start = self.wide.start + 1
+        rows = np.zeros((levels + len(self.within), width + levels))
+        dense = dense_positions(width + levels, WideLayout(start, levels - 1))[1:]
+        roots = np.sqrt(self.totals)
+        rows[:levels, 0] = roots
+        rows[1:levels, start : start + levels - 1] = np.diag(roots[1:])
+        rows[:levels, dense] = roots[:, None] * self.means
+        rows[levels:, dense] = self.within
+        return triangularise(rows)

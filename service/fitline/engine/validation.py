@@ -1,0 +1,96 @@
+"""Cross-validation on merged summaries: the rows are folded once, not refitted for each fold."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from fitline.engine.blocks import Block, RowSource
+from fitline.engine.linalg import Matrix, Vector
+from fitline.engine.shifted import ShiftedBlock
+from fitline.engine.solution import Line
+from fitline.engine.solvers.shrinking import Shrinker
+from fitline.engine.summary import Fold, Summary, merge_all
+
+
+@dataclass(frozen=True)
+class Curve:
+    strengths: Vector
+    rmse: Vector
+
+    @property
+    def best(self) -> float:
+        """The simplest fit among those that differ from the best only by rounding."""
+        return float(self.strengths[np.argmax(self.rmse <= self.rmse.min() * (1 + 1e-9))])
+
+
+def summarise_folds(source: RowSource) -> dict[int, Summary]:
+    folds = source.run(_FoldEach).folds
+    return {number: folds[number].summary() for number in sorted(folds)}
+
+
+def tune(folds: Sequence[Summary], make: Callable[[Summary], Shrinker]) -> Curve:
+    """Each fold is predicted by a fit, scaling and all, that has seen only the others."""
+    strengths = make(merge_all(folds)).candidates()
+    rss = np.zeros(len(strengths))
+    if len(folds) > 1:
+        for held_out, rest in zip(folds, complements(folds), strict=True):
+            fits = make(rest)
+            thetas = fits.data.thetas(fits.path(strengths.tolist()))
+            rss += _rss_of(thetas, held_out.shifted_to(fits.data.summary.shift))
+    return Curve(strengths, np.sqrt(rss / sum(fold.n for fold in folds)))
+
+
+def _rss_of(thetas: Matrix, summary: Summary) -> Vector:
+    errors = summary.r[:, :-1] @ thetas - summary.r[:, -1:]
+    return np.asarray(np.square(errors).sum(axis=0))
+
+
+def complements(folds: Sequence[Summary], outside: Summary | None = None) -> Iterator[Summary]:
+    """For each fold in turn, all the others merged; by halving, so k·log k merges in all."""
+    if len(folds) == 1:
+        assert outside is not None
+        yield outside
+        return
+    first, second = folds[: len(folds) // 2], folds[len(folds) // 2 :]
+    for half, other in ((first, second), (second, first)):
+        yield from complements(half, merge_all([*other, outside] if outside else other))
+
+
+def held_out_predictions(source: RowSource, lines: Sequence[Line]) -> Vector:
+    """Each row predicted by lines[fold mod k], in the order of the rows."""
+    return np.concatenate(source.run(partial(_PredictEach, lines)).predictions)
+
+
+class _FoldEach:
+    def __init__(self) -> None:
+        self.folds: dict[int, Fold] = {}
+
+    def add(self, block: Block) -> None:
+        assert block.folds is not None
+        for number in np.unique(block.folds).tolist():
+            self.folds.setdefault(number, Fold()).add(block.take(block.folds == number))
+
+    def merge(self, later: Self) -> None:
+        for number, fold in later.folds.items():
+            self.folds.setdefault(number, Fold()).merge(fold)
+
+
+class _PredictEach:
+    def __init__(self, lines: Sequence[Line]) -> None:
+        self.lines = lines
+        self.predictions: list[Vector] = []
+
+    def add(self, block: Block) -> None:
+        assert block.folds is not None
+        predictions = np.empty(len(block.y))
+        for number, line in enumerate(self.lines):
+            here = block.folds % len(self.lines) == number
+            shifted = ShiftedBlock(block.take(here), line.shift)
+            predictions[here] = line.shift[-1] + shifted.times(line.theta) / shifted.root_weights
+        self.predictions.append(predictions)
+
+    def merge(self, later: Self) -> None:
+        self.predictions += later.predictions
