@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from fitline.contract.options import ReadOptions
+from fitline.errors import InvalidError
 from fitline.tables import declared
 from fitline.tables.cells import Cell, Cells
 from fitline.tables.limits import CELL_BYTES, Content, check_decoded
@@ -13,6 +14,7 @@ from fitline.tables.notation import SAMPLE_ROWS, Notation
 from fitline.tables.series import cells_of, damaged, reading, type_series
 from fitline.tables.source import SourceTable
 from fitline.tables.table import Column, ColumnRequest, Table
+from fitline.wording import quote
 
 # Columns are decoded a few at a time, so that memory peaks near the size of the answer.
 _CELLS_AT_ONCE = 2_000_000
@@ -80,11 +82,17 @@ class FrameTable(SourceTable):
         frame = (picked if rows is None else picked.head(rows)).collect()
         if rows is None and frame.height != self.n_rows:
             raise damaged(self._format_name)
-        for series in frame:
+        for series, at in zip(frame, positions, strict=True):
+            if series.dtype.is_nested():
+                raise InvalidError(
+                    "nested_cell",
+                    f"Column {quote(self.names[at])} holds lists or records. Spread it over plain "
+                    "columns, or leave it out of the model.",
+                )
             if series.dtype in _TEXT:  # A dictionary can repeat one long text at no cost in bytes.
                 lengths = series.cast(pl.String).str.len_bytes().cast(pl.Int64)
                 check_decoded(int(lengths.sum()), self._max_bytes)
-        return [series.alias(self.names[at]) for series, at in zip(frame, positions, strict=True)]
+        return frame.get_columns()
 
     def _cells(self, position: int) -> Cells:
         with reading(self._format_name):

@@ -10,7 +10,7 @@ from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
 from fitline.tables import grid
 from fitline.tables.cells import MARKERS, interpret
-from fitline.tables.names import check_width
+from fitline.tables.names import MAX_COLUMNS, check_width
 from fitline.tables.notation import SAMPLE_ROWS
 from fitline.tables.spelling import parse_number
 
@@ -61,7 +61,6 @@ def sniff(lines: Iterable[str], options: ReadOptions) -> Layout:
         split = _split(head, _SPELLED_OUT.get(options.separator, options.separator), options)
     else:
         split = _best_split(head, options)
-    check_width(len(split.header))
     header = split.header
     if _has_row_names(split, head):
         header = ["", *header]
@@ -110,7 +109,7 @@ def _split(head: list[str], separator: str, options: ReadOptions) -> _Split:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, ends = [], []
     for row in reader:
-        rows.append(row)
+        rows.append(row[: MAX_COLUMNS + 1])
         ends.append(skipped + reader.line_num)
     if options.header_row and not any(map(grid.filled, rows[:1])):
         raise grid.no_such_header(options.header_row)

@@ -15,7 +15,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from fitline.errors import InvalidError, UnreadableError
+from fitline.errors import InvalidError, TooLargeError, UnreadableError
 from fitline.tables import grid
 from fitline.tables.csv_layout import Layout
 from fitline.tables.limits import CELL_BYTES, Content, check_decoded
@@ -23,6 +23,20 @@ from fitline.wording import count
 
 _QUOTE, _CR, _LF = b'"\r\n'
 _BLOCK = 2**18  # Small enough to stay in the processor's cache.
+_LONGEST_LINE = 2**22
+_MOST_EMPTY_LINES = 2**21  # Twice what a spreadsheet can leave below its table.
+
+
+def bounded(text: io.TextIOWrapper) -> Iterator[str]:
+    """The lines, refusing one so long that splitting it would take many times its size."""
+    while line := text.readline(_LONGEST_LINE):
+        if len(line) == _LONGEST_LINE:
+            raise TooLargeError(
+                "line_too_long",
+                f"A line of the file reaches the limit of {_LONGEST_LINE:,} characters. "
+                "Put each observation on a line of its own.",
+            )
+        yield line
 
 
 def _blocks(content: Content, start: int) -> Iterator[tuple[int, NDArray[np.uint8]]]:
@@ -128,12 +142,17 @@ def _table_rows(
     needed = max(at + 1 for at, name in enumerate(layout.header) if name.strip())
     # Empty rows, and notes below them, count only if the table goes on after them.
     held: list[tuple[int, list[str] | None]] = []
-    started = False
+    last_line = 0
     for line, row in records:
+        if line - (last_line or layout.lines_above) > _MOST_EMPTY_LINES:
+            raise TooLargeError(
+                "too_many_empty_lines",
+                f"Over {_MOST_EMPTY_LINES:,} lines before line {line:,} hold no row. Delete them.",
+            )
         if not any(map(str.strip, row)):
             # A blank line is no row, except where a row of one empty cell would look the same.
             is_row = len(row) >= needed or width == 1
-            if started and (is_row or not held):
+            if last_line and (is_row or not held):
                 held.append((line, [] if is_row else None))
         elif held and width > 1 and grid.is_note(row):
             held.append((line, row))
@@ -143,7 +162,7 @@ def _table_rows(
                     _check_ragged(cells, number, needed, layout)
                 if cells is not None:
                     yield number, cells
-            held, started = [], True
+            held, last_line = [], line
 
 
 def _check_ragged(row: list[str], line: int, needed: int, layout: Layout) -> None:

@@ -1,6 +1,7 @@
 """CSV and TSV files: one typed read, and a second look only at the columns that need it."""
 
 import io
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from fitline.tables.source import SourceTable
 from fitline.tables.table import Column, ColumnRequest, Table
 from fitline.wording import quote
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = {"utf_8": "utf_8_sig", "utf_16": "utf_16", "cp1252": "cp1252"}
 _ENCODING_SAMPLE = 2**16
 # polars takes a file that starts like this for zlib, and would inflate it past any limit.
 _LIKE_ZLIB = re.compile(rb"x[\x01^\x9c\xda]")
@@ -35,22 +36,28 @@ def read_csv(source: bytes | Path, content: Content, options: ReadOptions, max_b
         cut += 2  # Not within a character.
     # The whole file is judged only if its start proves a poor guide.
     for end in (cut, len(content)):
-        found = from_bytes(content[:end], cp_isolation=_ENCODINGS, threshold=1).best()
-        if found is None:
-            break
         try:
-            encoding = "utf_8_sig" if found.encoding in ("ascii", "utf_8") else found.encoding
-            return _read(source, content, encoding, options, max_bytes)
+            return _read(source, content, _encoding(content[:end]), options, max_bytes)
         except UnicodeError:
             continue
+    raise _not_text()
+
+
+def _encoding(sample: bytes) -> str:
+    """The first that fits. A table is not prose, so how tidy the text looks is no guide."""
+    found = from_bytes(sample, cp_isolation=list(_ENCODINGS), threshold=math.inf)
+    fitting = {name for match in found for name in match.could_be_from_charset}
+    for name, codec in _ENCODINGS.items():
+        if name in fitting:
+            return codec
     raise _not_text()
 
 
 def _not_text() -> UnsupportedMediaError:
     return UnsupportedMediaError(
         "unsupported_file",
-        "The file is not xlsx, Parquet or Arrow, nor text in UTF-8, UTF-16 or Windows-1252. "
-        "Save it as CSV in UTF-8.",
+        "The file is not xlsx, Parquet or Arrow, nor text in UTF-8, Windows-1252 or UTF-16 with a "
+        "byte-order mark, free of control characters such as NUL. Save it as CSV in UTF-8.",
     )
 
 
@@ -66,7 +73,7 @@ def _read(
         if _CONTROL.search(lines.read(1000)):
             raise _not_text()
         lines.seek(0)
-        layout = sniff(lines, options)
+        layout = sniff(csv_rows.bounded(lines), options)
         columns = list(zip_longest(*layout.sample, fillvalue=""))[: len(layout.header)]
         notation = Notation(options, lambda: columns, semicolons=layout.separator == ";")
         numeric = {at for at, cells in enumerate(columns) if _all_floats(cells)}
@@ -77,7 +84,7 @@ def _read(
             if frame is not None:
                 return _CsvTable(body, frame, layout, notation, None)
         lines.seek(0)
-        rewritten = csv_rows.rewrite(lines, layout, max_bytes)
+        rewritten = csv_rows.rewrite(csv_rows.bounded(lines), layout, max_bytes)
     body = _Body(rewritten.content, ",", 1, len(layout.header))
     with reading("CSV"):
         return _CsvTable(body, body.read(numeric), layout, notation, rewritten)

@@ -71,8 +71,10 @@ def _gunzip(source: bytes | Path, max_bytes: int) -> bytes:
     """gzip declares no size that can be trusted, so it is measured first, keeping nothing."""
     try:
         with gzip.open(io.BytesIO(source) if isinstance(source, bytes) else source) as stream:
-            size = stream.seek(max_bytes + 1)
-            check_size(size, max_bytes, "Once unpacked, the file")
+            size = 0
+            while block := stream.read(2**20):
+                size += len(block)
+                check_size(size, max_bytes, "Once unpacked, the file")
             stream.rewind()
             return stream.read(size)
     except (OSError, EOFError, zlib.error) as fault:

@@ -69,7 +69,7 @@ def check_width(n_columns: int) -> None:
     if n_columns > MAX_COLUMNS:
         raise TooLargeError(
             "too_many_columns",
-            f"The table has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            f"The table has more than the limit of {MAX_COLUMNS:,} columns. "
             "Send only the columns that the model needs, with one row for each observation.",
         )
 

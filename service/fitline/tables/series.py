@@ -14,7 +14,6 @@ from fitline.tables.dates import MICROSECONDS_A_DAY
 from fitline.tables.notation import Notation
 from fitline.tables.source import plain_column
 from fitline.tables.table import Column, ColumnRequest, NumberColumn
-from fitline.wording import quote
 
 POLARS_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
@@ -43,7 +42,7 @@ def damaged(format_name: str) -> UnreadableError:
 def type_series(
     series: pl.Series, request: ColumnRequest, notation: Notation, place: Callable[[int, str], str]
 ) -> Column:
-    series = _simplified(series)
+    series = _simplified(series.alias(""))  # polars takes a name such as "^a$" for a pattern.
     return short_cut(series, request, notation) or type_column(
         cells_of(series), request, notation, place
     )
@@ -83,12 +82,6 @@ def cells_of(series: pl.Series) -> Cells:
 def _simplified(series: pl.Series) -> pl.Series:
     """The series as numbers, booleans, dates or text."""
     dtype = series.dtype
-    if dtype.is_nested() or dtype in (pl.Object, pl.Unknown):
-        raise InvalidError(
-            "nested_cell",
-            f"Column {quote(series.name)} holds lists or records. Spread it over plain columns, "
-            "or leave it out of the model.",
-        )
     if dtype.is_decimal():  # Through its digits, since scaling by a power of ten rounds twice.
         return series.cast(pl.String).cast(pl.Float64)
     if dtype == pl.Duration:

@@ -16,6 +16,8 @@ class Meaning:
 
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
+# The true minus sign, and the full-width digits and signs of East Asian keyboards.
+_NARROW = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in b"0123456789+-.,%"}
 _CURRENCY = "[$€£¥₹₩₽₺₪]"
 _DRESSED = re.compile(
     rf"(?P<sign>[-+]?)(?:(?P<before>{_CURRENCY})\s*(?P<late_sign>-?))?"
@@ -43,9 +45,13 @@ def parse_boolean(text: str) -> Meaning | None:
 
 def parse_number(text: str) -> Meaning | None:
     """Reads digits as people and spreadsheets dress them. The value may be infinite."""
-    text = text.replace("−", "-")
-    if text.startswith("(") and text.endswith(")"):  # A loss, in accounts.
+    if not text.isascii():
+        text = text.translate(_NARROW)
+    # Accounts write a loss as (12.50) or 12.50-.
+    if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
     found = _DRESSED.fullmatch(text)
     if found is None:
         return Meaning("number", {"": float("inf")}) if _INFINITY.fullmatch(text) else None

@@ -1,0 +1,87 @@
+"""Writes one synthetic table in each format, and reads tables back as plain lists."""
+
+import csv
+import datetime as dt
+import io
+
+import polars as pl
+import pytest
+import xlsxwriter
+
+from fitline.contract.options import ReadOptions
+from fitline.errors import FitlineError
+from fitline.tables.files import read_file
+from fitline.tables.json_table import table_from_json
+from fitline.tables.table import ColumnRequest, TextColumn
+
+
+def from_json(data, **options):
+    return table_from_json(data, ReadOptions(**options))
+
+
+def from_file(content, max_bytes=2**30, **options):
+    content = content.encode() if isinstance(content, str) else content
+    return read_file(content, ReadOptions(**options), max_bytes=max_bytes)
+
+
+def column(table, name="x", **request):
+    return table.read([ColumnRequest(name, **request)])[0]
+
+
+def listed(typed):
+    if isinstance(typed, TextColumn):
+        return [typed.levels[code] if code >= 0 else None for code in typed.codes]
+    return [None if value != value else value for value in typed.values.tolist()]
+
+
+def contents(table):
+    columns = table.read([ColumnRequest(name) for name in table.names])
+    return dict(zip(table.names, map(listed, columns), strict=True))
+
+
+def refusal(action, *args, **kwargs):
+    with pytest.raises(FitlineError) as caught:
+        action(*args, **kwargs)
+    return caught.value
+
+
+def to_csv(columns, **dialect):
+    out = io.StringIO(newline="")
+    csv.writer(out, **dialect).writerows([columns, *zip(*columns.values(), strict=True)])
+    return out.getvalue().encode()
+
+
+def workbook(sheets, **options):
+    out = io.BytesIO()
+    with xlsxwriter.Workbook(out, {"default_date_format": "dd/mm/yyyy", **options}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+    return out.getvalue()
+
+
+def written(columns, method, **options):
+    out = io.BytesIO()
+    getattr(pl.DataFrame(columns), method)(out, **options)
+    return out.getvalue()
+
+
+def _as_json(columns):
+    return {
+        name: [cell.isoformat() if isinstance(cell, dt.date) else cell for cell in cells]
+        for name, cells in columns.items()
+    }
+
+
+FORMATS = {
+    "json": lambda columns: from_json(_as_json(columns)),
+    "csv": lambda columns: from_file(to_csv(columns)),
+    "tsv": lambda columns: from_file(to_csv(columns, delimiter="\t")),
+    "xlsx": lambda columns: from_file(
+        workbook({"Data": [list(columns), *zip(*columns.values(), strict=True)]})
+    ),
+    "parquet": lambda columns: from_file(written(columns, "write_parquet")),
+    "arrow": lambda columns: from_file(written(columns, "write_ipc", compression="lz4")),
+    "stream": lambda columns: from_file(written(columns, "write_ipc_stream", compression="zstd")),
+}
