@@ -116,6 +116,7 @@ def test_a_formula_gives_its_value_and_an_error_names_its_cell():
 BOMBS = {
     "plain": lambda: b"x\n" + b"1\n" * 60_000,
     "gzip": lambda: gzip.compress(b"x\n" + b"1\n" * 10**6),
+    "gzip in parts": lambda: gzip.compress(b"1\n" * 1000) * 100,
     "xlsx": lambda: workbook({"Data": [[f"{n}" + "a" * 30_000] for n in range(10)]}),
     "far cell": lambda: workbook({"Data": [["x", "y"], *[[]] * 100_000, [1, 2]]}),
     **{
@@ -140,6 +141,13 @@ def test_the_limit_holds_after_unpacking(name):
 def test_columnar_data_may_decode_to_a_multiple_of_the_limit(method):
     content = written({"x": [0.0] * 40_000}, method, compression="zstd")
     assert len(column(from_file(content, max_bytes=100_000)).values) == 40_000
+
+
+def test_a_parquet_page_with_a_negative_count_is_refused():
+    content = written({"x": [1.5, 1.5, 1.5]}, "write_parquet")
+    three_values = b"\x2c\x15\x06"  # A data page's header starts so, in Thrift.
+    assert three_values in content
+    assert refusal(from_file, content.replace(three_values, b"\x2c\x15\x7f", 1)).status == 400
 
 
 def test_limits_on_width():

@@ -17,7 +17,7 @@ from fitline.tables.table import Column, ColumnRequest, Table
 from fitline.wording import quote
 
 # Columns are decoded a few at a time, so that memory peaks near the size of the answer.
-_CELLS_AT_ONCE = 2_000_000
+_CELLS_AT_ONCE = 1_000_000
 _TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Binary)
 
 

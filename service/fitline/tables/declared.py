@@ -36,8 +36,17 @@ def parquet_sizes(content: Content) -> Iterator[int]:
             while chunk[5] and pages.at < start + chunk[7]:
                 page = pages.record()
                 pages.skip(page[3])
-                inflated += max(page[2], 0)
+                _check_counts(page, chunk[5])
+                inflated += page[2]
                 yield inflated
+
+
+def _check_counts(page: dict[int, Any], chunk_values: int) -> None:
+    """polars allocates for a page's count of values unchecked, and a wild one ends the process."""
+    # Data pages of either version, and a dictionary page, whose entries take a byte at least.
+    for field, most in ((5, chunk_values), (8, chunk_values), (7, page[2])):
+        if page[2] < 0 or (field in page and not 0 <= page[field][1] <= most):
+            raise ValueError("count out of range")
 
 
 class _Thrift:

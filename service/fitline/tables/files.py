@@ -4,6 +4,7 @@ import gzip
 import io
 import mmap
 import re
+import struct
 import zlib
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from fitline.tables.table import Table
 from fitline.tables.xlsx_table import read_xlsx
 
 _GZIP = b"\x1f\x8b"
+_DEFLATE_RATIO = 1032  # The most that it can compress.
 _UNSUPPORTED = {
     rb"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password. Save it as xlsx, with none",
     rb"\x1f\x8b": "compressed twice. Unpack it first",
@@ -38,7 +40,7 @@ def read_file(source: bytes | Path, options: ReadOptions, *, max_bytes: int = 2*
     check_size(size, max_bytes, "The file")
     content = _content(source) if size else b""
     if content[:2] == _GZIP:
-        source = content = _gunzip(source, max_bytes)
+        source = content = _gunzip(source, content, max_bytes)
     if not len(content):
         raise grid.no_header()
     start = content[:256]
@@ -67,8 +69,11 @@ def _content(source: bytes | Path) -> Content:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def _gunzip(source: bytes | Path, max_bytes: int) -> bytes:
-    """gzip declares no size that can be trusted, so it is measured first, keeping nothing."""
+def _gunzip(source: bytes | Path, content: Content, max_bytes: int) -> bytes:
+    """The size that gzip declares can be wrong, so it is also measured first, keeping nothing."""
+    (declared,) = struct.unpack("<I", content[-4:].rjust(4))
+    if declared <= _DEFLATE_RATIO * len(content):
+        check_size(declared, max_bytes, "The gzip file is cut short or, once unpacked,")
     try:
         with gzip.open(io.BytesIO(source) if isinstance(source, bytes) else source) as stream:
             size = 0

@@ -1,5 +1,6 @@
 """The decimal mark and the order of dates: what the caller says, and what a table shows."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ from fitline.tables.spelling import Meaning, parse_number
 SAMPLE_ROWS = 200
 # A number's notation shows in its shape alone, and a column has far fewer shapes than numbers.
 _SHAPE = str.maketrans("23456789", "11111111")
+_LONG_RUN = re.compile("(?<=[01])[01]{4,}")
 
 
 def shown_by(meanings: Iterable[Meaning]) -> set[str]:
@@ -52,7 +54,7 @@ class Notation:
 def _of_column(cells: Iterable[Cell], kind: str) -> set[str]:
     texts = {cell.strip() for cell in cells if isinstance(cell, str)} - MARKERS
     if kind == "number" and texts:
-        texts = set("\n".join(texts).translate(_SHAPE).split("\n"))
+        texts = set(_LONG_RUN.sub("1111", "\n".join(texts).translate(_SHAPE)).split("\n"))
     meanings = []
     for text in texts:
         meaning = parse_number(text) if kind == "number" else parse_date(text)
