@@ -1,8 +1,10 @@
 """Puts users' names and values into messages without echoing bulk data."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Collection, Iterable
 
 _LONGEST_QUOTE = 60
+_LISTED_ROWS = 5
 
 
 def quote(text: object) -> str:
@@ -27,3 +29,10 @@ def quoted(items: Iterable[object], most: int = 10) -> str:
 def count(number: int, noun: str) -> str:
     """`1 row`, `1,200 rows`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some_rows(rows: Collection[object]) -> str:
+    """`row 3`, or `rows 0, 1, 2, 3, 4 and 95 more`."""
+    shown = list(itertools.islice(rows, _LISTED_ROWS))
+    rest = [f"{len(rows) - len(shown):,} more"] if len(rows) > len(shown) else []
+    return f"row{'' if len(rows) == 1 else 's'} {listing([*shown, *rest])}"

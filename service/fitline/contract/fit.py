@@ -82,7 +82,7 @@ class Selection(Answer):
     steps: list[SelectionStep] = Field(description="The search, in order.")
 
 
-class FitResult(ModelAnswer):
+class FitSummary(Answer):
     created_at: datetime = Field(description="When the model was fitted.")
     solver: Solver = Field(description="The solver that ran.")
     formula: str = Field(description="The model as fitted, in R's notation.")
@@ -100,3 +100,7 @@ class FitResult(ModelAnswer):
     regularization: Regularization | None = Field(description="For the shrinking solvers.")
     selection: Selection | None = Field(description="What `select` did.")
     findings: list[str] = Field(description="Codes of the faults that `/diagnostics` explains.")
+
+
+class FitResult(FitSummary, ModelAnswer):
+    """A fitted model."""

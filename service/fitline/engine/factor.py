@@ -9,6 +9,7 @@ import numpy as np
 from fitline.engine.linalg import (
     EPSILON,
     Indices,
+    Mask,
     Matrix,
     Vector,
     invert_upper,
@@ -128,7 +129,7 @@ def _has_full_rank(r: Matrix, sizes: Vector) -> bool:
     return bool((scores * (ALIAS_ROUNDINGS * EPSILON) < 1).all())
 
 
-def _eliminate(r: Matrix, sizes: Vector) -> tuple[Matrix, np.ndarray, Matrix]:
+def _eliminate(r: Matrix, sizes: Vector) -> tuple[Matrix, Mask, Matrix]:
     """Householder QR that passes over aliased columns."""
     r, width = r.copy(), len(sizes)
     keep = np.zeros(width, dtype=bool)

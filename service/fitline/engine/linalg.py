@@ -17,7 +17,8 @@ def triangularise(rows: Matrix) -> Matrix:
     if rows.size == 0:
         return np.zeros((0, rows.shape[1]))
     reflected = lapack.dgeqrt(_panel_width(min(rows.shape)), rows)[0]
-    return np.triu(reflected[: rows.shape[1]])
+    r: Matrix = np.triu(reflected[: rows.shape[1]])
+    return r
 
 
 def fold_rows(r: Matrix, rows: Matrix) -> Matrix:

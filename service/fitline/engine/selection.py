@@ -42,19 +42,15 @@ class Search:
     def drop_inflated(self, max_vif: float) -> None:
         """Drops the worst term, one at a time, but none that a remaining term contains."""
         while True:
-            overlap = Overlap(self.factor, [self.terms[index] for index in self.kept])
-            inflated = [
-                (overlap.inflation_by_strangers(place).per_df, index)
-                for place, index in enumerate(self.kept)
-            ]
-            # Two collinear terms tie exactly, so rounding must not decide: the later one goes.
-            inflated.sort(key=lambda pair: (float(f"{pair[0]:.9g}"), pair[1]), reverse=True)
-            for vif, index in inflated:
-                if vif > max_vif and self._may_drop(index, powers_too=True):
-                    self._move("drop", index, vif)
+            for place, vif in self.overlap().inflated(max_vif).items():
+                if self.may_drop(self.kept[place], powers_too=True):
+                    self._move("drop", self.kept[place], vif)
                     break
             else:
                 return
+
+    def overlap(self) -> Overlap:
+        return Overlap(self.factor, [self.terms[index] for index in self.kept])
 
     def stepwise(self, penalty: float) -> None:
         """R's `step` from the full model, in both directions."""
@@ -82,7 +78,7 @@ class Search:
         factor, rss = self.factor, _rss(self.factor)
         unit, theta = classical(factor.inverse, 1.0, 1), factor.solve()
         plain = len(factor.aliased) == 0 and rss > 0
-        for index in filter(self._may_drop, self.kept):
+        for index in filter(self.may_drop, self.kept):
             tested = [column + 1 for column in self.terms[index].columns]
             if plain and (test := unit.wald(theta, tested)):
                 yield index, rss + test.statistic * test.df, factor.rank - test.df
@@ -106,7 +102,7 @@ class Search:
         factor = self._factor_of(sorted(set(self.kept) ^ {toggled}))
         return toggled, _rss(factor), factor.rank
 
-    def _may_drop(self, index: int, *, powers_too: bool = False) -> bool:
+    def may_drop(self, index: int, *, powers_too: bool = False) -> bool:
         term = self.terms[index]
         needs = term.is_contained_in if powers_too else term.is_margin_of
         others = (i for i in self.relatives[index] if i in self.kept)
@@ -114,7 +110,9 @@ class Search:
         return not (term.required or last_column or any(needs(self.terms[i]) for i in others))
 
     def _may_add(self, index: int) -> bool:
-        margins = (i for i in self.relatives[index] if self.terms[i].is_margin_of(self.terms[index]))
+        margins = (
+            i for i in self.relatives[index] if self.terms[i].is_margin_of(self.terms[index])
+        )
         return all(margin in self.kept for margin in margins)
 
     def _move(self, action: Literal["drop", "add"], index: int, vif: float | None = None) -> None:

@@ -95,7 +95,8 @@ class QuadraticForm:
             return squares
         projected += self.by_level[shifted.block.codes].T * shifted.root_weights
         squares = np.einsum("ij,ij->j", projected, projected)
-        return squares + self.beyond_reach[shifted.block.codes] * np.square(shifted.root_weights)
+        squares += self.beyond_reach[shifted.block.codes] * np.square(shifted.root_weights)
+        return squares
 
     def row_by_row(self, z: Matrix, codes: Indices | None) -> Vector:
         """Slower, but no row's last bits depend on the rows around it."""

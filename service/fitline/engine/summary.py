@@ -40,7 +40,8 @@ class Summary:
     @property
     def sizes(self) -> Vector:
         """Norms of X's columns and of y as they were sent, which set their rounding error."""
-        return np.hypot(self.spreads, self.r[0, 0] * self.means)
+        sizes: Vector = np.hypot(self.spreads, self.r[0, 0] * self.means)
+        return sizes
 
     def shifted_to(self, shift: Vector) -> "Summary":
         r = self.r.copy()

@@ -61,7 +61,7 @@ def complements(folds: Sequence[Summary], outside: Summary | None = None) -> Ite
 
 def held_out_predictions(source: RowSource, lines: Sequence[Line]) -> Vector:
     """Each row predicted by lines[fold mod k], in the order of the rows."""
-    return np.concatenate(source.run(partial(_PredictEach, lines)).predictions)
+    return np.concatenate([np.zeros(0), *source.run(partial(_PredictEach, lines)).predictions])
 
 
 class _FoldEach:
@@ -84,10 +84,10 @@ class _PredictEach:
         self.predictions: list[Vector] = []
 
     def add(self, block: Block) -> None:
-        assert block.folds is not None
+        folds = np.zeros_like(block.rows) if block.folds is None else block.folds
         predictions = np.empty(len(block.y))
         for number, line in enumerate(self.lines):
-            here = block.folds % len(self.lines) == number
+            here = folds % len(self.lines) == number
             shifted = ShiftedBlock(block.take(here), line.shift)
             predictions[here] = line.shift[-1] + shifted.times(line.theta) / shifted.root_weights
         self.predictions.append(predictions)

@@ -47,10 +47,18 @@ class Overlap:
         """Fox and Monette's generalised VIF."""
         return self._inflation(term, self.inverse[self.places[term]])
 
-    def inflation_by_strangers(self, term: int) -> Inflation:
-        """The same, leaving out the term's own powers and interactions, whose overlap with it
-        comes from the choice of origin and harms nothing."""
-        return self._inflation(term, self._without_relatives(term))
+    def inflated(self, limit: float) -> dict[int, float]:
+        """The terms whose VIF per degree of freedom is over the limit, worst first.
+
+        A term's own powers and interactions are left out: their overlap with it comes from the
+        choice of origin, and harms nothing.
+        """
+        terms = range(len(self.places))
+        vifs = {term: self._inflation(term, self._without_relatives(term)).per_df for term in terms}
+        # Two collinear terms tie exactly, so rounding must not decide: the later counts as worse.
+        rounded = {term: float(f"{vif:.9g}") for term, vif in vifs.items()}
+        worst = sorted(vifs, key=lambda term: (rounded[term], term), reverse=True)
+        return {term: vifs[term] for term in worst if rounded[term] > limit}
 
     def partners(self, term: int) -> list[int]:
         """The unrelated terms that do most to predict this one, strongest first."""

@@ -8,7 +8,7 @@ from scipy import special
 
 from fitline.engine.diagnostics.residual_tests import jarque_bera
 from fitline.engine.diagnostics.sample_fit import FALSE_ALARM_RATE, SampleFit, unit_length
-from fitline.engine.linalg import Matrix, Vector
+from fitline.engine.linalg import Indices, Matrix, Vector
 from fitline.engine.residuals import FULL_LEVERAGE
 
 MIN_SPREAD_RATIO = 1.5
@@ -76,7 +76,7 @@ def _lag_one(values: Vector) -> float:
     return min(0.999, max(-0.999, float(unit[1:] @ unit[:-1])))
 
 
-def _quantile_bins(values: Vector, count: int) -> np.ndarray:
+def _quantile_bins(values: Vector, count: int) -> Indices:
     """Bins of about equal size. Equal values share a bin, and a rare level gets its own."""
     edges = np.quantile(values, np.arange(1, count) / count, method="lower")
     bins = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
@@ -88,7 +88,7 @@ def _quantile_bins(values: Vector, count: int) -> np.ndarray:
 def _evened(residual: Vector, driver: Vector) -> Vector:
     bins = _quantile_bins(driver, min(20, max(3, len(driver) // 25)))
     spreads = (np.bincount(bins, np.abs(residual)) / np.bincount(bins))[bins]
-    return residual[spreads > 0] / spreads[spreads > 0]
+    return np.asarray(residual[spreads > 0] / spreads[spreads > 0])
 
 
 def check_order(fit: SampleFit) -> SerialCorrelation | None:

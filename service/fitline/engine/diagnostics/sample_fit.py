@@ -52,7 +52,7 @@ class SampleFit:
 
     @property
     def fitted(self) -> Vector:
-        return self.y - self.residual / self.roots
+        return np.asarray(self.y - self.residual / self.roots)
 
     @property
     def studentized(self) -> Vector:

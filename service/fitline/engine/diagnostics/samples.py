@@ -27,7 +27,7 @@ def draw(rows: Indices, stride: int, run: int = 1) -> Indices:
     offsets = (lottery(stretches, 0, "sample") % np.uint64(stride)).astype(np.intp)
     wanted = (((stretches * stride + offsets) * run)[:, None] + np.arange(run)).ravel()
     positions = np.minimum(np.searchsorted(rows, wanted), len(rows) - 1)
-    return positions[rows[positions] == wanted]
+    return np.asarray(positions[rows[positions] == wanted])
 
 
 class AssessmentSample:
@@ -147,7 +147,7 @@ def quartiles(ordered: Vector) -> Vector:
     """R's default (type 7) definition."""
     places = np.array([0.25, 0.5, 0.75]) * (len(ordered) - 1)
     below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
-    return below + (places % 1) * (above - below)
+    return np.asarray(below + (places % 1) * (above - below))
 
 
 def normal_plot(ordered: Vector) -> tuple[Vector, Vector]:

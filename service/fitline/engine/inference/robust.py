@@ -127,12 +127,15 @@ class NeweyWest(Sandwich):
     def _runs(self, scores: Matrix) -> Matrix:
         running = np.cumsum(np.vstack([np.zeros(scores.shape[1]), scores]), axis=0)
         count = max(0, len(scores) - self.lags)
-        return running[self.lags + 1 :] - running[:count]
+        return np.asarray(running[self.lags + 1 :] - running[:count])
 
     def meat(self) -> Matrix:
         padding = np.zeros((self.lags, self.r.shape[1]))
-        ends = [self._runs(np.vstack(rows)) for rows in ([padding, self.head], [self.tail, padding])]
-        return np.vstack([self.r, *ends]) * float(np.sqrt(self.n / self.df / (self.lags + 1)))
+        ends = [
+            self._runs(np.vstack(rows)) for rows in ([padding, self.head], [self.tail, padding])
+        ]
+        runs: Matrix = np.vstack([self.r, *ends])
+        return runs * float(np.sqrt(self.n / self.df / (self.lags + 1)))
 
 
 def default_lags(n: int) -> int:

@@ -15,7 +15,7 @@ class ComponentRegression(Shrinker):
         """Up to `count` columns D such that the scores A·D are orthonormal."""
 
     def attainable(self, strength: float) -> float:
-        return self.directions(int(strength)).shape[1]
+        return len(self.directions(int(strength)).T)
 
     def path(self, strengths: Sequence[float]) -> Matrix:
         directions = self.directions(int(max(strengths)))

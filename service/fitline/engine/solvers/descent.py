@@ -46,7 +46,7 @@ class Rows:
 
 def largest_curvature(z: Matrix) -> float:
     """The largest eigenvalue of ZᵀZ/n by power iteration, erring on the high side."""
-    direction = np.random.default_rng(0).standard_normal(z.shape[1])
+    direction: Vector = np.random.default_rng(0).standard_normal(size=z.shape[1:])
     estimate = 0.0
     for step in range(100):
         direction = ((z @ direction) @ z) / len(z)

@@ -49,7 +49,7 @@ def refine(factor: Factor, source: RowSource, start: Vector) -> tuple[Pair, floa
 def sharpen_inverse(factor: Factor, source: RowSource) -> Matrix:
     """R⁻¹ corrected so that Z·R⁻¹ is orthonormal, which does the same for standard errors."""
     gram = source.run(partial(_BasisGram, factor.summary.shift, factor.inverse)).gram
-    return factor.inverse @ invert_upper(np.linalg.cholesky(gram).T)
+    return np.asarray(factor.inverse @ invert_upper(np.asarray(np.linalg.cholesky(gram).T)))
 
 
 class _ExactBlock:

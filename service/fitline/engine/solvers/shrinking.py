@@ -8,9 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from fitline.engine.factor import ALIAS_ROUNDINGS, EXACT_ROUNDINGS
-from fitline.engine.linalg import EPSILON, Matrix, Vector, sum_of_squares
+from fitline.engine.linalg import EPSILON, Indices, Matrix, Vector, sum_of_squares
 from fitline.engine.solution import Line, Settings, Shrinkage, Solution
 from fitline.engine.summary import Summary
+
+
+def varying_columns(summary: Summary, intercept: bool) -> Indices:
+    lengths = summary.spreads if intercept else summary.sizes
+    return np.flatnonzero((lengths > ALIAS_ROUNDINGS * EPSILON * summary.sizes)[:-1])
 
 
 class Standardised:
@@ -23,7 +28,7 @@ class Standardised:
         root = math.sqrt(summary.weight_sum)
         lengths = summary.spreads if intercept else summary.sizes
         rounding = EPSILON * summary.sizes
-        self.varying = np.flatnonzero((lengths > ALIAS_ROUNDINGS * rounding)[:-1])
+        self.varying = varying_columns(summary, intercept)
         self.scale = lengths[self.varying] / root if standardize else np.ones(len(self.varying))
         rows = summary.r[int(intercept) :, 1:] / root
         self.a: Matrix = rows[:, self.varying] / self.scale

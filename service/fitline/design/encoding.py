@@ -1,0 +1,153 @@
+"""Replays a design spec on any rows, giving the engine its blocks."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol, Self
+
+import numpy as np
+
+from fitline.design.expression import Expression, UndefinedError, evaluate, whole_power
+from fitline.design.frame import Frame
+from fitline.design.magnitudes import check_magnitudes
+from fitline.design.spec import DesignSpec
+from fitline.engine import compensated
+from fitline.engine.blocks import Block, PassT, RowSource, block_rows, run_pass
+from fitline.engine.linalg import Indices, Matrix, Vector
+from fitline.errors import InvalidError
+from fitline.wording import listing, quote
+
+
+class DesignSource(RowSource, Protocol):
+    @property
+    def spec(self) -> DesignSpec: ...
+
+    def under(self, spec: DesignSpec) -> Self:
+        """The same rows, for a spec that has only some of the terms."""
+        ...
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Rows with no gaps. Design columns are built block by block, and never held whole."""
+
+    spec: DesignSpec
+    rows: Indices
+    numbers: Mapping[int, Vector]  # by variable, before its powers are taken
+    codes: Mapping[int, Indices]  # by variable
+    inputs: Mapping[str, Vector]  # the numeric features, with their gaps filled
+    y: Vector
+    raw_target: Vector  # the column that `y` is computed from
+    weights: Vector | None = None
+    clusters: Indices | None = None
+    folds: Indices | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def run(self, start: Callable[[], PassT]) -> PassT:
+        return run_pass(start, self.blocks())
+
+    def under(self, spec: DesignSpec) -> Self:
+        return replace(self, spec=spec)
+
+    def blocks(self) -> Iterator[Block]:
+        size = block_rows(len(self.spec.dense_recipes))
+        for start in range(0, len(self), size):
+            yield self._block(slice(start, start + size))
+
+    def _block(self, here: slice) -> Block:
+        numeric = self.spec.numeric_features
+        return Block(
+            rows=self.rows[here],
+            x=self._columns(here),
+            y=self.y[here],
+            weights=None if self.weights is None else self.weights[here],
+            wide=self.spec.wide,
+            codes=self._wide_codes(here),
+            clusters=None if self.clusters is None else self.clusters[here],
+            folds=None if self.folds is None else self.folds[here],
+            axis=self.inputs[numeric[0]][here] if len(numeric) == 1 else None,
+            remainders=partial(self._remainders, here),
+        )
+
+    def _columns(self, here: slice) -> Matrix:
+        recipes = self.spec.dense_recipes
+        columns = np.empty((len(recipes), len(self.rows[here])))
+        for column, (first, *rest) in zip(columns, recipes, strict=True):
+            column[:] = self._piece(*first, here)
+            for piece in rest:
+                column *= self._piece(*piece, here)
+            if rest:
+                column += 0.0  # a zero is +0, whatever it was multiplied by
+        return columns.T
+
+    def _piece(self, number: int, choice: int, here: slice) -> Vector:
+        if number in self.codes:
+            return np.asarray(self.codes[number][here] == choice)
+        return whole_power(self.numbers[number][here], choice)
+
+    def _wide_codes(self, here: slice) -> Indices | None:
+        if self.spec.wide_term is None:
+            return None
+        term = self.spec.terms[self.spec.wide_term]
+        return self.codes[term.variables[0]][here] + len(term.with_baseline)
+
+    def _remainders(self, here: slice) -> dict[int, Vector]:
+        remainders = {}
+        for column, ((number, power), *rest) in enumerate(self.spec.dense_recipes):
+            if not rest and number in self.numbers and power > 1:
+                high, low = compensated.power(self.numbers[number][here], power)
+                remainders[column] = (high - self._piece(number, power, here)) + low
+        return remainders
+
+
+def encode(
+    spec: DesignSpec,
+    frame: Frame,
+    codes: Mapping[int, Indices],
+    *,
+    labelled: bool = True,
+    training: bool = False,
+) -> Encoded:
+    """`frame` has no gaps but those that the spec fills, and `codes` no unseen levels.
+    `training` says that these are all the rows that the spec was learnt from."""
+    inputs = {name: _filled(frame, name, spec.input[name].fill) for name in spec.numeric_features}
+    numbers = {
+        number: _values(spec.variables[number].expression, inputs, frame)
+        for number in spec.used_variables
+        if number not in codes
+    }
+    y = raw = np.zeros(len(frame))
+    if labelled:
+        sources = {name: frame.numbers(name) for name in spec.target.columns()}
+        y, raw = _values(spec.target, sources, frame), next(iter(sources.values()))
+    weighted = spec.weights is not None and spec.weights in frame.columns
+    weights = frame.numbers(str(spec.weights)) if weighted else None
+    if len(frame):
+        check_magnitudes(spec, numbers, y, frame, training)
+    return Encoded(spec, frame.rows + frame.offset, numbers, codes, inputs, y, raw, weights)
+
+
+def _filled(frame: Frame, name: str, fill: float | None) -> Vector:
+    values = frame.numbers(name)
+    return values if fill is None else np.where(np.isnan(values), fill, values)
+
+
+def _values(expression: Expression, inputs: Mapping[str, Vector], frame: Frame) -> Vector:
+    try:
+        return evaluate(expression, inputs, len(frame))
+    except UndefinedError as error:
+        names = list(dict.fromkeys(error.part.columns())) or list(expression.columns())[:1]
+        values = listing(f"{quote(name)} is {inputs[name][error.position]:g}" for name in names)
+        needs = {
+            "log": " It needs values above 0; log1p also takes 0.",
+            "log1p": " It needs values above −1.",
+            "sqrt": " It needs values from 0 up.",
+        }
+        raise InvalidError(
+            "outside_domain",
+            f"{quote(error.part.spelt())} has no finite value at "
+            f"{frame.place(error.position, names[0])}, where {values}."
+            f"{needs.get(error.part.operation, '')} Mend or remove the row, or change the formula.",
+        ) from None

@@ -1,0 +1,1 @@
+"""R's formula notation, as a closed grammar. Nothing in a formula is ever run as code."""

@@ -1,0 +1,152 @@
+"""Expands a formula's operators into its list of terms, in R's order."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from fitline.design.expression import Expression, column
+from fitline.design.formula.syntax import FormulaText, Node
+from fitline.design.formula.variables import VariableReader
+from fitline.design.variable import Variable
+from fitline.limits import MAX_COEFFICIENTS, MAX_POWER
+
+# Terms as sets of variable numbers, in order of appearance.
+_Terms = dict[frozenset[int], None]
+# How many terms may be handled in all, counting those that repeat or are removed again.
+_WORK_LIMIT = 40 * MAX_COEFFICIENTS
+
+
+@dataclass(frozen=True)
+class Formula:
+    target: Expression
+    variables: tuple[Variable, ...]
+    terms: tuple[tuple[int, ...], ...]
+    intercept: bool
+
+
+def parse_formula(
+    text: str, resolve: Callable[[str], str], others: Callable[[set[str]], Sequence[str]]
+) -> Formula:
+    """`resolve` finds the column for a name; `others` lists what `.` means, less those given."""
+    source = FormulaText(text)
+    reader = VariableReader(source, resolve)
+    target = reader.target(source.left)
+    expander = _Expander(source, reader, target, others)
+    terms = sorted(expander.expand(source.right, top=True), key=len)
+    used = sorted({number for term in terms for number in term})
+    renumbered = {old: new for new, old in enumerate(used)}
+    variables = list(expander.numbers)
+    return Formula(
+        target,
+        tuple(variables[number] for number in used),
+        tuple(tuple(renumbered[number] for number in sorted(term)) for term in terms),
+        expander.intercept,
+    )
+
+
+class _Expander:
+    def __init__(
+        self,
+        source: FormulaText,
+        reader: VariableReader,
+        target: Expression,
+        others: Callable[[set[str]], Sequence[str]],
+    ) -> None:
+        self.source, self.reader, self.target, self.others = source, reader, target, others
+        self.numbers: dict[Variable, int] = {}
+        self.intercept = True
+        self.work = 0
+        self.dot: _Terms | None = None
+
+    def expand(self, node: Node, *, top: bool = False) -> _Terms:
+        """`top` marks the outermost sum, the only place where 0 and 1 mean anything."""
+        match node.kind:
+            case "sum":
+                return self._sum([(None, node.children[0]), *node.chain()], top)
+            case "signed":
+                return self._sum([(node.children[0], node.children[1])], top)
+            case "NUMBER" if top:
+                return self._sum([(None, node)], top)
+            case "group":
+                return self.expand(node.children[1], top=top)
+            case "product" | "interaction":
+                return self._product(node)
+            case "power":
+                return self._power(node)
+            case "DOT":
+                return self._dot(node)
+            case "NAME" | "call":
+                return self._variable(node)
+            case _:
+                hint = "Put a column's name in `backquotes`, and arithmetic inside I()."
+                self.source.refuse(node.position, f"this is not a term. {hint}")
+
+    def _sum(self, parts: Iterable[tuple[Node | None, Node]], top: bool) -> _Terms:
+        terms: _Terms = {}
+        for sign, node in parts:
+            removing = sign is not None and sign.kind == "MINUS"
+            if top and node.kind == "NUMBER" and node.text in ("0", "1"):
+                self.intercept = (node.text == "1") != removing
+                continue
+            found = self.expand(node, top=top and not removing and node.kind != "NUMBER")
+            self._spend(node, len(found))
+            if removing:
+                for term in found:
+                    terms.pop(term, None)
+            else:
+                terms.update(found)
+        return terms
+
+    def _product(self, node: Node) -> _Terms:
+        terms = self.expand(node.children[0])
+        for sign, operand in node.chain():
+            if sign.kind == "SLASH":
+                hint = "Write I(a/b) for a ratio, or a + a:b for b within a."
+                self.source.refuse(sign.position, f"/ does not join terms. {hint}")
+            right = self.expand(operand)
+            crossed = self._cross(sign, terms, right)
+            terms = crossed if sign.kind == "COLON" else terms | right | crossed
+        return terms
+
+    def _power(self, node: Node) -> _Terms:
+        base, sign, exponent = node.children
+        terms = result = self.expand(base)
+        order = float(exponent.text) if exponent.kind == "NUMBER" else 0.0
+        # R reads x^2 as x crossed with itself, which is x: never what the writer meant.
+        if len(terms) < 2 or not order.is_integer() or not 1 <= order <= MAX_POWER:
+            hint = "Write I(x^2) or poly(x, 2) for a power, or (a + b + c)^2 for all pairs."
+            self.source.refuse(sign.position, f"^ cannot be used like this. {hint}")
+        for _ in range(int(order) - 1):
+            result = self._cross(sign, terms, result)
+        return result
+
+    def _cross(self, node: Node, left: _Terms, right: _Terms) -> _Terms:
+        if not left or not right:
+            self.source.refuse(node.position, "one side of this has no terms.")
+        # Crossing a set with itself gives most products twice.
+        self._spend(node, len(left) * len(right), most=2 * MAX_COEFFICIENTS)
+        if max(map(len, left)) + max(map(len, right)) > MAX_POWER:
+            problem = f"an interaction may have at most {MAX_POWER} factors."
+            self.source.refuse(node.position, problem, "too_many_terms")
+        return dict.fromkeys(first | second for first in left for second in right)
+
+    def _dot(self, node: Node) -> _Terms:
+        if self.dot is None:
+            names = self.others(set(self.target.columns()))
+            self.dot = {self._term(Variable(column(name))): None for name in names}
+        self._spend(node, len(self.dot))
+        return dict(self.dot)
+
+    def _variable(self, node: Node) -> _Terms:
+        variable = self.reader.variable(node)
+        if variable.expression == self.target:
+            self.source.refuse(node.position, "the target cannot also be a feature.")
+        return {self._term(variable): None}
+
+    def _term(self, variable: Variable) -> frozenset[int]:
+        return frozenset([self.numbers.setdefault(variable, len(self.numbers))])
+
+    def _spend(self, node: Node, terms: int, most: int = _WORK_LIMIT) -> None:
+        self.work += terms
+        if terms > most or self.work > _WORK_LIMIT:
+            problem = f"this expands past the limit of {MAX_COEFFICIENTS:,} terms."
+            self.source.refuse(node.position, problem, "too_many_terms")

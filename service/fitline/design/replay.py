@@ -1,0 +1,117 @@
+"""Prepares new rows for a model. A row's fate never depends on the rows beside it."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.contract.base import Notice
+from fitline.design.encoding import Encoded, encode
+from fitline.design.frame import Frame
+from fitline.design.gaps import carries_weight, find_gaps
+from fitline.design.levels import level_codes, refuse_unseen
+from fitline.design.spec import DesignSpec
+from fitline.design.variable import GAP, UNSEEN
+from fitline.engine.linalg import Mask
+from fitline.errors import InvalidError
+from fitline.tables.labels import label
+from fitline.tables.names import find, resolve
+from fitline.tables.table import ColumnRequest, Kind, Table
+from fitline.wording import count, listing, quote, quoted, some_rows
+
+
+@dataclass(frozen=True)
+class Replayed:
+    encoded: Encoded  # the rows that the model can answer
+    n_sent: int
+    notices: list[Notice]
+
+
+def read_for(spec: DesignSpec, table: Table, *, labelled: bool, weighted: bool) -> Frame:
+    """The columns under the model's names. Weights are read if wanted and present."""
+    if table.n_rows == 0:
+        raise InvalidError("no_rows", "There are no rows. Send at least one.")
+    names = [*spec.features, *(spec.target.columns() if labelled else ())]
+    if weighted and spec.weights is not None and find(spec.weights, table.names) is not None:
+        names.append(spec.weights)
+    inputs = [spec.input[name] for name in dict.fromkeys(names)]
+    found = [resolve(one.name, table.names, "The model") for one in inputs]
+    shared = [name for name, uses in Counter(found).items() if uses > 1]
+    if shared:
+        twins = [one.name for one, name in zip(inputs, found, strict=True) if name == shared[0]]
+        detail = f"The model needs {quoted(twins)}, but the rows have only {quote(shared[0])}."
+        raise InvalidError("unknown_column", detail)
+    requests = [
+        ColumnRequest(name, one.kind, one.na_values)
+        for one, name in zip(inputs, found, strict=True)
+    ]
+    columns = zip((one.name for one in inputs), table.read(requests), strict=True)
+    return Frame.of(table, dict(columns))
+
+
+def replay(spec: DesignSpec, frame: Frame, *, labelled: bool, skip_unseen: bool) -> Replayed:
+    codes = level_codes(spec, frame)
+    unfilled = [name for name in spec.numeric_features if spec.input[name].fill is None]
+    weights = [name for name in frame.columns if name == spec.weights] if labelled else []
+    gaps = dict(
+        find_gaps(frame, [*unfilled, *(spec.target.columns() if labelled else ()), *weights])
+    )
+    unseen: dict[str, Mask] = {}
+    for number, levels in codes.items():
+        variable = spec.variables[number]
+        if levels.min(initial=0) >= 0:
+            continue
+        if (levels == UNSEEN).any() and not skip_unseen:
+            raise refuse_unseen(variable, frame, int(np.argmax(levels == UNSEEN)))
+        for causes, mark in ((gaps, GAP), (unseen, UNSEEN)):
+            if (levels == mark).any():
+                causes[variable.expression.name] = levels == mark
+    if not labelled and spec.weights in frame.columns and spec.weights is not None:
+        carries_weight(frame, spec.weights)
+    weightless = {name: zero for name in weights if (zero := ~carries_weight(frame, name)).any()}
+    usable, notices = np.ones(len(frame), dtype=bool), _filled_notices(spec, frame, gaps)
+    for code, cause, masks in (
+        ("missing_values", "a missing value in", gaps),
+        ("unseen_levels", "a level that the model never saw in", unseen),
+        ("zero_weights", "a weight of zero in", weightless),
+    ):
+        if masks:
+            lost = np.logical_or.reduce(list(masks.values()))
+            usable &= ~lost
+            message = f"No result for {some_rows(frame.rows[lost])}: {cause} {quoted(masks)}."
+            notices.append(Notice(code=code, message=message))
+    kept = {number: levels[usable] for number, levels in codes.items()}
+    return Replayed(encode(spec, frame.where(usable), kept, labelled=labelled), len(frame), notices)
+
+
+def _filled_notices(spec: DesignSpec, frame: Frame, unfilled: dict[str, Mask]) -> list[Notice]:
+    fillable = (name for name in spec.features if name not in unfilled)
+    filled = find_gaps(frame, (name for name in fillable if frame.columns[name].markers))
+    if not filled:
+        return []
+    cells = sum(int(gaps.sum()) for gaps in filled.values())
+    message = f"Filled {count(cells, 'missing value')} in {quoted(filled)}, as in training."
+    return [Notice(code="values_filled", message=message)]
+
+
+def extrapolation_notices(encoded: Encoded) -> list[Notice]:
+    outside, ranges = np.zeros(len(encoded), dtype=bool), []
+    for name, values in encoded.inputs.items():
+        known = encoded.spec.input[name]
+        if known.low is None or known.high is None or len(values) == 0:
+            continue
+        if values.min() < known.low or values.max() > known.high:
+            outside |= (values < known.low) | (values > known.high)
+            low, high = _spelt(known.low, known.kind), _spelt(known.high, known.kind)
+            ranges.append(f"{quote(name)} ({low} to {high})")
+    if not ranges:
+        return []
+    message = (
+        f"The model is extrapolating at {some_rows(encoded.rows[outside])}, "
+        f"outside the training range of {listing(ranges, 5)}."
+    )
+    return [Notice(code="extrapolation", message=message)]
+
+
+def _spelt(value: float, kind: Kind) -> str:
+    return label(value, kind) if kind == "date" else f"{value:.10g}"

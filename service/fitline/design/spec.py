@@ -1,0 +1,186 @@
+"""Everything that training learnt about the table, frozen so that prediction can replay it."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from fitline.design.expression import Expression
+from fitline.design.formula.syntax import spell_name
+from fitline.design.variable import Variable
+from fitline.engine.blocks import WideLayout
+from fitline.engine.terms import Term
+from fitline.tables.table import Kind
+
+INTERCEPT = "Intercept"
+# From this many columns on, a category travels as codes instead of indicators.
+_WIDE = 32
+
+# A design column is a product of pieces: (variable, its power or its level's position).
+Recipe = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column of the caller's table."""
+
+    name: str
+    kind: Kind
+    na_values: tuple[str, ...] | None = None
+    # Of a column that is used as numbers: the training range, and what fills a gap.
+    low: float | None = None
+    high: float | None = None
+    fill: float | None = None
+
+
+@dataclass(frozen=True)
+class TermSpec:
+    variables: tuple[int, ...]
+    # The categories that keep a column for their baseline, as no simpler term stands in for it.
+    with_baseline: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class DesignSpec:
+    inputs: tuple[Input, ...]
+    variables: tuple[Variable, ...]
+    terms: tuple[TermSpec, ...]
+    intercept: bool
+    target: Expression
+    weights: str | None
+    # The columns of `X` as it was sent to the fit, which may include some that are not features.
+    positions: tuple[str, ...] = ()
+
+    @cached_property
+    def input(self) -> dict[str, Input]:
+        return {one.name: one for one in self.inputs}
+
+    @cached_property
+    def used_variables(self) -> list[int]:
+        return sorted({number for term in self.terms for number in term.variables})
+
+    @cached_property
+    def features(self) -> list[str]:
+        variables = (self.variables[number] for number in self.used_variables)
+        used = dict.fromkeys(name for v in variables for name in v.expression.columns())
+        # In the order of the fit's own `X`, so that sending that again cannot swap two columns.
+        return [name for name in self.positions or used if name in used]
+
+    @cached_property
+    def numeric_features(self) -> list[str]:
+        """Those that are used as numbers, and not only as categories."""
+        variables = (self.variables[number] for number in self.used_variables)
+        used = {name for v in variables if not v.is_category for name in v.expression.columns()}
+        return [name for name in self.features if name in used]
+
+    def choices(self, term: TermSpec) -> list[Sequence[int]]:
+        """For each of the term's variables, the powers or the levels that get a column."""
+
+        def of(number: int) -> Sequence[int]:
+            variable = self.variables[number]
+            if not variable.is_category:
+                return variable.powers
+            # A lone level keeps its column, so that it is reported as aliased and not lost.
+            all_levels = number in term.with_baseline or len(variable.levels) == 1
+            return range(0 if all_levels else 1, len(variable.levels))
+
+        return [of(number) for number in term.variables]
+
+    @cached_property
+    def recipes(self) -> list[list[Recipe]]:
+        """Each term's columns. As in R, an interaction's first variable varies fastest."""
+        return [
+            [
+                tuple(zip(term.variables, reversed(choice), strict=True))
+                for choice in itertools.product(*reversed(self.choices(term)))
+            ]
+            for term in self.terms
+        ]
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        def name(number: int, choice: int) -> str:
+            variable = self.variables[number]
+            if variable.is_category:
+                return f"{variable.label}[{variable.levels[choice]}]"
+            return variable.power_name(choice)
+
+        recipes = itertools.chain.from_iterable(self.recipes)
+        return [_apart(":".join(name(*piece) for piece in recipe)) for recipe in recipes]
+
+    @cached_property
+    def term_labels(self) -> list[str]:
+        numeric = {v.label for v in self.variables if not v.is_category}
+        labels = [
+            f"C({v.label})" if v.is_category and v.label in numeric else v.label
+            for v in self.variables
+        ]
+        return [_apart(":".join(labels[n] for n in term.variables)) for term in self.terms]
+
+    @cached_property
+    def engine_terms(self) -> list[Term]:
+        starts = [0, *itertools.accumulate(map(len, self.recipes))]
+        return [
+            self._engine_term(term, tuple(range(start, end)))
+            for term, start, end in zip(self.terms, starts, starts[1:], strict=False)
+        ]
+
+    def _engine_term(self, term: TermSpec, columns: tuple[int, ...]) -> Term:
+        variables = [self.variables[number] for number in term.variables]
+        names = frozenset(name for v in variables for name in v.expression.columns())
+        power = None
+        if len(variables) == 1 and not variables[0].is_category:
+            base = variables[0].expression
+            # (x − 3)² is a power of x as much as x² is.
+            subject = spell_name(min(names)) if base.as_line() else base.spelt(spell_name)
+            power = (subject, variables[0].powers[-1])
+        required = len(variables) == 1 and bool(term.with_baseline)
+        return Term(columns, frozenset(map(str, term.variables)), names, power, required)
+
+    @cached_property
+    def wide_term(self) -> int | None:
+        widths = {
+            index: len(self.recipes[index])
+            for index, term in enumerate(self.terms)
+            if len(term.variables) == 1 and self.variables[term.variables[0]].is_category
+        }
+        widest = max(widths, key=widths.__getitem__, default=None)
+        return widest if widest is not None and widths[widest] >= _WIDE else None
+
+    @cached_property
+    def wide(self) -> WideLayout | None:
+        if self.wide_term is None:
+            return None
+        columns = self.engine_terms[self.wide_term].columns
+        return WideLayout(columns[0], len(columns))
+
+    @cached_property
+    def dense_recipes(self) -> list[Recipe]:
+        terms = (term for index, term in enumerate(self.recipes) if index != self.wide_term)
+        return list(itertools.chain.from_iterable(terms))
+
+    def keeping(self, terms: Sequence[int]) -> "DesignSpec":
+        kept = tuple(self.terms[index] for index in terms)
+        return replace(self, terms=kept, positions=self.positions or tuple(self.features))
+
+    def term_formula(self, term: TermSpec) -> str:
+        def spelt(variable: Variable) -> str:
+            name = variable.expression.name
+            by_nature = variable.is_category and self.input[name].kind == "text"
+            return spell_name(name) if by_nature and variable.baseline is None else variable.formula
+
+        return ":".join(spelt(self.variables[number]) for number in term.variables)
+
+    @cached_property
+    def formula(self) -> str:
+        terms = [self.term_formula(term) for term in self.terms]
+        return write_formula(self.target.spelt(spell_name), terms, self.intercept)
+
+
+def write_formula(target: str, terms: Sequence[str], intercept: bool) -> str:
+    return f"{target} ~ {' + '.join(terms if intercept else ['0', *terms]) or '1'}"
+
+
+def _apart(name: str) -> str:
+    """Keeps a column that is called Intercept apart from the intercept."""
+    return f"`{name}`" if name == INTERCEPT else name

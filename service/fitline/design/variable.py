@@ -1,0 +1,70 @@
+"""One factor of a term: `x`, `log(x)`, `poly(x, 3)`, `I(x^2)` or `C(region)`."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from fitline.design.expression import Expression
+from fitline.design.formula.syntax import spell_name, spell_string
+
+OTHER = "(other)"
+MISSING = "(missing)"
+# Codes of a cell that has no level.
+GAP = -1
+UNSEEN = -2
+
+_POWER_BINDING = 4
+
+
+@dataclass(frozen=True)
+class Variable:
+    expression: Expression
+    # Powers are kept apart from the expression so that they can be computed past double precision.
+    form: Literal["plain", "power", "poly", "category"] = "plain"
+    powers: tuple[int, ...] = (1,)
+    baseline: str | None = None  # as the formula asked
+    levels: tuple[str, ...] = ()  # learnt from the rows, the baseline first
+    pooled: tuple[str, ...] = ()  # the rare levels that count as `(other)`
+
+    @property
+    def is_category(self) -> bool:
+        return self.form == "category"
+
+    @property
+    def label(self) -> str:
+        return self._spelt(str)
+
+    @property
+    def formula(self) -> str:
+        name = self._spelt(spell_name)
+        if self.baseline is not None:
+            return f"C({name}, {spell_string(self.baseline)})"
+        return f"C({name})" if self.is_category else name
+
+    def code_of(self, level: str | None) -> int:
+        """The position in `levels`. Letter case counts only where it tells levels apart."""
+        exact, folded = self._codes
+        if level is None:
+            return exact.get(MISSING, GAP)
+        return exact[level] if level in exact else folded.get(level.casefold(), UNSEEN)
+
+    @cached_property
+    def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
+        exact = {level: code for code, level in enumerate(self.levels)}
+        exact |= dict.fromkeys(self.pooled, exact[OTHER])
+        spellings = Counter(map(str.casefold, exact))
+        return exact, {k.casefold(): v for k, v in exact.items() if spellings[k.casefold()] == 1}
+
+    def power_name(self, power: int) -> str:
+        if self.form != "poly" or power == 1:
+            return self.label if self.form == "power" else self.expression.spelt()
+        return f"{self.expression.spelt(str, _POWER_BINDING)}^{power}"
+
+    def _spelt(self, spell: Callable[[str], str]) -> str:
+        if self.form == "poly":
+            return f"poly({self.expression.spelt(spell)}, {self.powers[-1]})"
+        if self.form == "power":
+            return f"I({self.expression.spelt(spell, _POWER_BINDING)}^{self.powers[0]})"
+        return self.expression.spelt(spell)

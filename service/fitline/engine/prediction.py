@@ -1,0 +1,85 @@
+"""Predictions whose every bit depends on the row alone, and never on the batch around it."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from fitline.engine.blocks import Block, WideLayout, dense_positions
+from fitline.engine.inference.covariance import Covariance, is_blind
+from fitline.engine.linalg import EPSILON, Mask, Matrix, Vector
+from fitline.engine.shifted import QuadraticForm, by_code, held_positions
+from fitline.engine.solution import Line
+from fitline.engine.summary import Summary
+
+
+class Predictor:
+    def __init__(
+        self,
+        line: Line,
+        wide: WideLayout | None,
+        hat: Matrix,
+        covariance: Callable[[], Covariance | None],
+        dependencies: Matrix,
+        summary: Summary,
+    ) -> None:
+        self.line, self.wide, self.hat = line, wide, hat
+        self.dependencies, self.summary, self._make_covariance = dependencies, summary, covariance
+        self.held = held_positions(len(line.theta), wide)
+        self.shift = line.shift[dense_positions(len(line.theta) - 1, wide)]
+        self.slopes = line.theta[self.held][1:]
+        self.by_level = None if wide is None else by_code(line.theta, wide)
+
+    def predict(self, block: Block) -> Vector:
+        """Adds the terms in a fixed order, which BLAS does not promise."""
+        total = np.full(len(block.y), self.line.theta[0])
+        for column, shift, slope in zip(block.x.T, self.shift, self.slopes, strict=True):
+            total += (column - shift) * slope
+        if self.by_level is not None:
+            total += self.by_level[block.codes]
+        return np.asarray(total + self.line.shift[-1])
+
+    def design_rows(self, x: Matrix) -> Matrix:
+        z = np.empty((len(x), len(self.shift) + 1))
+        z[:, 0] = 1.0
+        np.subtract(x, self.shift, out=z[:, 1:])
+        return z
+
+    def leverage(self, block: Block) -> Vector:
+        """At a weight of one."""
+        return self._leverage.row_by_row(self.design_rows(block.x), block.codes)
+
+    def variance(self, block: Block) -> Vector:
+        """Of the fitted mean; NaN where it leans on a row that robust errors cannot judge."""
+        z = self.design_rows(block.x)
+        spread, blind = self._uncertainty
+        variance = spread.row_by_row(z, block.codes)
+        if blind is not None:
+            along, whole = blind.row_by_row(z, block.codes), self.leverage(block)
+            variance[is_blind(np.sqrt(along), np.sqrt(whole))] = np.nan
+        return variance
+
+    def breaks_dependency(self, block: Block) -> Mask:
+        """Rows on which an aliased column is no longer determined by the others."""
+        z, dense = self.design_rows(block.x), self.dependencies[self.held]
+        values, sizes = z @ dense, np.abs(z) @ np.abs(dense)
+        if self.wide:
+            by_level = by_code(self.dependencies, self.wide)[block.codes]
+            values, sizes = values + by_level, sizes + np.abs(by_level)
+        return np.asarray((np.abs(values) > 1e-7 * sizes + self._rounding).any(axis=1))
+
+    @cached_property
+    def _rounding(self) -> Vector:
+        typical = self.summary.sizes[:-1] / np.sqrt(self.summary.weight_sum)
+        return np.asarray(1000 * EPSILON * (typical @ np.abs(self.dependencies[1:])))
+
+    @cached_property
+    def _leverage(self) -> QuadraticForm:
+        return QuadraticForm(self.hat, self.wide)
+
+    @cached_property
+    def _uncertainty(self) -> tuple[QuadraticForm, QuadraticForm | None]:
+        covariance = self._make_covariance()
+        assert covariance is not None, "this model has no standard errors"
+        blind = QuadraticForm(covariance.blind, self.wide) if covariance.blind.size else None
+        return QuadraticForm(covariance.factor, self.wide), blind

@@ -1,0 +1,16 @@
+"""Fixed limits on the size of a regression. Each is far above what real models need."""
+
+MAX_COEFFICIENTS = 5_000
+# Rows times columns. A many-level category counts as one column, since it is never expanded.
+MAX_DESIGN_CELLS = 1_000_000_000
+# Numbers held at once: the rows under descent, cluster sums, or the folds' factors.
+MAX_HELD_CELLS = 250_000_000
+MAX_EXPLAINED_CELLS = 5_000_000
+
+MAX_FORMULA_LENGTH = 100_000
+MAX_FORMULA_DEPTH = 32
+MAX_POWER = 20
+
+# Within these, no square or product in the fit overflows or underflows.
+MAX_MAGNITUDE = 1e100
+MAX_WEIGHT = 1e50

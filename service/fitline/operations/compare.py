@@ -1,0 +1,165 @@
+"""Ranks models that were fitted to the same rows."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitline.contract.base import Notice
+from fitline.contract.compare import Comparison, NestedTest, RankedModel
+from fitline.engine.factor import factorise
+from fitline.engine.inference.covariance import FTest
+from fitline.engine.linalg import EPSILON
+from fitline.errors import InvalidError
+from fitline.model import Model
+from fitline.operations.values import finite
+from fitline.wording import count, quote, quoted
+
+# Two computations of one sum agree within this share of its size.
+_AGREEMENT = 1e-9
+
+
+def compare(models: Sequence[Model]) -> Comparison:
+    models = list({model.model_id: model for model in models}.values())
+    if len(models) < 2:
+        raise InvalidError("too_few_models", "`model_ids` needs at least two different models.")
+    for other in models[1:]:
+        _require_same_rows(models[0], other)
+    models.sort(key=lambda model: _or_last(model.summary.metrics.aic))
+    best = _or_last(models[0].summary.metrics.aic)
+    deltas = [finite(_or_last(model.summary.metrics.aic) - best) for model in models]
+    total = sum(math.exp(-delta / 2) for delta in deltas if delta is not None)
+    tests = (_nested_test(*pair) for pair in itertools.permutations(models, 2))
+    return Comparison(
+        models=[_ranked(model, delta, total) for model, delta in zip(models, deltas, strict=True)],
+        f_tests=[test for test in tests if test],
+        warnings=_warnings(models),
+    )
+
+
+def _or_last(aic: float | None) -> float:
+    return math.inf if aic is None else aic
+
+
+def _ranked(model: Model, delta: float | None, total: float) -> RankedModel:
+    summary = model.summary
+    return RankedModel(
+        **model.identity,
+        formula=summary.formula,
+        solver=summary.solver,
+        aic=summary.metrics.aic,
+        delta_aic=delta,
+        akaike_weight=None if delta is None else math.exp(-delta / 2) / total,
+        bic=summary.metrics.bic,
+        adj_r2=summary.metrics.adj_r2,
+        cv_rmse=summary.cv_metrics.rmse if summary.cv_metrics else None,
+        seconds=model.seconds,
+        excess_loss=_excess_loss(model),
+    )
+
+
+def _excess_loss(model: Model) -> float | None:
+    summary = model.summary
+    if summary.training:
+        return summary.training.excess_loss
+    if summary.regularization is None:
+        return 0.0
+    factor = factorise(model.state.summary, model.design.intercept)
+    least = max(factor.least_rss, EPSILON * factor.tss)
+    return finite(max(0.0, (summary.metrics.rss or 0.0) / least - 1)) if least else 0.0
+
+
+def _require_same_rows(first: Model, other: Model) -> None:
+    mine, theirs = first.state.fingerprint, other.state.fingerprint
+    same_count = first.state.n == other.state.n
+    if same_count and mine.target_in_place == theirs.target_in_place:
+        return
+    if same_count and mine.target == theirs.target and _columns_agree(first, other):
+        return  # the same rows in another order
+    if not same_count:
+        reason = (
+            f"they were fitted to different rows, {count(first.state.n, 'row')} and "
+            f"{other.state.n:,}. If missing values did that, use `missing: fill` or remove "
+            "those rows from both"
+        )
+    elif first.design.target != other.design.target:
+        targets = quoted([first.summary.target, other.summary.target])
+        reason = f"their targets or scales differ ({targets}). Score both with POST /metrics "
+        reason += "and `scale: original` instead"
+    elif not math.isclose(first.state.log_weight_sum, other.state.log_weight_sum, abs_tol=1e-9):
+        reason = "their weights differ. Fit both with the same `weights`"
+    else:
+        reason = "they were fitted to different rows or weights. Fit both to the same table, with "
+        reason += "the same `test_size` and `seed`"
+    raise InvalidError(
+        "not_comparable",
+        f"The AICs of {quote(first.model_id)} and {quote(other.model_id)} mean nothing side by "
+        f"side: {reason}.",
+    )
+
+
+def _columns_agree(first: Model, other: Model) -> bool:
+    """Whether the columns that they name alike have the same means and cross products."""
+    theirs = set(other.design.column_names)
+    shared = [name for name in dict.fromkeys(first.design.column_names) if name in theirs]
+    grams = []
+    shift = None
+    for model in (first, other):
+        position = {
+            name: column for column, name in reversed(list(enumerate(model.design.column_names)))
+        }
+        summary = model.state.summary.subset([position[name] for name in shared])
+        shift = summary.shift if shift is None else shift
+        r = summary.shifted_to(shift).r
+        grams.append(r.T @ r)
+    lengths = np.sqrt(grams[0].diagonal())
+    return bool((np.abs(grams[0] - grams[1]) <= _AGREEMENT * np.outer(lengths, lengths)).all())
+
+
+def _nested_test(smaller: Model, larger: Model) -> NestedTest | None:
+    """Terms are matched by name, and then checked to hold the same numbers."""
+    small, large = smaller.summary.metrics, larger.summary.metrics
+    covariance = larger.equation.covariance()
+    if covariance is None or smaller.equation.inference is None:
+        return None
+    df = (small.df_resid or 0) - (large.df_resid or 0)
+    own = {c.term for c in smaller.summary.coefficients if c.estimate is not None}
+    if df <= 0 or not own <= {c.term for c in larger.summary.coefficients}:
+        return None
+    if not _columns_agree(smaller, larger):
+        return None
+    test = None
+    if larger.equation.inference and larger.equation.inference.robust:
+        skip = int(not larger.design.intercept)
+        estimated = enumerate(larger.summary.coefficients, start=skip)
+        extra = [p for p, c in estimated if c.estimate is not None and c.term not in own]
+        if len(extra) == df and 0 not in extra:
+            test = covariance.wald(larger.equation.theta, extra)
+    elif large.rss and small.rss is not None and large.df_resid:
+        gain = max(0.0, small.rss - large.rss)
+        test = FTest(gain / df / (large.rss / large.df_resid), df, large.df_resid)
+    return NestedTest(
+        smaller=smaller.model_id,
+        larger=larger.model_id,
+        df=df,
+        f_statistic=finite(test.statistic) if test else None,
+        p_value=finite(test.p_value) if test else None,
+    )
+
+
+def _warnings(models: Sequence[Model]) -> list[Notice]:
+    notices = []
+    if unranked := [model.model_id for model in models if model.summary.metrics.aic is None]:
+        message = (
+            f"No AIC, and so no rank or F test, for {quoted(unranked)}: it holds only for a least "
+            "squares fit that converged and is not exact. Fit with `cv` and compare `cv_rmse`."
+        )
+        notices.append(Notice(code="no_aic", message=message))
+    if len({model.design.intercept for model in models}) > 1:
+        message = "`adj_r2` is uncentred for a model without an intercept, so go by AIC."
+        notices.append(Notice(code="uncentred_r2", message=message))
+    selected = (
+        n for model in models for n in model.warnings if n.code == "post_selection_inference"
+    )
+    return [*notices, *itertools.islice(selected, 1)]

@@ -1,0 +1,105 @@
+"""Diagnostics of the training fit, and of each row that the caller sends."""
+
+from functools import partial
+
+import numpy as np
+
+from fitline.contract.base import Notice
+from fitline.contract.diagnostics import Collinearity, Correlation, Diagnostics, RowDiagnostics
+from fitline.contract.options import ScoreOptions
+from fitline.design.encoding import Encoded
+from fitline.design.splits import held_out
+from fitline.engine.blocks import run_pass
+from fitline.engine.diagnostics.collinearity import correlations
+from fitline.engine.hashing import FingerprintPass
+from fitline.engine.linalg import Mask
+from fitline.errors import InvalidError
+from fitline.model import Model
+from fitline.operations.answering import by_block, meet
+from fitline.operations.rows import Rows
+from fitline.operations.score import unweighted_notices
+from fitline.operations.values import finite_list, for_each_row
+
+MOST_CORRELATED = 500
+
+
+def diagnose(model: Model) -> Diagnostics:
+    checks, names = model.checks, model.design.column_names
+    warnings = [*model.warnings, *checks.warnings]
+    if len(names) > MOST_CORRELATED:
+        message = f"`correlation` covers the first {MOST_CORRELATED} of {len(names):,} terms."
+        warnings.append(Notice(code="correlation_cut", message=message))
+    names = names[:MOST_CORRELATED]
+    matrix = [finite_list(row) for row in correlations(model.state.summary, len(names))]
+    return Diagnostics(
+        **model.identity,
+        warnings=warnings,
+        findings=checks.findings,
+        collinearity=Collinearity(
+            vif=checks.vif,
+            correlation=Correlation(terms=names, matrix=matrix),
+            condition_number=checks.condition_number,
+            aliased=checks.aliased,
+        ),
+        residuals=checks.residuals,
+        influence=checks.influence,
+        anova=checks.anova,
+    )
+
+
+@np.errstate(all="ignore")
+def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnostics:
+    if options.scale != "model":
+        raise InvalidError(
+            "invalid_field", "Row diagnostics are on the model's scale. Omit `scale`."
+        )
+    met = meet(model, rows, options, labelled=True, weighted=True)
+    encoded, notices = met.encoded, [*met.notices, *unweighted_notices(model, met)]
+    weights = np.ones(1) if encoded.weights is None else encoded.weights
+    fitted = by_block(encoded, model.predictor.predict)
+    residual = encoded.y - fitted
+    leverage = by_block(encoded, model.predictor.leverage) * weights
+    listed = partial(for_each_row, rows=encoded.rows, n_sent=met.n_sent)
+    studentized = distance = None
+    if (trained := _training_rows(model, encoded)) is None:
+        message = (
+            "These are not the rows that the model was fitted on, so `studentized_residual` and "
+            "`cooks_distance` are null, and `leverage` may exceed 1."
+        )
+        notices.append(Notice(code="not_training_rows", message=message))
+    else:
+        scaled, scale = (
+            np.where(trained, residual * np.sqrt(weights), np.nan),
+            model.equation.influence,
+        )
+        studentized, distance = (
+            scale.studentized(scaled, leverage),
+            scale.cooks_distance(scaled, leverage),
+        )
+        if np.isnan(studentized).any():
+            message = "Influence is null for a held-out row, a row of leverage 1, and where the "
+            message += "other rows fit exactly."
+            notices.append(Notice(code="undefined_statistic", message=message))
+    return RowDiagnostics.model_construct(
+        **model.identity,
+        warnings=notices,
+        fitted=listed(fitted),
+        residual=listed(residual),
+        leverage=listed(leverage),
+        studentized_residual=None if studentized is None else listed(studentized),
+        cooks_distance=None if distance is None else listed(distance),
+    )
+
+
+def _training_rows(model: Model, encoded: Encoded) -> Mask | None:
+    """Which of these rows the model was fitted on, if all that it was fitted on are here."""
+    trained = np.ones(len(encoded), dtype=bool)
+    test_size = model.options.test_size
+    if test_size is not None and len(encoded) > model.state.n:
+        n_test = len(encoded) - model.state.n
+        trained = ~held_out(encoded.rows, n_test / len(encoded), model.options.seed)
+    if trained.sum() != model.state.n:
+        return None
+    blocks = (b.take(trained[np.searchsorted(encoded.rows, b.rows)]) for b in encoded.blocks())
+    found = run_pass(partial(FingerprintPass, model.design.column_names), blocks).fingerprint
+    return trained if found.rows == model.state.fingerprint.rows else None

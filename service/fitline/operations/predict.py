@@ -1,0 +1,121 @@
+"""Predictions, their intervals, and each term's part in them."""
+
+import numpy as np
+
+from fitline.contract.base import Notice
+from fitline.contract.options import PredictOptions
+from fitline.contract.predict import Predictions
+from fitline.design.encoding import Encoded
+from fitline.design.spec import INTERCEPT
+from fitline.engine.blocks import Block, dense_positions
+from fitline.engine.inference.covariance import t_quantile
+from fitline.engine.linalg import Mask, Matrix, Vector
+from fitline.errors import InvalidError, TooLargeError
+from fitline.limits import MAX_EXPLAINED_CELLS
+from fitline.model import Model
+from fitline.operations.answering import by_block, meet, rescale
+from fitline.operations.interval_warnings import interval_warnings
+from fitline.operations.rows import Rows
+from fitline.operations.values import for_each_row
+from fitline.wording import count, quote, some_rows
+
+
+# A row far outside the training range may overflow. That gives null and a warning.
+@np.errstate(all="ignore")
+def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
+    _check(model, options)
+    met = meet(model, rows, options, labelled=False, weighted=options.interval == "prediction")
+    encoded, notices = met.encoded, met.notices
+    fitted = by_block(encoded, model.predictor.predict)
+    answers = {"predictions": rescale(model, fitted, options.scale)}
+    if options.interval is not None:
+        answers["lower"], answers["upper"] = _interval(model, encoded, fitted, options)
+        notices += interval_warnings(model, options.interval, encoded.weights is not None)
+    promised = answers.values() if model.equation.inference else [answers["predictions"]]
+    undefined = ~np.logical_and.reduce([np.isfinite(values) for values in promised])
+    if undefined.any():
+        notices.append(_undefined_notice(encoded, undefined))
+    lists = {
+        name: for_each_row(values, encoded.rows, met.n_sent) for name, values in answers.items()
+    }
+    return Predictions.model_construct(
+        **model.identity,
+        warnings=notices,
+        predictions=lists["predictions"],
+        lower=lists.get("lower"),
+        upper=lists.get("upper"),
+        scale=options.scale,
+        contributions=_contributions(model, encoded, met.n_sent) if options.explain else None,
+    )
+
+
+def _check(model: Model, options: PredictOptions) -> None:
+    if options.explain and options.scale != "model" and model.design.target.operation != "column":
+        raise InvalidError(
+            "invalid_field",
+            f"Contributions add up only on the scale of {quote(model.summary.target)}. "
+            "Send `explain` with `scale: model`.",
+        )
+
+
+def _interval(
+    model: Model, encoded: Encoded, fitted: Vector, options: PredictOptions
+) -> tuple[Vector, Vector]:
+    inference = model.equation.inference
+    if inference is None:
+        return np.full(len(fitted), np.nan), np.full(len(fitted), np.nan)
+    variance = by_block(encoded, model.predictor.variance)
+    scale = options.scale
+    if options.interval == "prediction":
+        weights = np.ones(1) if encoded.weights is None else encoded.weights
+        variance += inference.error_variance / weights
+        # A single observation's range is the same whether its mean or its median is reported.
+        scale = "original" if scale == "original_mean" else scale
+    margin = t_quantile(options.level or model.summary.level, inference.df) * np.sqrt(variance)
+    below, above = rescale(model, fitted - margin, scale), rescale(model, fitted + margin, scale)
+    falling = below > above
+    return np.where(falling, above, below), np.where(falling, below, above)
+
+
+def _undefined_notice(encoded: Encoded, undefined: Mask) -> Notice:
+    message = (
+        f"A value is null for {some_rows(encoded.rows[undefined])}: it overflows, has no "
+        "counterpart on the original scale, or is an interval that needs a positive weight or "
+        "rests on a training row of leverage 1, which robust errors cannot judge."
+    )
+    return Notice(code="undefined_prediction", message=message)
+
+
+def _contributions(model: Model, encoded: Encoded, n_sent: int) -> list[dict[str, float] | None]:
+    spec = model.design
+    skip = int(not spec.intercept)
+    labels = [INTERCEPT, *spec.term_labels][skip:]
+    if n_sent * len(labels) > MAX_EXPLAINED_CELLS:
+        raise TooLargeError(
+            "too_much_to_explain",
+            f"Explaining {count(n_sent, 'row')} by {count(len(labels), 'term')} is over the limit "
+            f"of {MAX_EXPLAINED_CELLS:,} values. Send fewer rows at a time.",
+        )
+    explained: list[dict[str, float] | None] = [None] * n_sent
+    for block in encoded.blocks():
+        parts = _by_term(model, block)[skip:].T
+        defined = np.isfinite(parts).all(axis=1)
+        for row, values in zip(block.rows[defined], parts[defined].tolist(), strict=True):
+            explained[row] = entry = dict.fromkeys(labels, 0.0)
+            for label, value in zip(labels, values, strict=True):
+                entry[label] += value  # two terms can share a label
+    return explained
+
+
+def _by_term(model: Model, block: Block) -> Matrix:
+    """Coefficient times value, summed over each term's columns. The intercept comes first."""
+    spec, predictor = model.design, model.predictor
+    term_of = np.repeat(np.arange(len(spec.terms)), [len(columns) for columns in spec.recipes])
+    parts = np.zeros((len(spec.terms) + 1, len(block.y)))
+    parts[0] = model.equation.intercept
+    dense_terms = term_of[dense_positions(len(term_of), spec.wide)]
+    for term, column, slope in zip(dense_terms, block.x.T, predictor.slopes, strict=True):
+        parts[term + 1] += column * slope
+    if spec.wide_term is not None and predictor.by_level is not None:
+        parts[spec.wide_term + 1] = predictor.by_level[block.codes]
+    return parts
