@@ -143,6 +143,13 @@ def test_columnar_data_may_decode_to_a_multiple_of_the_limit(method):
     assert len(column(from_file(content, max_bytes=100_000)).values) == 40_000
 
 
+@pytest.mark.parametrize("dtype", [pl.Categorical, pl.Enum(["a" * 1000]), pl.String, pl.Binary])
+def test_text_repeated_through_a_dictionary_counts_in_full(dtype):
+    content = written({"x": pl.Series(["a" * 1000] * 1000).cast(dtype)}, "write_parquet")
+    assert refusal(lambda: column(from_file(content, max_bytes=100_000))).status == 413
+    assert list(column(from_file(content)).levels) == ["a" * 1000]
+
+
 def test_a_parquet_page_with_a_negative_count_is_refused():
     content = written({"x": [1.5, 1.5, 1.5]}, "write_parquet")
     three_values = b"\x2c\x15\x06"  # A data page's header starts so, in Thrift.

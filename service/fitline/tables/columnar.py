@@ -51,6 +51,14 @@ def _check(sizes: Iterator[int], format_name: str, max_bytes: int) -> None:
         raise damaged(format_name) from fault
 
 
+def _text_bytes(series: pl.Series) -> int:
+    if series.dtype in (pl.Categorical, pl.Enum):
+        lengths = series.cat.len_bytes()
+    else:
+        lengths = series.bin.size() if series.dtype == pl.Binary else series.str.len_bytes()
+    return int(lengths.cast(pl.Int64).sum())
+
+
 class FrameTable(SourceTable):
     """A table over any polars frame. Only the columns asked for are decoded."""
 
@@ -90,8 +98,7 @@ class FrameTable(SourceTable):
                     "columns, or leave it out of the model.",
                 )
             if series.dtype in _TEXT:  # A dictionary can repeat one long text at no cost in bytes.
-                lengths = series.cast(pl.String).str.len_bytes().cast(pl.Int64)
-                check_decoded(int(lengths.sum()), self._max_bytes)
+                check_decoded(_text_bytes(series), self._max_bytes)
         return frame.get_columns()
 
     def _cells(self, position: int) -> Cells:
