@@ -53,7 +53,7 @@ class Variable:
     @cached_property
     def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
         exact = {level: code for code, level in enumerate(self.levels)}
-        exact |= dict.fromkeys(self.pooled, exact[OTHER])
+        exact |= dict.fromkeys(self.pooled, exact.get(OTHER, UNSEEN))
         spellings = Counter(map(str.casefold, exact))
         return exact, {k.casefold(): v for k, v in exact.items() if spellings[k.casefold()] == 1}
 

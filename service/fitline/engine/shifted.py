@@ -91,10 +91,9 @@ class QuadraticForm:
     def of_block(self, shifted: ShiftedBlock) -> Vector:
         projected = self.dense.T @ shifted.z.T
         if self.by_level is None:
-            squares: Vector = np.einsum("ij,ij->j", projected, projected)
-            return squares
+            return np.asarray(np.einsum("ij,ij->j", projected, projected))
         projected += self.by_level[shifted.block.codes].T * shifted.root_weights
-        squares = np.einsum("ij,ij->j", projected, projected)
+        squares: Vector = np.einsum("ij,ij->j", projected, projected)
         squares += self.beyond_reach[shifted.block.codes] * np.square(shifted.root_weights)
         return squares
 

@@ -41,7 +41,7 @@ class Evidence:
 
 def influence_scale(found: Estimate) -> InfluenceScale:
     shrinkage = found.solution.shrinkage
-    parameters = shrinkage.effective_df if shrinkage else found.factor.rank
+    parameters = shrinkage.effective_df if shrinkage else float(found.factor.rank)
     return InfluenceScale(found.solution.rss, parameters, found.summary.n - parameters)
 
 

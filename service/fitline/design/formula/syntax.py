@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from functools import cache
-from typing import NoReturn
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
@@ -65,11 +64,11 @@ class FormulaText:
         self.text = text
         self.left, self.right = (self._node(side, 0) for side in self._parse().children)
 
-    def refuse(self, position: int, problem: str, code: str = "invalid_formula") -> NoReturn:
+    def refusal(self, position: int, problem: str, code: str = "invalid_formula") -> InvalidError:
         start = max(0, position - 30)
         excerpt = re.sub(r"\s", " ", self.text[start : position + 30])
         excerpt = "".join(c if c.isprintable() else "?" for c in excerpt)
-        raise InvalidError(
+        return InvalidError(
             code,
             f"The formula, at character {position + 1}: {problem}\n"
             f"{excerpt}\n{' ' * (position - start)}^",
@@ -82,12 +81,14 @@ class FormulaText:
         except UnexpectedCharacters as error:
             unclosed = error.char in "`'\""
             problem = "is never closed." if unclosed else f"has no meaning here. {_BACKQUOTE}"
-            self.refuse(error.pos_in_stream or 0, f"{quote(error.char)} {problem}")
+            raise self.refusal(error.pos_in_stream or 0, f"{quote(error.char)} {problem}") from None
         except UnexpectedToken as error:
             if error.token.type == "$END":
-                self.refuse(len(self.text), f"it ends too soon. {_SHAPE}")
+                raise self.refusal(len(self.text), f"it ends too soon. {_SHAPE}") from None
             hint = _BACKQUOTE if error.token.type in ("NAME", "NUMBER") else _SHAPE
-            self.refuse(error.token.start_pos or 0, f"{quote(error.token)} is unexpected. {hint}")
+            raise self.refusal(
+                error.token.start_pos or 0, f"{quote(error.token)} is unexpected. {hint}"
+            ) from None
 
     def _node(self, parsed: Tree[Token] | Token, depth: int) -> Node:
         if isinstance(parsed, Token):
@@ -99,7 +100,7 @@ class FormulaText:
             while isinstance(parsed, Tree):
                 parsed = parsed.children[0]
             problem = f"it nests deeper than the limit of {MAX_FORMULA_DEPTH}."
-            self.refuse(parsed.start_pos or 0, problem, "formula_too_deep")
+            raise self.refusal(parsed.start_pos or 0, problem, "formula_too_deep")
         children = tuple(self._node(child, depth + 1) for child in parsed.children)
         return Node(str(parsed.data), children[0].text, children[0].position, children)
 

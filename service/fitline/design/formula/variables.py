@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NoReturn, cast
+from typing import cast
 
 from fitline.design.expression import FUNCTIONS, Expression, Function, column
 from fitline.design.formula.syntax import FormulaText, Node
@@ -21,7 +21,9 @@ class VariableReader:
 
     def target(self, node: Node) -> Expression:
         if node.kind not in ("NAME", "call"):
-            self._refuse(node, "the target is one column, or a function of it such as log(y).")
+            raise self._refusal(
+                node, "the target is one column, or a function of it such as log(y)."
+            )
         return self._with_a_column(node)
 
     def variable(self, node: Node) -> Variable:
@@ -39,7 +41,7 @@ class VariableReader:
         baseline = _value_of(rest[0], _BASELINE_KEYWORDS) if rest else None
         spelt = None if baseline is None else _literal(baseline)
         if subject.kind != "NAME" or len(rest) > 1 or (rest and spelt is None):
-            self._refuse(call, 'write C(column), or C(column, "baseline level").')
+            raise self._refusal(call, 'write C(column), or C(column, "baseline level").')
         return Variable(self._arithmetic(subject), "category", baseline=spelt)
 
     def _poly(self, call: Node) -> Variable:
@@ -47,16 +49,18 @@ class VariableReader:
         rest = [node for node in rest if not _says_raw(node)]
         degree = _value_of(rest[0], ("degree",)) if len(rest) == 1 else None
         if degree is None or degree.kind != "NUMBER" or not float(degree.text).is_integer():
-            self._refuse(call, "write poly(x, k) with a whole number k. It gives raw powers.")
+            raise self._refusal(
+                call, "write poly(x, k) with a whole number k. It gives raw powers."
+            )
         if not 1 <= float(degree.text) <= MAX_POWER:
-            self._refuse(degree, f"the degree must be from 1 to {MAX_POWER}.")
+            raise self._refusal(degree, f"the degree must be from 1 to {MAX_POWER}.")
         powers = tuple(range(1, int(float(degree.text)) + 1))
         return Variable(self._with_a_column(subject), "poly", powers)
 
     def _with_a_column(self, node: Node) -> Expression:
         expression = self._arithmetic(node)
         if not any(True for _ in expression.columns()):
-            self._refuse(node, "this uses no column.")
+            raise self._refusal(node, "this uses no column.")
         return expression
 
     def _arithmetic(self, node: Node, depth: int = 0) -> Expression:
@@ -64,7 +68,7 @@ class VariableReader:
         depth += len(node.children) // 2 if node.kind == "product" else 1
         if depth > MAX_FORMULA_DEPTH:
             problem = f"it nests deeper than the limit of {MAX_FORMULA_DEPTH}."
-            self.source.refuse(node.position, problem, "formula_too_deep")
+            raise self.source.refusal(node.position, problem, "formula_too_deep")
         parts = node.children
         match node.kind:
             case "NAME":
@@ -84,7 +88,7 @@ class VariableReader:
                 return self._call(node, depth)
             case _:
                 culprit = parts[1] if node.kind == "interaction" else node
-                self._refuse(culprit, f"{quote(culprit.text)} cannot be used in arithmetic.")
+                raise self._refusal(culprit, f"{quote(culprit.text)} cannot be used in arithmetic.")
 
     def _chain(self, node: Node, depth: int) -> Expression:
         result = self._arithmetic(node.children[0], depth)
@@ -97,22 +101,26 @@ class VariableReader:
 
     def _call(self, node: Node, depth: int) -> Expression:
         if node.text in ("poly", *_CATEGORY_CALLS):
-            self._refuse(node, f"{node.text}() can only be a term, or part of an interaction.")
+            raise self._refusal(
+                node, f"{node.text}() can only be a term, or part of an interaction."
+            )
         if node.text not in FUNCTIONS:
             known = "log, log1p, sqrt, exp, I, poly and C"
-            self._refuse(node, f"{quote(node.text)} is not a known function. They are {known}.")
+            raise self._refusal(
+                node, f"{quote(node.text)} is not a known function. They are {known}."
+            )
         if len(node.children) != 2:
-            self._refuse(node.children[2], f"{node.text}() takes one argument.")
+            raise self._refusal(node.children[2], f"{node.text}() takes one argument.")
         return Expression(cast(Function, node.text), (self._arithmetic(node.children[1], depth),))
 
     def _name(self, node: Node) -> str:
         try:
             return self.resolve(node.text)
         except InvalidError as error:
-            self.source.refuse(node.position, error.detail, error.code)
+            raise self.source.refusal(node.position, error.detail, error.code) from None
 
-    def _refuse(self, node: Node, problem: str) -> NoReturn:
-        self.source.refuse(node.position, problem)
+    def _refusal(self, node: Node, problem: str) -> InvalidError:
+        return self.source.refusal(node.position, problem)
 
 
 def _signed(sign: Node, operand: Expression) -> Expression:

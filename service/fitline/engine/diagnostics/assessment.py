@@ -78,8 +78,10 @@ def assess(sample: Block, layout: Layout, *, log_target: bool = False) -> Assess
         return found
     found, mended = _judge_order(found, fit, series, layout.curves)
     spread = check_spread(mended, series)
-    residual = spread.evened if spread else mended.studentized[mended.leverage < FULL_LEVERAGE]
-    return replace(found, spread=spread, shape=check_shape(residual))
+    shape = check_shape(mended.studentized[mended.leverage < FULL_LEVERAGE])
+    if shape and spread:
+        shape = check_shape(spread.evened)
+    return replace(found, spread=spread, shape=shape)
 
 
 def _judge_order(
