@@ -19,7 +19,11 @@ class Frame:
 
     @classmethod
     def of(cls, table: Table, columns: Mapping[str, Column], offset: int = 0) -> "Frame":
-        return cls(table, columns, np.arange(table.n_rows), offset)
+        """All the rows but the empty ones, which are spacing and not data."""
+        frame = cls(table, columns, np.arange(table.n_rows), offset)
+        if not table.empty_rows:
+            return frame
+        return frame.where(~np.isin(frame.rows, table.empty_rows))
 
     def __len__(self) -> int:
         return len(self.rows)

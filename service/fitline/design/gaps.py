@@ -35,8 +35,9 @@ class Gaps:
 
         def entry(name: str, total: int) -> str:
             spellings = {text: n for (of, text), n in self.markers.items() if of == name}
-            if sum(spellings.values()) != total:
-                return f"{quote(name)} ({total:,} missing)"
+            if sum(spellings.values()) != total:  # some are in rows that were removed anyway
+                marks = listing(quote(text) if text else "empty" for text in spellings)
+                return f"{quote(name)} ({total:,} {marks or 'missing'})"
             parts = (f"{n:,} {quote(text) if text else 'empty'}" for text, n in spellings.items())
             return f"{quote(name)} ({', '.join(parts)})"
 

@@ -15,7 +15,7 @@ from fitline.design.variable import MISSING, OTHER, Variable
 from fitline.errors import InvalidError
 from fitline.limits import MAX_COEFFICIENTS
 from fitline.tables.labels import label
-from fitline.tables.table import Column, Kind, TextColumn
+from fitline.tables.table import Column, Kind, Reading, TextColumn
 from fitline.wording import listing, quote, quoted
 
 # A level as the table holds it; None is a gap.
@@ -27,6 +27,7 @@ class Census:
     """What the training rows hold. Those of two batches of rows add up."""
 
     kinds: dict[str, Kind] = field(default_factory=dict)
+    readings: dict[str, Reading] = field(default_factory=dict)
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     levels: dict[str, Counter[Level]] = field(default_factory=dict)
 
@@ -37,7 +38,7 @@ class Census:
             ranges[name] = (min(low, known[0]), max(high, known[1]))
         names = {*self.levels, *other.levels}
         levels = {n: self.levels.get(n, Counter()) + other.levels.get(n, Counter()) for n in names}
-        return Census(self.kinds | other.kinds, ranges, levels)
+        return Census(self.kinds | other.kinds, self.readings | other.readings, ranges, levels)
 
 
 def take_census(plan: Plan, frame: Frame) -> Census:
@@ -48,6 +49,8 @@ def take_census(plan: Plan, frame: Frame) -> Census:
         if name in categories:
             census.levels[name] = _count_levels(cells)
         if not isinstance(cells, TextColumn) and len(frame):
+            if cells.reading:
+                census.readings[name] = cells.reading
             low, high = float(np.fmin.reduce(cells.values)), float(np.fmax.reduce(cells.values))
             if not math.isnan(low):
                 census.ranges[name] = (low, high)
@@ -85,13 +88,14 @@ def freeze(
         _with_levels(v, census, min_level_count or 1) if v.is_category else v
         for v in formula.variables
     )
-    names = [*plan.features, *plan.never_filled]
-    inputs = tuple(
-        Input(n, census.kinds[n], plan.na_values[n], *census.ranges.get(n, (None, None)))
-        for n in dict.fromkeys(names)
-    )
+
+    def learnt(name: str) -> Input:
+        low, high = census.ranges.get(name, (None, None))
+        kind, reading = census.kinds[name], census.readings.get(name)
+        return Input(name, kind, plan.na_values[name], reading, low, high, fills.get(name))
+
     spec = DesignSpec(
-        inputs=tuple(replace(one, fill=fills.get(one.name)) for one in inputs),
+        inputs=tuple(map(learnt, dict.fromkeys([*plan.features, *plan.never_filled]))),
         variables=variables,
         terms=_coded_terms(formula.terms, variables, formula.intercept),
         intercept=formula.intercept,

@@ -29,7 +29,7 @@ class Replayed:
 
 def read_for(spec: DesignSpec, table: Table, *, labelled: bool, weighted: bool) -> Frame:
     """The columns under the model's names. Weights are read if wanted and present."""
-    if table.n_rows == 0:
+    if table.n_rows == len(table.empty_rows):
         raise InvalidError("no_rows", "There are no rows. Send at least one.")
     names = [*spec.features, *(spec.target.columns() if labelled else ())]
     if weighted and spec.weights is not None and find(spec.weights, table.names) is not None:
@@ -42,7 +42,7 @@ def read_for(spec: DesignSpec, table: Table, *, labelled: bool, weighted: bool) 
         detail = f"The model needs {quoted(twins)}, but the rows have only {quote(shared[0])}."
         raise InvalidError("unknown_column", detail)
     requests = [
-        ColumnRequest(name, one.kind, one.na_values)
+        ColumnRequest(name, one.kind, one.na_values, reading=one.reading)
         for one, name in zip(inputs, found, strict=True)
     ]
     columns = zip((one.name for one in inputs), table.read(requests), strict=True)
@@ -81,7 +81,9 @@ def replay(spec: DesignSpec, frame: Frame, *, labelled: bool, skip_unseen: bool)
             message = f"No result for {some_rows(frame.rows[lost])}: {cause} {quoted(masks)}."
             notices.append(Notice(code=code, message=message))
     kept = {number: levels[usable] for number, levels in codes.items()}
-    return Replayed(encode(spec, frame.where(usable), kept, labelled=labelled), len(frame), notices)
+    return Replayed(
+        encode(spec, frame.where(usable), kept, labelled=labelled), frame.table.n_rows, notices
+    )
 
 
 def _filled_notices(spec: DesignSpec, frame: Frame, unfilled: dict[str, Mask]) -> list[Notice]:

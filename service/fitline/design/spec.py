@@ -10,7 +10,7 @@ from fitline.design.formula.syntax import spell_name
 from fitline.design.variable import Variable
 from fitline.engine.blocks import WideLayout
 from fitline.engine.terms import Term
-from fitline.tables.table import Kind
+from fitline.tables.table import Kind, Reading
 
 INTERCEPT = "Intercept"
 # From this many columns on, a category travels as codes instead of indicators.
@@ -27,6 +27,7 @@ class Input:
     name: str
     kind: Kind
     na_values: tuple[str, ...] | None = None
+    reading: Reading | None = None
     # Of a column that is used as numbers: the training range, and what fills a gap.
     low: float | None = None
     high: float | None = None

@@ -28,7 +28,7 @@ class TrainingRows:
 
 
 def prepare(table: Table, options: FitOptions, positions: tuple[str, ...] = ()) -> TrainingRows:
-    if table.n_rows == 0:
+    if table.n_rows == len(table.empty_rows):
         raise InvalidError("no_rows", "There are no rows to fit. Send at least one.")
     plan, columns = make_plan(table, options)
     usable, gaps = training_frame(plan, Frame.of(table, columns), options)

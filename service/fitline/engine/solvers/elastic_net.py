@@ -36,8 +36,14 @@ class ElasticNet(Shrinker):
         """Down from the penalty that zeroes every coefficient."""
         ratio = self.settings.l1_ratio
         largest = float(np.abs(self._pull).max(initial=0.0)) or 1.0
-        depth = 1e-4 if self.data.summary.n > len(self._pull) else 1e-3
-        return np.geomspace(largest / max(ratio, 1e-3), largest * depth, 50)
+        highest = largest / max(ratio, 1e-3)
+        lowest = largest * (1e-4 if self.data.summary.n > len(self._pull) else 1e-3)
+        variances = np.square(self.data.svd[1])
+        if ratio < 1 and len(variances):
+            # The ridge part does not scale with the target, so it needs a range of its own.
+            lowest = min(lowest, float(variances.min()) / 1000)
+            highest = max(highest, 100 * float(variances.max())) if ratio == 0 else highest
+        return np.geomspace(highest, lowest, min(100, max(50, int(8 * np.log10(highest / lowest)))))
 
     def path(self, strengths: Sequence[float]) -> Matrix:
         beta, ratio = np.zeros(len(self._pull)), self.settings.l1_ratio
