@@ -42,3 +42,36 @@ class UnsupportedMediaError(FitlineError):
 class InvalidError(FitlineError):
     status = 422
     title = "Invalid content"
+
+
+class UnauthorizedError(FitlineError):
+    status = 401
+    title = "No valid key"
+
+
+class ForbiddenError(FitlineError):
+    status = 403
+    title = "Forbidden"
+
+
+class StalledError(FitlineError):
+    status = 408
+    title = "Stalled request"
+
+
+class ConflictError(FitlineError):
+    status = 409
+    title = "Conflict"
+
+
+class UnavailableError(FitlineError):
+    """The same request may succeed later."""
+
+    status = 503
+    title = "Unavailable"
+
+
+class SetupError(FitlineError):
+    """The service cannot start as it is configured."""
+
+    title = "Wrong set-up"

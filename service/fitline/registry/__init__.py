@@ -1,0 +1,1 @@
+"""Models by ID, name and alias: a cache in memory, over a store."""

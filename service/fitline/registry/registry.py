@@ -1,0 +1,208 @@
+"""Answers from memory, writes through to the store, and follows other replicas' changes."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from fitline.contract.models import Alias, ModelList
+from fitline.errors import InvalidError, UnavailableError
+from fitline.model import Model
+from fitline.model.storage import load
+from fitline.registry.cache import Cache, Entry
+from fitline.registry.candidate import Candidate
+from fitline.registry.database import store_unavailable
+from fitline.registry.references import model_not_found, split_reference
+from fitline.registry.store import Attempt, Identity, Store
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.2
+_PROBE_SECONDS = 5
+_STORE_SECONDS = 30
+
+
+class Registry:
+    def __init__(self, store: Store, cache_size: int) -> None:
+        self._store = store
+        self._durable = store.database.durable
+        self.cache = Cache(cache_size, evicts=self._durable)
+        self.available = True
+        # A store in memory is a single connection, which threads must not share.
+        self._threads = ThreadPoolExecutor(4 if self._durable else 1, "store")
+        self._revision = 0
+        # Reading a model and applying changes take turns, or a slow read could undo a deletion.
+        self._syncing = asyncio.Lock()
+        self._adding = asyncio.Lock()
+        self._follower: asyncio.Task[None] | None = None
+
+    async def start(self, examples: Sequence[Candidate]) -> None:
+        await self.call(self._store.database.open)
+        for example in examples:
+            # Fitted afresh at each start; the record is there to be listed and aliased.
+            record = replace(example.record, document=b"")
+            stored = await self.call(partial(self._store.add, record))
+            self.cache.put(_identified(example.entry, stored))
+        await self._catch_up()
+        self._follower = asyncio.create_task(self._follow())
+
+    async def close(self) -> None:
+        if self._follower:
+            self._follower.cancel()
+            await asyncio.wait([self._follower])
+        with suppress(UnavailableError):
+            await self._in_thread(self._store.database.close, _PROBE_SECONDS)
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def find(self, reference: str) -> Entry:
+        """Does not suspend when the model is in memory."""
+        if entry := self.cache.get(reference):
+            return entry
+        split_reference(reference)
+        self.check_available()
+        async with self._syncing:
+            return self.cache.get(reference) or await self._fetch(reference)
+
+    async def get(self, reference: str) -> Model:
+        return (await self.find(reference)).model
+
+    async def attempted(self, attempt: Attempt) -> Model | None:
+        """The model that an earlier try of this request made."""
+        found = await self.call(lambda: self._store.attempted(attempt))
+        return await self.get(found.model_id) if found else None
+
+    async def add(self, candidate: Candidate, attempt: Attempt | None = None) -> Model:
+        """The model as stored: with its version or, if a retry got there first, the retry's."""
+        record = candidate.record if self._durable else replace(candidate.record, document=b"")
+        async with self._adding:
+            self.check_room(candidate.entry.size)
+            stored = await self.call(lambda: self._store.add(record, attempt))
+            if stored.model_id != record.model_id:
+                return await self.get(stored.model_id)
+            entry = _identified(candidate.entry, stored)
+            async with self._syncing:
+                self.cache.put(entry)
+                if stored.name:
+                    self.cache.point(stored.name, stored.model_id)
+                    self.cache.point(f"{stored.name}@{stored.version}", stored.model_id)
+                # Anything that has happened to it since the write must be applied again.
+                self._revision = min(self._revision, stored.revision)
+        return entry.model
+
+    async def delete(self, reference: str) -> None:
+        deleted = await self.call(lambda: self._store.delete(reference))
+        async with self._syncing:
+            self.cache.drop(deleted.model_id)
+
+    async def set_alias(self, name: str, alias: str, version: int) -> Alias:
+        result = await self.call(lambda: self._store.set_alias(name, alias, version))
+        await self._repoint(f"{name}@{alias}")
+        return result
+
+    async def delete_alias(self, name: str, alias: str) -> None:
+        await self.call(lambda: self._store.delete_alias(name, alias))
+        await self._repoint(f"{name}@{alias}")
+
+    async def page(self, limit: int, cursor: int | None, name: str | None) -> ModelList:
+        return await self.call(lambda: self._store.page(limit, cursor, name))
+
+    def check_available(self) -> None:
+        if not self.available:
+            raise store_unavailable()
+
+    def check_room(self, size: int = 1) -> None:
+        self.check_available()
+        if not self.cache.has_room(size):
+            raise UnavailableError(
+                "registry_full",
+                f"Models fill the {self.cache.capacity:,} bytes allowed them, and a store in "
+                "memory evicts none. Delete some, or raise FITLINE_CACHE_SIZE.",
+            )
+
+    async def call(self, work: Callable[[], T]) -> T:
+        """Runs blocking work on the store. Fails at once while that is known to be down."""
+        self.check_available()
+        try:
+            return await self._in_thread(work, _STORE_SECONDS)
+        except UnavailableError as error:
+            _log_failure(error)
+            raise
+
+    async def _in_thread(self, work: Callable[[], T], seconds: float) -> T:
+        try:
+            async with asyncio.timeout(seconds):
+                return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        except TimeoutError:
+            raise store_unavailable() from None
+
+    async def _fetch(self, reference: str) -> Entry:
+        [found] = await self.call(lambda: self._store.resolve([reference]))
+        entry = found and (
+            self.cache.get(found.model_id) or await self.call(lambda: self._load(found))
+        )
+        if not found or not entry:
+            raise model_not_found(reference)
+        self.cache.put(entry)
+        self.cache.point(reference, found.model_id)
+        return entry
+
+    def _load(self, found: Identity) -> Entry | None:
+        document = self._store.document(found.model_id)
+        try:
+            return _identified(Entry.of(load(document)), found) if document else None
+        except InvalidError as error:
+            raise UnavailableError(
+                "model_unreadable", f"The stored model cannot be opened here. {error.detail}"
+            ) from None
+
+    async def _repoint(self, reference: str) -> None:
+        async with self._syncing:
+            self.cache.point(reference, None)
+            # Looked up now, so that it keeps predicting if the store is lost later.
+            with suppress(UnavailableError):
+                [found] = await self.call(lambda: self._store.resolve([reference]))
+                self.cache.point(reference, found.model_id if found else None)
+
+    async def _follow(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            try:
+                await self._catch_up()
+            except Exception as error:  # Whatever went wrong, stale answers must not be for ever.
+                if self.available:
+                    _log_failure(error)
+                self.available = False
+            else:
+                if not self.available:
+                    logger.info("The store is back.")
+                self.available = True
+
+    async def _catch_up(self) -> None:
+        async with self._syncing:
+            seen = self._revision
+            news = await self._in_thread(lambda: self._store.changes_since(seen), _PROBE_SECONDS)
+            doubted = self.cache.references(news.names if news.complete else None)
+            for model_id in news.deleted_ids:
+                self.cache.drop(model_id)
+            if doubted:
+                found = await self._in_thread(lambda: self._store.resolve(doubted), _STORE_SECONDS)
+                for reference, identity in zip(doubted, found, strict=True):
+                    self.cache.point(reference, identity.model_id if identity else None)
+                    if identity is None:
+                        self.cache.drop(reference)
+            self._revision = news.revision
+
+
+def _identified(entry: Entry, identity: Identity) -> Entry:
+    update = {"model_id": identity.model_id, "name": identity.name, "version": identity.version}
+    return replace(entry, model=entry.model.model_copy(update=update))
+
+
+def _log_failure(error: Exception) -> None:
+    reason = " ".join(getattr(error, "__notes__", [type(error).__name__]))
+    logger.error("The store failed.", extra={"fields": {"reason": reason}})

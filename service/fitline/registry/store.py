@@ -1,0 +1,249 @@
+"""What is kept, as SQL. Models are opaque documents here."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, func, select
+
+from fitline.contract.models import EXAMPLE_IDS, Alias, ModelList, ModelSummary
+from fitline.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
+from fitline.registry.candidate import Record
+from fitline.registry.database import Database
+from fitline.registry.references import model_not_found, split_reference
+from fitline.registry.schema import aliases, changes, models, names, state
+from fitline.wording import quote, quoted
+
+KEPT_CHANGES = 10_000
+
+_IDENTITY = select(models.c.model_id, models.c.name, models.c.version, models.c.revision)
+_REVISION = select(state.c.revision)
+_NEXT_REVISION = state.update().values(revision=state.c.revision + 1).returning(state.c.revision)
+_FORGET_CHANGES = changes.delete().where(changes.c.revision <= bindparam("oldest"))
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    model_id: str
+    name: str | None
+    version: int | None
+    revision: int
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """Digests of an `Idempotency-Key` and of the request that carried it."""
+
+    key: str
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    revision: int
+    # False when the log no longer reaches back far enough, or the store was rolled back.
+    complete: bool = True
+    names: frozenset[str] = frozenset()
+    deleted_ids: frozenset[str] = frozenset()
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def add(self, record: Record, attempt: Attempt | None = None) -> Identity:
+        """Stores the record, unless its ID or its attempt is stored already: then that one wins."""
+        with self._revising() as (connection, change):
+            earlier = _attempted(connection, attempt) if attempt else None
+            if record.model_id in EXAMPLE_IDS:
+                earlier = _by_id(connection, record.model_id)
+            if earlier:
+                return earlier
+            version = _next_version(connection, record.name) if record.name else None
+            change["name"] = record.name
+            row = {
+                "model_id": record.model_id,
+                "revision": change["revision"],
+                "name": record.name,
+                "version": version,
+                "request_key": attempt and attempt.key,
+                "request_digest": attempt and attempt.digest,
+                "summary": record.summary,
+                "document": record.document,
+            }
+            connection.execute(models.insert(), row)
+        return Identity(record.model_id, record.name, version, change["revision"])
+
+    def delete(self, reference: str) -> Identity:
+        with self._revising() as (connection, change):
+            found = _require(connection, reference)
+            if found.model_id in EXAMPLE_IDS:
+                raise ForbiddenError(
+                    "protected_model", "The examples cannot be deleted: /docs relies on them."
+                )
+            if pointing := _aliases_of(connection, [found.model_id]).get(found.model_id):
+                raise ConflictError(
+                    "model_in_use",
+                    f"{found.name}@{found.version} is in use as {quoted(pointing)}. Point each "
+                    "alias at another version, or delete it, first.",
+                )
+            connection.execute(models.delete().where(models.c.model_id == found.model_id))
+            change.update(name=found.name, deleted_id=found.model_id)
+        return found
+
+    def set_alias(self, name: str, alias: str, version: int) -> Alias:
+        with self._revising() as (connection, change):
+            target = _require(connection, f"{name}@{version}")
+            previous = _resolve(connection, f"{name}@{alias}")
+            _remove_alias(connection, name, alias)
+            connection.execute(
+                aliases.insert().values(name=name, alias=alias, model_id=target.model_id)
+            )
+            change["name"] = name
+        return Alias(
+            name=name,
+            alias=alias,
+            version=version,
+            model_id=target.model_id,
+            previous_version=previous.version if previous else None,
+        )
+
+    def delete_alias(self, name: str, alias: str) -> None:
+        with self._revising() as (connection, change):
+            if not _remove_alias(connection, name, alias):
+                raise NotFoundError(
+                    "alias_not_found",
+                    f"{quote(name)} has no alias {quote(alias)}. GET /models lists aliases.",
+                )
+            change["name"] = name
+
+    def resolve(self, references: Sequence[str]) -> list[Identity | None]:
+        with self.database.reading() as connection:
+            return [_resolve(connection, reference) for reference in references]
+
+    def attempted(self, attempt: Attempt) -> Identity | None:
+        with self.database.reading() as connection:
+            return _attempted(connection, attempt)
+
+    def document(self, model_id: str) -> bytes | None:
+        with self.database.reading() as connection:
+            query = select(models.c.document).where(models.c.model_id == model_id)
+            document: bytes | None = connection.scalar(query)
+        return document
+
+    def page(self, limit: int, cursor: int | None, name: str | None) -> ModelList:
+        named = [models.c.name == name] if name else []
+        older = [models.c.revision < cursor] if cursor else []
+        query = _IDENTITY.add_columns(models.c.summary).where(*named, *older)
+        with self.database.reading() as connection:
+            rows = connection.execute(
+                query.order_by(models.c.revision.desc()).limit(limit + 1)
+            ).all()
+            total = connection.scalar(select(func.count()).select_from(models).where(*named))
+            pointing = _aliases_of(connection, [row.model_id for row in rows])
+        return ModelList(
+            models=[_summary(row, pointing.get(row.model_id, [])) for row in rows[:limit]],
+            total=total or 0,
+            next_cursor=rows[limit - 1].revision if len(rows) > limit else None,
+        )
+
+    def changes_since(self, seen: int) -> Changes:
+        with self.database.reading() as connection:
+            revision: int = connection.execute(_REVISION).scalar_one()
+            if revision == seen:
+                return Changes(revision)
+            query = select(changes).where(changes.c.revision.between(seen + 1, revision))
+            rows = connection.execute(query).all()
+        return Changes(
+            revision,
+            complete=len(rows) == revision - seen,
+            names=frozenset(row.name for row in rows if row.name),
+            deleted_ids=frozenset(row.deleted_id for row in rows if row.deleted_id),
+        )
+
+    @contextmanager
+    def _revising(self) -> Iterator[tuple[Connection, dict[str, Any]]]:
+        """A write, alone among all replicas, and its entry in the log for the caller to fill."""
+        with self.database.writing() as connection:
+            revision = connection.execute(_NEXT_REVISION).scalar_one()
+            change = {"revision": revision, "name": None, "deleted_id": None}
+            yield connection, change
+            connection.execute(changes.insert(), change)
+            if revision % 100 == 0:
+                connection.execute(_FORGET_CHANGES, {"oldest": revision - KEPT_CHANGES})
+
+
+def _by_id(connection: Connection, model_id: str) -> Identity | None:
+    row = connection.execute(_IDENTITY.where(models.c.model_id == model_id)).first()
+    return Identity(*row) if row else None
+
+
+def _resolve(connection: Connection, reference: str) -> Identity | None:
+    name, qualifier = split_reference(reference)
+    query = _IDENTITY.where(models.c.name == name)
+    if qualifier is None:
+        if found := _by_id(connection, name):
+            return found
+        query = query.order_by(models.c.version.desc()).limit(1)
+    elif qualifier.isdigit():
+        query = query.where(models.c.version == int(qualifier))
+    else:
+        query = query.where(aliases.c.model_id == models.c.model_id, aliases.c.alias == qualifier)
+    row = connection.execute(query).first()
+    return Identity(*row) if row else None
+
+
+def _require(connection: Connection, reference: str) -> Identity:
+    found = _resolve(connection, reference)
+    if found is None:
+        raise model_not_found(reference)
+    return found
+
+
+def _attempted(connection: Connection, attempt: Attempt) -> Identity | None:
+    query = _IDENTITY.add_columns(models.c.request_digest)
+    row = connection.execute(query.where(models.c.request_key == attempt.key)).first()
+    if row and row.request_digest != attempt.digest:
+        raise InvalidError(
+            "idempotency_key_reused",
+            "This Idempotency-Key was already used for a different request. Use a new key for "
+            "each new request, and the same one only to retry.",
+        )
+    return Identity(row.model_id, row.name, row.version, row.revision) if row else None
+
+
+def _next_version(connection: Connection, name: str) -> int:
+    if _by_id(connection, name):
+        raise InvalidError(
+            "name_taken", f"`name` cannot be {quote(name)}, which is a model's ID. Choose another."
+        )
+    bump = names.update().where(names.c.name == name).values(last_version=names.c.last_version + 1)
+    version: int | None = connection.scalar(bump.returning(names.c.last_version))
+    if version is None:
+        connection.execute(names.insert().values(name=name, last_version=1))
+    return version or 1
+
+
+def _remove_alias(connection: Connection, name: str, alias: str) -> bool:
+    removal = aliases.delete().where(aliases.c.name == name, aliases.c.alias == alias)
+    return connection.execute(removal).rowcount > 0
+
+
+def _aliases_of(connection: Connection, model_ids: Sequence[str]) -> dict[str, list[str]]:
+    pointing: dict[str, list[str]] = {}
+    query = select(aliases).where(aliases.c.model_id.in_(model_ids)).order_by(aliases.c.alias)
+    for row in connection.execute(query):
+        pointing.setdefault(row.model_id, []).append(row.alias)
+    return pointing
+
+
+def _summary(row: Row[*tuple[Any, ...]], pointing: list[str]) -> ModelSummary:
+    return ModelSummary(
+        model_id=row.model_id,
+        name=row.name,
+        version=row.version,
+        aliases=pointing,
+        **json.loads(row.summary),
+    )

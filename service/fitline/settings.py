@@ -1,0 +1,111 @@
+"""The operator's settings. Each is also the environment variable FITLINE_<NAME>."""
+
+import ipaddress
+import os
+from typing import Annotated, Any, Literal, Self
+
+from platformdirs import user_data_path
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from fitline.errors import SetupError
+
+MEMORY = "memory"
+
+
+def _split(value: object) -> object:
+    if isinstance(value, str):
+        return [word.strip() for word in value.split(",") if word.strip()]
+    return value
+
+
+Words = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+Size = Annotated[ByteSize, Field(gt=0)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FITLINE_", env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=1, le=65535)
+    workers: int = Field(1, ge=1)
+
+    store: str = Field(
+        default_factory=lambda: str(user_data_path("fitline", appauthor=False) / "models.db"),
+        repr=False,
+    )
+    cache_size: Size = ByteSize(2**29)
+
+    api_keys: Words = Field([], repr=False)
+    predict_keys: Words = Field([], repr=False)
+    allow_no_keys: bool = False
+    allowed_hosts: Words = []
+
+    max_file_size: Size = ByteSize(2**30)
+    max_json_size: Size = ByteSize(2**29)
+    max_fit_seconds: Seconds = 600
+    max_stall_seconds: Seconds = 60
+    max_running_fits: int = Field(min(max(os.cpu_count() or 1, 2), 4), ge=1)
+    max_queued_fits: int = Field(64, ge=0)
+    drain_seconds: int = Field(600, ge=1)
+
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.api_keys or self.predict_keys)
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _any_case(cls, value: str) -> str:
+        return value.lower()
+
+    @field_validator("store")
+    @classmethod
+    def _known_store(cls, value: str) -> str:
+        if value.strip().lower() in (MEMORY, ":memory:"):
+            return MEMORY
+        if "://" in value and not value.startswith(("postgresql://", "postgres://")):
+            raise ValueError("Give `memory`, a SQLite file's path or a postgresql:// URL.")
+        return value
+
+    @model_validator(mode="after")
+    def _refuse_unsafe(self) -> Self:
+        if not (is_loopback(self.host) or self.has_keys or self.allow_no_keys):
+            raise ValueError(
+                f"Refusing to listen on {self.host!r} without keys: anyone who can reach it could "
+                "read and delete models. Set FITLINE_API_KEYS, or FITLINE_ALLOW_NO_KEYS=true if "
+                "the network already keeps strangers out."
+            )
+        if self.store == MEMORY and self.workers > 1:
+            raise ValueError(
+                "Several workers cannot share FITLINE_STORE=memory. Use one worker, or a SQLite "
+                "or PostgreSQL store."
+            )
+        return self
+
+
+def load_settings(**overrides: Any) -> Settings:
+    """Settings from the environment. An error never repeats a value, which may be a secret."""
+    try:
+        return Settings(**overrides)
+    except ValidationError as error:
+        fault = error.errors(include_input=False)[0]
+        place = f"FITLINE_{str(fault['loc'][0]).upper()}: " if fault["loc"] else ""
+        detail = place + fault["msg"].removeprefix("Value error, ")
+        raise SetupError("invalid_setting", detail) from None
