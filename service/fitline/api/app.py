@@ -1,0 +1,88 @@
+"""The app factory."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import FastAPI
+
+from fitline.api.gate import Gate
+from fitline.api.openapi import complete
+from fitline.api.problems import install_handlers
+from fitline.api.routes import (
+    aliases,
+    compare,
+    diagnostics,
+    docs,
+    fit,
+    health,
+    inference,
+    metrics,
+    models,
+    predict,
+    transfer,
+)
+from fitline.api.services import Services
+from fitline.logs import configure_logging
+from fitline.settings import load_settings
+
+# Tried in this order, so the busiest comes first.
+_ROUTES = (
+    *(predict, fit, metrics, diagnostics, compare),
+    *(transfer, models, aliases, inference, health, docs),
+)
+_TAGS = {
+    "Fit": "Make a model from rows.",
+    "Predict": "Use it on new rows.",
+    "Judge": "How well it fits, and what is wrong with it.",
+    "Models": "List, name, move and delete models.",
+    "Open Inference Protocol": "The same models, for v2 clients such as `tritonclient`.",
+    "Service": "Probes and telemetry.",
+}
+_DESCRIPTION = """Linear regression that says when a model should not be trusted.
+
+Every example runs as it stands: open an operation and press **Execute**. They use the model
+`example`, fitted on synthetic rents. To fit a file of your own, open **POST /fit** and change the
+body's type to `multipart/form-data`."""
+
+
+class _App(FastAPI):
+    _document: dict[str, Any] | None = None
+
+    def openapi(self) -> dict[str, Any]:
+        if self._document is None:
+            self._document = complete(super().openapi())
+        return self._document
+
+
+def create_app(services: Services) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with services.running():
+            yield
+
+    app = _App(
+        title="Fitline",
+        version=health.VERSION,
+        description=_DESCRIPTION,
+        openapi_tags=[{"name": name, "description": text} for name, text in _TAGS.items()],
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+        generate_unique_id_function=lambda route: route.name,
+        # FastAPI's own would export exceptions' messages, which may quote rows.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    app.state.services = services
+    app.add_middleware(Gate, settings=services.settings, telemetry=services.telemetry)
+    install_handlers(app)
+    for module in _ROUTES:
+        app.include_router(module.router)
+    return app
+
+
+def app_from_environment() -> FastAPI:
+    """What each server process runs."""
+    settings = load_settings()
+    configure_logging(settings.log_level)
+    return create_app(Services.from_settings(settings))

@@ -1,0 +1,86 @@
+"""Every error as an answer: problem+json or, under /v2, that protocol's own shape."""
+
+from http import HTTPStatus
+
+import orjson
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import compile_path
+from starlette.types import Scope
+
+from fitline.api.validation import invalid_request
+from fitline.contract.problem import PROBLEM_JSON
+from fitline.errors import FitlineError, NotFoundError
+from fitline.wording import listing, quote
+
+# Keys of the ASGI scope, which the log reads.
+REQUEST_ID = "fitline.request_id"
+ERROR_CODE = "fitline.error_code"
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+
+
+class MethodNotAllowedError(FitlineError):
+    status = 405
+    title = HTTPStatus.METHOD_NOT_ALLOWED.phrase
+
+
+def is_v2(path: str) -> bool:
+    return path == "/v2" or path.startswith("/v2/")
+
+
+def problem_response(scope: Scope, error: FitlineError) -> Response:
+    scope[ERROR_CODE] = error.code
+    headers = _HEADERS.get(error.status)
+    if is_v2(scope["path"]):
+        content = orjson.dumps({"error": error.detail})
+        return Response(content, error.status, headers, "application/json")
+    problem = {
+        "status": error.status,
+        "title": error.title,
+        "code": error.code,
+        "detail": error.detail,
+        "request_id": scope[REQUEST_ID],
+    }
+    extra = {name: value for name, value in error.extra.items() if name not in problem}
+    content = orjson.dumps(problem | extra, option=orjson.OPT_SERIALIZE_NUMPY)
+    return Response(content, error.status, headers, PROBLEM_JSON)
+
+
+def install_handlers(app: FastAPI) -> None:
+    @app.exception_handler(FitlineError)
+    async def _refused(request: Request, error: FitlineError) -> Response:
+        return problem_response(request.scope, error)
+
+    @app.exception_handler(RequestValidationError)
+    async def _bad_parameter(request: Request, error: RequestValidationError) -> Response:
+        # The first step of each place only says "query" or "path".
+        faults = [{**fault, "loc": fault["loc"][1:]} for fault in error.errors()]
+        return problem_response(request.scope, invalid_request(faults))
+
+    @app.exception_handler(HTTPException)
+    async def _no_route(request: Request, error: HTTPException) -> Response:
+        path = request.scope["path"]
+        if error.status_code != MethodNotAllowedError.status:
+            detail = f"There is no route {quote(path)}. /docs lists them."
+            return problem_response(request.scope, NotFoundError("route_not_found", detail))
+        allowed = _methods(app, path)
+        detail = f"{quote(path)} takes {listing(allowed)}, not {request.method}."
+        refusal = MethodNotAllowedError("method_not_allowed", detail)
+        response = problem_response(request.scope, refusal)
+        response.headers["Allow"] = ", ".join(allowed)
+        return response
+
+
+def _methods(app: FastAPI, path: str) -> list[str]:
+    """The router knows only the first route that matched, but a path may have several."""
+    found = {
+        method.upper()
+        for template, operations in app.openapi()["paths"].items()
+        if compile_path(template)[0].match(path)
+        for method in operations
+    }
+    return sorted(found) or ["GET"]

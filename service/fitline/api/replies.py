@@ -1,0 +1,53 @@
+"""Answers as bytes, made where the work was done so that the server only passes them on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from fitline.contract.base import ModelAnswer
+from fitline.contract.diagnostics import RowDiagnostics
+from fitline.contract.predict import Predictions
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    content: bytes
+    media_type: str = "application/json"
+    headers: Mapping[str, str] | None = None
+
+
+def as_json(answer: BaseModel) -> Reply:
+    return Reply(answer.__pydantic_serializer__.to_json(answer))
+
+
+def predictions_as_csv(answer: Predictions) -> Reply:
+    columns: dict[str, Sequence[Any] | None] = {
+        "prediction": answer.predictions,
+        "lower": answer.lower,
+        "upper": answer.upper,
+    }
+    rows = answer.contributions or []
+    for term in next((row for row in rows if row is not None), ()):
+        columns[f"contribution:{term}"] = [None if row is None else row[term] for row in rows]
+    return _as_csv(answer, columns, {"Fitline-Scale": answer.scale})
+
+
+def row_diagnostics_as_csv(answer: RowDiagnostics) -> Reply:
+    names = [name for name in RowDiagnostics.model_fields if name not in ModelAnswer.model_fields]
+    return _as_csv(answer, {name: getattr(answer, name) for name in names}, {})
+
+
+def _as_csv(
+    answer: ModelAnswer, columns: Mapping[str, Sequence[Any] | None], headers: dict[str, str]
+) -> Reply:
+    from fitline.tables.csv_out import write_csv  # Spares the server process from loading polars.
+
+    headers["Fitline-Model-Id"] = answer.model_id
+    if answer.version is not None:
+        headers["Fitline-Model-Version"] = str(answer.version)
+    if answer.warnings:
+        headers["Fitline-Warnings"] = ", ".join(dict.fromkeys(w.code for w in answer.warnings))
+    content = write_csv({name: values for name, values in columns.items() if values is not None})
+    return Reply(content, "text/csv", headers)

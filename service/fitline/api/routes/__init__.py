@@ -1,0 +1,1 @@
+"""One router a file. A route decodes, calls an operation and encodes."""

@@ -1,0 +1,40 @@
+"""POST /fit."""
+
+from fastapi import APIRouter, Request, Response
+
+from fitline.api.creation import CREATED, IdempotencyKey, create_model
+from fitline.api.example import synthetic_flats
+from fitline.api.openapi import rows_body
+from fitline.api.routing import take_rows
+from fitline.api.schemas import FitRequest
+from fitline.api.tasks import fit_body
+from fitline.contract.fit import FitResult
+
+router = APIRouter(tags=["Fit"])
+
+_FLATS = synthetic_flats(8)
+_COLUMNS = {name: [flat[name] for flat in _FLATS] for name in _FLATS[0]}
+_EXAMPLES = {
+    "Arrays": {"X": [1, 2, 3, 4, 5], "y": [2.1, 3.9, 6.2, 7.8, 10.1]},
+    "A table of records": {"data": _FLATS, "target": "rent"},
+    "A formula, under a name": {
+        "data": _COLUMNS,
+        "formula": "log(rent) ~ log(area) + age",
+        "name": "rents",
+    },
+    "Gradient descent": {"data": _COLUMNS, "target": "rent", "solver": "sgd"},
+}
+
+
+@router.post(
+    "/fit",
+    summary="Fit a model",
+    status_code=201,
+    response_model=FitResult,
+    responses=CREATED,
+    openapi_extra=rows_body(FitRequest, _EXAMPLES),
+)
+async def fit(request: Request, key: IdempotencyKey = None) -> Response:
+    """Send `X` and `y`, a table as `data`, or a `file`. The model is stored before the answer."""
+    services, intake = take_rows(request)
+    return await create_model(services, intake, fit_body, key, "fit")

@@ -1,0 +1,47 @@
+"""POST /predict."""
+
+from functools import partial
+
+from fastapi import APIRouter, Request, Response
+
+from fitline.api.decode import decode_json
+from fitline.api.openapi import CSV_ANSWER, rows_body
+from fitline.api.replies import as_json
+from fitline.api.routing import DirectRoute, is_quick, take_rows, wants_csv
+from fitline.api.schemas import PredictRequest
+from fitline.api.services import respond
+from fitline.api.tasks import predict_body
+from fitline.contract.models import EXAMPLE_ID
+from fitline.contract.predict import Predictions
+from fitline.operations.predict import predict as predict_rows
+
+router = APIRouter(tags=["Predict"], route_class=DirectRoute)
+
+_EXAMPLES = {
+    "Records, with an interval": {
+        "model_id": EXAMPLE_ID,
+        "data": [{"area": 55, "age": 10}, {"area": 90, "age": 35}],
+        "interval": "prediction",
+    },
+    "Arrays": {"model_id": EXAMPLE_ID, "X": [[55, 10], [90, 35]]},
+    "What each term adds": {"model_id": EXAMPLE_ID, "X": [[55, 10]], "explain": True},
+}
+
+
+@router.post(
+    "/predict",
+    summary="Predict new rows",
+    response_model=Predictions,
+    responses=CSV_ANSWER,
+    openapi_extra=rows_body(PredictRequest, _EXAMPLES),
+)
+async def predict(request: Request) -> Response:
+    """One prediction for each row, in order. A row with a missing value gets null."""
+    services, intake = take_rows(request)
+    csv = wants_csv(request)
+    if not csv and (text := await intake.small()) is not None:
+        options, rows = decode_json(text, PredictRequest)
+        entry = await services.registry.find(options.model_id)
+        if is_quick(entry, rows, options):
+            return respond(as_json(predict_rows(entry.model, rows, options)))
+    return await services.compute_on_body(intake, partial(predict_body, csv=csv))

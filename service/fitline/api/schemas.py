@@ -1,0 +1,69 @@
+"""Request bodies: the contract's options, plus the rows and the model that they are for."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from fitline.contract.models import Name
+from fitline.contract.options import FitOptions, Options, PredictOptions, ScoreOptions
+
+MAX_COMPARED = 50
+MODEL_ID_HELP = "A model's ID, its `name` (the newest version), `name@3` or `name@live`."
+
+ModelId = Annotated[str, Field(description=MODEL_ID_HELP)]
+Cell = float | str | bool | None
+
+
+class RowFields(Options):
+    """`X`, `y` and `data` are here for the schema. `decode` checks them, to name a faulty cell."""
+
+    X: list[list[float | None]] | list[float | None] | None = Field(
+        None,
+        description="A list of rows of numbers, or a flat list for one feature; null is missing. "
+        "For a fitted model, columns come in the order of its `features`.",
+    )
+    feature_names: list[str] | None = Field(
+        None, description="A name for each column of `X`. Default: x1, x2, …"
+    )
+    data: list[dict[str, Cell]] | dict[str, list[Cell]] | None = Field(
+        None,
+        description="A table, in place of `X`: a list of records, or an object of columns. "
+        "Columns are matched by name, and spare ones are ignored.",
+    )
+
+
+class LabelledRowFields(RowFields):
+    y: list[float | None] | None = Field(
+        None, description="With `X`: the target, one number for each row; null is missing."
+    )
+
+
+class FitRequest(FitOptions, LabelledRowFields):
+    name: Name | None = Field(
+        None, description="A handle for the model. Each fit under a name is its next version."
+    )
+
+    def options(self) -> FitOptions:
+        values: dict[str, Any] = {
+            field: getattr(self, field)
+            for field in self.model_fields_set & FitOptions.model_fields.keys()
+        }
+        return FitOptions.model_construct(**values)
+
+
+class ModelRows(RowFields):
+    model_id: ModelId
+
+
+class PredictRequest(PredictOptions, ModelRows):
+    pass
+
+
+class ScoreRequest(ScoreOptions, LabelledRowFields, ModelRows):
+    pass
+
+
+class CompareRequest(Options):
+    model_ids: list[ModelId] = Field(
+        min_length=2, max_length=MAX_COMPARED, description="Models fitted on the same rows."
+    )

@@ -1,0 +1,78 @@
+"""What the routes work with."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from fitline.api.body import Body
+from fitline.api.example import fit_examples
+from fitline.api.intake import Intake
+from fitline.api.replies import Reply
+from fitline.api.spool import remove_orphans
+from fitline.api.tasks import PRELOAD
+from fitline.api.telemetry import Telemetry
+from fitline.registry.database import Database
+from fitline.registry.registry import Registry
+from fitline.registry.store import Store
+from fitline.settings import Settings
+from fitline.workers.lane import Lane
+from fitline.workers.pool import Pool
+
+MAX_QUEUED_SCORING = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    settings: Settings
+    registry: Registry
+    pool: Pool
+    # Two lanes over one pool, so that long fits never hold up a prediction.
+    fits: Lane
+    scoring: Lane
+    telemetry: Telemetry
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        running = settings.max_running_fits
+        registry = Registry(Store(Database(settings.store)), settings.cache_size)
+        pool = Pool(2 * running, PRELOAD)
+        lane = partial(Lane, pool, running=running, seconds=settings.max_fit_seconds)
+        fits, scoring = lane(queued=settings.max_queued_fits), lane(queued=MAX_QUEUED_SCORING)
+        telemetry = Telemetry(registry, pool, {"fit": fits, "scoring": scoring})
+        return cls(settings, registry, pool, fits, scoring, telemetry)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        remove_orphans()
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self.pool.close)
+            stack.push_async_callback(self.registry.close)
+            await self.pool.start()
+            await self.registry.start(fit_examples())
+            yield
+
+    async def compute(self, task: Callable[[], Reply]) -> Response:
+        """Answers a request that has no body from a worker."""
+        with self.scoring.place():
+            return respond(await self.scoring.run(task))
+
+    async def compute_on_body(self, intake: Intake, task: Callable[[Body], Reply]) -> Response:
+        """Answers from a worker, which may fetch models, unless the caller hangs up first."""
+        with self.scoring.place():
+            async with intake.spooled() as body:
+                work = self.scoring.run(partial(task, body), self.registry.get)
+                return respond(await intake.unless_gone(work))
+
+
+def services_of(request: Request) -> Services:
+    services: Services = request.scope["app"].state.services
+    return services
+
+
+def respond(reply: Reply, status: int = 200) -> Response:
+    return Response(reply.content, status, reply.headers, reply.media_type)

@@ -1,0 +1,87 @@
+"""Holds a body as it arrives: in memory while it is small, then in a file that a worker opens."""
+
+import asyncio
+import os
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from fitline.errors import UnavailableError
+
+_PREFIX = "fitline-upload-"
+_BATCH = 2**21
+
+
+class Spool:
+    def __init__(self) -> None:
+        self.size = 0
+        self._pending: list[bytes | memoryview] = []
+        self._written = 0
+        self._file: BinaryIO | None = None
+        self._path: Path | None = None
+
+    def append(self, chunk: bytes | memoryview) -> None:
+        self._pending.append(chunk)
+        self.size += len(chunk)
+
+    async def spill(self) -> None:
+        """Moves what is pending to disk, once there is enough to be worth a thread."""
+        if self.size - self._written >= _BATCH:
+            await self._write()
+
+    async def finish(self) -> bytes | Path:
+        if self._path is None:
+            return b"".join(self._pending)
+        await self._write()
+        return self._path
+
+    def discard(self) -> None:
+        if self._file and self._path:
+            # Freeing a large file takes long enough to be felt by other requests.
+            asyncio.get_running_loop().run_in_executor(None, _remove, self._file, self._path)
+
+    async def _write(self) -> None:
+        chunks, self._pending, self._written = self._pending, [], self.size
+        try:
+            if self._file is None:
+                handle, name = tempfile.mkstemp(prefix=_PREFIX)
+                self._file, self._path = os.fdopen(handle, "wb"), Path(name)
+                _claim(self._file)
+            await asyncio.to_thread(_write_through, self._file, chunks)
+        except OSError as error:
+            raise UnavailableError(
+                "disk_full",
+                f"The service could not hold this upload on disk ({error.strerror}). Try again "
+                "shortly.",
+            ) from None
+
+
+def remove_orphans() -> None:
+    """Deletes the uploads that a killed server left behind. A live server's are locked."""
+    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            # An empty file may be so new that its owner has yet to lock it.
+            if path.is_file() and path.stat().st_size:
+                with path.open("rb") as file:
+                    _claim(file)
+                path.unlink()
+
+
+def _claim(file: BinaryIO) -> None:
+    if sys.platform != "win32":  # There, an open file cannot be deleted in any case.
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _write_through(file: BinaryIO, chunks: list[bytes | memoryview]) -> None:
+    file.writelines(chunks)
+    file.flush()
+
+
+def _remove(file: BinaryIO, path: Path) -> None:
+    with suppress(OSError):
+        file.close()
+    path.unlink(missing_ok=True)

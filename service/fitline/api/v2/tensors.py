@@ -1,0 +1,148 @@
+"""Input tensors, in JSON or binary, as rows."""
+
+import math
+import struct
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitline.api.cells import numbers
+from fitline.api.v2.messages import InputTensor
+from fitline.contract.options import ReadOptions
+from fitline.errors import InvalidError, UnreadableError
+from fitline.model import Model
+from fitline.operations.rows import Rows
+from fitline.tables.arrays import Arrays
+from fitline.tables.json_table import table_from_json
+from fitline.wording import count, quote, quoted
+
+_LENGTH = struct.Struct("<I")
+_NUMPY_TYPES = {
+    "BOOL": "?",
+    **{f"UINT{8 * size}": f"<u{size}" for size in (1, 2, 4, 8)},
+    **{f"INT{8 * size}": f"<i{size}" for size in (1, 2, 4, 8)},
+    **{f"FP{8 * size}": f"<f{size}" for size in (2, 4, 8)},
+}
+
+# Numbers are float64, with NaN for a gap. Text and booleans are objects, with None.
+Values = NDArray[Any]
+
+
+def rows_from_tensors(model: Model, tensors: Sequence[InputTensor], binary: memoryview) -> Rows:
+    arrays = _read_all(tensors, binary)
+    features = model.features
+    if len(arrays) == 1 and (len(features) == 1 or tensors[0].name not in features):
+        matrix = _as_matrix(tensors[0], arrays[0], features)
+        if matrix.dtype != object and model.numeric_features:
+            return Arrays(matrix)
+        columns = dict(zip(features, matrix.T, strict=True))
+    else:
+        columns = _as_columns(tensors, arrays)
+    data = {name: _cells(values) for name, values in columns.items()}
+    return table_from_json(data, ReadOptions())
+
+
+def _as_matrix(tensor: InputTensor, values: Values, features: Sequence[str]) -> Values:
+    width = len(features)
+    if tensor.shape[-1] != width and not (width == 1 and len(tensor.shape) == 1):
+        raise InvalidError(
+            "invalid_tensor",
+            f"Tensor {quote(tensor.name)} has shape {tensor.shape}, but this model needs "
+            f"[rows, {width}]: {quoted(features)}.",
+        )
+    return values.reshape(tensor.shape if len(tensor.shape) == 2 else (-1, max(width, 1)))
+
+
+def _as_columns(tensors: Sequence[InputTensor], arrays: Sequence[Values]) -> dict[str, Values]:
+    columns: dict[str, Values] = {}
+    for tensor, values in zip(tensors, arrays, strict=True):
+        if tensor.name in columns:
+            raise _invalid(tensor, "came twice. Send each feature once")
+        if tensor.shape[1:] not in ([], [1]):
+            raise _invalid(
+                tensor, f"has shape {tensor.shape}, but a feature is [rows] or [rows, 1]"
+            )
+        columns[tensor.name] = values
+    return columns
+
+
+def _cells(values: Values) -> list[Any]:
+    if values.dtype != object:
+        values = np.where(np.isnan(values), None, values)  # type: ignore[call-overload]
+    return list(values.tolist())
+
+
+def _read_all(tensors: Sequence[InputTensor], binary: memoryview) -> list[Values]:
+    sizes = [t.parameters.binary_data_size if t.parameters else None for t in tensors]
+    declared = sum(size or 0 for size in sizes)
+    if declared != len(binary):
+        raise UnreadableError(
+            "invalid_tensor",
+            f"The tensors' `binary_data_size` adds up to {count(declared, 'byte')}, but "
+            f"{len(binary):,} follow the JSON header.",
+        )
+    arrays, start = [], 0
+    for tensor, size in zip(tensors, sizes, strict=True):
+        if (size is None) == (tensor.data is None):
+            raise _invalid(tensor, "needs either `data` or `binary_data_size`")
+        end = start + (size or 0)
+        values = _from_json(tensor) if size is None else _from_binary(tensor, binary[start:end])
+        if len(values) != math.prod(tensor.shape):
+            raise _invalid(tensor, f"has shape {tensor.shape} but {count(len(values), 'value')}")
+        arrays.append(values)
+        start = end
+    return arrays
+
+
+def _from_json(tensor: InputTensor) -> Values:
+    cells = tensor.data or []
+    if cells and type(cells[0]) is list:
+        width = tensor.shape[-1] if len(tensor.shape) == 2 else 1
+        for i, row in enumerate(cells):
+            if type(row) is not list or len(row) != width:
+                raise _invalid(tensor, f"has shape {tensor.shape}, which row {i} does not fit")
+        cells = list(chain.from_iterable(cells))
+    wanted = {"BYTES": str, "BOOL": bool}.get(tensor.datatype)
+    if wanted is None:
+        return numbers(cells, lambda i: f"Element {i} of tensor {quote(tensor.name)}")
+    for i, cell in enumerate(cells):
+        if cell is not None and type(cell) is not wanted:
+            raise _invalid(tensor, f"is {tensor.datatype}, but its element {i} is not")
+    return np.array(cells, object)
+
+
+def _from_binary(tensor: InputTensor, content: memoryview) -> Values:
+    if tensor.datatype == "BYTES":
+        return np.array(_strings(tensor, content), object)
+    dtype = np.dtype(_NUMPY_TYPES[tensor.datatype])
+    if len(content) % dtype.itemsize:
+        raise _invalid(tensor, f"has {len(content):,} bytes, which is no whole {tensor.datatype}s")
+    raw = np.frombuffer(content, dtype)
+    if tensor.datatype == "BOOL":
+        return raw.astype(object)
+    if (infinite := np.flatnonzero(np.isinf(raw))).size:
+        raise _invalid(tensor, f"is infinite at element {infinite[0]}. Send NaN for a gap")
+    return raw.astype(np.float64)
+
+
+def _strings(tensor: InputTensor, content: memoryview) -> list[str]:
+    """Each is its length in four bytes, then that much UTF-8."""
+    strings: list[str] = []
+    start = 0
+    try:
+        while start < len(content):
+            end = start + _LENGTH.size + _LENGTH.unpack_from(content, start)[0]
+            if end > len(content):
+                raise struct.error
+            strings.append(str(content[start + _LENGTH.size : end], "utf-8"))
+            start = end
+    except (struct.error, UnicodeDecodeError):
+        raise _invalid(tensor, f"has no whole UTF-8 text at element {len(strings)}") from None
+    return strings
+
+
+def _invalid(tensor: InputTensor, fault: str) -> InvalidError:
+    return InvalidError("invalid_tensor", f"Tensor {quote(tensor.name)} {fault}.")
