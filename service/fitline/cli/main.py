@@ -4,10 +4,14 @@ import sys
 
 import typer
 
+from fitline.cli.fit import fit
+from fitline.cli.predict import predict
 from fitline.cli.serve import serve
 from fitline.errors import FitlineError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(fit)
+app.command()(predict)
 app.command()(serve)
 
 

@@ -1,0 +1,125 @@
+"""Everything that the commands print, and how they end."""
+
+import errno
+import functools
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
+
+from pydantic import BaseModel
+
+from fitline.cli.flags import Command, flag, in_flag_terms
+from fitline.errors import FitlineError
+
+Progress = Callable[[str, int, int | None], None]
+
+# As a shell reports a program that SIGINT or SIGPIPE ended.
+INTERRUPTED, PIPE_CLOSED = 130, 141
+_PIPED_WIDTH, _NARROWEST, _WIDEST = 80, 40, 100
+
+
+def is_terminal() -> bool:
+    return sys.stdout is not None and sys.stdout.isatty()
+
+
+def width() -> int:
+    columns = os.get_terminal_size().columns if is_terminal() else 0
+    return min(max(columns or _PIPED_WIDTH, _NARROWEST), _WIDEST)
+
+
+def bold(text: str) -> str:
+    plain = not is_terminal() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return text if plain else f"\x1b[1m{text}\x1b[0m"
+
+
+def as_json(answer: BaseModel) -> bytes:
+    """In ASCII, so that no control character is left for a terminal to obey."""
+    return json.dumps(answer.model_dump(mode="json"), indent=2).encode() + b"\n"
+
+
+def show(content: str | bytes) -> None:
+    """To stdout, with no buffer left to fail at exit."""
+    if sys.stdout is None:
+        raise BrokenPipeError
+    if isinstance(content, str):
+        content = f"{content}\n".encode(sys.stdout.encoding, "backslashreplace")
+    try:
+        with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
+            stream.write(content)
+    except OSError as error:
+        if error.errno == errno.EPIPE:
+            raise
+        raise FitlineError("unwritable", f"Cannot write the output: {error.strerror}.") from None
+
+
+def tell(message: str) -> None:
+    """One line to stderr."""
+    from fitline.client.layout import visible
+
+    if sys.stderr is not None:
+        with suppress(OSError), open(sys.stderr.fileno(), "wb", closefd=False) as stream:
+            stream.write(f"{visible(message)}\n".encode(sys.stderr.encoding, "backslashreplace"))
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """A line on stderr that is wiped at the end. Anywhere but on a terminal, nothing."""
+    if sys.stderr is None or not sys.stderr.isatty():
+        yield lambda *_: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = [
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(20),
+        bars.TimeElapsedColumn(),
+    ]
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        task = display.add_task("Starting", total=None)
+
+        def report(stage: str, done: int, total: int | None) -> None:
+            text = f"{done:,} of {total:,} {stage}" if total else stage
+            display.update(task, description=text, completed=done)
+            # `update` cannot take a total back, and stops the clock once it is reached.
+            display.tasks[0].total = total and total + 1
+
+        yield report
+
+
+def ending_in_a_sentence(command: Command) -> Command:
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except FitlineError as error:
+            _end(in_flag_terms(error.detail) + _comma_hint(error, arguments))
+        except KeyboardInterrupt:
+            _end("Interrupted.", INTERRUPTED)
+        except BrokenPipeError:
+            _end("The output was closed before all of it was written.", PIPE_CLOSED)
+        except MemoryError:
+            _end("Out of memory. Use fewer rows or columns.")
+        except Exception as error:
+            if os.environ.get("FITLINE_TRACEBACK"):
+                raise
+            _end(f"Failed with {type(error).__name__}: {error}. FITLINE_TRACEBACK=1 shows where.")
+
+    return run
+
+
+def _comma_hint(error: FitlineError, arguments: dict[str, Any]) -> str:
+    """Lists are not split at commas, since a column's name may hold one."""
+    for name, value in arguments.items():
+        if error.code == "unknown_column" and isinstance(value, list) and "," in "".join(value):
+            return f" To name several columns, repeat {flag(name)} for each."
+    return ""
+
+
+def _end(sentence: str, status: int = 1) -> NoReturn:
+    tell(f"fitline: {sentence}")
+    sys.exit(status)

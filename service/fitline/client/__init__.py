@@ -1,0 +1,19 @@
+"""The Python client. It shares the contract with the server, and nothing else."""
+
+from fitline.client.client import Client as Client
+from fitline.client.documents import Document as Document
+from fitline.client.errors import FitlineWarning as FitlineWarning
+from fitline.client.errors import NetworkError as NetworkError
+from fitline.client.errors import ServerError as ServerError
+from fitline.client.model import Model as Model
+from fitline.errors import ConflictError as ConflictError
+from fitline.errors import FitlineError as FitlineError
+from fitline.errors import ForbiddenError as ForbiddenError
+from fitline.errors import InvalidError as InvalidError
+from fitline.errors import NotFoundError as NotFoundError
+from fitline.errors import StalledError as StalledError
+from fitline.errors import TooLargeError as TooLargeError
+from fitline.errors import UnauthorizedError as UnauthorizedError
+from fitline.errors import UnavailableError as UnavailableError
+from fitline.errors import UnreadableError as UnreadableError
+from fitline.errors import UnsupportedMediaError as UnsupportedMediaError

@@ -1,0 +1,71 @@
+"""Text and numbers for a terminal. It is all plain text: nothing here reads markup."""
+
+import unicodedata
+from collections.abc import Sequence
+
+from rich.cells import cell_len, chop_cells
+
+NULL = "null"
+# The joiners that Persian, Indic scripts and emoji are written with.
+_JOINERS = "\u200c\u200d"
+
+
+def visible(text: str) -> str:
+    """Spells out whatever a terminal would obey: escapes, line breaks, changes of direction."""
+    return text if text.isprintable() else "".join(map(_visible, text))
+
+
+def _visible(character: str) -> str:
+    harmless = character in _JOINERS or unicodedata.category(character) == "Zs"
+    return character if character.isprintable() or harmless else ascii(character)[1:-1]
+
+
+def wrap(text: str, width: int, first: str = "", rest: str = "") -> list[str]:
+    """`first` and `rest` start the lines. Widths are in cells, of which 漢 takes two."""
+    lines, start = [first], first
+    for word in visible(text).split(" "):
+        for piece in chop_cells(word, width - max(len(first), len(rest))) or [""]:
+            if lines[-1] == start:
+                lines[-1] += piece
+            elif cell_len(lines[-1]) + 1 + cell_len(piece) <= width:
+                lines[-1] += f" {piece}"
+            else:
+                lines.append(rest + piece)
+                start = rest
+    return [line.rstrip() for line in lines]
+
+
+def flow(items: Sequence[str], width: int) -> list[str]:
+    """Items side by side, with a line break only ever between two."""
+    lines: list[str] = []
+    for item in items:
+        if lines and cell_len(lines[-1]) + 3 + cell_len(item) <= width:
+            lines[-1] += f"   {item}"
+        else:
+            lines += wrap(item, width, rest="  ")
+    return lines
+
+
+def number(value: float | None, digits: int = 5) -> str:
+    """To so many significant digits, with an exponent only where plain digits are hard to read."""
+    if value is None:
+        return NULL
+    if value == 0:
+        return "0"
+    scientific = f"{value:.{digits - 1}e}"
+    exponent = int(scientific.partition("e")[2])
+    return f"{value:.{max(digits - 1 - exponent, 0)}f}" if -4 <= exponent < 7 else scientific
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return NULL
+    return "<2e-16" if value < 2e-16 else f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
+
+
+def on_the_point(numbers: Sequence[str]) -> list[str]:
+    """Padded to one width, with their decimal points in line."""
+    wholes = [len(text.partition(".")[0]) for text in numbers]
+    shifted = [" " * (max(wholes) - whole) + t for t, whole in zip(numbers, wholes, strict=True)]
+    width = max(map(len, shifted), default=0)
+    return [text.ljust(width) for text in shifted]

@@ -1,0 +1,151 @@
+"""A model on a server."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+from urllib.parse import quote
+
+from fitline.client.bodies import Naming, body_for_model
+from fitline.client.documents import Document
+from fitline.client.errors import warn
+from fitline.client.layout import visible
+from fitline.client.notebook import render_html
+from fitline.client.options import Fields, column_name, to_fields
+from fitline.client.summary import Style, render_summary
+from fitline.client.transport import Transport
+from fitline.contract.base import ModelAnswer, Notice
+from fitline.contract.diagnostics import Diagnostics, RowDiagnostics
+from fitline.contract.fit import Coefficient, FitResult
+from fitline.contract.metrics import Metrics, Score
+from fitline.contract.predict import Predictions
+from fitline.errors import FitlineError
+
+A = TypeVar("A", bound=ModelAnswer)
+
+
+class Model:
+    """One fitted model, which never changes. `result` is the fit's whole answer."""
+
+    def __init__(self, transport: Transport, result: FitResult, naming: Naming) -> None:
+        self.result = result
+        self._transport = transport
+        self._naming = replace(
+            naming, features=result.features, target=naming.target or result.target
+        )
+        self._path = f"/models/{quote(result.model_id, safe='')}"
+
+    @property
+    def model_id(self) -> str:
+        return self.result.model_id
+
+    @property
+    def name(self) -> str | None:
+        return self.result.name
+
+    @property
+    def version(self) -> int | None:
+        return self.result.version
+
+    @property
+    def features(self) -> list[str]:
+        return self.result.features
+
+    @property
+    def coefficients(self) -> dict[str, Coefficient]:
+        """By term. Should two terms be spelt alike, the later has its position added: `a #3`."""
+        by_term: dict[str, Coefficient] = {}
+        for position, row in enumerate(self.result.coefficients):
+            by_term[f"{row.term} #{position}" if row.term in by_term else row.term] = row
+        return by_term
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.result.metrics
+
+    @property
+    def warnings(self) -> list[Notice]:
+        return self.result.warnings
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """Findings, collinearity, residual tests and influential rows. Fetched once."""
+        answer = self._diagnostics
+        warn(notice for notice in answer.warnings if notice not in self.warnings)
+        return answer
+
+    def predict(self, data: Any, **options: Any) -> Predictions:
+        """One prediction for each row, in order. Options are those of `POST /predict`."""
+        return self._ask(Predictions, "/predict", data, None, options)
+
+    def score(self, data: Any, y: Any = None, **options: Any) -> Score:
+        """The errors on rows whose target is known. `target=` names the column that `y` is."""
+        return self._ask(Score, "/metrics", data, y, options)
+
+    def diagnose_rows(self, data: Any, y: Any = None, **options: Any) -> RowDiagnostics:
+        """Each labelled row's fitted value, residual and influence."""
+        return self._ask(RowDiagnostics, "/diagnostics", data, y, options)
+
+    def summary(self, *, width: int = 80, all_terms: bool = False) -> str:
+        """The coefficient table, metrics, warnings and findings, as text to print."""
+        return render_summary(self.result, self._diagnostics, Style(width, all_terms))
+
+    def report(self) -> Document:
+        """A self-contained HTML page."""
+        return self._document("report")
+
+    def plot(self, kind: str = "fit", *, format: Literal["svg", "png"] = "svg") -> Document:
+        return self._document(f"plots/{quote(kind, safe='')}", format=format)
+
+    def export(self) -> Document:
+        """The model as JSON with no training rows, for `import_model` and `fitline predict`."""
+        return self._document("export")
+
+    def delete(self) -> None:
+        self._transport.send("DELETE", self._path, repeatable=False)
+
+    def __repr__(self) -> str:
+        result = self.result
+        label = f"{result.name}@{result.version}" if result.name else result.model_id
+        formula = result.formula if len(result.formula) <= 60 else f"{result.formula[:57]}..."
+        findings = f"; findings: {', '.join(result.findings)}" if result.findings else ""
+        return visible(f"<fitline.Model {label}: {formula}{findings}>")
+
+    def _repr_html_(self) -> str:
+        # A notebook calls this unasked, so it shows what it has if the server is gone.
+        diagnostics = None
+        with suppress(FitlineError):
+            diagnostics = self._diagnostics
+        return render_html(self.result, diagnostics)
+
+    @cached_property
+    def _diagnostics(self) -> Diagnostics:
+        query = {"model_id": self.model_id}
+        return self._transport.ask(Diagnostics, "GET", "/diagnostics", params=query)
+
+    def _ask(self, kind: type[A], path: str, data: Any, y: Any, options: Fields) -> A:
+        naming = self._naming
+        if y is not None and "target" in options:
+            naming = replace(naming, target=column_name(options.pop("target")))
+        fields = to_fields(options) | {"model_id": self.model_id}
+        return ask_about_rows(self._transport, kind, path, data, y, fields, naming)
+
+    def _document(self, part: str, **query: str) -> Document:
+        response = self._transport.send("GET", f"{self._path}/{part}", params=query)
+        media_type = response.headers.get("Content-Type", "").partition(";")[0]
+        return Document(response.content, media_type)
+
+
+def ask_about_rows(
+    transport: Transport,
+    kind: type[A],
+    path: str,
+    data: Any,
+    y: Any,
+    fields: Fields,
+    naming: Naming,
+) -> A:
+    with body_for_model(data, y, fields, naming).opened() as request:
+        answer = transport.ask(kind, "POST", path, **request)
+    warn(answer.warnings)
+    return answer

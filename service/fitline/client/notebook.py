@@ -1,0 +1,61 @@
+"""A fit as HTML for a notebook. It sets no colours, so it suits a dark theme too."""
+
+from collections.abc import Iterable
+from html import escape
+
+from fitline.client import digest
+from fitline.client.layout import visible
+from fitline.client.summary import as_keywords
+from fitline.contract.diagnostics import Diagnostics, Finding
+from fitline.contract.fit import FitResult
+
+# Notebooks typeset whatever stands between dollar signs, except under these classes.
+_NO_MATHS = "tex2jax_ignore mathjax_ignore"
+
+
+def render_html(result: FitResult, diagnostics: Diagnostics | None) -> str:
+    measures = (_text("; ".join(group)) for group in digest.measures(result))
+    findings = map(_finding, diagnostics.findings) if diagnostics else map(_text, result.findings)
+    parts = [
+        f"<p><strong><code>{_text(digest.formula(result))}</code></strong><br>",
+        f"{_text(' '.join(digest.setting(result)))}</p>",
+        _table(result),
+        f"<p>{'<br>'.join(measures)}</p>",
+        _list("Warnings", map(_text, digest.cautions(result, diagnostics))),
+        _list("Findings", findings) or "<p><strong>Findings:</strong> none</p>",
+    ]
+    return f'<div class="{_NO_MATHS}" style="max-width:60em">{"".join(parts)}</div>'
+
+
+def _table(result: FitResult) -> str:
+    rows, note = digest.shown_terms(result, all_terms=False)
+    columns = digest.table(rows, result.level)
+    head = "".join(f"<th>{_text(heading)}</th>" for heading in ("", *columns))
+    body = "".join(
+        f'<tr><th scope="row" style="text-align:left">{_text(row.term)}</th>'
+        + "".join(f"<td>{_text(cell)}</td>" for cell in cells)
+        + "</tr>"
+        for row, *cells in zip(rows, *columns.values(), strict=True)
+    )
+    rest = f"<p>{note} <code>model.coefficients</code> has all.</p>" if note else ""
+    return (
+        '<table style="text-align:right;font-variant-numeric:tabular-nums">'
+        f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{rest}"
+    )
+
+
+def _finding(finding: Finding) -> str:
+    text = f"<strong>{_text(digest.title(finding))}.</strong> {_text(finding.message)}"
+    if not finding.remedy:
+        return text
+    return f"{text}<br>Remedy: <code>{_text(as_keywords(finding.remedy)[0])}</code>"
+
+
+def _list(heading: str, items: Iterable[str]) -> str:
+    entries = "".join(f"<li>{item}</li>" for item in items)
+    return f"<p><strong>{heading}</strong></p><ul>{entries}</ul>" if entries else ""
+
+
+def _text(text: str) -> str:
+    # JupyterLab looks for pairs of dollar signs within one run of text, whatever its class.
+    return escape(visible(text)).replace("$", "<span>$</span>")

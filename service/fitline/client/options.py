@@ -1,0 +1,65 @@
+"""Keyword arguments as request fields. The server judges them, so its newer options work too."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fitline.errors import InvalidError
+
+Fields = dict[str, Any]
+
+_ONE_COLUMN = ("target", "weights", "cluster")
+_COLUMNS = ("features", "categorical", "feature_names")
+
+
+def column_name(label: object) -> str:
+    """pandas allows any label. The levels of a two-row header are joined: `price_mean`."""
+    if isinstance(label, tuple):
+        return "_".join(str(part) for part in label if part != "")
+    return str(label)
+
+
+def to_fields(options: Mapping[str, Any]) -> Fields:
+    fields = {name: _field(name, value) for name, value in options.items() if value is not None}
+    # A form cannot tell these from absent fields, which would mean something else.
+    for name, value in fields.items():
+        if value == "" or (name == "features" and not value):
+            raise InvalidError("invalid_request", f"`{name}` is empty. Fill it in or leave it out.")
+    return {name: value for name, value in fields.items() if value != []}
+
+
+def is_named_by(fields: Fields, name: str) -> bool:
+    listed = [*fields.get("features", ()), *fields.get("categorical", ())]
+    in_formula = re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", fields.get("formula", ""))
+    return name in listed or name in map(fields.get, _ONE_COLUMN) or in_formula is not None
+
+
+def as_form(fields: Fields) -> dict[str, str]:
+    return {name: v if isinstance(v, str) else json.dumps(v) for name, v in fields.items()}
+
+
+def _field(name: str, value: Any) -> Any:
+    if name in _ONE_COLUMN:
+        if _is_many(value) and not isinstance(value, tuple):
+            raise InvalidError(
+                "invalid_request",
+                f"`{name}` takes a column's name, not its values. Make them a column of the table.",
+            )
+        return column_name(value)
+    if name in _COLUMNS:
+        return [column_name(label) for label in (value if _is_many(value) else [value])]
+    if name == "na_values":
+        if isinstance(value, Mapping):
+            return {column_name(label): _markers(markers) for label, markers in value.items()}
+        # An empty cell is missing in any case, so [""] says what [] does, and survives a form.
+        return _markers(value) or [""]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _markers(value: Any) -> list[str]:
+    return [str(marker) for marker in (value if _is_many(value) else [value])]
+
+
+def _is_many(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
