@@ -1,0 +1,1 @@
+"""Plots of a model, and a page that says how far to trust it."""

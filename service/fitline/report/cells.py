@@ -1,0 +1,42 @@
+"""Values of a model's features, spelt as a request would spell them."""
+
+from fitline.contract.options import PredictOptions
+from fitline.contract.predict import Predictions
+from fitline.design.spec import DesignSpec, Input
+from fitline.design.variable import MISSING, OTHER, Variable
+from fitline.model import Model
+from fitline.operations.predict import predict
+from fitline.tables.json_table import table_from_json
+from fitline.tables.labels import label
+
+Cell = float | str | bool | None
+
+
+def categories(spec: DesignSpec) -> dict[str, Variable]:
+    """By column."""
+    used = (spec.variables[number] for number in spec.used_variables)
+    return {variable.expression.name: variable for variable in used if variable.is_category}
+
+
+def number_cell(column: Input, value: float) -> Cell:
+    if column.kind == "boolean":
+        return value > 0.5
+    if column.kind == "date":
+        return label(value, "date")
+    return int(value) if value.is_integer() and abs(value) < 1e15 else value
+
+
+def level_cell(column: Input, variable: Variable, level: str) -> Cell:
+    if level == MISSING:
+        return None
+    if level == OTHER and variable.pooled:
+        return level_cell(column, variable, variable.pooled[0])
+    if column.kind == "number":
+        return number_cell(column, float(level))
+    return level == "true" if column.kind == "boolean" else level
+
+
+def predict_cells(
+    model: Model, columns: dict[str, list[Cell]], options: PredictOptions
+) -> Predictions:
+    return predict(model, table_from_json(columns, options), options)

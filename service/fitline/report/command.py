@@ -1,0 +1,94 @@
+"""A `curl` command that predicts one typical row."""
+
+import json
+import math
+import shlex
+
+from fitline.contract.options import PredictOptions
+from fitline.design.spec import Input
+from fitline.design.target_scale import TargetScale
+from fitline.errors import InvalidError
+from fitline.model import Model
+from fitline.report.cells import Cell, categories, level_cell, number_cell, predict_cells
+
+_LINE = 84
+_AS_JSON = "-H 'Content-Type: application/json'"
+_WITH_KEY = '-H "Authorization: Bearer $FITLINE_API_KEY"'
+
+
+def prediction_command(model: Model, url: str, *, served: bool, needs_key: bool) -> str:
+    """For a POSIX shell. The body is a quoted here-document, in which no character is special."""
+    headers = f"{_AS_JSON} {_WITH_KEY}" if needs_key else _AS_JSON
+
+    def post(path: str, source: str) -> str:
+        return f"curl {shlex.quote(url.rstrip('/') + path)} {headers} \\\n  --data-binary {source}"
+
+    # An import gives the model a new ID, so only a name can be known beforehand.
+    reference = model.model_id if served else f"model-{model.model_id[:8]}"
+    lines = [] if served else [post(f"/models/import?name={reference}", "@model.json"), ""]
+    fields = _members({"model_id": reference, **_options(model)})
+    lines += [post("/predict", "@- <<'JSON'"), f'{{{", ".join(fields)}, "data": [{{']
+    return "\n".join([*lines, *_wrapped(_members(typical_row(model))), "}]}", "JSON"])
+
+
+def typical_row(model: Model) -> dict[str, Cell]:
+    """Numbers near their training means, and categories at their baselines."""
+    spec = model.design
+    columns = [spec.input[name] for name in spec.numeric_features]
+    means = dict(zip(spec.column_names, model.state.summary.means[:-1].tolist(), strict=True))
+    baselines = {
+        name: level_cell(spec.input[name], variable, variable.levels[0])
+        for name, variable in categories(spec).items()
+    }
+    middles = {c.name: number_cell(c, _rounded_middle(c, means.get(c.name))) for c in columns}
+    row = middles | baselines
+    try:
+        predict_cells(model, {name: [cell] for name, cell in row.items()}, PredictOptions())
+    except InvalidError:  # A term such as 1/x may have no value in the middle of its range.
+        row = {c.name: number_cell(c, c.high or 0.0) for c in columns} | baselines
+    return {name: row[name] for name in spec.features}
+
+
+def _rounded_middle(column: Input, mean: float | None) -> float:
+    low, high = column.low or 0.0, column.high or 0.0
+    if low == high:
+        return low
+    digits = 1 - math.floor(math.log10(high - low))
+    if column.kind != "number" or (low.is_integer() and high.is_integer()):
+        digits = min(digits, 0) if high - low >= 1 else digits
+    middle = mean if mean is not None and low <= mean <= high else low / 2 + high / 2
+    return min(max(round(middle, digits), low), high)
+
+
+def _options(model: Model) -> dict[str, Cell]:
+    options: dict[str, Cell] = {}
+    if model.equation.inference:
+        # A prediction interval would need the new row's weight.
+        options["interval"] = "confidence" if model.design.weights else "prediction"
+    if model.design.target.operation != "column":
+        try:
+            TargetScale.of(model.design.target)
+        except InvalidError:
+            return options
+        options["scale"] = "original"
+    return options
+
+
+def _members(values: dict[str, Cell]) -> list[str]:
+    return [f"{as_json(name)}: {as_json(value)}" for name, value in values.items()]
+
+
+def as_json(value: object) -> str:
+    """Letters of any script stay readable; what a terminal might act on is escaped."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+
+
+def _wrapped(members: list[str]) -> list[str]:
+    lines: list[str] = []
+    for member in members:
+        if lines and len(lines[-1]) + len(member) < _LINE:
+            lines[-1] += f", {member}"
+        else:
+            lines.append(f"  {member}")
+    return [f"{line}," for line in lines[:-1]] + lines[-1:]

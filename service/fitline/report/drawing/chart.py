@@ -1,0 +1,154 @@
+"""A figure in the house style. It touches neither pyplot nor matplotlib's settings."""
+
+import io
+from typing import Any, Literal
+
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.ticker import (
+    FuncFormatter,
+    LogLocator,
+    MaxNLocator,
+    NullLocator,
+    ScalarFormatter,
+)
+from numpy.typing import ArrayLike
+
+from fitline.engine.linalg import Vector
+from fitline.model import Model
+from fitline.report.drawing.lettering import OWN_FONT, fitted, png_fonts
+from fitline.report.drawing.svg import to_svg
+from fitline.report.kinds import PlotFormat
+from fitline.report.text import number
+from fitline.tables.labels import label
+from fitline.tables.table import Kind
+
+INK, MUTED, RULE, GRID = "#1c2530", "#5a6674", "#b4bcc6", "#e9ecf0"
+BLUE, ORANGE, GREEN, AMBER, RED = "#2a6fb0", "#d1590f", "#2c8562", "#d9a21b", "#b93232"
+SERIES = (BLUE, ORANGE, GREEN, "#9455b8", "#a68200", "#d0508c")
+DASHED: dict[str, Any] = {"color": MUTED, "linewidth": 1.0, "linestyle": (0, (4, 3))}
+
+# So small that its text is still readable when it is as wide as a phone.
+WIDTH, HEIGHT = 4.9, 3.5
+SMALL = 9.0
+AXIS_ROOM = 32
+_PNG_DPI = 200
+# The years 1000 to 8800, as days: within them the calendar's ticks cannot overflow.
+_CALENDAR = (-354_000, 2_500_000)
+
+Side = Literal["x", "y"]
+
+
+class Chart:
+    def __init__(self, name: str, title: str, format: PlotFormat) -> None:
+        self._name, self._title, self._is_png = name, title, format == "png"
+        self.figure = Figure((WIDTH, HEIGHT), layout="constrained", facecolor="white")
+        self.notes: list[str] = []
+
+    def axes(self) -> Axes:
+        return self.panels(1)[0]
+
+    def panels(self, count: int) -> list[Axes]:
+        panels = list(self.figure.subplots(count, 1, sharex=True, squeeze=False)[:, 0])
+        for axes in panels:
+            axes.set_facecolor("white")
+            axes.set_axisbelow(True)
+            axes.spines[["top", "right", "left"]].set_visible(False)
+            axes.spines["bottom"].set_color(RULE)
+            axes.grid(color=GRID, linewidth=0.7)
+            axes.tick_params(length=0, pad=4, labelsize=SMALL, labelcolor=MUTED)
+            for axis in (axes.xaxis, axes.yaxis):
+                formatter = ScalarFormatter(useMathText=False, usetex=False)
+                formatter.set_powerlimits((-4, 6))
+                axis.set_major_formatter(formatter)
+                axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+                axis.label.set(color=INK, fontsize=10)
+                axis.get_offset_text().set(color=MUTED, fontsize=SMALL)
+        return panels
+
+    def name(self, text: str, room: int = AXIS_ROOM) -> str:
+        """Every text of the user's goes through this."""
+        return fitted(text, room, png=self._is_png)
+
+    def note_sample(self, model: Model) -> None:
+        if model.sample and (shown := len(model.sample.rows)) < model.summary.n_obs:
+            total = model.summary.n_obs
+            self.notes.append(f"A sample of {shown:,} of {total:,} rows, extremes included")
+
+    def legend(self, title: str | None = None, columns: int = 3) -> None:
+        """Below the plot, where it can hide no point."""
+        self.figure.legend(
+            loc="outside lower center",
+            ncols=columns,
+            title=title,
+            frameon=False,
+            fontsize=SMALL,
+            title_fontsize=SMALL,
+            labelcolor=INK,
+            handlelength=1.4,
+            handletextpad=0.5,
+            columnspacing=1.2,
+            borderpad=0,
+        )
+
+    def finish(self, *, titled: bool) -> None:
+        if titled:
+            self.figure.suptitle(self._title, x=0.01, ha="left", size=12, weight="bold", color=INK)
+            self.figure.set_figheight(self.figure.get_figheight() + 0.3)
+        if self.notes:
+            notes = "\n".join(self.notes)
+            self.figure.axes[0].set_title(notes, loc="right", fontsize=8.5, color=MUTED)
+        fonts = png_fonts() if self._is_png else [OWN_FONT]
+        for text in self.figure.findobj(Text):
+            text.set(parse_math=False, usetex=False, fontfamily=fonts)
+
+    def svg(self) -> str:
+        axes = self.figure.axes[0]
+        sides = " against ".join(filter(None, [axes.get_ylabel(), axes.get_xlabel()]))
+        return to_svg(self.figure, self._name, ": ".join(filter(None, [self._title, sides])))
+
+    def png(self) -> bytes:
+        written = io.BytesIO()
+        self.figure.set_dpi(_PNG_DPI)
+        FigureCanvasAgg(self.figure).print_png(written, metadata={"Software": None})
+        return written.getvalue()
+
+
+def points(axes: Axes, x: ArrayLike, y: Vector, color: str = BLUE, among: int = 0) -> None:
+    """Smaller and fainter the more there are, so that a crowd still shows where it is densest."""
+    crowd = max(len(y), among)
+    size, alpha = (5.5, 0.8) if crowd <= 100 else (4.2, 0.5) if crowd <= 700 else (3.4, 0.35)
+    axes.plot(x, y, "o", color=color, markersize=size, markeredgewidth=0, alpha=alpha)
+
+
+def read_as(axes: Axes, side: Side, kind: Kind) -> None:
+    """Ticks that suit a column's type. Call it once the data are drawn."""
+    axis = axes.xaxis if side == "x" else axes.yaxis
+    low, high = axis.get_view_interval()
+    if kind == "boolean" and low <= 0 and high >= 1:
+        axis.set_ticks([0, 1], ["false", "true"])
+    elif kind == "date" and _CALENDAR[0] < low and high < _CALENDAR[1] and high - low > 1e-4:
+        locator = AutoDateLocator(tz="UTC", minticks=3, maxticks=7)
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(ConciseDateFormatter(locator, tz="UTC", usetex=False))
+    elif kind == "date":
+        axis.set_major_locator(MaxNLocator(2))
+        axis.set_major_formatter(FuncFormatter(lambda day, _: label(day, "date")))
+
+
+def logarithmic(axes: Axes, side: Side) -> None:
+    """With plain labels: the default ones need a formula parser that threads cannot share."""
+    axes.set(**{f"{side}scale": "log"})
+    axis = axes.xaxis if side == "x" else axes.yaxis
+    axis.set_major_locator(LogLocator(numticks=6))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 3)))
+    axis.set_minor_locator(NullLocator())
+
+
+def target_kind(model: Model) -> Kind:
+    target = model.design.target
+    is_date = target.operation == "column" and model.design.input[target.name].kind == "date"
+    return "date" if is_date else "number"

@@ -1,0 +1,160 @@
+"""The four plots that examine the errors."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import special
+
+from fitline.engine.linalg import Vector
+from fitline.model import Model
+from fitline.model.parts import PlotSample
+from fitline.report.drawing.chart import (
+    DASHED,
+    INK,
+    MUTED,
+    ORANGE,
+    RED,
+    SMALL,
+    Chart,
+    points,
+    read_as,
+    target_kind,
+)
+from fitline.report.drawing.trend import trend
+from fitline.report.text import number
+from fitline.wording import count
+
+# The mean of √|Z| for a standard normal Z.
+_EVEN_SPREAD = 2**0.25 * math.gamma(0.75) / math.sqrt(math.pi)
+_LABELLED_ROWS = 5
+# About the least room, in points, that the influence plot's axes get.
+_ROOM = np.array([290.0, 165.0])
+
+
+def residuals(chart: Chart, model: Model) -> None:
+    axes = _along_fitted(chart, model, _sample(model).residual, healthy=0.0)
+    axes.set_ylabel("Residual × √weight" if model.design.weights else "Residual")
+
+
+def scale_location(chart: Chart, model: Model) -> None:
+    sizes = np.sqrt(np.abs(_sample(model).standardized))
+    axes = _along_fitted(chart, model, sizes, healthy=_EVEN_SPREAD)
+    axes.set_ylabel("√|standardised residual|")
+    axes.set_ylim(bottom=0)
+
+
+def _along_fitted(chart: Chart, model: Model, values: Vector, healthy: float) -> Axes:
+    axes, sample = chart.axes(), _sample(model)
+    chart.note_sample(model)
+    points(axes, sample.fitted, values)
+    axes.axhline(healthy, **DASHED, label="Healthy")
+    typical = np.isfinite(values)
+    if len(sample.rows) < model.summary.n_obs:
+        # These were put in the sample for being extreme, and would weigh far beyond their share.
+        typical &= ~np.isin(sample.rows, [row.row for row in model.checks.influence])
+        typical[[sample.residual.argmin(), sample.residual.argmax()]] = False
+    if found := trend(sample.fitted[typical], values[typical]):
+        x, mean, error = found
+        axes.plot(x, mean, color=ORANGE, linewidth=2, label="Trend ± 2 standard errors")
+        axes.fill_between(x, mean - 2 * error, mean + 2 * error, color=ORANGE, alpha=0.2, lw=0)
+    axes.set_xlabel(f"Predicted {chart.name(model.summary.target)}")
+    read_as(axes, "x", target_kind(model))
+    chart.legend()
+    return axes
+
+
+def qq(chart: Chart, model: Model) -> None:
+    axes, sample = chart.axes(), _sample(model)
+    quantiles = sample.normal_quantiles
+    if len(quantiles) < model.summary.n_obs:
+        shown = f"{len(quantiles):,} of {model.summary.n_obs:,} rows"
+        chart.notes.append(f"A sample of {shown}, thinned in the middle")
+    points(axes, quantiles, sample.ordered_residuals)
+    axes.plot(quantiles[[0, -1]], quantiles[[0, -1]], **DASHED, label="Normal")
+    band = normal_band(quantiles)
+    axes.fill_between(quantiles, *band, color=MUTED, alpha=0.18, lw=0, label="95% for each point")
+    axes.set(xlabel="Normal quantile", ylabel="Residual, in standard deviations")
+    chart.legend()
+
+
+def normal_band(quantiles: Vector) -> tuple[Vector, Vector]:
+    """Where 95% of normal samples put each ordered value: the k-th of n is Beta(k, n + 1 − k)."""
+    ranks, n = np.arange(1.0, len(quantiles) + 1), float(len(quantiles))
+    if n > 10:  # The points may be thinned, but each stands at (k − ½) / n, and the first is kept.
+        n = 0.5 / special.ndtr(quantiles[0])
+        ranks = special.ndtr(quantiles) * n + 0.5
+    lower, upper = special.ndtri(special.betaincinv(ranks, n + 1 - ranks, [[0.025], [0.975]]))
+    return lower, upper
+
+
+def influence(chart: Chart, model: Model) -> None:
+    axes, sample = chart.axes(), _sample(model)
+    chart.note_sample(model)
+    defined = np.isfinite(sample.standardized)
+    if not defined.all():
+        chart.notes.append(f"Not shown: {count(int((~defined).sum()), 'row')} of leverage 1")
+    leverage, sizes = sample.leverage[defined], sample.standardized[defined]
+    points(axes, leverage, sizes)
+    reach = max(3.0, 1.25 * np.abs(sizes).max())
+    axes.set(xlim=(0, 1.15 * leverage.max() or 1), ylim=(-reach, reach))
+    axes.set(xlabel="Leverage", ylabel="Standardised residual")
+    if not _cook_contours(axes, model.equation.influence.n_parameters):
+        worst = max((row.cooks_distance or 0.0 for row in model.checks.influence), default=0.0)
+        chart.notes.append(f"Cook's distance is at most {number(worst, 2)}, far from 0.5")
+    _label_worst(axes, sample)
+    chart.legend()
+
+
+def _cook_contours(axes: Axes, n_parameters: float) -> bool:
+    """Whether any comes into view."""
+    leverage = np.linspace(0, min(axes.get_xlim()[1], 1), 200)[1:]
+    drawn = False
+    for distance, color in ((0.5, MUTED), (1.0, RED)):
+        size = np.sqrt(distance * n_parameters * (1 - leverage) / leverage)
+        if size[-1] < axes.get_ylim()[1]:
+            style = DASHED | {"color": color}
+            axes.plot(leverage, size, **style, label="1" if drawn else "Cook's distance 0.5")
+            axes.plot(leverage, -size, **style)
+            drawn = True
+    return drawn
+
+
+def _label_worst(axes: Axes, sample: PlotSample) -> None:
+    worst = np.argsort(-sample.cooks_distance, kind="stable")[:_LABELLED_ROWS]
+    worst = worst[np.isfinite(sample.standardized[worst])]
+    spots = np.column_stack([sample.leverage[worst], sample.standardized[worst]])
+    axes.plot(*spots.T, "o", color=ORANGE, markersize=5, markeredgewidth=0, label="Pull hardest")
+    places = axes.transLimits.transform(spots) * _ROOM
+    taken = [(place, np.array([3.0, 3.0])) for place in places]
+    for index, spot, place in zip(worst, spots, places, strict=True):
+        text = str(sample.rows[index])
+        half = np.array([3.0 * len(text) + 1, 6.0])
+        if (offset := _free_offset(place, half, taken)) is not None:
+            taken.append((place + offset, half))
+            axes.annotate(
+                text,
+                tuple(spot),
+                tuple(offset),
+                textcoords="offset points",
+                arrowprops={"arrowstyle": "-", "color": MUTED, "lw": 0.5, "shrinkA": 0},
+                bbox={"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5},
+                **{"ha": "center", "va": "center", "fontsize": SMALL, "color": INK},
+            )
+
+
+def _free_offset(place: Vector, half: Vector, taken: list[tuple[Vector, Vector]]) -> Vector | None:
+    """The nearest offset at which a box of this half-size is in view and covers no other."""
+    for gap in (4, 16, 30, 44):
+        for direction in ((1, 0), (0, 1), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)):
+            offset: Vector = (half + gap) * direction
+            centre = place + offset
+            in_view = (centre >= half).all() and (centre + half <= _ROOM).all()
+            if in_view and all((np.abs(centre - at) >= half + size).any() for at, size in taken):
+                return offset
+    return None
+
+
+def _sample(model: Model) -> PlotSample:
+    assert model.sample is not None
+    return model.sample

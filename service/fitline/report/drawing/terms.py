@@ -1,0 +1,172 @@
+"""Plots of the terms, which need no rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+
+from fitline.engine.blocks import dense_positions
+from fitline.engine.diagnostics.collinearity import correlations
+from fitline.engine.linalg import Matrix
+from fitline.model import Model
+from fitline.operations.diagnose import MOST_CORRELATED
+from fitline.report.cells import categories
+from fitline.report.drawing.chart import (
+    AMBER,
+    BLUE,
+    DASHED,
+    GREEN,
+    GRID,
+    HEIGHT,
+    INK,
+    MUTED,
+    ORANGE,
+    RED,
+    RULE,
+    SMALL,
+    Chart,
+    logarithmic,
+)
+from fitline.report.text import number, percent
+from fitline.wording import count
+
+_MOST_ROWS = 24
+_NAME_ROOM = 22
+# So many plain columns are usually a spectrum or a series, whose order means something.
+_PROFILE_FROM = 60
+_MOST_WRITTEN = 9
+_VIF_COLORS = {"ok": GREEN, "watch": AMBER, "high": ORANGE, "severe": RED}
+_DIVERGING = LinearSegmentedColormap.from_list("correlation", [ORANGE, "#f7f7f5", BLUE], N=21)
+
+
+def coefficients(chart: Chart, model: Model) -> None:
+    names, effects, unit = _effects(chart, model)
+    axes = chart.axes()
+    if len(names) >= _PROFILE_FROM and not categories(model.design):
+        _profile(chart, axes, names, effects)
+        axes.set_ylabel("Standardised coefficient" if model.summary.metrics.tss else unit)
+    else:
+        order = np.argsort(-np.abs(effects[:, 0]), kind="stable")[:_MOST_ROWS]
+        if len(order) < len(names):
+            chart.notes.append(f"The {len(order)} largest of {len(names):,}")
+        _forest(axes, effects[order])
+        _name_rows(chart, axes, [names[index] for index in order])
+        axes.set_xlabel(unit)
+    if np.isfinite(effects[:, 1]).any():
+        chart.notes.append(f"With {percent(model.summary.level)} confidence intervals")
+
+
+def _effects(chart: Chart, model: Model) -> tuple[list[str], Matrix, str]:
+    """The estimated slopes: their names, (estimate, low, high) for each, and their unit."""
+    slopes = model.summary.coefficients[model.design.intercept :]
+    effects = np.array([(c.estimate, c.ci_low, c.ci_high) for c in slopes], dtype=float)
+    estimated, unit = np.isfinite(effects[:, 0]), "Coefficient"
+    if any(slope.standardized is not None for slope in slopes):
+        spreads = model.state.summary.spreads
+        effects *= (spreads[:-1] / spreads[-1])[:, None]
+        unit = f"SDs of {chart.name(model.summary.target, 12)} per SD of the term"
+    names = [slope.term for slope in slopes if slope.estimate is not None]
+    return names, effects[estimated], unit
+
+
+def _forest(axes: Axes, effects: Matrix) -> None:
+    estimates, lows, highs = effects.T
+    rows = np.arange(len(effects))
+    unsure = ((lows <= 0) & (highs >= 0)) | (estimates == 0)
+    axes.axvline(0, **DASHED)
+    for own, color, face in ((~unsure, BLUE, BLUE), (unsure, MUTED, "white")):
+        ranged = own & np.isfinite(lows)
+        axes.hlines(rows[ranged], lows[ranged], highs[ranged], color=color, linewidth=1.6)
+        axes.plot(estimates[own], rows[own], "o", color=color, markerfacecolor=face, markersize=5)
+
+
+def _profile(chart: Chart, axes: Axes, names: list[str], effects: Matrix) -> None:
+    estimates, lows, highs = effects.T
+    places = np.arange(len(names))
+    axes.axhline(0, **DASHED)
+    axes.fill_between(places, lows, highs, color=BLUE, alpha=0.2, linewidth=0)
+    axes.plot(places, estimates, color=BLUE, linewidth=1.2)
+    ticks = _spaced(len(names), 3)
+    axes.set_xticks(ticks, [chart.name(names[tick], 14) for tick in ticks])
+    axes.set_xlabel(f"{len(names):,} terms, in the table's order")
+
+
+def vif(chart: Chart, model: Model) -> None:
+    axes, entries = chart.axes(), model.checks.vif
+    finite = [(entry.vif ** (1 / entry.df), entry) for entry in entries if entry.vif and entry.df]
+    shown = sorted(finite, key=lambda pair: -pair[0])[:_MOST_ROWS]
+    if len(shown) < len(finite):
+        chart.notes.append(f"The {len(shown)} highest of {len(finite):,}")
+    if len(finite) < len(entries):
+        chart.notes.append(f"No finite VIF for {count(len(entries) - len(finite), 'term')}")
+    values = [value for value, _ in shown]
+    colors = [_VIF_COLORS[entry.level] for _, entry in shown]
+    bars = axes.barh(range(len(shown)), values, height=min(0.62, 0.1 * len(shown)), color=colors)
+    clear = {"facecolor": "white", "linewidth": 0, "pad": 0.8}
+    labels = [number(value, 3) for value in values]
+    axes.bar_label(bars, labels, padding=4, fontsize=SMALL, color=INK, bbox=clear)
+    for limit in (5, 10):
+        axes.axvline(limit, **DASHED, zorder=0.8)
+    if values[0] > 100:
+        logarithmic(axes, "x")
+        axes.set_xlim(0.7, values[0] ** 1.3)
+    else:
+        axes.set_xlim(0, max(11, 1.18 * values[0]))
+    _name_rows(chart, axes, [entry.term for _, entry in shown])
+    several = any(entry.df > 1 for _, entry in shown)
+    axes.set_xlabel("VIF, per degree of freedom" if several else "Variance inflation factor")
+
+
+def _name_rows(chart: Chart, axes: Axes, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), [chart.name(name, _NAME_ROOM) for name in names], color=INK)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.grid(False, axis="y")
+    chart.figure.set_figheight(max(HEIGHT, 0.9 + 0.18 * len(names)))
+
+
+def correlation(chart: Chart, model: Model) -> None:
+    axes = chart.axes()
+    names, matrix = _correlations(chart, model)
+    np.fill_diagonal(matrix, np.nan)
+    colors = _DIVERGING.with_extremes(bad=GRID)
+    image = axes.imshow(matrix, colors, vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
+    ticks = list(range(len(names))) if len(names) <= _MOST_ROWS else _spaced(len(names), 8)
+    labels = [chart.name(names[tick], 17) for tick in ticks]
+    axes.set_yticks(ticks, labels, color=INK)
+    axes.set_xticks(ticks, labels, color=INK, rotation=50, ha="right", rotation_mode="anchor")
+    axes.grid(False)
+    axes.spines["bottom"].set_visible(False)
+    chart.figure.set_figheight(max(HEIGHT, 1.6 + 0.16 * len(ticks)))
+    if len(names) <= _MOST_WRITTEN:
+        _write_cells(axes, matrix)
+        return
+    bar = chart.figure.colorbar(image, ticks=[-1, -0.5, 0, 0.5, 1], aspect=30, pad=0.02)
+    bar.ax.tick_params(length=0, labelsize=SMALL, labelcolor=MUTED)
+    bar.ax.spines["outline"].set(edgecolor=RULE, linewidth=0.5)
+
+
+def _correlations(chart: Chart, model: Model) -> tuple[list[str], Matrix]:
+    """Without the levels of a wide category, which would crowd out every other term."""
+    spec, summary = model.design, model.state.summary
+    columns = dense_positions(len(spec.column_names), spec.wide)
+    if spec.wide_term is not None:
+        chart.notes.append(f"Without {chart.name(spec.term_labels[spec.wide_term], 20)}")
+    if len(columns) > MOST_CORRELATED:
+        chart.notes.append(f"The first {MOST_CORRELATED} of {len(columns):,} terms")
+    columns = columns[:MOST_CORRELATED]
+    narrowed = summary.subset(columns.tolist())
+    return [spec.column_names[c] for c in columns], correlations(narrowed, len(columns))
+
+
+def _write_cells(axes: Axes, matrix: Matrix) -> None:
+    for (row, column), value in np.ndenumerate(matrix):
+        if np.isfinite(value):
+            text = f"{round(value, 2) + 0.0:.2f}".replace("0.", ".").replace("-", "−")
+            color = "white" if abs(value) > 0.75 else INK
+            axes.text(column, row, text, ha="center", va="center", fontsize=8.5, color=color)
+
+
+def _spaced(length: int, count: int) -> list[int]:
+    """The middles of equal stretches, so that no label hangs over an end."""
+    return [int((index + 0.5) * length / count) for index in range(count)]

@@ -1,0 +1,120 @@
+"""The numbers that the page shows, each with its label."""
+
+from dataclasses import dataclass
+
+from fitline.contract.metrics import Errors
+from fitline.model import Model
+from fitline.report.cells import categories
+from fitline.report.text import ABSENT, number, p_value, r_squared, shorten
+from fitline.wording import count, listing, quote, quoted
+
+_EQUATION_TERMS = 14
+_LONG_EQUATION_TERMS = 4
+_EQUATION_DIGITS = 5
+_ERRORS = {
+    "classical": "classical",
+    "cluster": "clustered",
+    "hac": "Newey-West",
+    **{f"hc{kind}": f"robust (HC{kind})" for kind in range(4)},
+}
+
+
+@dataclass(frozen=True)
+class Equation:
+    pieces: list[tuple[str, str]]  # a signed coefficient, and its term unless it is the intercept
+    left_out: int
+
+
+def equation(model: Model) -> Equation:
+    rows = model.summary.coefficients
+    names = [""] * model.design.intercept + [row.term for row in rows[model.design.intercept :]]
+    terms = [(row.estimate, name) for row, name in zip(rows, names, strict=True) if row.estimate]
+    shown = terms if len(terms) <= _EQUATION_TERMS else terms[:_LONG_EQUATION_TERMS]
+    pieces = []
+    for place, (value, name) in enumerate(shown or [(0.0, "")]):
+        sign = ("− " if value < 0 else "+ ") if place else ("−" if value < 0 else "")
+        pieces.append((sign + number(abs(value), _EQUATION_DIGITS), shorten(name, 60)))
+    return Equation(pieces, len(terms) - len(shown))
+
+
+def headline_figures(model: Model) -> list[tuple[str, str]]:
+    summary, metrics = model.summary, model.summary.metrics
+    weighted = "Weighted " if model.design.weights else ""
+    figures = [
+        ("R²" if model.design.intercept else "R², uncentred", r_squared(metrics.r2)),
+        (f"{weighted}RMSE", number(metrics.rmse)),
+    ]
+    tuning = summary.regularization and summary.regularization.tuning
+    if held_out := summary.test_metrics or summary.cv_metrics:
+        figures.append(("Held-out RMSE", number(held_out.rmse)))
+    elif tuning and tuning.curve:
+        figures.append(("Best RMSE in tuning", number(min(point.rmse for point in tuning.curve))))
+    else:
+        figures.append((f"{weighted}MAE", number(metrics.mae)))
+    return [*figures, ("Rows", f"{summary.n_obs:,}")]
+
+
+def accuracy(model: Model) -> list[tuple[str, ...]]:
+    """Rows, R², RMSE and MAE, for each set of rows that was scored."""
+    summary = model.summary
+    scored: dict[str, Errors | None] = {
+        "Training": summary.metrics,
+        "Held out": summary.test_metrics,
+        "Cross-validated": summary.cv_metrics,
+    }
+    return [
+        (name, f"{errors.n_obs:,}", r_squared(errors.r2), number(errors.rmse), number(errors.mae))
+        for name, errors in scored.items()
+        if errors
+    ]
+
+
+def statistics(model: Model) -> list[tuple[str, str]]:
+    metrics, tests = model.summary.metrics, model.checks.residuals
+    figures = {
+        "Adjusted R²": r_squared(metrics.adj_r2),
+        "Residual standard error": number(metrics.rse),
+        "Residual degrees of freedom": number(metrics.df_resid),
+        "F statistic": number(metrics.f_statistic),
+        "p of F": p_value(metrics.f_p_value),
+        "AIC": number(metrics.aic, 6),
+        "BIC": number(metrics.bic, 6),
+        "Condition number": number(model.checks.condition_number, 3),
+        "Durbin-Watson": number(tests.durbin_watson, 3),
+        "Breusch-Pagan p (spread)": p_value(tests.breusch_pagan.p_value),
+        "Jarque-Bera p (normality)": p_value(tests.jarque_bera.p_value),
+        "RESET p (curvature)": p_value(tests.reset.p_value),
+    }
+    if shrinkage := model.summary.regularization:
+        figures["Penalty, alpha"] = number(shrinkage.alpha)
+        figures["Lasso's share"] = number(shrinkage.l1_ratio)
+        figures["Components"] = number(shrinkage.n_components)
+        figures["Effective degrees of freedom"] = number(shrinkage.effective_df)
+    if training := model.summary.training:
+        figures["Epochs"] = f"{training.epochs:,}"
+        figures["Learning rate"] = number(training.learning_rate, 3)
+        figures["Excess loss"] = number(training.excess_loss, 2)
+    return [(name, value) for name, value in figures.items() if value != ABSENT]
+
+
+def table_notes(model: Model) -> list[str]:
+    """What a reader needs to interpret the coefficients."""
+    spec, summary, notes = model.design, model.summary, []
+    if summary.covariance:
+        notes.append(f"Standard errors are {_ERRORS[summary.covariance]}.")
+    if spec.weights:
+        notes.append(f"Rows are weighted by {quote(spec.weights)}.")
+    terms = {row.term for row in summary.coefficients}
+    baselines = [
+        f"{quote(variable.levels[0])} for {quote(name)}"
+        for name, variable in categories(spec).items()
+        if f"{variable.label}[{variable.levels[0]}]" not in terms
+    ]
+    if baselines:
+        notes.append(f"Levels are measured from a baseline: {listing(baselines)}.")
+    if dates := [name for name in spec.numeric_features if spec.input[name].kind == "date"]:
+        notes.append(f"Dates count in days since 1970-01-01: {quoted(dates)}.")
+    if (selection := summary.selection) and selection.dropped:
+        dropped = f"{count(len(selection.dropped), 'term')}: {quoted(selection.dropped)}"
+        notes.append(f"Selection by {selection.method.upper()} dropped {dropped}.")
+    return notes

@@ -1,0 +1,153 @@
+"""The report: one page that needs nothing else."""
+
+import base64
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup, escape
+
+from fitline.contract.fit import Coefficient
+from fitline.model import Model
+from fitline.report import figures, text
+from fitline.report.command import as_json, prediction_command
+from fitline.report.kinds import HEALTHY, KINDS, TITLES, PlotKind, why_absent
+from fitline.report.verdict import GRADES, Grade, judge, why_unchecked
+from fitline.wording import count, listing
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+_TEMPLATES = files("fitline.report") / "templates"
+_STYLE = (_TEMPLATES / "report.css").read_text(encoding="utf-8")
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+# The page carries this itself, so that it still holds once the page is saved or mailed.
+CONTENT_POLICY = (
+    f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; img-src data:; "
+    "base-uri 'none'; form-action 'none'"
+)
+
+_FAULTS = {
+    "nonlinearity": "The model misses a pattern",
+    "heteroscedasticity": "The errors are unevenly spread",
+    "autocorrelation": "Neighbouring rows err together",
+    "non_normal_residuals": "The errors are not normal",
+    "influential_rows": "A few rows steer the fit",
+    "multicollinearity": "Some terms overlap",
+}
+_FAULT_SHOWN_BY: dict[PlotKind, str] = {
+    "residuals": "nonlinearity",
+    "scale_location": "heteroscedasticity",
+    "qq": "non_normal_residuals",
+    "influence": "influential_rows",
+    "vif": "multicollinearity",
+}
+_OPEN_ROWS = 40
+_LARGEST_ROWS = 15
+# A quoted name is matched first, so that backticks within one stay as they are.
+_CODE = re.compile(r'"[^"]*"|`([^`"]+)`')
+
+
+@dataclass(frozen=True)
+class _Plot:
+    title: str
+    svg: Markup
+    healthy: str
+    status: tuple[Grade, str] | None
+
+
+def render_report(
+    model: Model,
+    *,
+    url: str = "http://localhost:8000",
+    served: bool = False,
+    needs_key: bool = False,
+) -> str:
+    """`url` is the service that the page's `curl` calls. Unless the model is already `served`
+    there, the command first imports it from a file."""
+    reasons = {kind: why_absent(model, kind) for kind in KINDS}
+    return _template().render(
+        model=model,
+        summary=model.summary,
+        verdict=judge(model),
+        notes=list(dict.fromkeys(notice.message for notice in model.warnings)),
+        unchecked=why_unchecked(model),
+        plots={kind: _plot(model, kind) for kind in KINDS if reasons[kind] is None},
+        absences=_absences(reasons),
+        leading_rows=_leading_rows(model),
+        command=prediction_command(model, url, served=served, needs_key=needs_key),
+        served=served,
+        needs_key=needs_key,
+    )
+
+
+@cache
+def _template() -> "Template":
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: text.visible(value) if type(value) is str else value,
+    )
+    helpers = (text.number, text.p_value, text.percent, text.shorten, count, as_json, _prose)
+    environment.filters |= {helper.__name__.lstrip("_"): helper for helper in helpers}
+    constants = {"style": Markup(_STYLE), "policy": CONTENT_POLICY, "figures": figures}
+    source = (_TEMPLATES / "report.html").read_text(encoding="utf-8")
+    return environment.from_string(source, constants | {"grades": GRADES, "faults": _FAULTS})
+
+
+def _prose(message: str) -> Markup:
+    """A message, with its `options` set as code."""
+    message, pieces, done = text.visible(message), [], 0
+    for found in _CODE.finditer(message):
+        if found[1]:
+            pieces += [escape(message[done : found.start()]), Markup("<code>%s</code>") % found[1]]
+            done = found.end()
+    return Markup().join([*pieces, message[done:]])
+
+
+def _plot(model: Model, kind: PlotKind) -> _Plot:
+    from fitline.report.drawing.catalogue import draw
+
+    svg = Markup(draw(model, kind, "svg", titled=False).svg())
+    return _Plot(TITLES[kind], svg, HEALTHY[kind], _status(model, kind))
+
+
+def _status(model: Model, kind: PlotKind) -> tuple[Grade, str] | None:
+    if kind == "cost" and (training := model.summary.training):
+        return ("sound", "Converged") if training.converged else ("unsound", "Not converged")
+    if kind not in _FAULT_SHOWN_BY:
+        return None
+    if _FAULT_SHOWN_BY[kind] in model.summary.findings:
+        return "care", "Fault found"
+    if kind == "vif" and model.checks.aliased:
+        return "care", "Terms repeat"
+    if kind == "vif" and model.summary.regularization:
+        return "unchecked", "Met by shrinking"
+    if kind != "vif" and why_unchecked(model):
+        return "unchecked", "Not checked"
+    return "sound", "No fault found"
+
+
+def _absences(reasons: dict[PlotKind, str | None]) -> dict[str, str]:
+    """The plots that a reader may miss, by reason. Nobody misses those of another solver."""
+    titles: dict[str, list[str]] = {}
+    for kind, reason in reasons.items():
+        if reason and kind not in ("cost", "cv"):
+            titles.setdefault(reason, []).append(TITLES[kind].lower())
+    return {reason: listing(missed) for reason, missed in titles.items()}
+
+
+def _leading_rows(model: Model) -> list[Coefficient]:
+    """All the coefficients or, if they are many, the intercept and the largest effects."""
+    rows, first = model.summary.coefficients, int(model.design.intercept)
+    if len(rows) <= _OPEN_ROWS:
+        return rows
+    by_size = sorted(rows[first:], key=lambda row: -abs(row.standardized or 0.0))
+    return rows[:first] + by_size[:_LARGEST_ROWS]

@@ -1,0 +1,29 @@
+"""One plot of a model, as a file."""
+
+from fitline.errors import InvalidError, NotFoundError
+from fitline.model import Model
+from fitline.report.kinds import KINDS, PlotFormat, applicable, why_absent
+from fitline.wording import listing, quote
+
+MEDIA_TYPES: dict[PlotFormat, str] = {"svg": "image/svg+xml", "png": "image/png"}
+
+
+def render_plot(model: Model, kind: str, format: PlotFormat = "svg") -> bytes:
+    if format not in MEDIA_TYPES:
+        raise InvalidError("invalid_field", f"`format` is {quote(format)}. Use `svg` or `png`.")
+    known = next((one for one in KINDS if one == kind), None)
+    if known is None:
+        raise _refusal(model, "unknown_plot", f"There is no plot called {quote(kind)}.")
+    if reason := why_absent(model, known):
+        raise _refusal(model, "plot_not_applicable", f"There is no `{kind}` plot, since {reason}.")
+
+    from fitline.report.drawing.catalogue import draw
+
+    chart = draw(model, known, format, titled=True)
+    return chart.svg().encode() if format == "svg" else chart.png()
+
+
+def _refusal(model: Model, code: str, cause: str) -> NotFoundError:
+    kinds = applicable(model)
+    offer = listing(f"`{kind}`" for kind in kinds) or "no plots"
+    return NotFoundError(code, f"{cause} This model has {offer}.", {"plots": kinds})

@@ -1,0 +1,204 @@
+"""What a model can and cannot be trusted for, in plain words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from fitline.contract.diagnostics import Finding
+from fitline.model import Model
+from fitline.report.text import number, r_squared
+from fitline.wording import count, listing
+
+Use = Literal["predictions", "prediction intervals", "coefficients", "p-values"]
+Grade = Literal["sound", "unchecked", "care", "unsound", "absent"]
+Doubt = tuple[Use, Grade, str]
+
+GRADES: dict[Grade, str] = {  # each outranks those before it
+    "sound": "Sound",
+    "unchecked": "Not checked",
+    "care": "Take care",
+    "unsound": "Do not trust",
+    "absent": "Not given",
+}
+_SOUND: dict[Use, str] = {
+    "predictions": "No bias was found, for rows like those it was fitted on.",
+    "prediction intervals": "The errors look even and normal, as the intervals assume.",
+    "coefficients": "No overlap or single row distorts them. They show association, not cause.",
+    "p-values": "No fault was found that they do not allow for. So too for confidence intervals.",
+}
+# With this many spare rows, tests hold whatever the shape of the errors.
+_MANY_ROWS = 200
+# Held-out errors this many times the training errors mean that noise was fitted.
+_OVERFIT = 1.5
+_ROWS_A_COEFFICIENT = 5
+
+_BY_CODE: dict[str, list[Doubt]] = {
+    "nonlinearity": [
+        ("predictions", "care", "They are biased in places, since the model misses a pattern."),
+        ("prediction intervals", "care", "They are centred on biased predictions."),
+        ("coefficients", "care", "Each slope is only an average of an effect that varies."),
+        ("p-values", "care", "They test a model of the wrong shape."),
+    ],
+    "heteroscedasticity": [
+        ("prediction intervals", "unsound", "Uneven spread makes some too narrow, some too wide."),
+        ("p-values", "unsound", "They assume an even spread, which these errors lack."),
+    ],
+    "autocorrelation": [
+        ("predictions", "care", "Errors run in streaks, so the accuracy shown may flatter."),
+        ("p-values", "unsound", "They assume unrelated rows, but neighbours err together."),
+    ],
+    "non_normal_residuals": [
+        ("prediction intervals", "unsound", "They assume normal errors, which these are not."),
+    ],
+    "multicollinearity": [
+        ("coefficients", "care", "Overlapping terms blur each other, and may even swap signs."),
+        ("p-values", "care", "A term that matters can look idle beside one that repeats it."),
+    ],
+    "influential_rows": [
+        ("predictions", "care", "They would shift without a few rows."),
+        ("prediction intervals", "care", "Their width depends on a few rows."),
+        ("coefficients", "care", "They hinge on a few rows."),
+        ("p-values", "care", "They hinge on a few rows."),
+    ],
+    "not_converged": [
+        ("predictions", "unsound", "The descent stopped short of the best fit."),
+        ("coefficients", "unsound", "They are where the descent stopped, not the optimum."),
+    ],
+    "loose_tolerance": [
+        ("predictions", "care", "The descent was allowed to stop short of the best fit."),
+        ("coefficients", "care", "They are only as near the optimum as `tolerance` asked."),
+    ],
+    "no_residual_df": [
+        ("predictions", "unsound", "With a coefficient for every row, any data fit exactly."),
+        ("coefficients", "unsound", "No row is left over to test them."),
+    ],
+    "constant_target": [
+        ("predictions", "care", "The target never varied, so they only repeat its one value."),
+        ("coefficients", "care", "There was nothing for them to explain."),
+    ],
+    "exact_fit": [
+        ("predictions", "care", "The fit is exact. Is a feature computed from the target?"),
+        ("prediction intervals", "care", "They have no width, since no error was seen."),
+        ("coefficients", "care", "They describe a rule that the rows obey exactly."),
+    ],
+    "aliased_terms": [
+        ("coefficients", "care", "Some terms repeat others, whose coefficients carry both."),
+    ],
+    "no_classical_inference": [
+        ("coefficients", "care", "They are shrunk on purpose, so read their pattern, not size."),
+    ],
+    "post_selection_inference": [
+        ("coefficients", "care", "They take in the effects of the terms that were dropped."),
+        ("p-values", "unsound", "The same rows chose the terms, so they look too sure."),
+    ],
+    "few_clusters": [("p-values", "care", "So few clusters make them look too sure.")],
+    "full_leverage": [("p-values", "care", "Some rest on a single row, and are left out.")],
+}
+
+
+@dataclass(frozen=True)
+class Judgement:
+    use: Use
+    grade: Grade
+    reasons: list[str]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    grade: Grade
+    headline: str
+    judgements: list[Judgement]
+
+
+def judge(model: Model) -> Verdict:
+    doubts = [*_from_findings(model), *_from_accuracy(model), *_from_gaps(model)]
+    for code in dict.fromkeys(notice.code for notice in model.warnings):
+        doubts += _BY_CODE.get(code, [])
+    judgements = [_weigh(use, [doubt for doubt in doubts if doubt[0] == use]) for use in _SOUND]
+    given = [judgement for judgement in judgements if judgement.grade != "absent"]
+    grade = max((judgement.grade for judgement in given), key=list(GRADES).index)
+    return Verdict(grade, _headline(given), judgements)
+
+
+def why_unchecked(model: Model) -> str | None:
+    """Why the residuals were not searched for faults, as a clause; None if they were."""
+    if model.checks.residuals.quantiles is None:
+        return "the rows were not all at hand"
+    if not model.summary.metrics.rss:
+        return "an exact fit leaves no errors"
+    if any(notice.code == "too_few_rows_to_check" for notice in model.checks.warnings):
+        return "there are too few rows"
+    return None
+
+
+def _weigh(use: Use, doubts: list[Doubt]) -> Judgement:
+    if not doubts:
+        return Judgement(use, "sound", [_SOUND[use]])
+    doubts = sorted(doubts, key=lambda doubt: -list(GRADES).index(doubt[1]))
+    grade = doubts[0][1]
+    return Judgement(use, grade, [why for _, _, why in doubts[: 1 if grade == "absent" else None]])
+
+
+def _headline(judgements: list[Judgement]) -> str:
+    if all(judgement.grade == "sound" for judgement in judgements):
+        return "No fault was found in this model."
+    openings: dict[Grade, str] = {
+        "sound": "You can rely on its {}.",
+        "unsound": "Do not trust its {}.",
+        "care": "Take care with its {}.",
+        "unchecked": "Its {} could not be checked.",
+    }
+    uses = {grade: listing(j.use for j in judgements if j.grade == grade) for grade in openings}
+    return " ".join(openings[grade].format(named) for grade, named in uses.items() if named)
+
+
+def _from_findings(model: Model) -> Iterator[Doubt]:
+    for finding in model.checks.findings:
+        yield from _harms(finding)
+        few_rows = model.equation.influence.df_resid < _MANY_ROWS
+        if finding.code == "non_normal_residuals" and few_rows:
+            yield "p-values", "care", "With so few rows, they too need normal errors."
+
+
+def _harms(finding: Finding) -> list[Doubt]:
+    # Robust errors mend the coefficient table and nothing else.
+    doubts = _BY_CODE.get(finding.code, [])
+    return [doubt for doubt in doubts if not (finding.treated and doubt[0] == "p-values")]
+
+
+def _from_accuracy(model: Model) -> Iterator[Doubt]:
+    """A model can meet every assumption and still predict nothing."""
+    summary, metrics = model.summary, model.summary.metrics
+    held_out = summary.test_metrics or summary.cv_metrics
+    tuning = summary.regularization and summary.regularization.tuning
+    error = held_out.rmse if held_out else None
+    if error is None and tuning and tuning.curve:
+        error = min(point.rmse for point in tuning.curve)
+    if held_out and held_out.r2 is not None and held_out.r2 <= 0 and model.design.terms:
+        why = f"On held-out rows they do no better than the mean (R² {r_squared(held_out.r2)})."
+        yield "predictions", "unsound", why
+    elif metrics.f_p_value is not None and metrics.f_p_value > 1 - summary.level:
+        why = f"The terms explain no more than chance might (p = {metrics.f_p_value:.2g})."
+        yield "predictions", "care", why
+    if error is not None and metrics.rmse and error > _OVERFIT * metrics.rmse:
+        sizes = f"{number(error, 3)}, against {number(metrics.rmse, 3)} on the training rows"
+        yield "predictions", "care", f"Expect larger errors on new rows: RMSE {sizes}."
+    parameters = model.equation.influence.n_parameters
+    if error is None and metrics.rss and summary.n_obs < _ROWS_A_COEFFICIENT * parameters:
+        sizes = f"{count(summary.n_obs, 'row')} for {count(round(parameters), 'coefficient')}"
+        yield "predictions", "care", f"With {sizes}, the fit flatters itself. Measure it by `cv`."
+
+
+def _from_gaps(model: Model) -> Iterator[Doubt]:
+    """What the model does not give, and what nobody looked at."""
+    summary = model.summary
+    cause = "This fit has no standard errors; the notes below say why."
+    if summary.regularization:
+        cause = f"`{summary.solver}` has no standard errors to build them on."
+    if model.equation.inference is None:
+        yield "prediction intervals", "absent", cause
+    if all(coefficient.p_value is None for coefficient in summary.coefficients):
+        yield "p-values", "absent", cause
+    if summary.metrics.rss and (reason := why_unchecked(model)):
+        for use in _SOUND:
+            yield use, "unchecked", f"The errors were not examined, since {reason}."
