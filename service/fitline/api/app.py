@@ -20,6 +20,7 @@ from fitline.api.routes import (
     metrics,
     models,
     predict,
+    report,
     transfer,
 )
 from fitline.api.services import Services
@@ -28,7 +29,7 @@ from fitline.settings import load_settings
 
 # Tried in this order, so the busiest comes first.
 _ROUTES = (
-    *(predict, fit, metrics, diagnostics, compare),
+    *(predict, fit, metrics, diagnostics, report, compare),
     *(transfer, models, aliases, inference, health, docs),
 )
 _TAGS = {

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from fitline.api.body import Body
 from fitline.api.intake import Intake
-from fitline.api.replies import as_json
+from fitline.api.replies import fit_as_json
 from fitline.api.services import Services, respond
 from fitline.model import Model
 from fitline.registry.candidate import Candidate
@@ -68,7 +68,7 @@ async def _attempt(key: str, purpose: str, body: Body) -> Attempt:
 
 
 def _created(model: Model, *, replayed: bool) -> Response:
-    response = respond(as_json(model.result()), 201)
+    response = respond(fit_as_json(model.result()), 201)
     response.headers["Location"] = f"/models/{model.model_id}"
     if replayed:
         response.headers["Idempotent-Replayed"] = "true"

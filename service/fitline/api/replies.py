@@ -4,11 +4,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from fitline.contract.base import ModelAnswer
+from fitline.contract.base import Answer, ModelAnswer
 from fitline.contract.diagnostics import RowDiagnostics
+from fitline.contract.fit import FitResult
 from fitline.contract.predict import Predictions
+
+
+class Links(Answer):
+    report: str = Field(description="The path of a page with the verdict, findings and plots.")
+    diagnostics: str = Field(description="The path of the findings as JSON.")
+
+
+class StoredFit(FitResult):
+    """A fitted model, as the service holds it."""
+
+    links: Links = Field(description="Where to look next.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +32,14 @@ class Reply:
 
 def as_json(answer: BaseModel) -> Reply:
     return Reply(answer.__pydantic_serializer__.to_json(answer))
+
+
+def fit_as_json(result: FitResult) -> Reply:
+    links = Links(
+        report=f"/models/{result.model_id}/report",
+        diagnostics=f"/diagnostics?model_id={result.model_id}",
+    )
+    return as_json(StoredFit.model_construct(**dict(result), links=links))
 
 
 def predictions_as_csv(answer: Predictions) -> Reply:

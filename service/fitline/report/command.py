@@ -11,7 +11,7 @@ from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.report.cells import Cell, categories, level_cell, number_cell, predict_cells
 
-_LINE = 84
+_LINE = 104
 _AS_JSON = "-H 'Content-Type: application/json'"
 _WITH_KEY = '-H "Authorization: Bearer $FITLINE_API_KEY"'
 
@@ -54,8 +54,8 @@ def _rounded_middle(column: Input, mean: float | None) -> float:
     if low == high:
         return low
     digits = 1 - math.floor(math.log10(high - low))
-    if column.kind != "number" or (low.is_integer() and high.is_integer()):
-        digits = min(digits, 0) if high - low >= 1 else digits
+    if high - low > 1 and (column.kind == "date" or (low.is_integer() and high.is_integer())):
+        digits = min(digits, 0)
     middle = mean if mean is not None and low <= mean <= high else low / 2 + high / 2
     return min(max(round(middle, digits), low), high)
 

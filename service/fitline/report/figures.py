@@ -10,7 +10,6 @@ from fitline.wording import count, listing, quote, quoted
 
 _EQUATION_TERMS = 14
 _LONG_EQUATION_TERMS = 4
-_EQUATION_DIGITS = 5
 _ERRORS = {
     "classical": "classical",
     "cluster": "clustered",
@@ -33,8 +32,19 @@ def equation(model: Model) -> Equation:
     pieces = []
     for place, (value, name) in enumerate(shown or [(0.0, "")]):
         sign = ("− " if value < 0 else "+ ") if place else ("−" if value < 0 else "")
-        pieces.append((sign + number(abs(value), _EQUATION_DIGITS), shorten(name, 60)))
+        pieces.append((sign + number(abs(value), 5, padded=False), shorten(name, 60)))
     return Equation(pieces, len(terms) - len(shown))
+
+
+def held_out_rmse(model: Model) -> float | None:
+    """From `test_size` or `cv`, or failing those, from the folds that tuned the solver."""
+    summary, shrinkage = model.summary, model.summary.regularization
+    if held_out := summary.test_metrics or summary.cv_metrics:
+        return held_out.rmse
+    if shrinkage is None or shrinkage.tuning is None:
+        return None
+    chosen = shrinkage.alpha or shrinkage.n_components
+    return next((point.rmse for point in shrinkage.tuning.curve if point.value == chosen), None)
 
 
 def headline_figures(model: Model) -> list[tuple[str, str]]:
@@ -44,11 +54,8 @@ def headline_figures(model: Model) -> list[tuple[str, str]]:
         ("R²" if model.design.intercept else "R², uncentred", r_squared(metrics.r2)),
         (f"{weighted}RMSE", number(metrics.rmse)),
     ]
-    tuning = summary.regularization and summary.regularization.tuning
-    if held_out := summary.test_metrics or summary.cv_metrics:
-        figures.append(("Held-out RMSE", number(held_out.rmse)))
-    elif tuning and tuning.curve:
-        figures.append(("Best RMSE in tuning", number(min(point.rmse for point in tuning.curve))))
+    if (error := held_out_rmse(model)) is not None:
+        figures.append(("Held-out RMSE", number(error)))
     else:
         figures.append((f"{weighted}MAE", number(metrics.mae)))
     return [*figures, ("Rows", f"{summary.n_obs:,}")]

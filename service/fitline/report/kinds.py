@@ -9,13 +9,13 @@ from fitline.report.curves import fitted_curves
 
 PlotKind = Literal[
     "fit",
-    "coefficients",
-    "cost",
-    "cv",
     "residuals",
     "scale_location",
     "qq",
     "influence",
+    "coefficients",
+    "cost",
+    "cv",
     "vif",
     "correlation",
 ]
@@ -35,7 +35,7 @@ TITLES: dict[PlotKind, str] = {
     "correlation": "Correlations",
 }
 HEALTHY: dict[PlotKind, str] = {
-    "fit": "the points scatter evenly about the line, along all of its length.",
+    "fit": "the points scatter evenly along the whole line.",
     "coefficients": "the effects that matter to you stand well clear of zero. Sizes are "
     "standardised, so they compare across units.",
     "cost": "the cost falls to the dashed optimum, and its excess over that keeps shrinking.",

@@ -16,7 +16,7 @@ from fitline.report import figures, text
 from fitline.report.command import as_json, prediction_command
 from fitline.report.kinds import HEALTHY, KINDS, TITLES, PlotKind, why_absent
 from fitline.report.verdict import GRADES, Grade, judge, why_unchecked
-from fitline.wording import count, listing
+from fitline.wording import count
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -45,6 +45,7 @@ _FAULT_SHOWN_BY: dict[PlotKind, str] = {
     "influence": "influential_rows",
     "vif": "multicollinearity",
 }
+_ROWS_TO_JUDGE_INFLUENCE = 3
 _OPEN_ROWS = 40
 _LARGEST_ROWS = 15
 # A quoted name is matched first, so that backticks within one stay as they are.
@@ -130,8 +131,13 @@ def _status(model: Model, kind: PlotKind) -> tuple[Grade, str] | None:
         return "care", "Terms repeat"
     if kind == "vif" and model.summary.regularization:
         return "unchecked", "Met by shrinking"
-    if kind != "vif" and why_unchecked(model):
+    if kind == "influence" and model.equation.influence.df_resid < _ROWS_TO_JUDGE_INFLUENCE:
         return "unchecked", "Not checked"
+    if kind not in ("vif", "influence") and why_unchecked(model):
+        return "unchecked", "Not checked"
+    # These are judged as if the missing pattern were fitted, so the plot may look worse.
+    if kind in ("scale_location", "qq") and "nonlinearity" in model.summary.findings:
+        return "unchecked", "Mend linearity first"
     return "sound", "No fault found"
 
 
@@ -140,8 +146,8 @@ def _absences(reasons: dict[PlotKind, str | None]) -> dict[str, str]:
     titles: dict[str, list[str]] = {}
     for kind, reason in reasons.items():
         if reason and kind not in ("cost", "cv"):
-            titles.setdefault(reason, []).append(TITLES[kind].lower())
-    return {reason: listing(missed) for reason, missed in titles.items()}
+            titles.setdefault(reason, []).append(f"`{kind}`")
+    return {reason: ", ".join(missed) for reason, missed in titles.items()}
 
 
 def _leading_rows(model: Model) -> list[Coefficient]:

@@ -26,11 +26,12 @@ def shorten(text: str, most: int) -> str:
     return f"{text[: most - 1 - tail]}…{text[len(text) - tail :]}"
 
 
-def number(value: float | None, digits: int = 4) -> str:
+def number(value: float | None, digits: int = 4, *, padded: bool = True) -> str:
     """At least `digits` significant digits, and no exponent at everyday sizes."""
     if value is None:
         return ABSENT
-    text = f"{value + 0.0:,.{digits}g}"
+    zeros = "#" if padded and value and not isinstance(value, int) else ""
+    text = f"{value + 0.0:{zeros},.{digits}g}".removesuffix(".").replace(".e", "e")
     if "e+" in text and abs(value) < 1e9:
         text = f"{value:,.0f}"
     return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "−")

@@ -1,11 +1,13 @@
 """What a model can and cannot be trusted for, in plain words."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 from fitline.contract.diagnostics import Finding
 from fitline.model import Model
+from fitline.report.figures import held_out_rmse
 from fitline.report.text import number, r_squared
 from fitline.wording import count, listing
 
@@ -115,6 +117,8 @@ def judge(model: Model) -> Verdict:
     for code in dict.fromkeys(notice.code for notice in model.warnings):
         doubts += _BY_CODE.get(code, [])
     judgements = [_weigh(use, [doubt for doubt in doubts if doubt[0] == use]) for use in _SOUND]
+    if size := _size_of_errors(model):
+        judgements[0].reasons.insert(0, size)
     given = [judgement for judgement in judgements if judgement.grade != "absent"]
     grade = max((judgement.grade for judgement in given), key=list(GRADES).index)
     return Verdict(grade, _headline(given), judgements)
@@ -127,7 +131,7 @@ def why_unchecked(model: Model) -> str | None:
     if not model.summary.metrics.rss:
         return "an exact fit leaves no errors"
     if any(notice.code == "too_few_rows_to_check" for notice in model.checks.warnings):
-        return "there are too few rows"
+        return "the rows are too few for the terms"
     return None
 
 
@@ -140,12 +144,10 @@ def _weigh(use: Use, doubts: list[Doubt]) -> Judgement:
 
 
 def _headline(judgements: list[Judgement]) -> str:
-    if all(judgement.grade == "sound" for judgement in judgements):
-        return "No fault was found in this model."
     openings: dict[Grade, str] = {
-        "sound": "You can rely on its {}.",
         "unsound": "Do not trust its {}.",
         "care": "Take care with its {}.",
+        "sound": "No fault was found in its {}.",
         "unchecked": "Its {} could not be checked.",
     }
     uses = {grade: listing(j.use for j in judgements if j.grade == grade) for grade in openings}
@@ -170,10 +172,7 @@ def _from_accuracy(model: Model) -> Iterator[Doubt]:
     """A model can meet every assumption and still predict nothing."""
     summary, metrics = model.summary, model.summary.metrics
     held_out = summary.test_metrics or summary.cv_metrics
-    tuning = summary.regularization and summary.regularization.tuning
-    error = held_out.rmse if held_out else None
-    if error is None and tuning and tuning.curve:
-        error = min(point.rmse for point in tuning.curve)
+    error = held_out_rmse(model)
     if held_out and held_out.r2 is not None and held_out.r2 <= 0 and model.design.terms:
         why = f"On held-out rows they do no better than the mean (R² {r_squared(held_out.r2)})."
         yield "predictions", "unsound", why
@@ -181,8 +180,8 @@ def _from_accuracy(model: Model) -> Iterator[Doubt]:
         why = f"The terms explain no more than chance might (p = {metrics.f_p_value:.2g})."
         yield "predictions", "care", why
     if error is not None and metrics.rmse and error > _OVERFIT * metrics.rmse:
-        sizes = f"{number(error, 3)}, against {number(metrics.rmse, 3)} on the training rows"
-        yield "predictions", "care", f"Expect larger errors on new rows: RMSE {sizes}."
+        times = number(error / metrics.rmse, 2)
+        yield "predictions", "care", f"They err {times} times as much on new rows as in training."
     parameters = model.equation.influence.n_parameters
     if error is None and metrics.rss and summary.n_obs < _ROWS_A_COEFFICIENT * parameters:
         sizes = f"{count(summary.n_obs, 'row')} for {count(round(parameters), 'coefficient')}"
@@ -200,5 +199,21 @@ def _from_gaps(model: Model) -> Iterator[Doubt]:
     if all(coefficient.p_value is None for coefficient in summary.coefficients):
         yield "p-values", "absent", cause
     if summary.metrics.rss and (reason := why_unchecked(model)):
+        # Held-out rows test predictions directly, whatever the errors look like.
+        tested = held_out_rmse(model) is not None
         for use in _SOUND:
-            yield use, "unchecked", f"The errors were not examined, since {reason}."
+            grade: Grade = "sound" if tested and use == "predictions" else "unchecked"
+            yield use, grade, f"The errors were not searched for patterns, since {reason}."
+
+
+def _size_of_errors(model: Model) -> str | None:
+    summary, held_out = model.summary, held_out_rmse(model)
+    if not summary.metrics.rmse or model.design.weights:
+        return None
+    size = number(summary.metrics.rmse if held_out is None else held_out, 3)
+    spread = number(model.state.summary.spreads[-1] / math.sqrt(summary.n_obs), 3)
+    rows = "the training rows" if held_out is None else "held-out rows"
+    caveat = ""
+    if held_out is not None and not (summary.test_metrics or summary.cv_metrics):
+        caveat = " Those rows also tuned the solver, which flatters it a little."
+    return f"On {rows} they miss by about {size}; guessing the mean misses by {spread}.{caveat}"

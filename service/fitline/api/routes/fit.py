@@ -5,10 +5,10 @@ from fastapi import APIRouter, Request, Response
 from fitline.api.creation import CREATED, IdempotencyKey, create_model
 from fitline.api.example import synthetic_flats
 from fitline.api.openapi import rows_body
+from fitline.api.replies import StoredFit
 from fitline.api.routing import take_rows
 from fitline.api.schemas import FitRequest
 from fitline.api.tasks import fit_body
-from fitline.contract.fit import FitResult
 
 router = APIRouter(tags=["Fit"])
 
@@ -30,7 +30,7 @@ _EXAMPLES = {
     "/fit",
     summary="Fit a model",
     status_code=201,
-    response_model=FitResult,
+    response_model=StoredFit,
     responses=CREATED,
     openapi_extra=rows_body(FitRequest, _EXAMPLES),
 )

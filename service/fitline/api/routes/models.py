@@ -5,11 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 
-from fitline.api.replies import as_json
+from fitline.api.replies import StoredFit, as_json, fit_as_json
 from fitline.api.routing import ModelInPath, Parameters
 from fitline.api.schemas import MODEL_ID_HELP
 from fitline.api.services import respond, services_of
-from fitline.contract.fit import FitResult
 from fitline.contract.models import ModelList, Name
 
 router = APIRouter(tags=["Models"])
@@ -30,11 +29,11 @@ async def list_models(request: Request, page: Annotated[_Page, Query()]) -> Resp
     return respond(as_json(await registry.page(page.limit, page.cursor, page.name)))
 
 
-@router.get("/models/{model_id}", summary="The fit's answer again", response_model=FitResult)
+@router.get("/models/{model_id}", summary="The fit's answer again", response_model=StoredFit)
 async def get_model(request: Request, model_id: ModelInPath) -> Response:
     """Coefficients, metrics and warnings, as `/fit` returned them."""
     model = await services_of(request).registry.get(model_id)
-    return respond(as_json(model.result()))
+    return respond(fit_as_json(model.result()))
 
 
 @router.delete("/models/{model_id}", summary="Delete a model", status_code=204)

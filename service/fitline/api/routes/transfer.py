@@ -11,10 +11,10 @@ from pydantic import Field
 from fitline.api.creation import CREATED, IdempotencyKey, create_model
 from fitline.api.intake import Intake
 from fitline.api.openapi import json_body
+from fitline.api.replies import StoredFit
 from fitline.api.routing import ModelInPath, Parameters
 from fitline.api.services import services_of
 from fitline.api.tasks import export_model, import_body
-from fitline.contract.fit import FitResult
 from fitline.contract.models import Name
 
 router = APIRouter(tags=["Models"])
@@ -48,7 +48,7 @@ async def export(request: Request, model_id: ModelInPath) -> Response:
     name="import",
     summary="Import a model",
     status_code=201,
-    response_model=FitResult,
+    response_model=StoredFit,
     responses=CREATED,
     openapi_extra=json_body(_DOCUMENT, {"An exported model": _EXPORTED}),
 )

@@ -29,12 +29,12 @@ from fitline.tables.table import Kind
 INK, MUTED, RULE, GRID = "#1c2530", "#5a6674", "#b4bcc6", "#e9ecf0"
 BLUE, ORANGE, GREEN, AMBER, RED = "#2a6fb0", "#d1590f", "#2c8562", "#d9a21b", "#b93232"
 SERIES = (BLUE, ORANGE, GREEN, "#9455b8", "#a68200", "#d0508c")
-DASHED: dict[str, Any] = {"color": MUTED, "linewidth": 1.0, "linestyle": (0, (4, 3))}
 
 # So small that its text is still readable when it is as wide as a phone.
-WIDTH, HEIGHT = 4.9, 3.5
-SMALL = 9.0
+WIDTH, HEIGHT = 4.7, 3.4
+SMALL = 9.5
 AXIS_ROOM = 32
+WIDE_RANGE = 100
 _PNG_DPI = 200
 # The years 1000 to 8800, as days: within them the calendar's ticks cannot overflow.
 _CALENDAR = (-354_000, 2_500_000)
@@ -100,7 +100,7 @@ class Chart:
             self.figure.set_figheight(self.figure.get_figheight() + 0.3)
         if self.notes:
             notes = "\n".join(self.notes)
-            self.figure.axes[0].set_title(notes, loc="right", fontsize=8.5, color=MUTED)
+            self.figure.axes[0].set_title(notes, loc="right", fontsize=9, color=MUTED)
         fonts = png_fonts() if self._is_png else [OWN_FONT]
         for text in self.figure.findobj(Text):
             text.set(parse_math=False, usetex=False, fontfamily=fonts)
@@ -113,8 +113,13 @@ class Chart:
     def png(self) -> bytes:
         written = io.BytesIO()
         self.figure.set_dpi(_PNG_DPI)
-        FigureCanvasAgg(self.figure).print_png(written, metadata={"Software": None})
+        FigureCanvasAgg(self.figure).print_png(written, metadata={"Software": None})  # type: ignore[no-untyped-call]
         return written.getvalue()
+
+
+def dashed(color: str = MUTED) -> dict[str, Any]:
+    """The style of a line to compare with."""
+    return {"color": color, "linewidth": 1.0, "linestyle": (0, (4, 3))}
 
 
 def points(axes: Axes, x: ArrayLike, y: Vector, color: str = BLUE, among: int = 0) -> None:
@@ -131,20 +136,23 @@ def read_as(axes: Axes, side: Side, kind: Kind) -> None:
     if kind == "boolean" and low <= 0 and high >= 1:
         axis.set_ticks([0, 1], ["false", "true"])
     elif kind == "date" and _CALENDAR[0] < low and high < _CALENDAR[1] and high - low > 1e-4:
-        locator = AutoDateLocator(tz="UTC", minticks=3, maxticks=7)
+        locator = AutoDateLocator(tz="UTC", minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
         axis.set_major_locator(locator)
-        axis.set_major_formatter(ConciseDateFormatter(locator, tz="UTC", usetex=False))
+        axis.set_major_formatter(ConciseDateFormatter(locator, tz="UTC", usetex=False))  # type: ignore[no-untyped-call]
     elif kind == "date":
         axis.set_major_locator(MaxNLocator(2))
         axis.set_major_formatter(FuncFormatter(lambda day, _: label(day, "date")))
 
 
-def logarithmic(axes: Axes, side: Side) -> None:
-    """With plain labels: the default ones need a formula parser that threads cannot share."""
+def log_if_wide(axes: Axes, side: Side, low: float, high: float) -> None:
+    """A logarithmic scale, if a plain one would hide the lower end of this range."""
+    if not high > WIDE_RANGE * low > 0:
+        return
     axes.set(**{f"{side}scale": "log"})
     axis = axes.xaxis if side == "x" else axes.yaxis
     axis.set_major_locator(LogLocator(numticks=6))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 3)))
+    # The default labels need a formula parser that threads cannot share.
+    axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, padded=False)))
     axis.set_minor_locator(NullLocator())
 
 

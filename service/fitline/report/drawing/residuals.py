@@ -10,13 +10,13 @@ from fitline.engine.linalg import Vector
 from fitline.model import Model
 from fitline.model.parts import PlotSample
 from fitline.report.drawing.chart import (
-    DASHED,
     INK,
     MUTED,
     ORANGE,
     RED,
     SMALL,
     Chart,
+    dashed,
     points,
     read_as,
     target_kind,
@@ -29,7 +29,7 @@ from fitline.wording import count
 _EVEN_SPREAD = 2**0.25 * math.gamma(0.75) / math.sqrt(math.pi)
 _LABELLED_ROWS = 5
 # About the least room, in points, that the influence plot's axes get.
-_ROOM = np.array([290.0, 165.0])
+_ROOM = np.array([275.0, 155.0])
 
 
 def residuals(chart: Chart, model: Model) -> None:
@@ -48,7 +48,7 @@ def _along_fitted(chart: Chart, model: Model, values: Vector, healthy: float) ->
     axes, sample = chart.axes(), _sample(model)
     chart.note_sample(model)
     points(axes, sample.fitted, values)
-    axes.axhline(healthy, **DASHED, label="Healthy")
+    axes.axhline(healthy, **dashed(), label="Healthy")
     typical = np.isfinite(values)
     if len(sample.rows) < model.summary.n_obs:
         # These were put in the sample for being extreme, and would weigh far beyond their share.
@@ -71,10 +71,10 @@ def qq(chart: Chart, model: Model) -> None:
         shown = f"{len(quantiles):,} of {model.summary.n_obs:,} rows"
         chart.notes.append(f"A sample of {shown}, thinned in the middle")
     points(axes, quantiles, sample.ordered_residuals)
-    axes.plot(quantiles[[0, -1]], quantiles[[0, -1]], **DASHED, label="Normal")
+    axes.plot(quantiles[[0, -1]], quantiles[[0, -1]], **dashed(), label="Normal")
     band = normal_band(quantiles)
     axes.fill_between(quantiles, *band, color=MUTED, alpha=0.18, lw=0, label="95% for each point")
-    axes.set(xlabel="Normal quantile", ylabel="Residual, in standard deviations")
+    axes.set(xlabel="Normal quantile", ylabel="Residual, in SDs")
     chart.legend()
 
 
@@ -113,7 +113,7 @@ def _cook_contours(axes: Axes, n_parameters: float) -> bool:
     for distance, color in ((0.5, MUTED), (1.0, RED)):
         size = np.sqrt(distance * n_parameters * (1 - leverage) / leverage)
         if size[-1] < axes.get_ylim()[1]:
-            style = DASHED | {"color": color}
+            style = dashed(color)
             axes.plot(leverage, size, **style, label="1" if drawn else "Cook's distance 0.5")
             axes.plot(leverage, -size, **style)
             drawn = True
@@ -129,7 +129,7 @@ def _label_worst(axes: Axes, sample: PlotSample) -> None:
     taken = [(place, np.array([3.0, 3.0])) for place in places]
     for index, spot, place in zip(worst, spots, places, strict=True):
         text = str(sample.rows[index])
-        half = np.array([3.0 * len(text) + 1, 6.0])
+        half = np.array([3.1 * len(text) + 1, 6.5])
         if (offset := _free_offset(place, half, taken)) is not None:
             taken.append((place + offset, half))
             axes.annotate(
@@ -139,7 +139,10 @@ def _label_worst(axes: Axes, sample: PlotSample) -> None:
                 textcoords="offset points",
                 arrowprops={"arrowstyle": "-", "color": MUTED, "lw": 0.5, "shrinkA": 0},
                 bbox={"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5},
-                **{"ha": "center", "va": "center", "fontsize": SMALL, "color": INK},
+                ha="center",
+                va="center",
+                fontsize=SMALL,
+                color=INK,
             )
 
 

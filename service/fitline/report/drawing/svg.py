@@ -4,6 +4,9 @@ matplotlib chooses between text and outlines by a process-wide setting, so the c
 in a renderer of our own instead.
 """
 
+# matplotlib's SVG backend has no annotations.
+# mypy: allow-untyped-calls
+
 import io
 import math
 import re
@@ -70,7 +73,8 @@ def to_svg(figure: Figure, name: str, description: str) -> str:
     """`name` starts every ID, so that several plots can share a page."""
     written = io.StringIO()
     figure.set_dpi(72)
-    renderer = _Renderer(*(72 * figure.get_size_inches()), written, image_dpi=_IMAGE_DPI)
+    width, height = 72 * figure.get_size_inches()
+    renderer = _Renderer(width, height, written, image_dpi=_IMAGE_DPI)
     _Canvas(figure, renderer)
     figure.draw(renderer)
     renderer.finalize()

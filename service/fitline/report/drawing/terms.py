@@ -15,7 +15,6 @@ from fitline.report.cells import categories
 from fitline.report.drawing.chart import (
     AMBER,
     BLUE,
-    DASHED,
     GREEN,
     GRID,
     HEIGHT,
@@ -25,8 +24,10 @@ from fitline.report.drawing.chart import (
     RED,
     RULE,
     SMALL,
+    WIDE_RANGE,
     Chart,
-    logarithmic,
+    dashed,
+    log_if_wide,
 )
 from fitline.report.text import number, percent
 from fitline.wording import count
@@ -35,7 +36,8 @@ _MOST_ROWS = 24
 _NAME_ROOM = 22
 # So many plain columns are usually a spectrum or a series, whose order means something.
 _PROFILE_FROM = 60
-_MOST_WRITTEN = 9
+_MOST_WRITTEN = 8
+_MOST_NAMED = 20
 _VIF_COLORS = {"ok": GREEN, "watch": AMBER, "high": ORANGE, "severe": RED}
 _DIVERGING = LinearSegmentedColormap.from_list("correlation", [ORANGE, "#f7f7f5", BLUE], N=21)
 
@@ -74,7 +76,7 @@ def _forest(axes: Axes, effects: Matrix) -> None:
     estimates, lows, highs = effects.T
     rows = np.arange(len(effects))
     unsure = ((lows <= 0) & (highs >= 0)) | (estimates == 0)
-    axes.axvline(0, **DASHED)
+    axes.axvline(0, **dashed())
     for own, color, face in ((~unsure, BLUE, BLUE), (unsure, MUTED, "white")):
         ranged = own & np.isfinite(lows)
         axes.hlines(rows[ranged], lows[ranged], highs[ranged], color=color, linewidth=1.6)
@@ -84,7 +86,7 @@ def _forest(axes: Axes, effects: Matrix) -> None:
 def _profile(chart: Chart, axes: Axes, names: list[str], effects: Matrix) -> None:
     estimates, lows, highs = effects.T
     places = np.arange(len(names))
-    axes.axhline(0, **DASHED)
+    axes.axhline(0, **dashed())
     axes.fill_between(places, lows, highs, color=BLUE, alpha=0.2, linewidth=0)
     axes.plot(places, estimates, color=BLUE, linewidth=1.2)
     ticks = _spaced(len(names), 3)
@@ -107,9 +109,9 @@ def vif(chart: Chart, model: Model) -> None:
     labels = [number(value, 3) for value in values]
     axes.bar_label(bars, labels, padding=4, fontsize=SMALL, color=INK, bbox=clear)
     for limit in (5, 10):
-        axes.axvline(limit, **DASHED, zorder=0.8)
-    if values[0] > 100:
-        logarithmic(axes, "x")
+        axes.axvline(limit, **dashed(), zorder=0.8)
+    if values[0] > WIDE_RANGE:
+        log_if_wide(axes, "x", 1, values[0])
         axes.set_xlim(0.7, values[0] ** 1.3)
     else:
         axes.set_xlim(0, max(11, 1.18 * values[0]))
@@ -128,16 +130,22 @@ def _name_rows(chart: Chart, axes: Axes, names: Sequence[str]) -> None:
 def correlation(chart: Chart, model: Model) -> None:
     axes = chart.axes()
     names, matrix = _correlations(chart, model)
-    np.fill_diagonal(matrix, np.nan)
+    if len(names) <= _MOST_NAMED:
+        np.fill_diagonal(matrix, np.nan)
     colors = _DIVERGING.with_extremes(bad=GRID)
     image = axes.imshow(matrix, colors, vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
-    ticks = list(range(len(names))) if len(names) <= _MOST_ROWS else _spaced(len(names), 8)
-    labels = [chart.name(names[tick], 17) for tick in ticks]
+    ticks = list(range(len(names))) if len(names) <= _MOST_NAMED else _spaced(len(names), 8)
+    labels = [chart.name(names[tick], 19) for tick in ticks]
     axes.set_yticks(ticks, labels, color=INK)
-    axes.set_xticks(ticks, labels, color=INK, rotation=50, ha="right", rotation_mode="anchor")
+    angle, level = (45, "top") if len(ticks) <= _MOST_WRITTEN else (90, "center")
+    axes.set_xticks(
+        ticks, labels, color=INK, rotation=angle, va=level, ha="right", rotation_mode="anchor"
+    )
+    if len(ticks) > 14:
+        axes.tick_params(labelsize=7.5)
     axes.grid(False)
     axes.spines["bottom"].set_visible(False)
-    chart.figure.set_figheight(max(HEIGHT, 1.6 + 0.16 * len(ticks)))
+    chart.figure.set_figheight(max(HEIGHT, 1.8 + 0.17 * len(ticks)))
     if len(names) <= _MOST_WRITTEN:
         _write_cells(axes, matrix)
         return
