@@ -27,9 +27,10 @@ def ask(question: object) -> Any:
 
 def main(preload: list[str]) -> None:
     global _outbox
-    # The pipe moves off standard output, where a stray print would corrupt it.
-    _outbox = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    _outbox, sys.stderr = os.fdopen(os.dup(1), "wb"), os.fdopen(os.dup(2), "w")
+    # What a library prints would corrupt the pipe or the log, and a panic may quote a row.
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     _defer_to_server()
     configure_logging("warning")
     threading.Thread(target=_listen, daemon=True).start()
@@ -46,7 +47,6 @@ def _defer_to_server() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if sys.platform == "linux":
         with suppress(OSError):
-            os.nice(5)
             # When memory runs out, the kernel should take a worker and spare the server.
             Path("/proc/self/oom_score_adj").write_text("1000")
 
@@ -62,19 +62,22 @@ def _listen() -> None:
 
 
 def _perform(task: bytes) -> tuple[bytes, bytes]:
-    error: Exception
     try:
         return frame(Outcome(pickle.loads(task)()))
     except FitlineError as refusal:
         return frame(Outcome(error=refusal))
-    except MemoryError:
-        error = TooLargeError(
+    except BaseException as fault:  # A panic in a Rust library is no Exception.
+        return frame(Outcome(error=_explain(fault)))
+
+
+def _explain(fault: BaseException) -> Exception:
+    # The second is how a Rust library reports that Python could not allocate.
+    if isinstance(fault, MemoryError) or str(fault) == "PyObject pointer is null":
+        return TooLargeError(
             "out_of_memory",
             "This request needs more memory than the service has. Send fewer rows or terms.",
         )
-    except BaseException as fault:  # A panic in a Rust library is no Exception.
-        error = WorkerFaultError(describe_fault(fault))
-    return frame(Outcome(error=error))
+    return WorkerFaultError(describe_fault(fault))
 
 
 def _send(parts: tuple[bytes, bytes]) -> None:

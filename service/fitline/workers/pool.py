@@ -54,6 +54,7 @@ class Pool:
         self._preload = preload
         self._workers: set[_Worker] = set()
         self._idle: list[_Worker] = []
+        self._dying: list[_Worker] = []
         self._starting: set[asyncio.Task[None]] = set()
         self.lost = 0
 
@@ -61,12 +62,13 @@ class Pool:
         self._idle.append(await self._take(spare=False))
 
     async def close(self) -> None:
+        self._size = 0  # No more spares.
         for task in self._starting:
             task.cancel()
         await asyncio.gather(*self._starting, return_exceptions=True)
-        for worker in self._workers:
-            worker.kill()
-        await asyncio.gather(*(worker.process.wait() for worker in self._workers))
+        for worker in list(self._workers):
+            self._discard(worker)
+        await asyncio.gather(*(worker.process.wait() for worker in self._dying))
 
     async def run(self, task: Callable[[], T], answer: Answerer | None = None) -> T:
         """Runs a picklable task. Cancelling the call kills its worker."""
@@ -114,6 +116,7 @@ class Pool:
     def _discard(self, worker: _Worker) -> None:
         worker.kill()
         self._workers.discard(worker)
+        self._dying = [w for w in (*self._dying, worker) if w.process.returncode is None]
 
     def _add_worker(self) -> asyncio.Task[None]:
         task = asyncio.create_task(self._spawn())
@@ -127,7 +130,8 @@ class Pool:
             *(sys.executable, "-P", "-m", "fitline.workers", *self._preload),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            env=ONE_BLAS_THREAD | dict(os.environ),
+            # Rust's backtrace printer deadlocks when the panic came from a lack of memory.
+            env=ONE_BLAS_THREAD | dict(os.environ) | {"RUST_BACKTRACE": "0"},
             limit=2**22,
         )
         worker = _Worker(process)
