@@ -116,7 +116,7 @@ def test_a_formula_gives_its_value_and_an_error_names_its_cell():
 BOMBS = {
     "plain": lambda: b"x\n" + b"1\n" * 60_000,
     "gzip": lambda: gzip.compress(b"x\n" + b"1\n" * 10**6),
-    "gzip in parts": lambda: gzip.compress(b"1\n" * 1000) * 100,
+    "gzip in parts": lambda: gzip.compress(b"a\n" * 1000) * 100,
     "xlsx": lambda: workbook({"Data": [[f"{n}" + "a" * 30_000] for n in range(10)]}),
     "far cell": lambda: workbook({"Data": [["x", "y"], *[[]] * 100_000, [1, 2]]}),
     **{

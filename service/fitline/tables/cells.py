@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fitline.tables.dates import parse_date
+from fitline.tables.dates import parse_clock, parse_date
 from fitline.tables.labels import label
 from fitline.tables.spelling import Meaning, parse_boolean, parse_number
 from fitline.tables.table import ColumnRequest
@@ -73,7 +73,7 @@ def interpret(cell: Cell) -> Meaning | None:
     """What the cell means as a number, boolean or date; None for a word."""
     if isinstance(cell, str):
         text = cell.strip()
-        return parse_number(text) or parse_date(text) or parse_boolean(text)
+        return parse_number(text) or parse_date(text) or parse_boolean(text) or parse_clock(text)
     if cell is None:
         return None
     if isinstance(cell, Day):

@@ -10,12 +10,14 @@ import numpy as np
 from fitline.errors import InvalidError
 from fitline.tables.cells import Cells, interpret, missing_markers, spell
 from fitline.tables.labels import END_DAY, EXACT_INTEGERS, FIRST_DAY, label
-from fitline.tables.notation import Notation, shown_by
+from fitline.tables.notation import DOTTED, Notation, shown_by
 from fitline.tables.spelling import Meaning, parse_number
 from fitline.tables.table import Column, ColumnRequest, Kind, NumberColumn, Reading, TextColumn
 from fitline.wording import quote, quoted
 
 _CODE = re.compile("[A-Z]{2,5}")
+_MAYBE_YEAR_FIRST = re.compile(r"\d\d-\d\d-(?:[0-2]\d|3[01])\b")
+_PADDED_CODE = re.compile("0[0-9]+")
 # Short words in capitals that are not codes, so that NA beside them is plainly a gap.
 _WORDS = re.compile("YES|NO|MALE|MAN|WOMAN|MEN|WOMEN|LOW|MID|MED|HIGH|ON|OFF|PASS|FAIL|TRUE|FALSE")
 _EXPECTED = {"number": "a number", "boolean": "true or false", "date": "a date"}
@@ -23,6 +25,8 @@ _OPTIONS = {
     "number": '`decimal` to the decimal mark, "." or ","',
     "date": '`date_order` to "dmy" (day first) or "mdy" (month first)',
 }
+_MIXED_UNITS = "is not in the unit of the column's other cells. Write them all in one unit."
+_MIXED_ZONES = "mixes times with and without an offset from UTC. Give every time one, or none."
 _READINGS: dict[str, Reading] = {"dmy": "dmy", "mdy": "mdy"}
 
 
@@ -37,6 +41,8 @@ def type_column(
     if kind == "text":
         return typist.as_text()
     may_be_text = request.kind is None and (request.is_category or kind == "boolean")
+    if may_be_text and any(_PADDED_CODE.fullmatch(typist.texts[at]) for at in typist.present):
+        return typist.as_text()
     try:
         column = typist.as_numbers(meanings, kind)
     except InvalidError:
@@ -91,7 +97,11 @@ class _Typist:
         assert kind != "text"
         valid = self._all_of_kind(meanings, kind)
         if self.request.kind is None:
-            self._check_units(valid)
+            self._check_units(valid, kind)
+        if unsure := [position for position, meaning in valid.items() if meaning.lacks_century]:
+            raise self._fault(
+                "ambiguous_date", unsure, "could lie in either century. Write years in four digits."
+            )
         notation, reading = self._settle(valid, kind)
         values = [math.nan] * len(self.texts)
         for position, meaning in valid.items():
@@ -121,19 +131,19 @@ class _Typist:
         strays = [position for position in meanings if position not in valid]
         raise self._fault(f"not_a_{kind}", strays, f"is not {_EXPECTED[kind]}, {why}")
 
-    def _check_units(self, meanings: dict[int, Meaning]) -> None:
-        """A currency sign may be left off some cells. A percent sign may not."""
+    def _check_units(self, meanings: dict[int, Meaning], kind: Kind) -> None:
+        """A currency sign or a date's time may be left off some cells. A percent sign may not."""
         rows: Counter[str] = Counter()
         for position, meaning in meanings.items():
             rows[meaning.unit] += self.counts[position]
-        if "%" not in rows:
+        if "%" not in rows and "h:mm:ss" not in rows:
             del rows[""]
         if len(rows) > 1:
             odd = rows.most_common()[-1][0]
             raise self._fault(
                 "mixed_units",
                 [position for position, meaning in meanings.items() if meaning.unit == odd],
-                "is not in the unit of the column's other cells. Write them all in one unit.",
+                _MIXED_ZONES if kind == "date" else _MIXED_UNITS,
             )
 
     def _settle(self, meanings: dict[int, Meaning], kind: Kind) -> tuple[str, Reading | None]:
@@ -154,12 +164,31 @@ class _Typist:
                 f"does not fit the {'order' if kind == 'date' else 'decimal mark'} {source}, "
                 f"{quote(notation)}. Write the whole column one way.",
             )
+        if not given and self.request.kind is None:
+            self._check_guess(notation, list(bound))
         readings = {at: self._reading(at, notation) for at in two_way}
         if self.request.kind and not given:
             unlike = [at for at in two_way if readings[at] != self.request.reading]
             if unlike:
                 raise self._ambiguous(unlike, bound, kind)
         return notation, _READINGS.get(notation) or next(filter(None, readings.values()), None)
+
+    def _check_guess(self, notation: str, positions: list[int]) -> None:
+        texts = [self.texts[at] for at in positions]
+        if notation == "dmy" and all(map(_MAYBE_YEAR_FIRST.match, texts)):
+            raise self._fault(
+                "ambiguous_date",
+                positions,
+                'could start with the day or the year. Set `date_order` to "dmy" for the first, '
+                "or write years in four digits.",
+            )
+        if notation == "," and self.notation.assumed_points() > any(map(DOTTED.fullmatch, texts)):
+            raise self._fault(
+                "ambiguous_number",
+                positions,
+                "shows a decimal comma, so a cell such as 1.234 in another column may be over a "
+                f"thousand. Set {_OPTIONS['number']}.",
+            )
 
     def _shown(self, bound: dict[int, Meaning], kind: Kind) -> str | None:
         """The notation that most of the column shows or, failing that, the rest of the table."""
@@ -169,7 +198,7 @@ class _Typist:
                 key=lambda key: sum(self.counts[at] for at in bound if key in bound[at].values),
             )
         no_comma = kind == "number" and not any("," in self.texts[at] for at in bound)
-        if no_comma and self.notation.decimal() == ".":
+        if no_comma and self.notation.decimal == ".":
             return "."
         shown = self.notation.of_table(kind)
         return next(iter(shown)) if len(shown) == 1 else None

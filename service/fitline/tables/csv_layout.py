@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
@@ -13,11 +14,13 @@ from fitline.tables.cells import MARKERS, interpret
 from fitline.tables.names import MAX_COLUMNS, check_width
 from fitline.tables.notation import SAMPLE_ROWS
 from fitline.tables.spelling import parse_number
+from fitline.wording import quote
 
 # In order of preference: where two fit, commas are more likely part of the cells.
 _SEPARATORS = "\t;|,"
 _SPELLED_OUT = {"tab": "\t", "space": " "}
 _SNIFFED_CHARACTERS = 2**21
+_SPLIT_NUMBER = re.compile(r"(?:^|,)[-$€£]?\d+,(?:\d+|\d{3}\.\d+)(?:,|$)")
 
 csv.field_size_limit(2**31 - 1)
 
@@ -32,7 +35,7 @@ class Layout:
     sample: list[list[str]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class _Split:
     """The first lines, as one separator would cut them."""
 
@@ -41,7 +44,7 @@ class _Split:
     lines_above: int
     body: list[list[str]]
 
-    @property
+    @cached_property
     def width(self) -> int:
         widths = Counter(map(len, self.body))
         widths[len(self.header)] += 0
@@ -56,15 +59,19 @@ class _Split:
 
 
 def sniff(lines: Iterable[str], options: ReadOptions) -> Layout:
-    head = _head(lines, (options.header_row or 0) + SAMPLE_ROWS + 100)
+    head = _head(lines, (options.header_row or 0) + SAMPLE_ROWS + 50)
     if options.separator:
         split = _split(head, _SPELLED_OUT.get(options.separator, options.separator), options)
     else:
         split = _best_split(head, options)
     header = split.header
+    if options.header_row is None:
+        grid.refuse_headerless(header, split.body)
     if _has_row_names(split, head):
+        if options.decimal is None and split.separator == ",":
+            _refuse_split_numbers(split, head)
         header = ["", *header]
-    elif all(not grid.filled(row[len(header) :]) for row in split.body):
+    elif split.width > len(header) and not any(grid.filled(r[len(header) :]) for r in split.body):
         header = header + [""] * (split.width - len(header))  # A separator ends every row.
     check_width(len(header))
     return Layout(split.separator, header, split.lines_above, split.body[:SAMPLE_ROWS])
@@ -145,6 +152,22 @@ def _one_column_of_values(whole: _Split) -> bool:
     return True
 
 
+def _starts_quoted(split: _Split, head: list[str]) -> bool:
+    return any(line.startswith('"') for line in head[split.lines_above :][:1])
+
+
+def _refuse_split_numbers(split: _Split, head: list[str]) -> None:
+    """An unquoted 1,5 in every row makes one cell too many, just as row names do."""
+    rows = [",".join(row) for row in split.body if len(row) == split.width]
+    if not _starts_quoted(split, head) and all(map(_SPLIT_NUMBER.search, rows)):
+        raise InvalidError(
+            "ambiguous_separator",
+            f"Each row, such as {quote(rows[0])}, has one cell more than the header: a row name, "
+            "or half of a number with a comma in it. For row names, set `decimal` to "
+            '"."; otherwise put quotes around the numbers.',
+        )
+
+
 def _has_row_names(split: _Split, head: list[str]) -> bool:
     """R writes no header cell above them. They are distinct, and quoted, words or in order."""
     if split.width != len(split.header) + 1 or not any(row[-1].strip() for row in split.body):
@@ -152,7 +175,7 @@ def _has_row_names(split: _Split, head: list[str]) -> bool:
     names = [row[0].strip() for row in split.body]
     if len(set(names)) < len(names):
         return False
-    if any(line.startswith('"') for line in head[split.lines_above :][:1]):
+    if _starts_quoted(split, head):
         return True
     if all(name.isdecimal() and len(name) < 19 for name in names):
         return names == sorted(names, key=int)

@@ -1,100 +1,74 @@
 """CSV and TSV files: one typed read, and a second look only at the columns that need it."""
 
 import io
-import math
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
 import polars as pl
-from charset_normalizer import from_bytes
 
 from fitline.contract.options import ReadOptions
-from fitline.errors import UnreadableError, UnsupportedMediaError
-from fitline.tables import csv_rows, grid
+from fitline.tables import csv_rows, decoding, grid
 from fitline.tables.cells import Cells
 from fitline.tables.csv_layout import Layout, sniff
 from fitline.tables.limits import CELL_BYTES, Content, check_decoded
 from fitline.tables.notation import Notation
-from fitline.tables.series import POLARS_FAULTS, cells_of, reading, short_cut, type_series
-from fitline.tables.source import SourceTable
+from fitline.tables.series import POLARS_FAULTS, cells_of, reading, type_series
+from fitline.tables.source import SourceTable, plain_column
 from fitline.tables.table import Column, ColumnRequest, Table
 from fitline.wording import quote
 
-_ENCODINGS = {"utf_8": "utf_8_sig", "utf_16": "utf_16", "cp1252": "cp1252"}
-_ENCODING_SAMPLE = 2**16
 # polars takes a file that starts like this for zlib, and would inflate it past any limit.
 _LIKE_ZLIB = re.compile(rb"x[\x01^\x9c\xda]")
-_CONTROL = re.compile("[\0-\x08]")
+_MANY_ROWS = 100_000
+_CONTROL = re.compile(b"[\0-\x08]")
+_FLOAT = re.compile(r"[-+]?\d*(?:\.\d*)?(?:[eE][-+]?\d+)?")
 
 
 def read_csv(source: bytes | Path, content: Content, options: ReadOptions, max_bytes: int) -> Table:
-    cut = _ENCODING_SAMPLE
-    while cut < min(len(content), 2 * _ENCODING_SAMPLE) and content[cut] >= 0x80:
-        cut += 2  # Not within a character.
-    # The whole file is judged only if its start proves a poor guide.
-    for end in (cut, len(content)):
-        try:
-            return _read(source, content, _encoding(content[:end]), options, max_bytes)
-        except UnicodeError:
-            continue
-    raise _not_text()
-
-
-def _encoding(sample: bytes) -> str:
-    """The first that fits. A table is not prose, so how tidy the text looks is no guide."""
-    found = from_bytes(sample, cp_isolation=list(_ENCODINGS), threshold=math.inf)
-    fitting = {name for match in found for name in match.could_be_from_charset}
-    for name, codec in _ENCODINGS.items():
-        if name in fitting:
-            return codec
-    raise _not_text()
-
-
-def _not_text() -> UnsupportedMediaError:
-    return UnsupportedMediaError(
-        "unsupported_file",
-        "The file is not xlsx, Parquet or Arrow, nor text in UTF-8, Windows-1252 or UTF-16 with a "
-        "byte-order mark, free of control characters such as NUL. Save it as CSV in UTF-8.",
-    )
-
-
-def _lines(source: bytes | Path, encoding: str) -> io.TextIOWrapper:
+    text = decoding.as_utf8(content)
+    if isinstance(text, bytes):
+        source = text
     stream = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
-    return io.TextIOWrapper(stream, encoding, newline="")
+    try:
+        with io.TextIOWrapper(stream, "utf_8_sig", newline="") as lines:
+            if _CONTROL.search(text, 0, 1000):
+                raise decoding.not_text()
+            return _read(source, text, lines, options, max_bytes)
+    except UnicodeError:
+        raise decoding.undecodable(text) from None
 
 
 def _read(
-    source: bytes | Path, content: Content, encoding: str, options: ReadOptions, max_bytes: int
+    source: bytes | Path,
+    content: Content,
+    lines: io.TextIOWrapper,
+    options: ReadOptions,
+    max_bytes: int,
 ) -> Table:
-    with _lines(source, encoding) as lines:
-        if _CONTROL.search(lines.read(1000)):
-            raise _not_text()
-        lines.seek(0)
-        layout = sniff(csv_rows.bounded(lines), options)
-        columns = list(zip_longest(*layout.sample, fillvalue=""))[: len(layout.header)]
-        notation = Notation(options, lambda: columns, semicolons=layout.separator == ";")
-        numeric = {at for at, cells in enumerate(columns) if _all_floats(cells)}
-        numeric = numeric if notation.decimal() == "." else set()
-        body = _Body(source, layout.separator, layout.lines_above, len(layout.header))
-        if encoding == "utf_8_sig":
-            frame = _read_if_regular(body, content, layout, numeric, max_bytes)
-            if frame is not None:
-                return _CsvTable(body, frame, layout, notation, None)
-        lines.seek(0)
-        rewritten = csv_rows.rewrite(csv_rows.bounded(lines), layout, max_bytes)
+    layout = sniff(csv_rows.bounded(lines), options)
+    columns = list(zip_longest(*layout.sample, fillvalue=""))[: len(layout.header)]
+    notation = Notation(options, lambda: columns, semicolons=layout.separator == ";")
+    numeric = {at for at, cells in enumerate(columns) if _look_like_floats(cells)}
+    numeric = numeric if notation.decimal == "." else set()
+    body = _Body(source, layout.separator, layout.lines_above, len(layout.header))
+    frame = _read_if_regular(body, content, layout, numeric, max_bytes)
+    if frame is not None:
+        return _CsvTable(body, frame, layout, notation, None)
+    lines.seek(0)
+    rewritten = csv_rows.rewrite(csv_rows.bounded(lines), layout, max_bytes)
     body = _Body(rewritten.content, ",", 1, len(layout.header))
     with reading("CSV"):
         return _CsvTable(body, body.read(numeric), layout, notation, rewritten)
 
 
-def _all_floats(cells: Sequence[str]) -> bool:
-    try:
-        return all(value == value for value in map(float, cells))
-    except ValueError:
-        return False
+def _look_like_floats(cells: Sequence[str]) -> bool:
+    """Only a guess: a column that proves otherwise is read again as text."""
+    others = "".join(cells).encode().translate(None, b"0123456789+-.eE")
+    return all(cells) and not others and _FLOAT.fullmatch(cells[0]) is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,7 +161,9 @@ class _CsvTable(SourceTable):
     def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
         positions = [self._kept[self._position(request.name)] for request in requests]
         wanted = list(zip(positions, requests, strict=True))
-        typed = [self._as_first_read(at, request) for at, request in wanted]
+        with ThreadPoolExecutor(pl.thread_pool_size()) as threads:  # Each column is one large copy.
+            each = threads.map if self.n_rows > _MANY_ROWS else map
+            typed = list(each(self._as_first_read, positions, requests))
         texts = self._texts([at for at, column in zip(positions, typed, strict=True) if not column])
         columns = [
             column or type_series(texts[at], request, self._notation, self.place)
@@ -209,10 +185,10 @@ class _CsvTable(SourceTable):
 
     def _as_first_read(self, at: int, request: ColumnRequest) -> Column | None:
         series = self._series[at]
-        if series.dtype == pl.String or series.has_nulls() or request.reading:
+        needs_text = request.reading or request.is_category or request.kind not in (None, "number")
+        if needs_text or series.dtype == pl.String or series.has_nulls():
             return None
-        column = short_cut(series, request, self._notation)
-        return None if column is None or column.markers else column
+        return plain_column(series.to_numpy(writable=True), {}, request)
 
     def _texts(self, positions: list[int]) -> dict[int, pl.Series]:
         texts = {at: self._series[at] for at in positions}
@@ -220,10 +196,9 @@ class _CsvTable(SourceTable):
             try:
                 frame = self._body.read(set(), only=again).head(self.n_rows)
             except POLARS_FAULTS as fault:
-                raise UnreadableError(
-                    "unreadable_file",
-                    "The file starts as UTF-8, but a later cell is not. Save it as CSV in UTF-8.",
-                ) from fault
+                source = self._body.source
+                content = source if isinstance(source, bytes) else source.read_bytes()
+                raise decoding.undecodable(content) from fault
             texts.update(zip(again, frame, strict=True))
         return texts
 

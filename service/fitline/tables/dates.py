@@ -26,9 +26,11 @@ _DATE = re.compile(
 )
 _TIME = re.compile(
     r"(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9}))?)?(?:[ \u202f]?([ap])m)?"
-    r"(?: ?(?:Z|UTC|GMT|([-+])(\d\d)(?::?(\d\d))?))?",
+    r"(?: ?(?:Z|UTC|GMT|([-+])([01]\d)(?::?([0-5]\d))?))?",
     _FLAGS,
 )
+_ZONE = re.compile("[-+Z]|UTC|GMT", _FLAGS)
+_CLOCK = re.compile(r"(\d{1,4}):([0-5]\d):([0-5]\d)(?:[.,](\d{1,9}))?", _FLAGS)
 
 
 def parse_date(text: str) -> Meaning | None:
@@ -39,14 +41,30 @@ def parse_date(text: str) -> Meaning | None:
     time = _microseconds(found["time"]) if found["time"] else 0
     if time is None:
         return None
+    orders = _orders(found)
     values = {
         order: float(day * MICROSECONDS_A_DAY + time) / MICROSECONDS_A_DAY
-        for order, parts in _orders(found).items()
+        for order, parts in orders.items()
         if (day := _day(*parts)) is not None
     }
     if len(values) == 2 and values["dmy"] == values["mdy"]:
         values = {"": values["dmy"]}
-    return Meaning("date", values) if values else None
+    if not values:
+        return None
+    unit = "" if not found["time"] else "UTC" if _ZONE.search(found["time"]) else "local"
+    year = next(iter(orders.values()))[0]
+    return Meaning("date", values, unit, lacks_century=len(year) == 2 and "30" <= year < "69")
+
+
+def parse_clock(text: str) -> Meaning | None:
+    """A time of day or a duration, as a number of days. 12:30 is text: it may be minutes."""
+    found = _CLOCK.fullmatch(text)
+    if found is None:
+        return None
+    hours, minutes, seconds, fraction = found.groups("")
+    whole_seconds = 60 * (60 * int(hours) + int(minutes)) + int(seconds)
+    microseconds = whole_seconds * 1_000_000 + int(fraction[:6].ljust(6, "0"))
+    return Meaning("number", {"": microseconds / MICROSECONDS_A_DAY}, "h:mm:ss")
 
 
 def _orders(found: re.Match[str]) -> dict[str, tuple[str, str, str]]:

@@ -15,6 +15,7 @@ from fitline.wording import quote
 Row = Sequence[Cell]
 
 _TITLE_ROWS = 40
+_YEAR = re.compile(r"(?:19|20)\d\d")
 _TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum(?:me|a)?:?|gesamt:?|totaa?le?:?", re.I)
 
 
@@ -69,6 +70,37 @@ def _heads(row: Row, later: Sequence[Row]) -> bool:
     """Whether the row is all words, above rows that are not."""
     has_gaps = any(spell(cell).strip() in MARKERS for cell in filled(row))
     return bool(later) and not (has_gaps or _has_values(row)) and all(map(_has_values, later))
+
+
+def refuse_headerless(header: Row, body: Sequence[Row]) -> None:
+    """Without names, the first observation would be taken for them and lost."""
+    values = [spell(cell).strip() for cell in filled(header) if interpret(cell)]
+    if not values or _are_years_or_positions(values):
+        return
+    for at, cell in enumerate(header):
+        kinds_below = {_kind(row[at]) for row in body[:5] if at < len(row)} - {None}
+        if kinds_below and _kind(cell) not in (None, *kinds_below):
+            return
+    raise InvalidError(
+        "no_header",
+        f"The table's first row holds values such as {quote(values[0])}, like the rows below it. "
+        "Add a row of column names above it or, if these are the names, set `header_row`.",
+    )
+
+
+def _kind(cell: Cell) -> str | None:
+    if spell(cell).strip() in MARKERS:
+        return None
+    return meaning.kind if (meaning := interpret(cell)) else "text"
+
+
+def _are_years_or_positions(texts: list[str]) -> bool:
+    if all(map(_YEAR.fullmatch, texts)):
+        return texts == sorted(set(texts))
+    from_zero = [str(position) for position in range(len(texts) + 1)]
+    return (len(texts) > 1 and texts == from_zero[:-1]) or (
+        len(texts) > 2 and texts == from_zero[1:]
+    )
 
 
 def count_without_notes(rows: Sequence[Row], width: int) -> int:

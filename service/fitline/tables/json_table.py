@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from fitline.contract.options import ReadOptions
@@ -27,12 +28,27 @@ def _from_records(records: list[Any], options: ReadOptions) -> Table:
     for row, record in enumerate(records):
         if not isinstance(record, dict):
             raise _misshapen(f"Row {row} of `data` is not an object. Bare rows go in `X`.")
+    if columns := _transposed(records):
+        return _from_columns(columns, options)
     keys = list(dict.fromkeys(chain.from_iterable(records)))
 
     def column(key: str, rows: int | None) -> list[Any]:
         return [record.get(key) for record in records[:rows]]
 
     return _JsonTable(keys, len(records), column, options)
+
+
+def _transposed(records: list[dict[str, Any]]) -> dict[str, list[Any]] | None:
+    """Where all have the same keys, one visit to each record is quicker than one for each key."""
+    if len(records) < 2 or len(keys := list(records[0])) < 2:
+        return None
+    if set(map(len, records)) != {len(keys)}:
+        return None
+    try:
+        cells = list(chain.from_iterable(map(itemgetter(*keys), records)))
+    except KeyError:
+        return None
+    return {key: cells[at :: len(keys)] for at, key in enumerate(keys)}
 
 
 def _from_columns(columns: dict[str, Any], options: ReadOptions) -> Table:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from fitline.contract.options import ReadOptions
 from fitline.tables.cells import MARKERS, Cell
@@ -13,6 +14,8 @@ from fitline.tables.spelling import Meaning, parse_number
 SAMPLE_ROWS = 200
 # A number's notation shows in its shape alone, and a column has far fewer shapes than numbers.
 _SHAPE = str.maketrans("23456789", "11111111")
+DOTTED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_MAY_GROUP = re.compile(r"\.\d\d(?:\d\.|0\b)")
 _LONG_RUN = re.compile("(?<=[01])[01]{4,}")
 
 
@@ -23,7 +26,7 @@ def shown_by(meanings: Iterable[Meaning]) -> set[str]:
     }
 
 
-@dataclass(slots=True)
+@dataclass
 class Notation:
     options: ReadOptions
     # The first rows of every column. Most JSON tables never call it.
@@ -41,18 +44,40 @@ class Notation:
             self._shown[kind] = set().union(*(_of_column(cells, kind) for cells in self.sample()))
         return self._shown[kind]
 
+    @cached_property
     def decimal(self) -> str | None:
         """The mark that is a decimal mark in a column that says nothing more, as in 1.234."""
         if self.options.decimal:
             return self.options.decimal
+        text = " ".join([cell for cells in self.sample() for cell in cells if type(cell) is str])
+        if not (self.semicolons or "," in text or "\uff0c" in text or _MAY_GROUP.search(text)):
+            return "."  # Spares most tables a closer look.
         shown = self.of_table("number")
         if len(shown) == 1:
             return next(iter(shown))
-        return None if self.semicolons else "."
+        is_doubtful = self.semicolons or (not shown and any(map(_looks_grouped, self.sample())))
+        return None if is_doubtful else "."
+
+    def assumed_points(self) -> int:
+        """How many columns have a cell such as 1.234 read as a fraction, with nothing to go on."""
+        if self.options.decimal or self.decimal != "." or self.of_table("number"):
+            return 0
+        return sum(any(map(DOTTED.fullmatch, _texts(cells))) for cells in self.sample())
+
+
+def _texts(cells: Iterable[Cell]) -> set[str]:
+    return {cell.strip() for cell in cells if isinstance(cell, str)} - MARKERS
+
+
+def _looks_grouped(cells: Iterable[Cell]) -> bool:
+    """Whoever writes 1.200 for 1.2 writes 12.000 for 12, so a bare 12 hints at thousands."""
+    texts = _texts(cells)
+    has_padding = any(text.endswith("0") and DOTTED.fullmatch(text) for text in texts)
+    return has_padding and any(text.isdecimal() and text != "0" for text in texts)
 
 
 def _of_column(cells: Iterable[Cell], kind: str) -> set[str]:
-    texts = {cell.strip() for cell in cells if isinstance(cell, str)} - MARKERS
+    texts = _texts(cells)
     if kind == "number" and texts:
         texts = set(_LONG_RUN.sub("1111", "\n".join(texts).translate(_SHAPE)).split("\n"))
     meanings = []

@@ -43,16 +43,18 @@ def type_series(
     series: pl.Series, request: ColumnRequest, notation: Notation, place: Callable[[int, str], str]
 ) -> Column:
     series = _simplified(series.alias(""))  # polars takes a name such as "^a$" for a pattern.
-    return short_cut(series, request, notation) or type_column(
+    return _short_cut(series, request, notation) or type_column(
         cells_of(series), request, notation, place
     )
 
 
-def short_cut(series: pl.Series, request: ColumnRequest, notation: Notation) -> NumberColumn | None:
+def _short_cut(
+    series: pl.Series, request: ColumnRequest, notation: Notation
+) -> NumberColumn | None:
     """What `type_column` would give, at polars' speed; or None, to leave the column to it."""
     if series.dtype == pl.String:
-        wanted = request.kind in (None, "number") and request.reading is None
-        return _plain_text(series, request, notation.decimal()) if wanted else None
+        wanted = request.kind in (None, "number") and not (request.reading or request.is_category)
+        return _plain_text(series, request, notation.decimal) if wanted else None
     markers = {"": series.null_count()} if series.has_nulls() else {}
     if series.dtype.is_numeric() and request.kind in (None, "number"):
         values = _floats(series)
@@ -82,12 +84,14 @@ def cells_of(series: pl.Series) -> Cells:
 def _simplified(series: pl.Series) -> pl.Series:
     """The series as numbers, booleans, dates or text."""
     dtype = series.dtype
-    if dtype.is_decimal():  # Through its digits, since scaling by a power of ten rounds twice.
+    if isinstance(dtype, pl.Decimal) and not dtype.scale:  # As databases export identifiers.
+        return series.cast(pl.Int128)
+    # Through its digits, as a CSV file would hold it: 0.1, and not 0.10000000149.
+    if dtype.is_decimal() or dtype == pl.Float32:
         return series.cast(pl.String).cast(pl.Float64)
-    if dtype == pl.Duration:
-        return pl.Series(_floats(series.dt.total_microseconds()) / MICROSECONDS_A_DAY).fill_nan(
-            None
-        )
+    if dtype in (pl.Duration, pl.Time):
+        microseconds = _floats(series.cast(pl.Duration("us")).to_physical())
+        return pl.Series(microseconds / MICROSECONDS_A_DAY, nan_to_null=True)
     if dtype.is_float():
         return series.cast(pl.Float64)
     if dtype.is_integer() or dtype in (pl.Boolean, pl.Date, pl.Datetime):

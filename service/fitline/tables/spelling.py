@@ -11,14 +11,16 @@ class Meaning:
     # The value under each notation that the cell fits: "." and "," for a number's decimal mark,
     # "dmy" and "mdy" for a date. A cell that reads alike in all has the one key "".
     values: dict[str, float]
-    # A currency sign, or "%".
+    # A currency or "%"; for a date with a time, "UTC" if it names an offset and else "local".
     unit: str = ""
+    # Programs differ on whether a year such as 55 is 1955 or 2055.
+    lacks_century: bool = False
 
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 # The true minus sign, and the full-width digits and signs of East Asian keyboards.
 _NARROW = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in b"0123456789+-.,%"}
-_CURRENCY = "[$€£¥₹₩₽₺₪]"
+_CURRENCY = r"[$€£¥₹₩₽₺₪]|(?:US|CA|AU|NZ|HK|[RCA])\$|EUR|USD|GBP|CHF|kr|zł|Kč"
 _DRESSED = re.compile(
     rf"(?P<sign>[-+]?)(?:(?P<before>{_CURRENCY})\s*(?P<late_sign>-?))?"
     r"(?P<digits>[0-9.,](?:[0-9.,'’ \xa0\u202f\u2009]*[0-9.,])?)"

@@ -1,185 +1,135 @@
-"""Streams the cells out of an xlsx file, each with the type that it was stored with.
+"""The cells of an xlsx workbook's sheets, read by fastexcel, each as the type it was stored as."""
 
-Readers built on calamine turn #DIV/0! into an empty cell, and allocate the whole rectangle up to
-a sheet's farthest cell before any limit can apply.
-"""
-
-import posixpath
+import io
 import re
-from collections.abc import Callable
-from functools import lru_cache
-from xml.parsers import expat
-from zipfile import ZipFile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+from zipfile import BadZipFile, ZipFile
 
+import fastexcel
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fitline.errors import TooLargeError, UnsupportedMediaError
 from fitline.tables.cells import Cell, Day
-from fitline.tables.dates import MICROSECONDS_A_DAY
-from fitline.tables.labels import END_DAY, EXACT_INTEGERS
+from fitline.tables.dates import parse_date
+from fitline.tables.limits import CELL_BYTES, check_decoded, check_size
+from fitline.tables.series import damaged
 
-Attributes = dict[str, str]
-Rows = dict[int, dict[int, Cell]]
+_ZIP_FAULTS = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+FAULTS = (fastexcel.FastExcelError, *_ZIP_FAULTS)
 
-_DATE_FORMATS = {*range(14, 18), 22, *range(27, 32), 36, *range(50, 59)}
-_FORMAT_LITERALS = re.compile(r'"[^"]*"|\[[^][]*\]|[\\_*].|general', re.IGNORECASE)
-_ESCAPE = re.compile("_x(00[0-9A-Fa-f]{2})_")
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,10})"[^>/]*>')
+_HARMLESS_AREA = 2**22
+_SPARSEST = 100
+# How fastexcel spells a stored number. Text such as 007, 1.50 or a long identifier is unlike it.
+_AS_STORED = r"^-?(0|[1-9]\d{0,14})(\.\d{0,8}[1-9])?$"
+_GROUPED_OR_COMMA = r"\d,\d|\d\.\d{3}\.\d|\d\.\d\d0$"
+# What fastexcel reports of an error, date or time that it was asked to read as a number.
+_NOT_A_NUMBER = re.compile(r"got '(?:Error\((\w+)|DateTime\(.*value: ([^,]+),.*type: (\w+))")
+_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
 
 
-class Workbook:
-    """Raises LookupError, ValueError or a zip or XML error where the file is damaged."""
-
-    def __init__(self, archive: ZipFile) -> None:
-        self._archive = archive
-        path = next(path for kind, path in self._links("").values() if kind == "officeDocument")
-        links, book = self._links(path), self._elements(path)
-        parts = dict(links.values())
-        # Visible sheets first, since the default is the first one with cells.
-        sheets = sorted(book.get("sheet", []), key=lambda s: s.get("state", "visible") != "visible")
-        self.sheets = {
-            sheet["name"]: links[sheet["id"]][1]
-            for sheet in sheets
-            if links[sheet["id"]][0] == "worksheet"
-        }
-        is_1904 = any(pr.get("date1904") in ("1", "true") for pr in book.get("workbookPr", []))
-        self._cells = _CellReader(is_1904)
-        if "styles" in parts:
-            self._cells.date_styles = self._date_styles(parts["styles"])
-        if "sharedStrings" in parts:
-            self._parse(parts["sharedStrings"], self._cells.start, self._cells.end)
-
-    def rows(self, sheet: str) -> Rows:
-        """The cells that hold something, by row and column, both counted from 1."""
-        self._cells.rows, self._cells.row = {}, 0
-        self._parse(self.sheets[sheet], self._cells.start, self._cells.end)
-        return self._cells.rows
-
-    def _parse(
-        self,
-        path: str,
-        start: Callable[[str, Attributes], None],
-        end: Callable[[str], None] | None = None,
-    ) -> None:
-        parser = expat.ParserCreate()
-        parser.StartDoctypeDeclHandler = _refuse_doctype
-        parser.StartElementHandler, parser.EndElementHandler = start, end
-        if end:
-            parser.buffer_text = True
-            parser.CharacterDataHandler = self._cells.pieces.append
-        with self._archive.open(path) as part:
-            while block := part.read(2**20):
-                parser.Parse(block)
-            parser.Parse(b"", True)
-
-    def _elements(self, path: str) -> dict[str, list[Attributes]]:
-        """The attributes of a small part's elements, by tag."""
-        found: dict[str, list[Attributes]] = {}
-
-        def start(name: str, attributes: Attributes) -> None:
-            tag = _local(name)
-            if tag == "cellXfs":  # The `xf` elements before it are not cells' styles.
-                found["xf"] = []
-            if tag in ("Relationship", "sheet", "workbookPr", "xf") or (
-                tag == "numFmt" and "xf" not in found
-            ):
-                found.setdefault(tag, []).append({_local(k): v for k, v in attributes.items()})
-
-        self._parse(path, start)
-        return found
-
-    def _links(self, path: str) -> dict[str, tuple[str, str]]:
-        """The kind and path of each part that this one refers to."""
-        folder, name = posixpath.split(path)
-        links = self._elements(posixpath.join(folder, "_rels", f"{name}.rels"))["Relationship"]
-        return {
-            link["Id"]: (
-                posixpath.basename(link["Type"]),
-                posixpath.normpath(posixpath.join(folder, link["Target"])).lstrip("/"),
+def open_workbook(source: bytes | Path, max_bytes: int) -> fastexcel.ExcelReader:
+    with ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source) as archive:
+        if not any(name.endswith("workbook.xml") for name in archive.namelist()):
+            raise UnsupportedMediaError(
+                "unsupported_file",
+                "The file is a zip archive, but not an xlsx workbook. Unpack it and send the "
+                "table itself; save an ods, xlsb or Numbers file as xlsx or CSV.",
             )
-            for link in links
-        }
-
-    def _date_styles(self, path: str) -> set[str]:
-        """A date is stored as a number whose style shows a day or a year."""
-        styles = self._elements(path)
-        is_date = dict.fromkeys(map(str, _DATE_FORMATS), True)
-        for custom in styles.get("numFmt", []):
-            shown = _FORMAT_LITERALS.sub("", custom["formatCode"]).lower()
-            is_date[custom["numFmtId"]] = "d" in shown or "y" in shown or "mmm" in shown
-        formats = (style.get("numFmtId", "0") for style in styles.get("xf", []))
-        return {str(at) for at, number in enumerate(formats) if is_date.get(number)}
+        parts = archive.infolist()
+        if any(part.compress_type not in (0, 8) for part in parts):  # Stored, or deflated.
+            raise damaged("xlsx")
+        check_size(sum(part.file_size for part in parts), max_bytes, "Once unpacked, the workbook")
+        for part in parts:  # Reading a part also checks the size that it declares.
+            with archive.open(part) as xml:
+                _check_extent(xml, max_bytes)
+    # Given a path, fastexcel would go by the file's name.
+    return fastexcel.read_excel(source if isinstance(source, bytes) else source.read_bytes())
 
 
-class _CellReader:
-    """Handles the events of the shared strings, then of a sheet."""
-
-    def __init__(self, is_1904: bool) -> None:
-        self.epoch = 24_107 if is_1904 else 25_569
-        self.date_styles: set[str] = set()
-        self.shared: list[str] = []
-        self.rows: Rows = {}
-        self.row = self.column = 0
-        self.attributes: Attributes = {}
-        self.pieces: list[str] = []
-        self.text = self.text_before_sound = ""
-
-    def start(self, name: str, attributes: Attributes) -> None:
-        tag = _local(name)
-        if tag == "c":
-            self.attributes, self.text = attributes, ""
-            letters = attributes.get("r", "").rstrip("0123456789")
-            self.column = _column_number(letters) if letters else self.column + 1
-        elif tag in ("v", "t"):
-            self.pieces.clear()
-        elif tag == "row":
-            self.row, self.column = int(attributes.get("r", self.row + 1)), 0
-        elif tag == "si":
-            self.text = ""
-        elif tag == "rPh":  # How the text is pronounced, which is no part of it.
-            self.text_before_sound = self.text
-
-    def end(self, name: str) -> None:
-        tag = _local(name)
-        if tag in ("v", "t"):
-            self.text += "".join(self.pieces)
-        elif tag == "c":
-            if self.text and (value := self._value()) != "":
-                self.rows.setdefault(self.row, {})[self.column] = value
-        elif tag == "si":
-            self.shared.append(_unescaped(self.text))
-        elif tag == "rPh":
-            self.text = self.text_before_sound
-
-    def _value(self) -> Cell:
-        kind = self.attributes.get("t", "n")
-        if kind == "s":
-            return self.shared[int(self.text)]
-        if kind == "b":
-            return self.text in ("1", "true")
-        if kind != "n":  # Text, an ISO date, or an error such as #DIV/0!.
-            return _unescaped(self.text)
-        number = float(self.text)
-        if self.attributes.get("s", "0") in self.date_styles and 0 <= number < END_DAY + self.epoch:
-            # Excel counts a 29 February 1900, and keeps time to the millisecond.
-            days = number - self.epoch + (number < 60 and self.epoch == 25_569)
-            return Day(float(round(days * 86_400_000) * 1000) / MICROSECONDS_A_DAY)
-        if EXACT_INTEGERS <= abs(number) < 1e30 and self.text.lstrip("-").isdigit():
-            return int(self.text)
-        return number
+def _check_extent(xml: IO[bytes], max_bytes: int) -> None:
+    """fastexcel allocates the whole rectangle up to a sheet's farthest cell, with no limit."""
+    width = height = filled = 0
+    block = b""
+    while more := xml.read(2**16):
+        block = block[-100:] + more
+        if found := _FILLED_CELL.findall(block):
+            width = max(width, *map(_column_number, {letters for letters, _ in found}))
+            height = max(height, *map(int, {row for _, row in found}))
+            filled += len(found)
+    if width * height > max(_HARMLESS_AREA, _SPARSEST * filled):
+        raise TooLargeError(
+            "stray_cell",
+            f"A sheet of the workbook is nearly empty, yet has cells as far as row {height:,} and "
+            f"column {column_letters(width)}. Delete those that lie far from the table.",
+        )
+    check_decoded(width * height * CELL_BYTES, max_bytes)
 
 
-@lru_cache(maxsize=256)
-def _local(name: str) -> str:
-    return name.rpartition(":")[2]
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
 
 
-@lru_cache(maxsize=2**14)
-def _column_number(letters: str) -> int:
-    if not re.fullmatch("[A-Z]{1,3}", letters):
-        raise ValueError("not a cell reference")
-    return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+def column_letters(number: int) -> str:
+    return column_letters((number - 1) // 26) + chr(65 + (number - 1) % 26) if number else ""
 
 
-def _unescaped(text: str) -> str:
-    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
+def sheet_cells(
+    book: fastexcel.ExcelReader, name: str, decimal: str | None
+) -> tuple[NDArray[np.object_], bool]:
+    """Rows by columns from A1 on, with None where blank; and whether the sheet is visible.
+
+    fastexcel gives a column one type. As text it rounds numbers, and as numbers it parses text,
+    so the sheet is read both ways.
+    """
+
+    def load(dtype: fastexcel.DType) -> fastexcel.ExcelSheet:
+        return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+
+    sheet = load("float")
+    is_visible = sheet.visible == "visible"
+    if not sheet.width:
+        return np.empty((0, 0), object), is_visible
+    shape, left = (sheet.width, sheet.height), sheet.selected_columns[0].absolute_index
+    batch, misfits = sheet.to_arrow_with_errors()
+    del sheet
+    numbers, texts = _stacked(pl.DataFrame(batch)), _stacked(load("string").to_polars())
+    is_number = numbers.is_not_null() & texts.str.contains(_AS_STORED)
+    if decimal == "," or texts.str.contains(_GROUPED_OR_COMMA).any():
+        # Here the text 1.234 may be over a thousand. Only a stored number converts to a boolean.
+        is_number &= _stacked(load("boolean").to_polars()).is_not_null()
+    cells = np.full(len(texts), None, object)
+    for values, chosen in ((texts, texts.str.contains(r"\S") & ~is_number), (numbers, is_number)):
+        cells[chosen.arg_true().to_numpy()] = values.filter(chosen).to_numpy()
+    grid = cells.reshape(shape).T
+    for position, cell in _errors_and_dates(misfits, grid):
+        grid[position] = cell
+    return np.hstack([np.full((len(grid), left), None, object), grid]), is_visible
 
 
-def _refuse_doctype(*_: object) -> None:
-    raise ValueError("a document type can define entities that expand without limit")
+def _stacked(frame: pl.DataFrame) -> pl.Series:
+    return pl.concat(frame.get_columns(), rechunk=False)
+
+
+def _errors_and_dates(
+    misfits: fastexcel.CellErrors | None, grid: NDArray[np.object_]
+) -> Iterator[tuple[tuple[int, int], Cell]]:
+    for misfit in misfits.errors if misfits else ():
+        if found := _NOT_A_NUMBER.match(misfit.detail, len("Expected float but ")):
+            error, days, kind = found.groups()
+            position = misfit.offset_position
+            if error:
+                yield position, _ERRORS.get(error, f"#{error.upper()}!")
+            elif (
+                kind == "DateTime"
+                and float(days) >= 1
+                and (day := parse_date(grid[position] or ""))
+            ):
+                yield position, Day(day.values[""])
+            else:  # A time of day or a duration.
+                yield position, float(days)

@@ -1,119 +1,104 @@
 """One sheet of an xlsx workbook as a table."""
 
-import io
-import zlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from xml.parsers.expat import ExpatError
-from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+from fastexcel import ExcelReader
+from numpy.typing import NDArray
 
 from fitline.contract.options import ReadOptions
-from fitline.errors import InvalidError, UnsupportedMediaError
-from fitline.tables import grid
+from fitline.errors import InvalidError
+from fitline.tables import grid, workbook
 from fitline.tables.cells import Cell, spell
-from fitline.tables.limits import CELL_BYTES, check_decoded, check_size
-from fitline.tables.names import check_width
 from fitline.tables.series import damaged
 from fitline.tables.source import ListTable
 from fitline.tables.table import Column, ColumnRequest, Table
-from fitline.tables.workbook import Rows, Workbook
 from fitline.wording import quote, quoted
 
-_LAST_ROW = 2**20
-_FAULTS = (
-    *(BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(ExpatError, LookupError, ValueError, StopIteration),
-)
+Sheet = NDArray[np.object_]
 
 
 def read_xlsx(source: bytes | Path, options: ReadOptions, max_bytes: int) -> Table:
     try:
-        with ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source) as archive:
-            _check_archive(archive, max_bytes)
-            sheet, rows = _pick_sheet(Workbook(archive), options.sheet)
-    except _FAULTS as fault:
-        raise damaged("xlsx") from fault
-    if min(rows) < 1 or max(rows) > _LAST_ROW:
-        raise damaged("xlsx")
-    return _SheetTable(sheet, rows, options, max_bytes)
-
-
-def _check_archive(archive: ZipFile, max_bytes: int) -> None:
-    if not any(name.endswith("workbook.xml") for name in archive.namelist()):
-        raise UnsupportedMediaError(
-            "unsupported_file",
-            "The file is a zip archive, but not an xlsx workbook. Unpack it and send the table "
-            "itself; save an ods, xlsb or Numbers file as xlsx or CSV.",
-        )
-    parts = archive.infolist()
-    if any(part.compress_type not in (0, 8) for part in parts):  # Stored, or deflated.
-        raise damaged("xlsx")
-    # zipfile never inflates a part past the size that it declares.
-    check_size(sum(part.file_size for part in parts), max_bytes, "Once unpacked, the workbook")
-
-
-def _pick_sheet(book: Workbook, wanted: str | None) -> tuple[str, Rows]:
-    names = list(book.sheets)
-    if wanted is not None:
-        alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
-        if wanted not in names and len(alike) != 1:
+        name, cells = _pick_sheet(workbook.open_workbook(source, max_bytes), options)
+    except workbook.FAULTS as fault:
+        if unknown := re.search("cell error value '(.*)'", str(fault)):
             raise InvalidError(
-                "unknown_sheet",
-                f"`sheet` names {quote(wanted)}, but the workbook's sheets are {quoted(names)}.",
-            )
-        names = [wanted] if wanted in names else alike
-    only_notes = None
-    for name in names:
-        rows = {at: row for at, row in book.rows(name).items() if grid.filled([*row.values()])}
-        # A cover sheet has a few lines of text, and no row of two cells or any number.
-        if any(not grid.is_note([*row.values()]) for row in rows.values()):
-            return name, rows
-        only_notes = only_notes or (rows and (name, rows))
-    if not only_notes:
+                "error_cell",
+                f"A cell of the workbook holds the error {quote(unknown[1])}. "
+                "Search for it, and mend its formula or delete it.",
+            ) from None
+        raise damaged("xlsx") from fault
+    return _SheetTable(name, cells, options)
+
+
+def _candidates(names: list[str], wanted: str | None) -> list[str]:
+    if wanted is None:
+        return names
+    alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
+    if wanted not in names and len(alike) != 1:
+        raise InvalidError(
+            "unknown_sheet",
+            f"`sheet` names {quote(wanted)}, but the workbook's sheets are {quoted(names)}.",
+        )
+    return [wanted] if wanted in names else alike
+
+
+def _pick_sheet(book: ExcelReader, options: ReadOptions) -> tuple[str, Sheet]:
+    """The first visible sheet with a table; else a hidden one; else one with only lines of text."""
+    others = []
+    for name in _candidates(book.sheet_names, options.sheet):
+        cells, is_visible = workbook.sheet_cells(book, name, options.decimal)
+        rows = cells[_is_filled(cells).any(axis=1)]
+        is_cover = all(map(grid.is_note, rows))
+        if is_visible and not is_cover:
+            return name, cells
+        if len(rows):
+            others.append(((is_cover, not is_visible), name, cells))
+    if not others:
         raise grid.no_header()
-    return only_notes
+    return min(others, key=lambda other: other[0])[1:]
+
+
+def _is_filled(cells: Sheet) -> NDArray[np.bool_]:
+    filled: NDArray[np.bool_] = np.not_equal(cells, np.array(None))
+    return filled
 
 
 class _SheetTable(ListTable):
-    def __init__(self, sheet: str, rows: Rows, options: ReadOptions, max_bytes: int) -> None:
-        used = sorted(set().union(*rows.values()))
-        check_width(len(used))
-        check_decoded((max(rows) - min(rows) + 1) * len(used) * CELL_BYTES, max_bytes)
-        top = options.header_row or _find_header(rows, used)
+    def __init__(self, name: str, cells: Sheet, options: ReadOptions) -> None:
+        filled = _is_filled(cells)
+        rows = np.flatnonzero(filled.any(axis=1))
+        head = cells[rows[0] : rows[0] + 101, filled.any(axis=0)].tolist()
+        top = options.header_row - 1 if options.header_row else rows[0] + grid.find_header(head)
         if top not in rows:
-            raise grid.no_such_header(top)
-        self._first = min((at for at in rows if at > top), default=max(rows) + 1)
-        self._rows = [rows.get(at, {}) for at in range(self._first, max(rows) + 1)]
-        tail = [list(row.values()) for row in self._rows[-100:]]
-        notes = len(tail) - grid.count_without_notes(tail, len(rows[top]))
-        del self._rows[len(self._rows) - notes :]
-        while self._rows and not self._rows[-1]:
-            self._rows.pop()
-        self._columns = sorted(set(rows[top]).union(*self._rows))
-        super().__init__([spell(rows[top].get(column)) for column in self._columns], options)
-        self.n_rows, self._sheet = len(self._rows), sheet
-        self.empty_rows = [at for at, row in enumerate(self._rows) if not row]
+            raise grid.no_such_header(top + 1)
+        if not options.header_row:
+            grid.refuse_headerless(head[top - rows[0]], head[top - rows[0] + 1 :])
+        start = max(top + 1, rows[-1] - 100)
+        tail = cells[start : rows[-1] + 1].tolist()
+        end = start + grid.count_without_notes(tail, filled[top].sum())
+        rows = rows[(rows > top) & (rows < end)]
+        first, end = (rows[0], rows[-1] + 1) if len(rows) else (top + 1, top + 1)
+        self._columns = np.flatnonzero(filled[top:end].any(axis=0)).tolist()
+        super().__init__([spell(cells[top, column]) for column in self._columns], options)
+        self._sheet, self._first, self._rows = name, int(first), cells[first:end]
+        self.n_rows = len(self._rows)
+        self.empty_rows = np.flatnonzero(~filled[first:end].any(axis=1)).tolist()
 
     def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
         columns = super().read(requests)
-        if self._rows:
-            grid.refuse_total(list(self._rows[-1].values()), columns, f"row {self.n_rows - 1}")
+        if self.n_rows:
+            grid.refuse_total(self._rows[-1].tolist(), columns, f"row {self.n_rows - 1}")
         return columns
 
     def place(self, row: int, name: str) -> str:
-        letters, number = "", self._columns[self.names.index(name)]
-        while number:
-            number, letter = divmod(number - 1, 26)
-            letters = chr(65 + letter) + letters
-        cell = f"cell {letters}{self._first + row} of sheet {quote(self._sheet)}"
+        letters = workbook.column_letters(self._columns[self.names.index(name)] + 1)
+        cell = f"cell {letters}{self._first + row + 1} of sheet {quote(self._sheet)}"
         return f"row {row} ({cell}), column {quote(name)}"
 
     def _list(self, position: int, rows: int | None = None) -> list[Cell]:
-        column = self._columns[position]
-        return [row.get(column) for row in self._rows[:rows]]
-
-
-def _find_header(rows: Rows, used: list[int]) -> int:
-    numbers = range(min(rows), min(max(rows), min(rows) + 100) + 1)
-    head = [[rows.get(at, {}).get(column) for column in used] for at in numbers]
-    return numbers[grid.find_header(head)]
+        cells: list[Cell] = self._rows[:rows, self._columns[position]].tolist()
+        return cells

@@ -1,0 +1,76 @@
+import datetime as dt
+import io
+import zipfile
+
+import pytest
+import xlsxwriter
+
+from tests.tables.samples import column, contents, from_file, listed, refusal, workbook
+
+
+def sheet(*cells, **options):
+    return from_file(workbook({"Data": [["x"], *([cell] for cell in cells)]}), **options)
+
+
+def with_stray(row, position):
+    out = io.BytesIO()
+    with xlsxwriter.Workbook(out) as book:
+        page = book.add_worksheet()
+        page.write_row(0, 0, ["x", "y"])
+        page.write_row(1, 0, [1, 2])
+        page.write(row, position, "checked")
+        page.write_blank(2**20 - 1, 2**14 - 2, None, book.add_format({"bold": True}))
+    return out.getvalue()
+
+
+def test_a_stray_cell_is_harmless_or_refused():
+    assert contents(from_file(with_stray(5000, 30))) == {"x": [1], "y": [2]}
+    error = refusal(from_file, with_stray(2**20 - 1, 2**14 - 1))
+    assert (error.status, error.code) == (413, "stray_cell")
+    assert "row 1,048,576 and column XFD" in error.detail
+
+
+def test_numbers_keep_their_digits_beside_text():
+    numbers = [0.1234567890123456, -1e-12, 1e300, 1e15, 123456789012.3456]
+    assert listed(column(sheet(*numbers, "NA"))) == [*numbers, None]
+    assert '"12kg" at row 1500 (cell A1502' in refusal(column, sheet(*[1] * 1500, "12kg")).detail
+
+
+def test_text_that_looks_like_a_number_is_typed_as_in_a_csv_file():
+    assert listed(column(sheet("1.234", 1.234, "2.000,5"))) == [1234, 1.234, 2000.5]
+    assert listed(column(sheet("1.234", 1.234, decimal=","))) == [1234, 1.234]
+    codes = ["007", "1E5", "1.10", "9007199254740993", "a"]
+    assert listed(column(sheet(*codes), kind="text")) == codes
+
+
+def test_an_error_that_the_library_does_not_know_is_named():
+    out = io.BytesIO()
+    content = io.BytesIO(workbook({"Data": [["x"], [77]]}))
+    with zipfile.ZipFile(content) as old, zipfile.ZipFile(out, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"><v>77<", b' t="e"><v>#ERROR!<'))
+    assert '"#ERROR!"' in refusal(from_file, out.getvalue()).detail
+
+
+def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
+    path = tmp_path / "upload"
+    with xlsxwriter.Workbook(path) as book:
+        hidden, shown = book.add_worksheet("Old"), book.add_worksheet("New")
+        hidden.write_column(0, 0, ["x", 1])
+        shown.write_column(0, 0, ["x", 2])
+        shown.activate()
+        hidden.hide()
+    assert contents(from_file(path)) == {"x": [2]}
+    assert contents(from_file(path, sheet="Old")) == {"x": [1]}
+
+
+@pytest.mark.parametrize("is_1904", [False, True])
+def test_times_and_durations_are_days(is_1904):
+    out = io.BytesIO()
+    with xlsxwriter.Workbook(out, {"date_1904": is_1904}) as book:
+        page = book.add_worksheet()
+        page.write_row(0, 0, ["time", "span", "day"])
+        for at, (value, shown) in enumerate([(0.25, "h:mm"), (1.5, "[h]:mm")]):
+            page.write(1, at, value, book.add_format({"num_format": shown}))
+        page.write(1, 2, dt.date(1970, 1, 3), book.add_format({"num_format": "d mmm yy"}))
+    assert contents(from_file(out.getvalue())) == {"time": [0.25], "span": [1.5], "day": [2]}
