@@ -1,4 +1,4 @@
-"""Against R's lm, car, sandwich, lmtest and pls. make_r_answers.R made the table and the answers."""
+"""Against R's lm, car, sandwich, lmtest and pls. make_r_answers.R made the table and answers."""
 
 import csv
 import json

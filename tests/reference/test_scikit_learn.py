@@ -59,7 +59,11 @@ def test_cv_metrics_are_those_of_refitting_each_fold():
     predicted = cross_val_predict(LinearRegression(), x, y, cv=PredefinedSplit(dealt(53, 5, 7)))
     metrics = fit(data, cv=5, seed=7).summary.cv_metrics
     errors = y - predicted
-    expected = [np.sqrt(np.mean(errors**2)), np.abs(errors).mean(), 1 - np.mean(errors**2) / y.var()]
+    expected = [
+        np.sqrt(np.mean(errors**2)),
+        np.abs(errors).mean(),
+        1 - np.mean(errors**2) / y.var(),
+    ]
     assert_allclose([metrics.rmse, metrics.mae, metrics.r2], expected, rtol=1e-10)
 
 

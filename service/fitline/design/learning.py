@@ -41,9 +41,9 @@ class Census:
         return Census(self.kinds | other.kinds, self.readings | other.readings, ranges, levels)
 
 
-def take_census(plan: Plan, frame: Frame) -> Census:
+def take_census(variables: Sequence[Variable], frame: Frame) -> Census:
     census = Census()
-    categories = {v.expression.name for v in plan.formula.variables if v.is_category}
+    categories = {v.expression.name for v in variables if v.is_category}
     for name, cells in frame.columns.items():
         census.kinds[name] = "text" if isinstance(cells, TextColumn) else cells.kind
         if name in categories:

@@ -35,7 +35,7 @@ def prepare(table: Table, options: FitOptions, positions: tuple[str, ...] = ()) 
     gaps.enforce(options.missing)
     frame, held_out = split(usable, options.test_size, options.seed)
     fills = medians(plan, frame) if options.missing == "fill" else {}
-    spec = freeze(plan, take_census(plan, frame), options.min_level_count, fills)
+    spec = freeze(plan, take_census(plan.formula.variables, frame), options.min_level_count, fills)
     spec = replace(spec, positions=positions)
     encoded = encode(spec, frame, level_codes(spec, frame), training=True)
     n_clusters = 0

@@ -49,5 +49,10 @@ def interval_warnings(model: Model, interval: str, has_weights: bool) -> list[No
             f"The rows have no {quote(model.design.weights)} column, so these prediction "
             "intervals are for a weight of 1. Send it to get each row's own."
         )
+    if model.checks.residuals.quantiles is None:
+        messages["residuals_unchecked"] = (
+            "Rows were appended to this model, so its errors have not been checked for the uneven "
+            "spread, curvature or shape that would make these intervals wrong."
+        )
     kept = [notice for notice in model.warnings if notice.code == "post_selection_inference"]
     return [Notice(code=code, message=message) for code, message in messages.items()] + kept

@@ -69,14 +69,14 @@ def assess(sample: Block, layout: Layout, *, log_target: bool = False) -> Assess
     if fit.df < MIN_DF:
         return None
     noise_floor = 1e-24 * len(y) * max(1.0, float(np.abs(y).max()) / unit / 1000) ** 2
-    curvature = Curvature(fit)
-    if fit.rss > noise_floor:
-        curvature = find_curvature(fit, layout.curves, layout.groups, layout.crossed)
-    bic = curvature.fit.bic + 2 * len(y) * math.log(unit) + jacobian
-    found = Assessment(curvature, bic)
-    if curvature.fit.rss <= max(noise_floor, 1e-20 * fit.rss):
+    noise_floor = max(noise_floor, 1e-20 * fit.rss)
+    curvature = _curvature(fit, layout) if fit.rss > noise_floor else Curvature(fit)
+    found, mended = Assessment(curvature, 0.0), curvature.fit
+    if mended.rss > noise_floor:
+        found, mended = _judge_order(found, fit, layout)
+    found = replace(found, bic=found.curvature.fit.bic + 2 * len(y) * math.log(unit) + jacobian)
+    if mended.rss <= noise_floor:
         return found
-    found, mended = _judge_order(found, fit, series, layout.curves)
     spread = check_spread(mended, series)
     shape = check_shape(mended.studentized[mended.leverage < FULL_LEVERAGE])
     if shape and spread:
@@ -84,25 +84,30 @@ def assess(sample: Block, layout: Layout, *, log_target: bool = False) -> Assess
     return replace(found, spread=spread, shape=shape)
 
 
+def _curvature(fit: SampleFit, layout: Layout) -> Curvature:
+    return find_curvature(fit, layout.curves, layout.groups, layout.crossed)
+
+
 def _judge_order(
-    found: Assessment, plain: SampleFit, series: Matrix, curves: Sequence[Curve]
+    found: Assessment, plain: SampleFit, layout: Layout
 ) -> tuple[Assessment, SampleFit]:
     """Neighbours resemble each other in any file that is sorted by the target, or by a feature
     whose curve is not quite followed. Neither makes it a time series."""
-    fit = found.curvature.fit
+    fit, series = found.curvature.fit, plain.series
     order = check_order(fit)
-    if order is None or (_is_sorted(fit.y) and not _has_a_clock(series, curves)):
+    if order is None or (_is_sorted(fit.y) and not _has_a_clock(series, layout.curves)):
         return found, fit
-    for index, curve in enumerate(curves):
+    for index, curve in enumerate(layout.curves):
         if order.correlation < 0 or not _is_sorted(series[curve.series]):
             continue
         flexible = fit.plus(_spline(series[curve.series]))
-        if index in found.curvature.bends and fit.rss < 0.05 * plain.rss and _is_smooth(fit):
-            return found, flexible
-        if flexible.serial_correlation(flexible.residual) < order.correlation / 3:
+        explained = flexible.serial_correlation(flexible.residual) < order.correlation / 3
+        if explained or (flexible.rss < 0.05 * plain.rss and _is_smooth(fit)):
+            # The first search held back for fear of a drifting series, which this is not.
+            curvature = _curvature(plain.unordered(), layout)
             evidence = Interplay(1 - flexible.rss / fit.rss, fit.p_value_of(flexible))
-            bent = index in found.curvature.bends
-            return replace(found, wiggle=None if bent else (index, evidence)), flexible
+            wiggle = None if index in curvature.bends else (index, evidence)
+            return replace(found, curvature=curvature, wiggle=wiggle), flexible
     return replace(found, order=order), fit
 
 

@@ -47,6 +47,8 @@ class ResidualSums:
         self.absolute = self.steps = 0.0
         self.ends: tuple[float, float] | None = None
 
+    # A row of minute weight can have a fitted value whose powers overflow. RESET is then null.
+    @np.errstate(over="ignore", invalid="ignore")
     def add(self, part: ResidualBlock) -> None:
         series = np.empty((5, len(part.scaled)))
         series[_ONE] = 1.0
@@ -118,6 +120,7 @@ class ResidualSums:
             return None
         return FTest(gained / df / ((rss - gained) / df_resid), df, df_resid)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _left_by(self, factor: Factor) -> Matrix:
         """The series' cross products once the design is regressed out of each."""
         projected = self.with_design @ factor.inverse

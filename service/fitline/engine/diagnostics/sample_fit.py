@@ -67,7 +67,15 @@ class SampleFit:
 
     def replacing(self, old: Vector, new: Vector) -> "SampleFit":
         others = self.series[~(self.series == old).all(axis=1)]
-        return SampleFit(self.sample, np.vstack([others, new]), self.y, self.intercept)
+        other = SampleFit(self.sample, np.vstack([others, new]), self.y, self.intercept)
+        other.neighbours = self.neighbours
+        return other
+
+    def unordered(self) -> "SampleFit":
+        """The same fit, with no row counted as another's neighbour."""
+        other = copy.copy(self)
+        other.neighbours = np.zeros_like(self.neighbours)
+        return other
 
     def regress_out(self, scaled: Matrix) -> Matrix:
         if self.levels is not None:

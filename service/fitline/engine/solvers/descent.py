@@ -165,10 +165,11 @@ class _Units:
             scale[1:] = lengths[:-1] / math.sqrt(summary.weight_sum)
             if factor.intercept:
                 self.origin[:-1] = summary.means[:-1]
+        self.row_scale = self.target_scale = math.sqrt(summary.n / summary.weight_sum)
         if factor.intercept and settings.learning_rate is None:
             self.origin[-1] = summary.means[-1] if factor.tss else summary.shift[-1]
+            self.target_scale *= factor.tss > 0  # what varies in a constant target is rounding
         self.scale = scale[factor.kept]
-        self.row_scale = math.sqrt(summary.n / summary.weight_sum)
 
     def theta(self, w: Vector) -> Vector:
         theta = self.factor.spread_out(w / self.scale)
@@ -209,5 +210,5 @@ class _Gather:
                 np.matmul(columns, mixing, out=z[here])
             else:
                 np.multiply(columns[:, factor.kept], units.row_scale / units.scale, out=z[here])
-            y[here] = shifted.y * units.row_scale
+            y[here] = shifted.y * units.target_scale
         return Rows(z, y)

@@ -9,7 +9,7 @@ from fitline.engine.solvers.refinement import refine, sharpen_inverse
 # Up to this many cells, refinement costs too little to be worth deciding about.
 _SMALL_CELLS = 250_000
 # Rounding error grows with the square of this, so below it about 12 digits are safe.
-_WELL_CONDITIONED = 100.0
+WELL_CONDITIONED = 100.0
 _SHARPEN_OPERATIONS = 5_000_000
 
 
@@ -19,7 +19,7 @@ def solve(problem: Problem, settings: Settings) -> Solution:
         return constant_fit(factor)
     theta, remainder, rss, hat = factor.solve(), None, factor.least_rss, factor.inverse
     cells = factor.summary.n * factor.size
-    ill_conditioned = factor.amplification > _WELL_CONDITIONED
+    ill_conditioned = factor.amplification > WELL_CONDITIONED
     nearly_exact = factor.roundings_left(theta, rss) <= ALIAS_ROUNDINGS
     if source is not None and (cells <= _SMALL_CELLS or ill_conditioned or nearly_exact):
         (theta, remainder), rss = refine(factor, source, theta)

@@ -69,7 +69,10 @@ def _remedy(case: Case) -> tuple[dict[str, Any] | None, str]:
         return remedy, f"The remedy models the target's log, which fits far better. {LOG_ADVICE}"
     if curvature.bends or curvature.interactions:
         formula = _mended_formula(case, curvature, case.found.spec.target)
-        return patch(case.options, formula=formula), "The remedy adds the terms that follow it."
+        advice = "The remedy adds the terms that follow it."
+        if curvature.diffuse or case.assessment.wiggle:
+            advice += " Some curvature will remain, so read the new model's findings too."
+        return patch(case.options, formula=formula), advice
     return None, "No simple term follows it: try a transformed target, or a more flexible model."
 
 

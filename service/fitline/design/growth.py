@@ -1,0 +1,117 @@
+"""Widens a frozen spec for appended rows, and restates the earlier rows in its columns."""
+
+import itertools
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.design.learning import Census, check_width
+from fitline.design.spec import DesignSpec, Input, Recipe
+from fitline.design.variable import MISSING, OTHER, Variable
+from fitline.engine.linalg import triangularise
+from fitline.engine.summary import Summary
+from fitline.errors import InvalidError
+from fitline.tables.labels import label
+from fitline.tables.table import Kind
+from fitline.wording import quote, quoted
+
+# A recipe with levels by name, which stay the same when their positions move.
+_Named = frozenset[tuple[int, int | str]]
+
+
+def widened(spec: DesignSpec, census: Census, pooling: bool) -> DesignSpec:
+    """The spec that the earlier rows and these together would have given."""
+    variables = list(spec.variables)
+    for number in spec.used_variables:
+        if variables[number].is_category:
+            variables[number] = _with_new_levels(variables[number], census, pooling)
+    inputs = tuple(_with_range(one, census) for one in spec.inputs)
+    grown = replace(spec, variables=tuple(variables), inputs=inputs)
+    check_width(grown)
+    return grown
+
+
+def _with_range(one: Input, census: Census) -> Input:
+    if one.low is None or one.high is None or one.name not in census.ranges:
+        return one
+    low, high = census.ranges[one.name]
+    return replace(one, low=min(one.low, low), high=max(one.high, high))
+
+
+def _with_new_levels(variable: Variable, census: Census, pooling: bool) -> Variable:
+    name = variable.expression.name
+    kind = census.kinds[name]
+    seen = (label(v, kind) if isinstance(v, float) else v for v in census.levels[name])
+    fresh = [level or MISSING for level in seen if variable.code_of(level) < 0]
+    if not fresh:
+        return variable
+    if pooling and fresh != [MISSING]:
+        raise _refusal(name, fresh, "whether a level is pooled depends on the earlier rows' counts")
+    levels = sorted([*variable.levels, *fresh], key=lambda level: _sort_key(level, kind))
+    if variable.baseline is not None:
+        levels.sort(key=lambda level: level != variable.levels[0])
+    return replace(variable, levels=tuple(levels))
+
+
+def _sort_key(level: str, kind: Kind) -> tuple[int, float, str]:
+    if level in (OTHER, MISSING):
+        return 1 + (level == MISSING), 0.0, ""
+    return 0, float(level) if kind == "number" else 0.0, level
+
+
+def restated(summary: Summary, old: DesignSpec, new: DesignSpec) -> Summary:
+    """The earlier rows' summary under the wider spec, whose columns are sums of the old ones."""
+    if old.variables == new.variables:
+        return summary
+    positions = {_named(old, r): p for p, r in enumerate(itertools.chain(*old.recipes), start=1)}
+    recipes = list(itertools.chain(*new.recipes))
+    mixing = np.zeros((len(summary.shift), len(recipes)))
+    for column, recipe in enumerate(recipes):
+        for position, times in _as_old_columns(_named(new, recipe), old, positions).items():
+            mixing[position, column] = times
+    # A column's constant part moves into its shift.
+    shift = np.append(mixing[0] + summary.shift[:-1] @ mixing[1:], summary.shift[-1])
+    r = summary.r
+    columns = np.column_stack([r[:, 0], r[:, 1:-1] @ mixing[1:], r[:, -1]])
+    return replace(summary, r=triangularise(columns), shift=shift)
+
+
+def _named(spec: DesignSpec, recipe: Recipe) -> _Named:
+    return frozenset(
+        (number, spec.variables[number].levels[choice])
+        if spec.variables[number].is_category
+        else (number, choice)
+        for number, choice in recipe
+    )
+
+
+def _as_old_columns(recipe: _Named, old: DesignSpec, positions: dict[_Named, int]) -> Counter[int]:
+    """Position 0 is the ones column."""
+    if not recipe or recipe in positions:
+        return Counter([positions.get(recipe, 0)])
+    levels = sorted((number, level) for number, level in recipe if isinstance(level, str))
+    if any(level not in old.variables[number].levels for number, level in levels):
+        return Counter()
+    for number, level in levels:
+        baseline, *others = old.variables[number].levels
+        if level == baseline:  # it had no column: it is whatever the other levels leave
+            rest = recipe - {(number, level)}
+            parts = _as_old_columns(rest, old, positions)
+            for other in others:
+                parts.subtract(_as_old_columns(rest | {(number, other)}, old, positions))
+            return parts
+    raise InvalidError(
+        "unseen_level",
+        "These rows bring a level that would become a category's baseline, and this model's "
+        "interactions cannot be restated for it without the earlier rows. Fit all the rows "
+        'again, fixing the baseline with C(column, "level") so that later appends work.',
+    )
+
+
+def _refusal(name: str, levels: list[str], reason: str) -> InvalidError:
+    return InvalidError(
+        "unseen_level",
+        f"These rows bring new levels of {quote(name)} ({quoted(levels)}), which cannot be added: "
+        f"{reason}. Fit all the rows again.",
+    )
