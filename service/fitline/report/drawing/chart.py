@@ -60,6 +60,7 @@ class Chart:
             axes.spines["bottom"].set_color(RULE)
             axes.grid(color=GRID, linewidth=0.7)
             axes.tick_params(length=0, pad=4, labelsize=SMALL, labelcolor=MUTED)
+            axes.tick_params("x", pad=7)  # clear of the lowest label at the side
             for axis in (axes.xaxis, axes.yaxis):
                 formatter = ScalarFormatter(useMathText=False, usetex=False)
                 formatter.set_powerlimits((-4, 6))

@@ -1,0 +1,81 @@
+"""The verdict on rows whose faults were put there on purpose."""
+
+import numpy as np
+import pytest
+
+from fitline.report.text import number, r_squared
+from fitline.report.verdict import judge
+from tests.report.shapes import fitted, request, shape
+
+_random = np.random.default_rng(3)
+X, NOISE = _random.uniform(1, 9, 600), _random.normal(size=600)
+
+
+def grades(model):
+    """Of predictions, their intervals, coefficients and p-values."""
+    return " ".join(judgement.grade for judgement in judge(model).judgements)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (request(x=X, y=X + NOISE), "sound sound sound sound"),
+        (request(x=X, y=NOISE), "care sound sound sound"),
+        (request(x=X, y=X**2 + NOISE), "care care care care"),
+        (request(x=X, y=X + X * NOISE), "sound unsound sound unsound"),
+        (request(x=X, y=X + X * NOISE, options={"covariance": "hc3"}), "sound unsound sound sound"),
+        (request(x=X, z=X + NOISE[::-1] / 50, y=X + NOISE), "sound sound care care"),
+    ],
+    ids=["healthy", "no signal", "curved", "fanned", "fanned but robust", "collinear"],
+)
+def test_a_fault_condemns_only_what_it_harms(body, expected):
+    assert grades(fitted(body)) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("two rows", "unsound absent unsound absent"),
+        ("four rows", "care unchecked unchecked unchecked"),
+        ("exact", "care care care absent"),
+        ("unconverged", "unsound absent unsound absent"),
+        ("lasso", "sound absent care absent"),
+        ("no rows", "sound sound sound sound"),
+    ],
+)
+def test_what_was_not_checked_or_not_given_is_never_called_sound(name, expected):
+    assert grades(shape(name)) == expected
+
+
+def test_a_model_that_fails_on_held_out_rows_is_condemned():
+    columns = {f"x{j}": _random.normal(size=60) for j in range(30)}
+    verdict = judge(fitted(request(**columns, y=NOISE[:60], options={"cv": 5})))
+    assert verdict.headline.startswith("Do not trust its predictions")
+
+
+def test_the_size_of_the_errors_is_given():
+    y = X + NOISE
+    rmse = np.std(y - np.polyval(np.polyfit(X, y, 1), X))
+    reason = judge(fitted(request(x=X, y=y))).judgements[0].reasons[0]
+    assert f"about {rmse:#.3g};" in reason
+    assert f"by {y.std():#.3g}." in reason
+
+
+@pytest.mark.parametrize(
+    ("value", "spelt"),
+    [
+        (-0.0, "0"),
+        (12, "12"),
+        (2.5, "2.500"),
+        (9999.6, "10,000"),
+        (-1234567.8, "−1,234,568"),
+        (1.5e-7, "1.500e−7"),
+        (2e100, "2.000e100"),
+    ],
+)
+def test_numbers(value, spelt):
+    assert number(value) == spelt
+
+
+def test_a_good_fit_is_not_rounded_to_a_perfect_one():
+    assert (r_squared(0.99996), r_squared(1.0)) == ("> 0.999", "1.000")
