@@ -118,6 +118,15 @@ def test_a_row_predicts_the_same_on_the_event_loop_and_in_a_worker(http, model_i
     assert many["upper"] == pytest.approx(alone["upper"] * 20_000, rel=1e-14)
 
 
+def test_a_model_that_has_predicted_here_still_travels_to_a_worker(server):
+    rows = [{"x": 1 + i, "kind": "abc"[i % 3], "y": 1 + i * i % 7} for i in range(30)]
+    fitted = server.fit(data=rows, formula="log(y) ~ poly(x, 2) * kind + I(1 / x)")
+    request = {"model_id": fitted["model_id"], "interval": "prediction", "explain": True}
+    here = server.http.post("/predict", json={**request, "data": rows}).json()
+    there = server.http.post("/predict", json={**request, "data": rows * 100}).json()
+    assert there["predictions"] == here["predictions"] * 100
+
+
 def test_a_worker_reports_an_unknown_model_too(http):
     response = http.post("/predict", json={"model_id": "absent", "X": [0.1] * 20_000})
     assert "absent" in problem(response, 404, "model_not_found")

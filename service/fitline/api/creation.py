@@ -10,7 +10,7 @@ from fastapi import Header
 from starlette.responses import Response
 
 from fitline.api.body import Body
-from fitline.api.intake import Intake
+from fitline.api.intake import Intake, unless_gone
 from fitline.api.replies import fit_as_json
 from fitline.api.services import Services, respond
 from fitline.model import Model
@@ -57,7 +57,7 @@ async def create_model(
             if attempt and (earlier := await registry.attempted(attempt)):
                 return _created(earlier, replayed=True)
             registry.check_room()
-            candidate = await intake.unless_gone(services.fits.run(partial(task, body)))
+            candidate = await unless_gone(intake.receive, services.fits.run(partial(task, body)))
         model = await registry.add(candidate, attempt)
     return _created(model, replayed=model.model_id != candidate.record.model_id)
 

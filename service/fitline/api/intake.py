@@ -1,21 +1,21 @@
 """Reads a body from the network, within the limits on size and silence."""
 
 import asyncio
-import zlib
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
+from starlette.types import Receive
 
 from fitline.api.body import Body, Form
+from fitline.api.inflation import inflater_for
 from fitline.api.multipart import MAX_FIELD_BYTES, FormReader
 from fitline.api.spool import Spool
 from fitline.errors import (
     InvalidError,
     StalledError,
     TooLargeError,
-    UnreadableError,
     UnsupportedMediaError,
 )
 from fitline.settings import Settings
@@ -25,7 +25,6 @@ T = TypeVar("T")
 
 # JSON up to this size is parsed on the event loop, in well under a millisecond.
 SMALL_BODY = 2**15
-_INFLATED_CHUNK = 2**18
 FORM = "multipart/form-data"
 
 
@@ -35,7 +34,7 @@ class Intake:
     def __init__(
         self, request: Request, settings: Settings, *, forms: bool = False, any_type: bool = False
     ) -> None:
-        self._receive = request.receive
+        self.receive = request.receive
         self._settings = settings
         self._headers = headers = dict(request.scope["headers"])
         self._encoding = headers.get(b"content-encoding", b"identity").lower()
@@ -74,18 +73,6 @@ class Intake:
         finally:
             spool.discard()
 
-    async def unless_gone(self, work: Awaitable[T]) -> T:
-        """Cancels the work if the caller hangs up. The body must have been read."""
-        task, hang_up = asyncio.ensure_future(work), asyncio.ensure_future(self._receive())
-        try:
-            await asyncio.wait([task, hang_up], return_when=asyncio.FIRST_COMPLETED)
-            if not task.done():
-                raise ClientDisconnect
-            return task.result()
-        finally:
-            task.cancel()
-            hang_up.cancel()
-
     async def _read_plain(self, spool: Spool) -> Form | None:
         async for chunk in self._chunks():
             spool.append(chunk)
@@ -103,7 +90,7 @@ class Intake:
         return Form(reader.fields, reader.has_file, int(self._settings.max_file_size))
 
     async def _chunks(self) -> AsyncIterator[bytes]:
-        inflater = _inflater(self._encoding)
+        inflater = inflater_for(self._encoding)
         sent = inflated = 0
         while self._head or self._more:
             chunk = self._head.pop(0) if self._head else await self._patiently(self._next())
@@ -117,7 +104,7 @@ class Intake:
             inflater.finish()
 
     async def _next(self) -> bytes:
-        message = await self._receive()
+        message = await self.receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         self._more = message.get("more_body", False)
@@ -155,6 +142,24 @@ class Intake:
         )
 
 
+async def unless_gone(receive: Receive, work: Awaitable[T]) -> T:
+    """Cancels the work if the caller hangs up. Any body must have been read."""
+    task, hang_up = asyncio.ensure_future(work), asyncio.ensure_future(_hang_up(receive))
+    try:
+        await asyncio.wait([task, hang_up], return_when=asyncio.FIRST_COMPLETED)
+        if not task.done():
+            raise ClientDisconnect
+        return task.result()
+    finally:
+        task.cancel()
+        hang_up.cancel()
+
+
+async def _hang_up(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
 def refuse_query(request: Request) -> None:
     """An option in the URL would otherwise be ignored without a word."""
     if request.scope["query_string"] and request.query_params:
@@ -176,40 +181,4 @@ def _is_form(content_type: bytes, forms: bool) -> bool:
         "unsupported_media_type",
         f"The body came as {quote(media)}. Send JSON with Content-Type: application/json"
         + (", or upload a table as multipart `file` (curl -F file=@rows.csv)." if forms else "."),
-    )
-
-
-class _Inflater:
-    def __init__(self) -> None:
-        self._stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # A gzip or a zlib header.
-
-    def inflate(self, chunk: bytes) -> Iterator[bytes]:
-        """In bounded pieces, so that a small chunk cannot fill the memory."""
-        try:
-            while piece := self._stream.decompress(chunk, _INFLATED_CHUNK):
-                yield piece
-                chunk = self._stream.unconsumed_tail
-        except zlib.error:
-            raise self._damaged() from None
-        if self._stream.unused_data:
-            raise self._damaged()
-
-    def finish(self) -> None:
-        if not self._stream.eof:
-            raise self._damaged()
-
-    def _damaged(self) -> UnreadableError:
-        return UnreadableError(
-            "invalid_encoding", "The body is not one whole stream in its Content-Encoding."
-        )
-
-
-def _inflater(encoding: bytes) -> _Inflater | None:
-    if encoding == b"identity":
-        return None
-    if encoding in (b"gzip", b"deflate"):
-        return _Inflater()
-    raise UnsupportedMediaError(
-        "unsupported_encoding",
-        f"Content-Encoding {quote(encoding.decode('latin-1'))} is not read. Use gzip, or none.",
     )

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from fitline.api.body import Body
 from fitline.api.example import fit_examples
-from fitline.api.intake import Intake
+from fitline.api.intake import Intake, unless_gone
 from fitline.api.replies import Reply
 from fitline.api.spool import remove_orphans
 from fitline.api.tasks import PRELOAD
@@ -56,17 +56,18 @@ class Services:
             await self.registry.start(fit_examples())
             yield
 
-    async def compute(self, task: Callable[[], Reply]) -> Response:
-        """Answers a request that has no body from a worker."""
+    async def compute(self, task: Callable[[], Reply], caller: Request | None = None) -> Response:
+        """Answers from a worker. Give `caller` for long work, to stop it if they hang up."""
         with self.scoring.place():
-            return respond(await self.scoring.run(task))
+            work = self.scoring.run(task)
+            return respond(await (unless_gone(caller.receive, work) if caller else work))
 
     async def compute_on_body(self, intake: Intake, task: Callable[[Body], Reply]) -> Response:
         """Answers from a worker, which may fetch models, unless the caller hangs up first."""
         with self.scoring.place():
             async with intake.spooled() as body:
                 work = self.scoring.run(partial(task, body), self.registry.get)
-                return respond(await intake.unless_gone(work))
+                return respond(await unless_gone(intake.receive, work))
 
 
 def services_of(request: Request) -> Services:

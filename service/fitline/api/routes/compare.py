@@ -26,4 +26,4 @@ async def compare(request: Request) -> Response:
     services = services_of(request)
     wanted = await read_options(request, CompareRequest)
     models = [await services.registry.get(reference) for reference in wanted.model_ids]
-    return await services.compute(partial(compare_models, models))
+    return await services.compute(partial(compare_models, models), request)
