@@ -90,8 +90,8 @@ def _fitted(
         with terminal.progress() as progress:
             progress("Fitting on the server", 0, None)
             model = client.fit(rows, name=name, **options.model_dump(exclude_unset=True))
-        handle = f"{model.name}@{model.version}, " if model.name else ""
-        terminal.tell(f"Stored on {client.url} as {handle}{model.model_id}")
+        handle = f"{model.name}@{model.version}" if model.name else model.model_id
+        terminal.tell(f"Stored as {handle}. Report: {model.url}/report")
         yield Fitted(
             model.result,
             lambda: model.diagnostics,

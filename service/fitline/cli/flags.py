@@ -21,10 +21,19 @@ Command = Callable[..., None]
 _OPTIONS = "|".join({*FitOptions.model_fields, *PredictOptions.model_fields, "name"})
 # Text in double quotes is the user's own, and is matched only to be passed over.
 _MENTION = re.compile(rf'"[^"]*"|`({_OPTIONS})(?:: (\w+))?`')
-_METAVARS = {str: "TEXT", int: "N", float: "X"}
-_SOLVING = ("solver", "seed")
-# The rest of these descriptions is about JSON bodies.
-_HELP = {"target": "The column to predict."}
+_METAVARS = {int: "N", float: "X", bool: " "}
+# These switches get only the flag that turns them off.
+_ON_BY_DEFAULT = ("fit_intercept", "standardize", "keep_sample")
+_OFF = "no_"
+# Where the contract's description is about JSON, or about a value that a flag does not take.
+_HELP = {
+    "target": "The column to predict.",
+    "fit_intercept": "Force the fit through the origin.",
+    "standardize": "Let the solver work on the columns as they are.",
+    "keep_sample": "Keep no row-level values, so plot no points.",
+    "na_values": "A marker that means missing, in place of NA, NaN, null, #N/A and ?. "
+    """By column: '{"region": ["NA"]}'.""",
+}
 
 
 def flag(option: str) -> str:
@@ -32,7 +41,7 @@ def flag(option: str) -> str:
 
 
 def with_flags(schema: type[BaseModel]) -> Callable[[Command], Command]:
-    """Declares a flag for each field, in place of the command's `**options`. Unset ones are None."""
+    """Declares a flag for each field, in place of the command's `**flags`."""
 
     def declare(command: Command) -> Command:
         signature = inspect.signature(command)
@@ -48,6 +57,8 @@ def with_flags(schema: type[BaseModel]) -> Callable[[Command], Command]:
 def given_options(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The request's fields for the flags that were given."""
     given = {name: value for name, value in flags.items() if value is not None and value != []}
+    for switch in [name for name in given if name.startswith(_OFF)]:
+        given[switch.removeprefix(_OFF)] = not given.pop(switch)
     markers = given.get("na_values", ())
     if len(markers) == 1 and markers[0].lstrip().startswith(("{", '["', "[]")):
         try:
@@ -64,8 +75,8 @@ def in_flag_terms(message: str) -> str:
     def reword(found: re.Match[str]) -> str:
         if found[1] is None:
             return found[0]
-        if found[2] in ("true", "false"):
-            return flag(found[1] if found[2] == "true" else f"no_{found[1]}")
+        if found[1] in _ON_BY_DEFAULT:
+            return flag(_OFF + found[1])
         return " ".join(filter(None, [flag(found[1]), found[2]]))
 
     return _MENTION.sub(reword, message)
@@ -85,7 +96,7 @@ def command_lines(start: Sequence[str], options: Mapping[str, Any], width: int) 
 
 def _as_flags(name: str, value: Any) -> Iterator[str]:
     if isinstance(value, bool):
-        yield flag(name if value else f"no_{name}")
+        yield from [] if value else [flag(_OFF + name)]
     elif isinstance(value, dict) or value == []:
         yield f"{flag(name)} {_shell_word(json.dumps(value))}"
     elif value is not None:
@@ -108,28 +119,30 @@ def _shell_word(text: str) -> str:
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     kind = _kind(field.annotation)
-    text = in_flag_terms(_HELP.get(name) or field.description or "").replace("`", "")
-    metavar = _METAVARS.get(kind, "TEXT")
-    if get_origin(kind) is Literal:
-        text, metavar = f"{text} One of: {' '.join(get_args(kind))}", "CHOICE"
-    elif get_origin(kind) is list:
-        by_column = """ By column: '{"region": ["NA"]}'.""" if name == "na_values" else ""
-        text = f"{text} Repeat the flag for each.{by_column}"
-    negative = f"/{flag(f'no_{name}')}" if kind is bool and field.default is not False else ""
+    spelt = _OFF + name if name in _ON_BY_DEFAULT else name
     option = typer.Option(
-        flag(name) + negative,
-        help=text,
-        metavar=None if kind is bool else metavar,
-        show_default=False if kind is bool or field.default is None else str(field.default),
+        flag(spelt),
+        help=_help(name, field, kind),
+        metavar="CHOICE" if get_origin(kind) is Literal else _METAVARS.get(kind, "TEXT"),
         case_sensitive=False,
         rich_help_panel=_panel(name),
     )
+    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(
-        name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=None,
-        annotation=Annotated[kind | None, option],
+        spelt, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
+
+
+def _help(name: str, field: FieldInfo, kind: Any) -> str:
+    described = (_HELP.get(name) or field.description or "").replace("`cluster`", "cluster")
+    sentences = [in_flag_terms(described).replace("`", "")]
+    if field.default is not None and kind is not bool:
+        sentences.append(f"Default: {field.default}.")
+    if get_origin(kind) is Literal:
+        sentences.append(f"One of: {' '.join(get_args(kind))}")
+    elif get_origin(kind) is list:
+        sentences.append("Repeat the flag for each.")
+    return " ".join(sentences)
 
 
 def _kind(annotation: Any) -> Any:
@@ -142,9 +155,6 @@ def _kind(annotation: Any) -> Any:
 def _panel(name: str) -> str:
     if name in ReadOptions.model_fields:
         return "Reading the file"
-    is_tuning = name in OPTION_NEEDS and "ols" not in OPTION_NEEDS[name][1]
-    return (
-        "Solver"
-        if name in _SOLVING or (is_tuning and OPTION_NEEDS[name][0] == "solver")
-        else "Model"
-    )
+    parent, values = OPTION_NEEDS.get(name, ("", ()))
+    is_tuning = parent == "solver" and "ols" not in values
+    return "Solver" if is_tuning or name in ("solver", "seed") else "Model"

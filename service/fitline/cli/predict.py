@@ -106,8 +106,9 @@ def _predict_there(
 
 
 def _is_transformed(fitted: "FitSummary") -> bool:
-    """A formula puts backticks around a plain column whose name holds brackets."""
-    return "(" in fitted.target and not fitted.formula.startswith("`")
+    from fitline.client.options import target_in
+
+    return fitted.target != target_in(fitted.formula, ())
 
 
 def _as_csv(answer: "Predictions", *, to_stdout: bool) -> bytes:

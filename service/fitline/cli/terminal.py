@@ -5,7 +5,7 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
@@ -37,7 +37,8 @@ def bold(text: str) -> str:
 
 def as_json(answer: BaseModel) -> bytes:
     """In ASCII, so that no control character is left for a terminal to obey."""
-    return json.dumps(answer.model_dump(mode="json"), indent=2).encode() + b"\n"
+    fields = answer.model_dump(mode="json") | (answer.model_extra or {})
+    return json.dumps(fields, indent=2).encode() + b"\n"
 
 
 def show(content: str | bytes) -> None:
@@ -97,7 +98,10 @@ def ending_in_a_sentence(command: Command) -> Command:
         try:
             command(**arguments)
         except FitlineError as error:
-            _end(in_flag_terms(error.detail) + _comma_hint(error, arguments))
+            # Only here are line breaks ours: the formula follows, with a mark under the fault.
+            is_drawn = "position" in error.extra
+            sentence, *picture = error.detail.rsplit("\n", 2) if is_drawn else [error.detail]
+            _end(in_flag_terms(sentence) + _comma_hint(error, arguments), below=picture)
         except KeyboardInterrupt:
             _end("Interrupted.", INTERRUPTED)
         except BrokenPipeError:
@@ -120,6 +124,7 @@ def _comma_hint(error: FitlineError, arguments: dict[str, Any]) -> str:
     return ""
 
 
-def _end(sentence: str, status: int = 1) -> NoReturn:
-    tell(f"fitline: {sentence}")
+def _end(sentence: str, status: int = 1, below: Sequence[str] = ()) -> NoReturn:
+    for line in (f"fitline: {sentence}", *below):
+        tell(line)
     sys.exit(status)

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,10 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fitline.client.options import Fields, as_form, is_named_by
+from fitline.client.options import Fields, as_form, is_named_by, target_in
 from fitline.errors import InvalidError
 
 if TYPE_CHECKING:
+    from fitline.client.columns import Column
     from fitline.client.frames import Frame
 
 # The server answers small JSON without a hop to a worker; past this many cells, Arrow is quicker.
@@ -29,13 +29,12 @@ class Naming:
     features: Sequence[str] = ()
     # The array that it was fitted on, which may have had more columns, or another order.
     fitted: Sequence[str] = ()
-    target: str | None = None
+    target: str = "y"
 
     def for_array(self, numbered: Sequence[str]) -> Sequence[str] | None:
+        """Names in place of x1, x2, …; or None, to leave that to the server."""
         if len(numbered) == len(self.fitted):
             return self.fitted
-        if set(numbered) == set(self.features):
-            return numbered
         return self.features if len(numbered) == len(self.features) else None
 
 
@@ -67,39 +66,38 @@ def body_to_fit(data: Any, y: Any, fields: Fields) -> Body:
     is_array = not frame.named or "feature_names" in fields
     if "feature_names" in fields:
         frame.rename(fields.pop("feature_names"))
-    fitted, target = list(frame.columns) if is_array else [], None
+    naming = Naming(fitted=list(frame.columns) if is_array else [])
     if y is not None:
         own_name, column = to_target(y, data)
-        target = fields.get("target") or own_name or ("target" if "y" in frame.columns else "y")
-        frame.add(target, column)
-        if "formula" not in fields:
-            fields["target"] = target
+        frame.add(_name_target(fields, own_name, list(frame.columns)), column)
     _declare_categories(frame, fields)
-    return _encoded(frame, fields, Naming(fitted=fitted, target=target))
+    # Only `X` tells the server an array's order. Without that, a model that lists its columns in
+    # another order would swap them when some other caller sent it the same array.
+    keeps_order = _is_small(frame) or "formula" in fields or "features" in fields
+    if is_array and y is not None and frame.is_numeric and keeps_order:
+        arrays = _as_arrays(list(frame.columns.values()), labelled=True)
+        return Body(fields | arrays | {"feature_names": naming.fitted}, None, naming)
+    return _as_table(frame, fields, naming)
 
 
 def body_for_model(data: Any, y: Any, fields: Fields, naming: Naming) -> Body:
     if (file := _file(data, y)) is not None:
         return Body(fields, file)
-    from fitline.client.columns import json_cells
     from fitline.client.frames import to_frame, to_target
 
     frame = to_frame(data, lambda _: True)  # Spare columns are ignored, so an index does no harm.
     names = fields.pop("feature_names", None)
     if names := names or (None if frame.named else naming.for_array(list(frame.columns))):
         frame.rename(names)
-    own_name, column = (None, None) if y is None else to_target(y, data)
-    if not frame.named:  # Only the server knows what these columns are.
-        cells = [json_cells(column) for column in frame.columns.values()]
-        fields["X"] = cells[0] if len(cells) == 1 else list(zip(*cells, strict=True))
-        return Body(fields if column is None else fields | {"y": json_cells(column)})
-    if column is not None:
-        frame.add(naming.target or own_name or "y", column)
-    return _encoded(frame, fields, naming)
+    if y is not None:
+        frame.add(naming.target, to_target(y, data)[1])
+    if frame.named:
+        return _as_table(frame, fields, naming)
+    return Body(fields | _as_arrays(list(frame.columns.values()), labelled=y is not None))
 
 
 def _file(data: Any, y: Any) -> bytes | Path | None:
-    if not (isinstance(data, str | os.PathLike | bytes) or isinstance(data, io.IOBase)):
+    if not isinstance(data, str | os.PathLike | bytes | io.IOBase):
         return None
     if y is not None:
         raise InvalidError(
@@ -115,22 +113,40 @@ def _file(data: Any, y: Any) -> bytes | Path | None:
     return path if path.is_file() else path.read_bytes()
 
 
+def _name_target(fields: Fields, own_name: str | None, features: Sequence[str]) -> str:
+    if "formula" in fields:
+        return target_in(fields["formula"], features)
+    name: str = fields.setdefault("target", own_name or ("target" if "y" in features else "y"))
+    return name
+
+
 def _declare_categories(frame: "Frame", fields: Fields) -> None:
     """Neither format carries the type, and a category of numbers must not be fitted as a slope."""
-    response = {"formula": re.sub("~.*", "", fields.get("formula", ""), flags=re.DOTALL)}
-    response |= {name: fields[name] for name in ("target", "weights") if name in fields}
-    if declared := [name for name in frame.categories if not is_named_by(response, name)]:
+    numbers = (target_in(fields.get("formula", ""), ()), *map(fields.get, ("target", "weights")))
+    if declared := [name for name in frame.categories if name not in numbers]:
         fields["categorical"] = list(dict.fromkeys([*fields.get("categorical", ()), *declared]))
 
 
-def _encoded(frame: "Frame", fields: Fields, naming: Naming) -> Body:
+def _is_small(frame: "Frame") -> bool:
+    return frame.n_rows * len(frame.columns) <= MOST_JSON_CELLS
+
+
+def _as_arrays(columns: Sequence["Column"], *, labelled: bool) -> Fields:
+    """If `labelled`, the last column is `y`."""
+    from fitline.client.columns import json_cells
+
+    cells = [json_cells(column) for column in columns]
+    y = {"y": cells.pop()} if labelled else {}
+    return y | {"X": cells[0] if len(cells) == 1 else list(zip(*cells, strict=True))}
+
+
+def _as_table(frame: "Frame", fields: Fields, naming: Naming) -> Body:
     import polars as pl
 
     from fitline.client.columns import json_cells
 
     columns = frame.columns
-    is_mixed = any(isinstance(column, list) for column in columns.values())
-    if is_mixed or frame.n_rows * len(columns) <= MOST_JSON_CELLS:
+    if _is_small(frame) or any(isinstance(column, list) for column in columns.values()):
         data = {name: json_cells(column) for name, column in columns.items()}
         return Body(fields | {"data": data}, None, naming)
     arrow = io.BytesIO()

@@ -25,9 +25,9 @@ _DTYPES: dict[frozenset[type], type[pl.DataType]] = {
 }
 
 
-def is_pandas(value: object, kind: str) -> bool:
+def is_pandas(value: object, kind: str, module: str = "pandas") -> bool:
     """pandas is never imported: whoever holds one of its objects has done that."""
-    return isinstance(value, getattr(sys.modules.get("pandas"), kind, ()))
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
 
 
 def is_category(values: Any) -> bool:
@@ -40,6 +40,8 @@ def to_column(values: Any) -> Column:
         return _from_polars(values)
     if is_pandas(values, "Series") or is_pandas(values, "Index"):
         return _from_pandas(values.array)
+    if is_pandas(values, "ExtensionArray", "pandas.api.extensions"):
+        return _from_pandas(values)
     if isinstance(values, np.ndarray):
         return _from_numpy(values)
     return _from_objects(values)

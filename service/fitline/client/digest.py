@@ -12,6 +12,7 @@ from fitline.wording import count, listing
 MOST_TERMS = 60
 STRONGEST_TERMS = 25
 _LONGEST_FORMULA = 210
+_UNCHECKED = "too_few_rows_to_check"
 _CHOSEN = ", chosen by {}-fold cross-validation"
 
 
@@ -82,7 +83,9 @@ def measures(result: FitResult) -> list[list[str]]:
         _held_out("Cross-validated", result.cv_metrics),
     ]
     if m.f_statistic is not None:
-        degrees = "" if result.covariance == "cluster" else f" on {m.df_model} and {m.df_resid} DF"
+        degrees = (
+            "" if result.covariance == "cluster" else f" on {m.df_model:,} and {m.df_resid:,} DF"
+        )
         test = [f"F-statistic: {number(m.f_statistic, 4)}{degrees}"]
         groups.insert(1, [*test, f"p value: {p_value(m.f_p_value)}"])
     if m.rse is not None:
@@ -94,8 +97,13 @@ def measures(result: FitResult) -> list[list[str]]:
 def cautions(result: FitResult, diagnostics: Diagnostics | None) -> list[str]:
     """The fit's warnings, and those of the diagnostics that qualify a lack of findings."""
     others = diagnostics.warnings if diagnostics else []
-    notices = [*result.warnings, *(n for n in others if n.code == "too_few_rows_to_check")]
+    notices = [*result.warnings, *(n for n in others if n.code == _UNCHECKED)]
     return list(dict.fromkeys(notice.message for notice in notices))
+
+
+def no_findings(diagnostics: Diagnostics | None) -> str:
+    unchecked = diagnostics and any(n.code == _UNCHECKED for n in diagnostics.warnings)
+    return "none, but not every check could run" if unchecked else "none"
 
 
 def title(finding: Finding) -> str:

@@ -27,6 +27,11 @@ class Frame:
     def n_rows(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
+    @property
+    def is_numeric(self) -> bool:
+        columns = self.columns.values()
+        return all(isinstance(c, pl.Series) and c.dtype.is_numeric() for c in columns)
+
     def rename(self, names: Sequence[str]) -> None:
         if len(names) != len(self.columns):
             raise InvalidError(
@@ -115,7 +120,7 @@ def _from_records(records: Sequence[Any]) -> list[tuple[Any, Any]]:
 
 def _bare_columns(data: Any) -> Iterable[Any]:
     if isinstance(data, np.ndarray) and data.ndim == 2:
-        return (data if np.ma.isMaskedArray(data) else np.asarray(data)).T  # type: ignore[no-any-return]
+        return (data if np.ma.isMaskedArray(data) else np.asarray(data)).T
     if not _is_sequence(data) or getattr(data, "ndim", 1) != 1 or hasattr(data, "columns"):
         raise InvalidError(
             "invalid_data",

@@ -11,7 +11,7 @@ from fitline.client.documents import Document
 from fitline.client.errors import warn
 from fitline.client.layout import visible
 from fitline.client.notebook import render_html
-from fitline.client.options import Fields, column_name, to_fields
+from fitline.client.options import Fields, target_in, to_fields
 from fitline.client.summary import Style, render_summary
 from fitline.client.transport import Transport
 from fitline.contract.base import ModelAnswer, Notice
@@ -30,9 +30,8 @@ class Model:
     def __init__(self, transport: Transport, result: FitResult, naming: Naming) -> None:
         self.result = result
         self._transport = transport
-        self._naming = replace(
-            naming, features=result.features, target=naming.target or result.target
-        )
+        target = target_in(result.formula, result.features)
+        self._naming = replace(naming, features=result.features, target=target)
         self._path = f"/models/{quote(result.model_id, safe='')}"
 
     @property
@@ -67,6 +66,10 @@ class Model:
     def warnings(self) -> list[Notice]:
         return self.result.warnings
 
+    @property
+    def url(self) -> str:
+        return f"{self._transport.address}{self._path}"
+
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """Findings, collinearity, residual tests and influential rows. Fetched once."""
@@ -79,7 +82,7 @@ class Model:
         return self._ask(Predictions, "/predict", data, None, options)
 
     def score(self, data: Any, y: Any = None, **options: Any) -> Score:
-        """The errors on rows whose target is known. `target=` names the column that `y` is."""
+        """The errors on rows whose target is known. It is a column of `data`, or `y`."""
         return self._ask(Score, "/metrics", data, y, options)
 
     def diagnose_rows(self, data: Any, y: Any = None, **options: Any) -> RowDiagnostics:
@@ -124,11 +127,8 @@ class Model:
         return self._transport.ask(Diagnostics, "GET", "/diagnostics", params=query)
 
     def _ask(self, kind: type[A], path: str, data: Any, y: Any, options: Fields) -> A:
-        naming = self._naming
-        if y is not None and "target" in options:
-            naming = replace(naming, target=column_name(options.pop("target")))
         fields = to_fields(options) | {"model_id": self.model_id}
-        return ask_about_rows(self._transport, kind, path, data, y, fields, naming)
+        return ask_about_rows(self._transport, kind, path, data, y, fields, self._naming)
 
     def _document(self, part: str, **query: str) -> Document:
         response = self._transport.send("GET", f"{self._path}/{part}", params=query)

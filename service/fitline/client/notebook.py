@@ -22,7 +22,8 @@ def render_html(result: FitResult, diagnostics: Diagnostics | None) -> str:
         _table(result),
         f"<p>{'<br>'.join(measures)}</p>",
         _list("Warnings", map(_text, digest.cautions(result, diagnostics))),
-        _list("Findings", findings) or "<p><strong>Findings:</strong> none</p>",
+        _list("Findings", findings)
+        or f"<p><strong>Findings:</strong> {digest.no_findings(diagnostics)}</p>",
     ]
     return f'<div class="{_NO_MATHS}" style="max-width:60em">{"".join(parts)}</div>'
 

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 from fitline.errors import InvalidError
@@ -11,6 +12,8 @@ Fields = dict[str, Any]
 
 _ONE_COLUMN = ("target", "weights", "cluster")
 _COLUMNS = ("features", "categorical", "feature_names")
+# A name in backticks, a bare name that is no function's, or the tilde that ends the left side.
+_LEFT_NAME = re.compile(r"`((?:[^`\\]|\\.)+)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()|~")
 
 
 def column_name(label: object) -> str:
@@ -33,6 +36,14 @@ def is_named_by(fields: Fields, name: str) -> bool:
     listed = [*fields.get("features", ()), *fields.get("categorical", ())]
     in_formula = re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", fields.get("formula", ""))
     return name in listed or name in map(fields.get, _ONE_COLUMN) or in_formula is not None
+
+
+def target_in(formula: str, features: Sequence[str]) -> str:
+    """The first column on a formula's left that is not a feature: `price` in `log(price) ~ x`."""
+    names = (found[1] or found[2] for found in _LEFT_NAME.finditer(formula))
+    left = takewhile(lambda name: name is not None, names)
+    plain = (re.sub(r"\\([\\`'\"])", r"\1", name) for name in left)
+    return next((name for name in plain if name not in features), "y")
 
 
 def as_form(fields: Fields) -> dict[str, str]:

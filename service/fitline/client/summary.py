@@ -8,12 +8,12 @@ from rich.cells import cell_len
 
 from fitline.client import digest
 from fitline.client.layout import flow, number, on_the_point, visible, wrap
-from fitline.contract.diagnostics import Diagnostics, Finding, Quantiles
+from fitline.contract.diagnostics import Diagnostics, Quantiles
 from fitline.contract.fit import FitResult
 
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 _LEGEND = "Significance: *** p < 0.001, ** p < 0.01, * p < 0.05, . p < 0.1"
-_WITHOUT_INTERVAL = 4
+_USUAL_LEVEL = 0.95
 
 
 def as_keywords(remedy: Mapping[str, Any]) -> list[str]:
@@ -45,7 +45,7 @@ def render_summary(result: FitResult, diagnostics: Diagnostics, style: Style) ->
         _coefficients(result, style),
         [line for group in digest.measures(result) for line in flow(group, width)],
         _warnings(digest.cautions(result, diagnostics), style),
-        *_findings(diagnostics.findings, style),
+        *_findings(diagnostics, style),
     ]
     return "\n\n".join("\n".join(section) for section in sections if section)
 
@@ -69,7 +69,7 @@ def _coefficients(result: FitResult, style: Style) -> list[str]:
         columns[3] = [f"{cell} {mark:3}" for cell, mark in zip(columns[3], stars, strict=True)]
     longest = max(map(cell_len, terms))
     if longest + sum(len(column[0]) for column in columns) > style.width:
-        columns = columns[:_WITHOUT_INTERVAL]
+        columns = _fewer(columns, result.level)
     room = max(style.width - sum(len(column[0]) for column in columns), 0)
     room = max(size for size in map(cell_len, terms) if size <= room)
     lines = [style.heading("Coefficients:")]
@@ -80,6 +80,14 @@ def _coefficients(result: FitResult, style: Style) -> list[str]:
         lines.append((term + " " * (room - cell_len(term)) + "".join(cells)).rstrip())
     notes = [_LEGEND] * any(stars) + [f"{note} {style.all_terms_option} lists all."] * bool(note)
     return lines + [line for text in notes for line in wrap(text, style.width)]
+
+
+def _fewer(columns: list[list[str]], level: float) -> list[list[str]]:
+    """The interval gives way to the tests, unless a `level` shows that it was asked for."""
+    if level == _USUAL_LEVEL or len(columns) <= 2:
+        return columns[:4]
+    estimate, _, _, p, low, high = columns
+    return [estimate, p, low, high]
 
 
 def _column(heading: str, values: Sequence[str]) -> list[str]:
@@ -97,9 +105,10 @@ def _warnings(messages: Sequence[str], style: Style) -> list[str]:
     return [style.heading("Warnings:"), *lines] if lines else []
 
 
-def _findings(findings: Sequence[Finding], style: Style) -> list[list[str]]:
+def _findings(diagnostics: Diagnostics, style: Style) -> list[list[str]]:
+    findings = diagnostics.findings
     if not findings:
-        return [[f"{style.heading('Findings:')} none"]]
+        return [[f"{style.heading('Findings:')} {digest.no_findings(diagnostics)}"]]
     sections = []
     for place, finding in enumerate(findings, 1):
         lines = [style.heading(f"{place}. {visible(digest.title(finding))}")]

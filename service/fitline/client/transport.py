@@ -44,10 +44,10 @@ class Transport:
         self._http.close()
 
     def ask(self, kind: type[A], method: str, path: str, **request: Any) -> A:
-        """Fields that `kind` does not know, such as a newer server's, are ignored."""
+        """Fields that `kind` does not know, such as a newer server's, are kept untyped."""
         response = self.send(method, path, **request)
         try:
-            return kind.model_validate_json(response.content)
+            return kind.model_validate_json(response.content, extra="allow")
         except ValidationError as error:
             fault = error.errors(include_input=False)[0]
             place = f" at {quote('.'.join(map(str, fault['loc'])))}" if fault["loc"] else ""
