@@ -42,7 +42,7 @@ SHAPES = {
     "line": request(x=X, y=Y),
     "plane": request(x=X, z=Z, y=Y + Z, options={"test_size": 0.2, "cv": 5}),
     "groups": request("y ~ x * g", x=X, g=GROUP, y=Y + 9 * (GROUP == "b")),
-    "coded groups": request("y ~ x + C(k) + b", x=X, k=np.resize([4, 6, 8], N), b=Z > 0, y=Y),
+    "coded groups": request("y ~ x + C(k) + C(b)", x=X, k=np.resize([4, 6, 8], N), b=Z > 0, y=Y),
     "pooled groups": request(
         "y ~ x + C(k)", {"min_level_count": 5}, x=X, k=[7, 9, *np.resize([1, 2], N - 2)], y=Y
     ),

@@ -142,6 +142,7 @@ def test_a_sample_says_so_and_shows_the_outlier():
 def test_dates_read_as_dates():
     assert {"2022", "2023", "day"} <= set(texts(render_plot(shape("dates"), "fit")))
     assert "2022" in texts(render_plot(shape("date target"), "residuals"))
+    assert "9999-12-31" in texts(render_plot(shape("last date"), "fit"))
 
 
 def test_names_stay_text():

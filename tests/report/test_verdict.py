@@ -20,7 +20,7 @@ def grades(model):
     ("body", "expected"),
     [
         (request(x=X, y=X + NOISE), "sound sound sound sound"),
-        (request(x=X, y=NOISE), "care sound sound sound"),
+        (request(x=X, y=NOISE), "care sound care sound"),
         (request(x=X, y=X**2 + NOISE), "care care care care"),
         (request(x=X, y=X + X * NOISE), "sound unsound sound unsound"),
         (request(x=X, y=X + X * NOISE, options={"covariance": "hc3"}), "sound unsound sound sound"),
@@ -45,6 +45,13 @@ def test_a_fault_condemns_only_what_it_harms(body, expected):
 )
 def test_what_was_not_checked_or_not_given_is_never_called_sound(name, expected):
     assert grades(shape(name)) == expected
+
+
+def test_a_model_whose_residuals_were_never_seen_is_not_called_sound():
+    model = shape("no rows")
+    residuals = model.checks.residuals.model_copy(update={"quantiles": None})
+    checks = model.checks.model_copy(update={"residuals": residuals})
+    assert set(grades(model.model_copy(update={"checks": checks})).split()) == {"unchecked"}
 
 
 def test_a_model_that_fails_on_held_out_rows_is_condemned():

@@ -96,8 +96,9 @@ def _template() -> "Template":
         lstrip_blocks=True,
         finalize=lambda value: text.visible(value) if type(value) is str else value,
     )
-    helpers = (text.number, text.p_value, text.percent, text.shorten, count, as_json, _prose)
-    environment.filters |= {helper.__name__.lstrip("_"): helper for helper in helpers}
+    helpers = (text.number, text.p_value, text.percent, text.shorten, count, as_json)
+    environment.filters |= {helper.__name__: helper for helper in helpers}
+    environment.filters |= {"prose": _prose, "breakable": _breakable}
     constants = {"style": Markup(_STYLE), "policy": CONTENT_POLICY, "figures": figures}
     source = (_TEMPLATES / "report.html").read_text(encoding="utf-8")
     return environment.from_string(source, constants | {"grades": GRADES, "faults": _FAULTS})
@@ -111,6 +112,11 @@ def _prose(message: str) -> Markup:
             pieces += [escape(message[done : found.start()]), Markup("<code>%s</code>") % found[1]]
             done = found.end()
     return Markup().join([*pieces, message[done:]])
+
+
+def _breakable(term: str) -> Markup:
+    """In a narrow column, a term wraps where its level or its next factor starts."""
+    return Markup("<wbr>").join(re.split(r"(?=\[)|(?<=:)", text.visible(term)))
 
 
 def _plot(model: Model, kind: PlotKind) -> _Plot:

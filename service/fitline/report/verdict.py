@@ -26,7 +26,7 @@ _SOUND: dict[Use, str] = {
     "predictions": "No bias was found, for rows like those it was fitted on.",
     "prediction intervals": "The errors look even and normal, as the intervals assume.",
     "coefficients": "No overlap or single row distorts them. They show association, not cause.",
-    "p-values": "No fault was found that they do not allow for. So too for confidence intervals.",
+    "p-values": "Nothing was found that would mislead them, or the confidence intervals.",
 }
 # With this many spare rows, tests hold whatever the shape of the errors.
 _MANY_ROWS = 200
@@ -179,6 +179,7 @@ def _from_accuracy(model: Model) -> Iterator[Doubt]:
     elif metrics.f_p_value is not None and metrics.f_p_value > 1 - summary.level:
         why = f"The terms explain no more than chance might (p = {metrics.f_p_value:.2g})."
         yield "predictions", "care", why
+        yield "coefficients", "care", "Taken together, the slopes cannot be told from zero."
     if error is not None and metrics.rmse and error > _OVERFIT * metrics.rmse:
         times = number(error / metrics.rmse, 2)
         yield "predictions", "care", f"They err {times} times as much on new rows as in training."

@@ -141,8 +141,8 @@ def read_as(axes: Axes, side: Side, kind: Kind) -> None:
         axis.set_major_locator(locator)
         axis.set_major_formatter(ConciseDateFormatter(locator, tz="UTC", usetex=False))  # type: ignore[no-untyped-call]
     elif kind == "date":
-        axis.set_major_locator(MaxNLocator(2))
-        axis.set_major_formatter(FuncFormatter(lambda day, _: label(day, "date")))
+        ends = sorted(set(axis.get_data_interval()))
+        axis.set_ticks(ends, [label(day, "date") for day in ends])
 
 
 def log_if_wide(axes: Axes, side: Side, low: float, high: float) -> None:

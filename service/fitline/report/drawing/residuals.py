@@ -137,7 +137,7 @@ def _label_worst(axes: Axes, sample: PlotSample) -> None:
                 tuple(spot),
                 tuple(offset),
                 textcoords="offset points",
-                arrowprops={"arrowstyle": "-", "color": MUTED, "lw": 0.5, "shrinkA": 0},
+                arrowprops={"arrowstyle": "-", "color": MUTED, "lw": 0.7, "shrinkA": 0},
                 bbox={"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5},
                 ha="center",
                 va="center",
