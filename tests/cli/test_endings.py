@@ -123,3 +123,9 @@ def test_a_terminal_shows_progress_and_ctrl_c_restores_it(sh, env, tmp_path):
         os.close(screen)
         os.close(line)
     assert not (tmp_path / "m.json").exists()
+
+
+def test_ctrl_c_while_the_program_loads(sh, tmp_path):
+    (tmp_path / "typer.py").write_text("raise KeyboardInterrupt")  # Found before the real one.
+    script = "from fitline.cli.start import main; main()"
+    assert sh(f"python -c '{script}' --help", status=130).stderr == "fitline: Interrupted.\n"

@@ -44,7 +44,7 @@ def test_a_retried_fit_makes_one_model(through, client, tmp_path, fault, as_file
 
 
 def test_only_a_shared_key_makes_two_calls_one(client):
-    keys = [None, None, "nightly", "nightly"]
+    keys = [None, None, "nightly é", "nightly é"]
     ids = [client.fit(LINE, target="y", idempotency_key=key).model_id for key in keys]
     assert len(set(ids)) == 3
     assert ids[2] == ids[3]

@@ -1,11 +1,13 @@
 """The client itself: one method for each thing that a server does."""
 
+import operator
 import os
 import re
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
+from urllib import parse
 
 from fitline.client.bodies import JSON, Naming, body_to_fit
 from fitline.client.documents import Document
@@ -62,9 +64,9 @@ class Client:
         warn([*result.warnings, *_findings_notice(result)])
         return Model(self._transport, result, body.naming)
 
-    def predict(self, model: str, data: Any, **options: Any) -> Predictions:
+    def predict(self, model: Model | str, data: Any, **options: Any) -> Predictions:
         """Looks `model` up on each call, so it follows an alias. A predict-only key will do."""
-        fields = to_fields(options) | {"model_id": model}
+        fields = to_fields(options) | {"model_id": _reference(model)}
         return ask_about_rows(
             self._transport, Predictions, "/predict", data, None, fields, Naming()
         )
@@ -87,7 +89,7 @@ class Client:
 
     def compare(self, *models: Model | str) -> Comparison:
         """Ranks models that were fitted on the same rows."""
-        ids = [model.model_id if isinstance(model, Model) else model for model in models]
+        ids = [_reference(model) for model in models]
         answer = self._transport.ask(Comparison, "POST", "/compare", json={"model_ids": ids})
         warn(answer.warnings)
         return answer
@@ -112,7 +114,9 @@ class Client:
         """Points `name@alias` at a version."""
         path = f"/models/{_segment(name)}/aliases/{_segment(alias)}"
         # A repeat would report the new version as the one to roll back to.
-        return self._transport.ask(Alias, "PUT", path, json={"version": version}, repeatable=False)
+        return self._transport.ask(
+            Alias, "PUT", path, json={"version": operator.index(version)}, repeatable=False
+        )
 
     def delete_alias(self, name: str, alias: str) -> None:
         path = f"/models/{_segment(name)}/aliases/{_segment(alias)}"
@@ -131,8 +135,12 @@ class Client:
         return f"fitline.Client({self.url!r})"
 
 
+def _reference(model: Model | str) -> str:
+    return model.model_id if isinstance(model, Model) else model
+
+
 def _once(key: str | None) -> dict[str, str]:
-    return {"Idempotency-Key": key or secrets.token_hex(16)}
+    return {"Idempotency-Key": parse.quote(key or secrets.token_hex(16))}
 
 
 def _segment(word: str) -> str:

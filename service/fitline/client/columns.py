@@ -32,6 +32,8 @@ def is_pandas(value: object, kind: str, module: str = "pandas") -> bool:
 
 def is_category(values: Any) -> bool:
     dtype = getattr(values, "dtype", None)
+    if is_pandas(dtype, "ArrowDtype"):
+        return str(dtype).startswith("dictionary<")
     return is_pandas(dtype, "CategoricalDtype") or isinstance(dtype, pl.Categorical | pl.Enum)
 
 

@@ -67,6 +67,9 @@ def to_frame(data: Any, is_wanted: Callable[[str], bool]) -> Frame:
 
 def to_target(y: Any, data: Any) -> tuple[str | None, Column]:
     """The name that `y` carries, if any, and its values."""
+    if isinstance(y, str):
+        detail = f"`y` takes the target's values. To name a column, pass target={quote(y)}."
+        raise InvalidError("invalid_data", detail)
     frame = to_frame(y, lambda _: False)
     if len(frame.columns) != 1:
         raise InvalidError(
