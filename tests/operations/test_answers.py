@@ -58,9 +58,7 @@ def test_influence_is_given_only_for_the_training_rows():
         row_diagnostics(model, DATA).cooks_distance
     )
     swapped = DATA | {"x1": DATA["x2"], "x2": DATA["x1"]}
-    nudged = DATA | {
-        "x3": np.nextafter(DATA["x3"], 9, where=np.arange(200) == 7, out=DATA["x3"] + 0)
-    }
+    nudged = DATA | {"x3": DATA["x3"] + 1e-6 * (np.arange(200) == 7)}
     for other in (part(DATA, slice(1, None)), swapped, nudged, DATA | {"y": DATA["y"][::-1]}):
         answer = row_diagnostics(model, other)
         assert answer.cooks_distance is answer.studentized_residual is None

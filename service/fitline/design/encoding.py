@@ -1,8 +1,9 @@
 """Replays a design spec on any rows, giving the engine its blocks."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Protocol, Self
 
 import numpy as np
@@ -10,12 +11,15 @@ import numpy as np
 from fitline.design.expression import Expression, UndefinedError, evaluate, whole_power
 from fitline.design.frame import Frame
 from fitline.design.magnitudes import check_magnitudes
-from fitline.design.spec import DesignSpec
+from fitline.design.spec import DesignSpec, Recipe
 from fitline.engine import compensated
 from fitline.engine.blocks import Block, PassT, RowSource, block_rows, run_pass
-from fitline.engine.linalg import Indices, Matrix, Vector
+from fitline.engine.linalg import Indices, Vector
+from fitline.engine.parallel import MOST_THREADS, in_threads
 from fitline.errors import InvalidError
 from fitline.wording import listing, quote
+
+_LEAST_STRETCH = 25_000
 
 
 class DesignSource(RowSource, Protocol):
@@ -46,21 +50,34 @@ class Encoded:
         return len(self.rows)
 
     def run(self, start: Callable[[], PassT]) -> PassT:
-        return run_pass(start, self.blocks())
+        def gather(stretch: Sequence[slice]) -> PassT:
+            return run_pass(start, map(self._block, stretch))
+
+        # The cuts depend on the table alone, so that every machine adds up in the same order.
+        size, slices = len(self.spec.column_names) + 2, self._slices()
+        count = max(1, min(MOST_THREADS, len(self) // max(_LEAST_STRETCH, size**2)))
+        cuts = [len(slices) * part // count for part in range(count + 1)]
+        stretches = [slices[first:last] for first, last in pairwise(cuts)]
+        gathered, *rest = in_threads(gather, stretches, len(self) * size)
+        for later in rest:
+            gathered.merge(later)
+        return gathered
 
     def under(self, spec: DesignSpec) -> Self:
         return replace(self, spec=spec)
 
     def blocks(self) -> Iterator[Block]:
+        return map(self._block, self._slices())
+
+    def _slices(self) -> list[slice]:
         size = block_rows(len(self.spec.dense_recipes))
-        for start in range(0, len(self), size):
-            yield self._block(slice(start, start + size))
+        return [slice(start, start + size) for start in range(0, len(self), size)]
 
     def _block(self, here: slice) -> Block:
         numeric = self.spec.numeric_features
         return Block(
             rows=self.rows[here],
-            x=self._columns(here),
+            columns=[self._column(recipe, here) for recipe in self.spec.dense_recipes],
             y=self.y[here],
             weights=None if self.weights is None else self.weights[here],
             wide=self.spec.wide,
@@ -71,20 +88,15 @@ class Encoded:
             remainders=partial(self._remainders, here),
         )
 
-    def _columns(self, here: slice) -> Matrix:
-        recipes = self.spec.dense_recipes
-        columns = np.empty((len(recipes), len(self.rows[here])))
-        for column, (first, *rest) in zip(columns, recipes, strict=True):
-            column[:] = self._piece(*first, here)
-            for piece in rest:
-                column *= self._piece(*piece, here)
-            if rest:
-                column += 0.0  # a zero is +0, whatever it was multiplied by
-        return columns.T
+    def _column(self, recipe: Recipe, here: slice) -> Vector:
+        column = self._piece(*recipe[0], here)
+        for piece in recipe[1:]:
+            column = column * self._piece(*piece, here)
+        return column
 
     def _piece(self, number: int, choice: int, here: slice) -> Vector:
         if number in self.codes:
-            return np.asarray(self.codes[number][here] == choice)
+            return np.equal(self.codes[number][here], choice).astype(np.float64)
         return whole_power(self.numbers[number][here], choice)
 
     def _wide_codes(self, here: slice) -> Indices | None:

@@ -1,11 +1,14 @@
 """Typed columns, and the choice of some of their rows."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from fitline.engine.linalg import Indices, Mask, Vector
+from fitline.engine.parallel import in_threads
 from fitline.tables.table import Column, NumberColumn, Table, TextColumn
 
 
@@ -37,6 +40,20 @@ class Frame:
         cells = self.columns[name]
         return cells.codes < 0 if isinstance(cells, TextColumn) else np.isnan(cells.values)
 
+    def has_gaps(self, name: str) -> bool:
+        if name in self.extents:
+            return math.isnan(self.extents[name][0])
+        return bool(self.gaps(name).any())
+
+    @cached_property
+    def extents(self) -> dict[str, tuple[float, float]]:
+        """The least and greatest of each column of numbers; NaN for one with gaps."""
+        if len(self) == 0:
+            return {}
+        names = [name for name, cells in self.columns.items() if isinstance(cells, NumberColumn)]
+        found = in_threads(_extent, [self.numbers(n) for n in names], len(self) * len(names))
+        return dict(zip(names, found, strict=True))
+
     def place(self, position: int, name: str) -> str:
         return self.table.place(int(self.rows[position]), name)
 
@@ -50,3 +67,7 @@ class Frame:
             for name, cells in self.columns.items()
         }
         return replace(self, columns=columns, rows=self.rows[chosen])
+
+
+def _extent(values: Vector) -> tuple[float, float]:
+    return float(values.min()), float(values.max())

@@ -35,7 +35,7 @@ class Gaps:
 
         def entry(name: str, total: int) -> str:
             spellings = {text: n for (of, text), n in self.markers.items() if of == name}
-            if sum(spellings.values()) != total:  # some are in rows that were removed anyway
+            if sum(spellings.values()) != total:  # `X` has none, and removed rows hold some
                 marks = listing(quote(text) if text else "empty" for text in spellings)
                 return f"{quote(name)} ({total:,} {marks or 'missing'})"
             parts = (f"{n:,} {quote(text) if text else 'empty'}" for text, n in spellings.items())
@@ -104,7 +104,7 @@ def usable_rows(
 
 
 def find_gaps(frame: Frame, names: Iterable[str]) -> Mapping[str, Mask]:
-    return {name: missing for name in names if (missing := frame.gaps(name)).any()}
+    return {name: frame.gaps(name) for name in names if frame.has_gaps(name)}
 
 
 def carries_weight(frame: Frame, name: str) -> Mask:

@@ -51,7 +51,9 @@ def take_census(variables: Sequence[Variable], frame: Frame) -> Census:
         if not isinstance(cells, TextColumn) and len(frame):
             if cells.reading:
                 census.readings[name] = cells.reading
-            low, high = float(np.fmin.reduce(cells.values)), float(np.fmax.reduce(cells.values))
+            low, high = frame.extents[name]
+            if math.isnan(low):
+                low, high = float(np.fmin.reduce(cells.values)), float(np.fmax.reduce(cells.values))
             if not math.isnan(low):
                 census.ranges[name] = (low, high)
     return census

@@ -1,6 +1,6 @@
 """Settles which model the options name, and reads the columns that it needs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,8 +37,19 @@ class Plan:
         return list(dict.fromkeys([*self.formula.target.columns(), *extras]))
 
 
-def make_plan(table: Table, options: FitOptions) -> tuple[Plan, dict[str, Column]]:
-    planner = _Planner(table, options)
+# Of a named column of text: its distinct values, the cells that hold one, and all its cells.
+Variety = Callable[[str, TextColumn], tuple[int, int, int]]
+
+
+def _variety(_name: str, cells: TextColumn) -> tuple[int, int, int]:
+    return len(cells.levels), int((cells.codes >= 0).sum()), len(cells.codes)
+
+
+def make_plan(
+    table: Table, options: FitOptions, variety: Variety = _variety
+) -> tuple[Plan, dict[str, Column]]:
+    """`variety` is for a table whose columns only stand in for more rows than they hold."""
+    planner = _Planner(table, options, variety)
     formula = planner.formula()
     if not formula.terms and not formula.intercept:
         raise InvalidError("no_features", "The model has no terms and no intercept. Add one.")
@@ -57,8 +68,8 @@ def make_plan(table: Table, options: FitOptions) -> tuple[Plan, dict[str, Column
 
 
 class _Planner:
-    def __init__(self, table: Table, options: FitOptions) -> None:
-        self.table, self.options = table, options
+    def __init__(self, table: Table, options: FitOptions, variety: Variety) -> None:
+        self.table, self.options, self.variety = table, options, variety
         self.weights = self._optional(options.weights, "`weights`")
         self.cluster = self._optional(options.cluster, "`cluster`")
         self.categorical = set(self._all(options.categorical or [], "`categorical`"))
@@ -115,7 +126,7 @@ class _Planner:
             if name in self.table.unnamed:
                 self.left_out[name] = "has no header, so it is taken for a row index"
         for name, cells in self.read(n for n in names if n not in self.left_out).items():
-            if name not in self.categorical and (reason := _uselessness(cells)):
+            if name not in self.categorical and (reason := _uselessness(name, cells, self.variety)):
                 self.left_out[name] = reason
         return [name for name in names if name not in self.left_out]
 
@@ -166,12 +177,12 @@ class _Planner:
         return [resolve(name, self.table.names, role) for name in names]
 
 
-def _uselessness(cells: Column) -> str | None:
+def _uselessness(name: str, cells: Column, variety: Variety) -> str | None:
     if not isinstance(cells, TextColumn):
         empty = np.isnan(cells.values[0]) and np.isnan(cells.values).all()
         return "is empty" if empty else None
-    distinct, present = len(cells.levels), int((cells.codes >= 0).sum())
-    every_row = distinct >= max(3, 0.8 * len(cells.codes))
+    distinct, present, rows = variety(name, cells)
+    every_row = distinct >= max(3, 0.8 * rows)
     if every_row or distinct > max(10, present / 2):
         return f"is text that is nearly unique by row ({distinct:,} values in {present:,} rows)"
     return None

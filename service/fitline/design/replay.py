@@ -88,7 +88,7 @@ def replay(spec: DesignSpec, frame: Frame, *, labelled: bool, skip_unseen: bool)
 
 def _filled_notices(spec: DesignSpec, frame: Frame, unfilled: dict[str, Mask]) -> list[Notice]:
     fillable = (name for name in spec.features if name not in unfilled)
-    filled = find_gaps(frame, (name for name in fillable if frame.columns[name].markers))
+    filled = find_gaps(frame, fillable)
     if not filled:
         return []
     cells = sum(int(gaps.sum()) for gaps in filled.values())

@@ -43,12 +43,14 @@ def with_folds(encoded: Encoded, cv: int | None, tuning: bool, seed: int) -> Enc
             "too_few_rows",
             f"`cv` asks for {cv} folds, but there are only {count(len(encoded), 'row')}. Lower it.",
         )
-    outer = cv or 1
     folds = np.empty(len(encoded), dtype=np.intp)
     folds[np.argsort(lottery(encoded.rows, seed, "folds"))] = np.arange(len(encoded))
-    return replace(
-        encoded, folds=folds % (outer * math.ceil(TUNING_FOLDS / outer if tuning else 1))
-    )
+    return replace(encoded, folds=folds % count_folds(cv, tuning))
+
+
+def count_folds(cv: int | None, tuning: bool) -> int:
+    outer = cv or 1
+    return outer * math.ceil(TUNING_FOLDS / outer if tuning else 1)
 
 
 def has_levels_elsewhere(encoded: Encoded, folds: Indices) -> Mask:

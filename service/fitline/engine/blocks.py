@@ -1,6 +1,6 @@
 """The engine's input: a source of row blocks that can be read again and again."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self, TypeVar
 
@@ -19,10 +19,10 @@ class WideLayout:
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """Consecutive usable rows. `x` is column-major, and leaves out a wide category's columns."""
+    """Consecutive usable rows. Often views of the caller's arrays, so never to be written to."""
 
     rows: Indices  # positions among all the rows as sent, ascending
-    x: Matrix
+    columns: Sequence[Vector]  # of the design, less a wide category's
     y: Vector
     weights: Vector | None = None
     wide: WideLayout | None = None
@@ -30,12 +30,16 @@ class Block:
     clusters: Indices | None = None
     folds: Indices | None = None
     axis: Vector | None = None  # the only numeric feature, as sent, for plots
-    # What rounding took from each power column of `x`. Only refinement asks for it.
+    # What rounding took from each power column. Only refinement asks for it.
     remainders: Callable[[], Mapping[int, Vector]] = dict
 
     @property
     def n_columns(self) -> int:
-        return int(self.x.shape[1]) + (self.wide.width if self.wide else 0)
+        return len(self.columns) + (self.wide.width if self.wide else 0)
+
+    def stacked(self) -> Matrix:
+        """The columns, one in each row."""
+        return np.array(self.columns, dtype=np.float64).reshape(len(self.columns), len(self.y))
 
     def take(self, chosen: Indices | Mask | slice) -> "Block":
         def part(values: Indices | None) -> Indices | None:
@@ -44,7 +48,7 @@ class Block:
         return replace(
             self,
             rows=self.rows[chosen],
-            x=self.x[chosen],
+            columns=[column[chosen] for column in self.columns],
             y=self.y[chosen],
             weights=None if self.weights is None else self.weights[chosen],
             codes=part(self.codes),
@@ -63,7 +67,7 @@ def concatenate(blocks: list[Block]) -> Block:
     weights = [block.weights for block in blocks if block.weights is not None]
     return Block(
         rows=np.concatenate([block.rows for block in blocks]),
-        x=np.concatenate([block.x for block in blocks]),
+        columns=list(np.hstack([block.stacked() for block in blocks])),
         y=np.concatenate([block.y for block in blocks]),
         weights=np.concatenate(weights) if weights else None,
         wide=blocks[0].wide,
@@ -73,7 +77,7 @@ def concatenate(blocks: list[Block]) -> Block:
 
 
 def dense_positions(n_columns: int, wide: WideLayout | None) -> Indices:
-    """Which of the design's columns a block holds in `x`."""
+    """Which of the design's columns a block holds."""
     positions = np.arange(n_columns)
     return np.delete(positions, slice(wide.start, wide.start + wide.width)) if wide else positions
 
@@ -105,22 +109,3 @@ def run_pass(start: Callable[[], PassT], blocks: Iterable[Block]) -> PassT:
     for block in blocks:
         gathered.add(block)
     return gathered
-
-
-@dataclass(frozen=True)
-class ArraySource:
-    """A design matrix that is already in memory."""
-
-    x: Matrix
-    y: Vector
-    weights: Vector | None = None
-    block_size: int | None = None
-
-    def run(self, start: Callable[[], PassT]) -> PassT:
-        return run_pass(start, self._blocks())
-
-    def _blocks(self) -> Iterator[Block]:
-        whole = Block(np.arange(len(self.y)), self.x, self.y, self.weights)
-        size = self.block_size or block_rows(self.x.shape[1])
-        for start in range(0, len(self.y), size):
-            yield whole.take(slice(start, start + size))

@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
+from fitline.engine.tpqrt import tpqrt
+
 Vector = NDArray[np.float64]
 Matrix = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -28,8 +30,7 @@ def fold_rows(r: Matrix, rows: Matrix) -> Matrix:
         return triangularise(np.vstack([r, rows]) if len(r) else rows)
     if len(rows) == 0:
         return r
-    folded: Matrix = lapack.dtpqrt(0, _panel_width(width), r, rows, overwrite_b=True)[0]
-    return folded
+    return tpqrt(r, rows, _panel_width(width))
 
 
 def _panel_width(columns: int) -> int:

@@ -33,25 +33,25 @@ class Predictor:
     def predict(self, block: Block) -> Vector:
         """Adds the terms in a fixed order, which BLAS does not promise."""
         total = np.full(len(block.y), self.line.theta[0])
-        for column, shift, slope in zip(block.x.T, self.shift, self.slopes, strict=True):
+        for column, shift, slope in zip(block.columns, self.shift, self.slopes, strict=True):
             total += (column - shift) * slope
         if self.by_level is not None:
             total += self.by_level[block.codes]
         return np.asarray(total + self.line.shift[-1])
 
-    def design_rows(self, x: Matrix) -> Matrix:
-        z = np.empty((len(x), len(self.shift) + 1))
+    def _design_rows(self, block: Block) -> Matrix:
+        z = np.empty((len(block.y), len(self.shift) + 1))
         z[:, 0] = 1.0
-        np.subtract(x, self.shift, out=z[:, 1:])
+        z[:, 1:] = (block.stacked() - self.shift[:, None]).T
         return z
 
     def leverage(self, block: Block) -> Vector:
         """At a weight of one."""
-        return self._leverage.row_by_row(self.design_rows(block.x), block.codes)
+        return self._leverage.row_by_row(self._design_rows(block), block.codes)
 
     def variance(self, block: Block) -> Vector:
         """Of the fitted mean; NaN where it leans on a row that robust errors cannot judge."""
-        z = self.design_rows(block.x)
+        z = self._design_rows(block)
         spread, blind = self._uncertainty
         variance = spread.row_by_row(z, block.codes)
         if blind is not None:
@@ -61,7 +61,7 @@ class Predictor:
 
     def breaks_dependency(self, block: Block) -> Mask:
         """Rows on which an aliased column is no longer determined by the others."""
-        z, dense = self.design_rows(block.x), self.dependencies[self.held]
+        z, dense = self._design_rows(block), self.dependencies[self.held]
         values, sizes = z @ dense, np.abs(z) @ np.abs(dense)
         if self.wide:
             by_level = by_code(self.dependencies, self.wide)[block.codes]

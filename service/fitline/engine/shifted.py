@@ -29,10 +29,11 @@ class ShiftedBlock:
     def __init__(self, block: Block, shift: Vector) -> None:
         self.block = block
         self.size = len(shift)
-        self.matrix = np.empty((len(block.y), block.x.shape[1] + 2), order="F")
+        self.matrix = np.empty((len(block.y), len(block.columns) + 2), order="F")
         self.matrix[:, 0] = 1.0
         x_shift = shift[dense_positions(self.size - 1, block.wide)]
-        np.subtract(block.x.T, x_shift[:, None], out=self.matrix[:, 1:-1].T)
+        for column, by, out in zip(block.columns, x_shift, self.matrix.T[1:-1], strict=True):
+            np.subtract(column, by, out=out)
         np.subtract(block.y, shift[-1], out=self.matrix[:, -1])
         if block.weights is not None:
             self.matrix *= np.sqrt(block.weights)[:, None]

@@ -10,6 +10,9 @@ from fitline.engine.blocks import Block, RowSource, WideLayout, dense_positions
 from fitline.engine.linalg import Indices, Matrix, Vector, fold_rows, norms, triangularise
 from fitline.engine.shifted import ShiftedBlock
 
+# Two foldings of the same rows give cross products within this of each other, at unit length.
+_AGREEMENT = 1e-11
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -57,6 +60,15 @@ class Summary:
         r = triangularise(self.r[:, [0, *(column + 1 for column in columns), -1]])
         return replace(self, r=r, shift=self.shift[[*columns, -1]])
 
+    def matches(self, other: "Summary") -> bool:
+        """Whether the two give the same least squares fit, as the same rows in any order do."""
+        mine, theirs = self.r, other.shifted_to(self.shift).r
+        lengths = np.maximum(norms(mine, axis=0), 1e-300)
+        with np.errstate(over="ignore", invalid="ignore"):
+            mine, theirs = mine / lengths, theirs / lengths
+            gap = np.abs(mine.T @ mine - theirs.T @ theirs).max()
+        return self.n == other.n and bool(gap <= _AGREEMENT)
+
 
 def summarise(source: RowSource) -> Summary:
     return source.run(Fold).summary()
@@ -80,7 +92,7 @@ class Fold:
         if self.shift is None:
             self.shift = _typical_row(block)
         if block.wide:
-            self._levels = self._levels or _LevelFold(block.wide, block.x.shape[1] + 1)
+            self._levels = self._levels or _LevelFold(block.wide, len(block.columns) + 1)
             self._levels.add(block, self.shift)
         else:
             rows = ShiftedBlock(block, self.shift).matrix
@@ -109,7 +121,7 @@ def merge_all(summaries: Sequence[Summary]) -> Summary:
 def _typical_row(block: Block) -> Vector:
     """Rough medians. Being values from the data, they subtract exactly from their like."""
     step = max(1, len(block.y) // 101)
-    probe = np.sort(np.column_stack([block.x[::step], block.y[::step]]), axis=0)
+    probe = np.sort(np.array([column[::step] for column in (*block.columns, block.y)]).T, axis=0)
     shift = np.zeros(block.n_columns + 1)
     shift[dense_positions(len(shift), block.wide)] = probe[(len(probe) - 1) // 2]
     return shift

@@ -65,12 +65,12 @@ class TrainingState(Record):
     n: Annotated[Count, Field(ge=1)]
     log_weight_sum: float
     rows_sent: Count
-    hashes: tuple[Hash, Hash, Hash]
+    hashes: tuple[Hash, Hash]
 
     @classmethod
     def of(cls, summary: Summary, fingerprint: Fingerprint, rows_sent: int) -> "TrainingState":
-        rows, target, in_place = (f"{value:016x}" for value in vars(fingerprint).values())
-        return cls(**vars(summary), rows_sent=rows_sent, hashes=(rows, target, in_place))
+        hashes = (f"{fingerprint.any_order:016x}", f"{fingerprint.in_place:016x}")
+        return cls(**vars(summary), rows_sent=rows_sent, hashes=hashes)
 
     @property
     def summary(self) -> Summary:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from time import perf_counter
 
 from fitline.contract.base import Notice
@@ -15,7 +14,8 @@ from fitline.design.learning import level_notices, take_census
 from fitline.design.levels import level_codes
 from fitline.design.replay import read_for
 from fitline.engine.accuracy import expected_digits
-from fitline.engine.hashing import FingerprintPass
+from fitline.engine.hashing import Fingerprint
+from fitline.engine.parallel import one_blas_thread
 from fitline.engine.solvers.ols import WELL_CONDITIONED
 from fitline.engine.summary import summarise
 from fitline.errors import InvalidError
@@ -29,6 +29,7 @@ _PROMISED_DIGITS = 10
 _INHERITED_WARNINGS = ("post_selection_inference", "settings_frozen")
 
 
+@one_blas_thread()
 def append(model: Model, rows: Rows) -> Model:
     """A new model, equal to one fit on the earlier rows and these."""
     started, old = perf_counter(), model.design
@@ -40,7 +41,6 @@ def append(model: Model, rows: Rows) -> Model:
     encoded = encode(spec, frame, level_codes(spec, frame))
     earlier = unshifted_where_wide(restated(model.state.summary, old, spec), spec)
     found = estimate(spec, earlier.merged(summarise(encoded)), options)
-    added = encoded.run(partial(FingerprintPass, spec.column_names)).fingerprint
     notices = {n.code: n for n in model.warnings if n.code in _INHERITED_WARNINGS}
     notices |= {code: Notice(code=code, message=text) for code, text in _caveats(model, found)}
     origin = Provenance(
@@ -48,7 +48,7 @@ def append(model: Model, rows: Rows) -> Model:
         started=started,
         rows_sent=model.state.rows_sent + frame.table.n_rows,
         rows_dropped=model.summary.rows_dropped + gaps.dropped + gaps.weightless,
-        fingerprint=model.state.fingerprint + added,
+        fingerprint=sum(map(Fingerprint.of, encoded.blocks()), model.state.fingerprint),
         notices=[*gaps.notices(), *level_notices(spec), *notices.values()],
     )
     return assemble(found, None, origin)

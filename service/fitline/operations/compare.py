@@ -4,8 +4,6 @@ import itertools
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from fitline.contract.base import Notice
 from fitline.contract.compare import Comparison, NestedTest, RankedModel
 from fitline.engine.factor import factorise
@@ -15,9 +13,6 @@ from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.operations.values import finite
 from fitline.wording import count, quote, quoted
-
-# Two computations of one sum agree within this share of its size.
-_AGREEMENT = 1e-9
 
 
 def compare(models: Sequence[Model]) -> Comparison:
@@ -73,9 +68,9 @@ def _excess_loss(model: Model) -> float | None:
 def _require_same_rows(first: Model, other: Model) -> None:
     mine, theirs = first.state.fingerprint, other.state.fingerprint
     same_count = first.state.n == other.state.n
-    if same_count and mine.target_in_place == theirs.target_in_place:
+    if same_count and mine.in_place == theirs.in_place:
         return
-    if same_count and mine.target == theirs.target and _columns_agree(first, other):
+    if same_count and mine.any_order == theirs.any_order and _columns_agree(first, other):
         return  # the same rows in another order
     if not same_count:
         reason = (
@@ -101,20 +96,13 @@ def _require_same_rows(first: Model, other: Model) -> None:
 
 def _columns_agree(first: Model, other: Model) -> bool:
     """Whether the columns that they name alike have the same means and cross products."""
-    theirs = set(other.design.column_names)
-    shared = [name for name in dict.fromkeys(first.design.column_names) if name in theirs]
-    grams = []
-    shift = None
-    for model in (first, other):
-        position = {
-            name: column for column, name in reversed(list(enumerate(model.design.column_names)))
-        }
-        summary = model.state.summary.subset([position[name] for name in shared])
-        shift = summary.shift if shift is None else shift
-        r = summary.shifted_to(shift).r
-        grams.append(r.T @ r)
-    lengths = np.sqrt(grams[0].diagonal())
-    return bool((np.abs(grams[0] - grams[1]) <= _AGREEMENT * np.outer(lengths, lengths)).all())
+    mine, theirs = (
+        {name: column for column, name in enumerate(model.design.column_names)}
+        for model in (first, other)
+    )
+    shared = sorted(mine.keys() & theirs.keys())
+    summary = first.state.summary.subset([mine[name] for name in shared])
+    return summary.matches(other.state.summary.subset([theirs[name] for name in shared]))
 
 
 def _nested_test(smaller: Model, larger: Model) -> NestedTest | None:

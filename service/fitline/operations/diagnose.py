@@ -9,10 +9,10 @@ from fitline.contract.diagnostics import Collinearity, Correlation, Diagnostics,
 from fitline.contract.options import ScoreOptions
 from fitline.design.encoding import Encoded
 from fitline.design.splits import held_out
-from fitline.engine.blocks import run_pass
 from fitline.engine.diagnostics.collinearity import correlations
-from fitline.engine.hashing import FingerprintPass
+from fitline.engine.hashing import Fingerprint
 from fitline.engine.linalg import Mask
+from fitline.engine.summary import Fold
 from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.operations.answering import by_block, meet
@@ -100,6 +100,10 @@ def _training_rows(model: Model, encoded: Encoded) -> Mask | None:
         trained = ~held_out(encoded.rows, n_test / len(encoded), model.options.seed)
     if trained.sum() != model.state.n:
         return None
-    blocks = (b.take(trained[np.searchsorted(encoded.rows, b.rows)]) for b in encoded.blocks())
-    found = run_pass(partial(FingerprintPass, model.design.column_names), blocks).fingerprint
-    return trained if found.rows == model.state.fingerprint.rows else None
+    fold, fingerprint = Fold(), Fingerprint()
+    for block in encoded.blocks():
+        if (chosen := trained[np.searchsorted(encoded.rows, block.rows)]).any():
+            fold.add(part := block.take(chosen))
+            fingerprint += Fingerprint.of(part)
+    same_target = fingerprint.any_order == model.state.fingerprint.any_order
+    return trained if same_target and model.state.summary.matches(fold.summary()) else None

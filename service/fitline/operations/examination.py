@@ -17,7 +17,7 @@ from fitline.engine.diagnostics.samples import (
     PointSample,
     ResidualDistribution,
 )
-from fitline.engine.hashing import Fingerprint, FingerprintPass
+from fitline.engine.hashing import Fingerprint
 from fitline.engine.inference import robust
 from fitline.engine.inference.smearing import SmearingSums
 from fitline.engine.linalg import Vector
@@ -78,7 +78,7 @@ def examine(
         "points": partial(PointSample, n, influence_scale(found), float(solution.line.shift[-1])),
         "distribution": partial(ResidualDistribution, n, most_residuals or n),
         "sample": partial(AssessmentSample, n, found.factor.rank),
-        "fingerprint": partial(_Fingerprinting, found.spec.column_names),
+        "fingerprint": _Fingerprinting,
     }
     if (
         solution.is_least_squares
@@ -98,7 +98,7 @@ def examine(
         points=seen["points"].points(),
         ordered=seen["distribution"].ordered(),
         sample=seen["sample"].block(),
-        fingerprint=seen["fingerprint"].inner.fingerprint,
+        fingerprint=seen["fingerprint"].total,
         sandwich=seen.get("sandwich"),
         smearing=smearing,
     )
@@ -119,11 +119,11 @@ def _sandwich(
 
 
 class _Fingerprinting:
-    def __init__(self, column_names: list[str]) -> None:
-        self.inner = FingerprintPass(column_names)
+    def __init__(self) -> None:
+        self.total = Fingerprint()
 
     def add(self, part: ResidualBlock) -> None:
-        self.inner.add(part.block)
+        self.total += Fingerprint.of(part.block)
 
     def merge(self, later: Self) -> None:
-        self.inner.merge(later.inner)
+        self.total += later.total

@@ -114,7 +114,7 @@ def _by_term(model: Model, block: Block) -> Matrix:
     parts = np.zeros((len(spec.terms) + 1, len(block.y)))
     parts[0] = model.equation.intercept
     dense_terms = term_of[dense_positions(len(term_of), spec.wide)]
-    for term, column, slope in zip(dense_terms, block.x.T, predictor.slopes, strict=True):
+    for term, column, slope in zip(dense_terms, block.columns, predictor.slopes, strict=True):
         parts[term + 1] += column * slope
     if spec.wide_term is not None and predictor.by_level is not None:
         parts[spec.wide_term + 1] = predictor.by_level[block.codes]

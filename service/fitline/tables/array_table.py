@@ -45,8 +45,6 @@ class ArrayTable(Table):
         for marker in request.na_values or ():
             if (marked := values == _number(marker)).any():
                 values, markers[marker] = np.where(marked, np.nan, values), int(marked.sum())
-        if empty := int(np.count_nonzero(np.isnan(values))) - sum(markers.values()):
-            markers[""] = empty
         if request.kind != "text":
             return NumberColumn(values, request.kind or "number", markers)
         numbers = np.unique(values[~np.isnan(values)])

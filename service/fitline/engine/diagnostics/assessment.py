@@ -60,7 +60,7 @@ class Assessment:
 
 def assess(sample: Block, layout: Layout, *, log_target: bool = False) -> Assessment | None:
     """None when too few degrees of freedom are left to judge by."""
-    series = np.ascontiguousarray(sample.x.T)
+    series = sample.stacked()
     y = np.log(sample.y) if log_target else sample.y
     jacobian = 2 * float(y.sum()) if log_target else 0.0
     # In units near 1, nothing below can overflow.

@@ -91,6 +91,8 @@ class PointSample:
 
     def merge(self, later: Self) -> None:
         self.tables += later.tables
+        if len(self.tables) >= 8:
+            self._prune()
 
     def points(self) -> Points:
         self._prune()

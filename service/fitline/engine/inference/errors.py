@@ -1,6 +1,7 @@
 """Sums of prediction errors on rows that a model may not have seen."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -16,13 +17,52 @@ class ErrorSums:
     absolute: float
 
 
+@dataclass
+class RunningErrors:
+    """Those of two batches of rows merge."""
+
+    n: int = 0
+    rss: float = 0.0
+    absolute: float = 0.0
+    weight: float = 0.0
+    origin: float = 0.0  # a value of the target, so that differences from it are exact
+    mean: float = 0.0  # less the origin
+    tss: float = 0.0
+    squares: float = 0.0
+
+    @classmethod
+    def of(cls, actual: Vector, predicted: Vector, weights: Vector | None) -> Self:
+        if len(actual) == 0:
+            return cls()
+        roots = np.ones(len(actual)) if weights is None else np.sqrt(weights)
+        errors, offsets = roots * (actual - predicted), actual - actual[0]
+        mean = float(np.average(offsets, weights=weights))
+        return cls(
+            n=len(actual),
+            rss=sum_of_squares(errors),
+            absolute=float(np.abs(errors).sum()),
+            weight=sum_of_squares(roots),
+            origin=float(actual[0]),
+            mean=mean,
+            tss=sum_of_squares(roots * (offsets - mean)),
+            squares=sum_of_squares(roots * actual),
+        )
+
+    def merge(self, later: Self) -> None:
+        if self.n == 0:
+            vars(self).update(vars(later))
+            return
+        step = (later.origin - self.origin) + later.mean - self.mean
+        share = later.weight / (self.weight + later.weight)
+        self.tss += later.tss + self.weight * share * step * step
+        self.mean += share * step
+        for name in ("n", "rss", "absolute", "weight", "squares"):
+            setattr(self, name, getattr(self, name) + getattr(later, name))
+
+    def sums(self) -> ErrorSums:
+        constant = self.tss <= (EXACT_ROUNDINGS * EPSILON) ** 2 * self.squares
+        return ErrorSums(self.n, self.rss, 0.0 if constant else self.tss, self.absolute)
+
+
 def error_sums(actual: Vector, predicted: Vector, weights: Vector | None) -> ErrorSums:
-    if len(actual) == 0:
-        return ErrorSums(0, 0.0, 0.0, 0.0)
-    roots = np.ones(len(actual)) if weights is None else np.sqrt(weights)
-    errors = roots * (actual - predicted)
-    offsets = actual - actual[0]
-    tss = sum_of_squares(roots * (offsets - np.average(offsets, weights=weights)))
-    constant = tss <= (EXACT_ROUNDINGS * EPSILON) ** 2 * sum_of_squares(roots * actual)
-    absolute = float(np.abs(errors).sum())
-    return ErrorSums(len(actual), sum_of_squares(errors), 0.0 if constant else tss, absolute)
+    return RunningErrors.of(actual, predicted, weights).sums()

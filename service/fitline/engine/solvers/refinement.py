@@ -60,7 +60,7 @@ class _ExactBlock:
         x_shift = shift[dense_positions(len(shift) - 1, block.wide)]
         shape = (len(x_shift) + 1, len(block.y))
         high, low = np.ones(shape), np.zeros(shape)
-        high[1:], low[1:] = compensated.two_sum(block.x.T, -x_shift[:, None])
+        high[1:], low[1:] = compensated.two_sum(block.stacked(), -x_shift[:, None])
         for column, remainder in block.remainders().items():
             low[column + 1] += remainder
         self.z = (high, low)

@@ -1,0 +1,105 @@
+"""Encodes one unremarkable row in plain Python, where arrays would cost more than the arithmetic.
+
+Whatever would bring a warning or an error, or needs reading, is declined and left to `replay`.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fitline.design.expression import UndefinedError, evaluate
+from fitline.design.spec import DesignSpec
+from fitline.limits import MAX_MAGNITUDE
+from fitline.tables.labels import EXACT_INTEGERS, label
+from fitline.tables.names import name_columns
+
+_SAFE_MAGNITUDE = MAX_MAGNITUDE / 2
+
+
+class OneRowEncoder:
+    def __init__(self, spec: DesignSpec) -> None:
+        self.spec = spec
+        inputs = [spec.input[name] for name in spec.features]
+        self.possible = name_columns(spec.features)[0] == spec.features and all(
+            one.kind == "text" or (one.kind == "number" and not one.na_values) for one in inputs
+        )
+        numeric = (spec.input[name] for name in spec.numeric_features)
+        self.ranges = [(one.name, one.low, one.high) for one in numeric]
+        # Whether the design's columns are just the features themselves, in order.
+        self.bare = (
+            spec.wide is None
+            and spec.column_names == spec.numeric_features
+            and all(
+                spec.variables[number].expression.operation == "column"
+                and spec.variables[number].powers == (1,)
+                and len(term.variables) == 1
+                for term in spec.terms
+                for number in term.variables
+            )
+        )
+
+    def encode(self, cells: Mapping[str, object]) -> tuple[list[float], int] | None:
+        """The values of the columns that a block holds, and the wide category's code."""
+        if not self.possible:
+            return None
+        numbers = []
+        for name, low, high in self.ranges:
+            cell = cells.get(name)
+            if type(cell) is int and -EXACT_INTEGERS < cell < EXACT_INTEGERS:
+                cell = float(cell)
+            if type(cell) is not float or low is None or high is None or not low <= cell <= high:
+                return None
+            numbers.append(cell)
+        if self.bare:
+            return numbers, 0
+        values = self._variables(cells, dict(zip(self.spec.numeric_features, numbers, strict=True)))
+        return None if values is None else self._columns(values)
+
+    def _variables(
+        self, cells: Mapping[str, object], numbers: Mapping[str, float]
+    ) -> dict[int, float] | None:
+        """By variable: its value, or its level's position."""
+        values: dict[int, float] = {}
+        for number in self.spec.used_variables:
+            variable = self.spec.variables[number]
+            expression = variable.expression
+            if variable.is_category:
+                level = self._level(expression.name, cells.get(expression.name))
+                if level not in variable.exact_codes:
+                    return None
+                values[number] = variable.code_of(level)
+            elif expression.operation == "column":
+                values[number] = numbers[expression.name]
+            else:
+                arrays = {name: np.array([numbers[name]]) for name in expression.columns()}
+                try:
+                    values[number] = float(evaluate(expression, arrays, 1)[0])
+                except UndefinedError:
+                    return None
+        return values
+
+    def _level(self, name: str, cell: object) -> str | None:
+        if self.spec.input[name].kind == "text":
+            return cell if type(cell) is str else None
+        whole = type(cell) is int and abs(cell) < EXACT_INTEGERS
+        return label(float(cell), "number") if whole and isinstance(cell, int) else None
+
+    def _columns(self, values: Mapping[int, float]) -> tuple[list[float], int] | None:
+        spec, columns = self.spec, []
+        for recipe in spec.dense_recipes:
+            column = size = 1.0
+            for number, choice in recipe:
+                piece = value = values[number]
+                if spec.variables[number].is_category:
+                    piece = float(value == choice)
+                else:
+                    for _ in range(choice - 1):
+                        piece *= value
+                column, size = column * piece, size * max(1.0, abs(piece))
+            if not size < _SAFE_MAGNITUDE:
+                return None
+            columns.append(column)
+        if spec.wide_term is None:
+            return columns, 0
+        term = spec.terms[spec.wide_term]
+        return columns, int(values[term.variables[0]]) + len(term.with_baseline)
