@@ -3,12 +3,12 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
 from fitline.errors import InvalidError
-from fitline.tables.cells import Cells, interpret, missing_markers, spell
+from fitline.tables.cells import Cell, Cells, interpret, missing_markers, spell
 from fitline.tables.labels import END_DAY, EXACT_INTEGERS, FIRST_DAY, label
 from fitline.tables.notation import DOTTED, Notation, shown_by
 from fitline.tables.spelling import Meaning, parse_number
@@ -55,6 +55,41 @@ def type_column(
     return column
 
 
+def sorter(request: ColumnRequest) -> Callable[[Cell], Hashable]:
+    """Gives two cells the same key only if `type_column` treats them alike, but for their value.
+
+    Streamed fits judge a column on one cell for each key, so a new rule here needs a place in it.
+    """
+    is_missing = _missing_test(request)
+
+    def sort_of(cell: Cell) -> Hashable:
+        text = spell(cell).strip()
+        if is_missing(cell, text):
+            return "gap", text
+        if (meaning := interpret(cell)) is None:
+            return "word"
+        size = max(map(abs, meaning.values.values()))
+        sizes = (size >= EXACT_INTEGERS, math.isinf(size), _stands_in(meaning, "boolean", False))
+        matches = (
+            _MAYBE_YEAR_FIRST.match(text),
+            _PADDED_CODE.fullmatch(text),
+            DOTTED.fullmatch(text),
+        )
+        looks = (*map(bool, matches), "," in text, "." in text)
+        return meaning.kind, meaning.unit, meaning.lacks_century, *meaning.values, *sizes, *looks
+
+    return sort_of
+
+
+def _missing_test(request: ColumnRequest) -> Callable[[Cell, str], bool]:
+    markers = missing_markers(request)
+    # The marker -999 also stands for -999.0, which is all that a Parquet file could hold.
+    sentinels = set(map(_plain, request.na_values or ())) - {None}
+    return lambda cell, text: (
+        text in markers or cell != cell or bool(sentinels and _plain(text) in sentinels)
+    )
+
+
 class _Typist:
     def __init__(
         self,
@@ -68,11 +103,9 @@ class _Typist:
         self.counts = cells.counts()
         self.present: list[int] = []
         self.markers: dict[str, int] = {}
-        markers = missing_markers(request)
-        # The marker -999 also stands for -999.0, which is all that a Parquet file could hold.
-        sentinels = set(map(_plain, request.na_values or ())) - {None}
+        is_missing = _missing_test(request)
         for position, (cell, text) in enumerate(zip(cells.distinct, self.texts, strict=True)):
-            if text in markers or cell != cell or (sentinels and _plain(text) in sentinels):
+            if is_missing(cell, text):
                 self.markers[text] = self.markers.get(text, 0) + self.counts[position]
             else:
                 self.present.append(position)

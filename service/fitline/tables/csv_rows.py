@@ -10,7 +10,6 @@ import re
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,13 +95,14 @@ class Rewritten:
     empty_rows: list[int]
 
 
-def rewrite(lines: Iterable[str], layout: Layout, max_bytes: int) -> Rewritten:
+def rewrite(lines: Iterable[str], layout: Layout, max_bytes: int, above: int) -> Rewritten:
+    """`lines` are rows of the table, and follow `above` other lines of the file."""
     width = len(layout.header)
     out = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
     out.write("header\n")
     writer = csv.writer(out)
     line_numbers, empty_rows = array("q"), []
-    for line, row in _table_rows(_records(lines, layout), layout):
+    for line, row in _table_rows(_records(lines, layout, above), layout, above):
         if not row:
             empty_rows.append(len(line_numbers))
         line_numbers.append(line)
@@ -112,20 +112,19 @@ def rewrite(lines: Iterable[str], layout: Layout, max_bytes: int) -> Rewritten:
     return Rewritten(out.buffer.read(), line_numbers, empty_rows)
 
 
-def _records(lines: Iterable[str], layout: Layout) -> Iterator[tuple[int, list[str]]]:
+def _records(body: Iterable[str], layout: Layout, above: int) -> Iterator[tuple[int, list[str]]]:
     """Each row below the header, with the line that it starts on."""
     padding = re.compile(rf'" +(?=[{layout.separator}\r\n]|$)')
-    body: Iterable[str] = islice(lines, layout.lines_above, None)
     if layout.separator == " ":
         body = (line.strip() + "\n" for line in body)
     else:
         body = (padding.sub('"', line) if '" ' in line else line for line in body)
     reader = csv.reader(body, delimiter=layout.separator, skipinitialspace=True, strict=True)
-    line = layout.lines_above + 1
+    line = above + 1
     try:
         for row in reader:
             yield line, row
-            line = layout.lines_above + reader.line_num + 1
+            line = above + reader.line_num + 1
     except csv.Error:
         raise UnreadableError(
             "unreadable_file",
@@ -135,7 +134,7 @@ def _records(lines: Iterable[str], layout: Layout) -> Iterator[tuple[int, list[s
 
 
 def _table_rows(
-    records: Iterable[tuple[int, list[str]]], layout: Layout
+    records: Iterable[tuple[int, list[str]]], layout: Layout, above: int
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows that belong to the table; an empty one is []."""
     width = len(layout.header)
@@ -144,7 +143,7 @@ def _table_rows(
     held: list[tuple[int, list[str] | None]] = []
     last_line = 0
     for line, row in records:
-        if line - (last_line or layout.lines_above) > _MOST_EMPTY_LINES:
+        if line - (last_line or above) > _MOST_EMPTY_LINES:
             raise TooLargeError(
                 "too_many_empty_lines",
                 f"Over {_MOST_EMPTY_LINES:,} lines before line {line:,} hold no row. Delete them.",

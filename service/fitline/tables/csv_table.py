@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import polars as pl
@@ -52,27 +52,28 @@ def _read(
     layout = sniff(csv_rows.bounded(lines), options)
     columns = list(zip_longest(*layout.sample, fillvalue=""))[: len(layout.header)]
     notation = Notation(options, lambda: columns, semicolons=layout.separator == ";")
-    numeric = {at for at, cells in enumerate(columns) if _look_like_floats(cells)}
+    numeric = {at for at, cells in enumerate(columns) if look_like_floats(cells)}
     numeric = numeric if notation.decimal == "." else set()
-    body = _Body(source, layout.separator, layout.lines_above, len(layout.header))
-    frame = _read_if_regular(body, content, layout, numeric, max_bytes)
+    body = Body(source, layout.separator, layout.lines_above, len(layout.header))
+    frame = read_if_regular(body, content, layout, numeric, max_bytes)
     if frame is not None:
         return _CsvTable(body, frame, layout, notation, None)
     lines.seek(0)
-    rewritten = csv_rows.rewrite(csv_rows.bounded(lines), layout, max_bytes)
-    body = _Body(rewritten.content, ",", 1, len(layout.header))
+    rows = islice(csv_rows.bounded(lines), layout.lines_above, None)
+    rewritten = csv_rows.rewrite(rows, layout, max_bytes, layout.lines_above)
+    body = Body(rewritten.content, ",", 1, len(layout.header))
     with reading("CSV"):
         return _CsvTable(body, body.read(numeric), layout, notation, rewritten)
 
 
-def _look_like_floats(cells: Sequence[str]) -> bool:
+def look_like_floats(cells: Sequence[str]) -> bool:
     """Only a guess: a column that proves otherwise is read again as text."""
     others = "".join(cells).encode().translate(None, b"0123456789+-.eE")
     return all(cells) and not others and _FLOAT.fullmatch(cells[0]) is not None
 
 
 @dataclass(frozen=True, slots=True)
-class _Body:
+class Body:
     """The rows below the header, as polars reads them."""
 
     source: bytes | Path
@@ -97,8 +98,8 @@ class _Body:
         return (frame if only is None else frame.select(map(str, only))).collect()
 
 
-def _read_if_regular(
-    body: _Body, content: Content, layout: Layout, numeric: set[int], max_bytes: int
+def read_if_regular(
+    body: Body, content: Content, layout: Layout, numeric: set[int], max_bytes: int
 ) -> pl.DataFrame | None:
     start = csv_rows.body_start(content, layout)
     if body.separator == " " or _LIKE_ZLIB.match(content):
@@ -141,7 +142,7 @@ def _may_have_empty_rows(frame: pl.DataFrame) -> bool:
 class _CsvTable(SourceTable):
     def __init__(
         self,
-        body: _Body,
+        body: Body,
         frame: pl.DataFrame,
         layout: Layout,
         notation: Notation,

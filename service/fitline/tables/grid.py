@@ -120,9 +120,13 @@ def is_note(row: Row) -> bool:
     return len(cells) == 1 and not interpret(cells[0]) and spell(cells[0]).strip() not in MARKERS
 
 
+def is_total(cell: Cell) -> bool:
+    return isinstance(cell, str) and _TOTAL.fullmatch(cell.strip()) is not None
+
+
 def refuse_total(last_row: Row, columns: Sequence[Column], where: str) -> None:
     """A row of totals would pass for one huge observation."""
-    labels = [cell for cell in last_row if isinstance(cell, str) and _TOTAL.fullmatch(cell.strip())]
+    labels = list(filter(is_total, last_row))
     for column in columns if labels else ():
         if isinstance(column, NumberColumn) and len(column.values) > 2:
             above, last = np.nansum(column.values[:-1]), column.values[-1]

@@ -48,6 +48,13 @@ def type_series(
     )
 
 
+def plain_series(
+    series: pl.Series, request: ColumnRequest, notation: Notation
+) -> NumberColumn | None:
+    """As `type_series`, if no cell needs a closer look."""
+    return _short_cut(_simplified(series.alias("")), request, notation)
+
+
 def _short_cut(
     series: pl.Series, request: ColumnRequest, notation: Notation
 ) -> NumberColumn | None:

@@ -113,7 +113,8 @@ class PointSample:
         table = np.hstack(self.tables)
         table = table[:, np.unique(table[self._ROW], return_index=True)[1]]
         keep = table[self._DRAWN] == 1
-        keep[_extremes([*table[self._ACTUAL : self._DISTANCE], table[self._AXIS]])] = True
+        axes = [*table[self._ACTUAL : self._DISTANCE], table[self._AXIS]]
+        keep[_extremes([axis for axis in axes if not np.isnan(axis[0])])] = True
         listed = np.argsort(-table[self._DISTANCE], kind="stable")[:LISTED_ROWS]
         keep[listed] = True
         if len(listed) == LISTED_ROWS and table[self._DISTANCE, listed[-1]] > self.lowest_listed:

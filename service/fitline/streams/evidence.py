@@ -1,0 +1,141 @@
+"""What a column's cells show of its type, in bounded space.
+
+Cells that no rule of `type_column` tells apart are of one sort. The first cell of each sort, with
+the number that it stands for, gets the verdict or the error that the whole column would.
+"""
+
+import heapq
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from hashlib import blake2b
+from typing import Self
+
+import numpy as np
+
+from fitline.streams.batches import Batch, Typing
+from fitline.tables.cells import Cell, Cells, Day, interpret, spell
+from fitline.tables.columns import sorter, type_column
+from fitline.tables.notation import Notation
+from fitline.tables.series import cells_of
+from fitline.tables.table import Column, ColumnRequest, NumberColumn, TextColumn
+
+# Distinct values are counted exactly up to here, which is more than a model can have levels.
+SAMPLED_VALUES = 8192
+
+
+@dataclass(slots=True)
+class Witness:
+    cell: Cell
+    place: str
+    rows: int
+
+
+@dataclass
+class Evidence:
+    witnesses: dict[Hashable, Witness] = field(default_factory=dict)
+    # The distinct cells of lowest hash: an even sample, whose spacing tells how many there are.
+    values: dict[int, Cell] = field(default_factory=dict)
+    # Whether some batch was passed as plain numbers, without a look at how they are spelt.
+    skimmed: bool = False
+
+    def add_plain(self, column: NumberColumn, batch: Batch, name: str) -> None:
+        gaps = sum(column.markers.values())
+        row = int(np.argmin(np.isnan(column.values))) if gaps else 0
+        value = float(column.values[row])
+        cell = Day(value) if column.kind == "date" else value
+        self._count(column.kind, cell, batch.n_rows - gaps, batch, row, name)
+        if gaps:
+            self._count(None, None, gaps, batch, int(np.argmax(np.isnan(column.values))), name)
+        self.skimmed = True
+
+    def add_cells(self, batch: Batch, request: ColumnRequest) -> None:
+        cells, sort_of = cells_of(batch.series(request.name)), sorter(request)
+        firsts = np.unique(cells.codes, return_index=True)[1].tolist()
+        for cell, rows, row in zip(cells.distinct, cells.counts(), firsts, strict=True):
+            self._count(sort_of(cell), cell, rows, batch, row, request.name)
+        self._sample({_hash(cell): cell for cell in cells.distinct})
+
+    def merge(self, later: Self) -> None:
+        for sort, witness in later.witnesses.items():
+            self.witnesses.setdefault(sort, replace(witness, rows=0)).rows += witness.rows
+        self._sample(later.values)
+        self.skimmed |= later.skimmed
+
+    def _count(self, sort: Hashable, cell: Cell, n: int, batch: Batch, row: int, name: str) -> None:
+        if sort not in self.witnesses:
+            self.witnesses[sort] = Witness(cell, batch.place(row, name), 0)
+        self.witnesses[sort].rows += n
+
+    def _sample(self, more: dict[int, Cell]) -> None:
+        self.values |= more
+        if len(self.values) > SAMPLED_VALUES:
+            lowest = heapq.nsmallest(SAMPLED_VALUES, self.values)
+            self.values = {key: self.values[key] for key in lowest}
+
+    def place(self, position: int, _name: str) -> str:
+        return list(self.witnesses.values())[position].place
+
+    def judge(self, request: ColumnRequest, notation: Notation) -> tuple[Column, Typing]:
+        """A column whose first cells are the witnesses, and how to read any batch alike."""
+        witnesses = list(self.witnesses.values())
+        distinct = [*(witness.cell for witness in witnesses), *self.values.values()]
+        rows = [witness.rows for witness in witnesses] + [0] * len(self.values)
+        cells = _Counted(distinct, np.arange(len(distinct), dtype=np.int32), rows)
+        column = type_column(cells, request, notation, self.place)
+        if isinstance(column, TextColumn):
+            return column, Typing(
+                ColumnRequest(request.name, "text", request.na_values), None, None
+            )
+        settled = ColumnRequest(request.name, column.kind, request.na_values)
+        return column, Typing(settled, _mark(distinct, column) or notation.decimal, column.reading)
+
+    def variety(self, column: TextColumn) -> tuple[int, int, int]:
+        """The distinct values, the cells that hold one, and all the cells."""
+        rows = np.array([witness.rows for witness in self.witnesses.values()])
+        present, distinct = int(rows[column.codes[: len(rows)] >= 0].sum()), len(column.levels)
+        if len(self.values) == SAMPLED_VALUES:
+            distinct = min(present, round((SAMPLED_VALUES - 1) * 2**64 / max(self.values)))
+        return distinct, present, int(rows.sum())
+
+
+@dataclass(frozen=True, slots=True)
+class _Counted(Cells):
+    rows: list[int]
+
+    def counts(self) -> list[int]:
+        return self.rows
+
+
+def _hash(cell: Cell) -> int:
+    """Python's own differs from one process to the next."""
+    return int.from_bytes(blake2b(spell(cell).strip().encode(), digest_size=8).digest())
+
+
+def _mark(cells: Sequence[Cell], column: NumberColumn) -> str | None:
+    """The decimal mark under which these cells became these values."""
+    for cell, value in zip(cells, column.values.tolist(), strict=True):
+        meaning = interpret(cell)
+        for mark in ".," if meaning else "":
+            if meaning and meaning.values.get(mark) == value:
+                return mark
+    return None
+
+
+class Survey:
+    """The pass that gathers evidence. `skim` trusts plain numbers to be just that."""
+
+    def __init__(self, requests: Sequence[ColumnRequest], mark: str | None, skim: bool) -> None:
+        self.requests, self.mark, self.skim = requests, mark, skim
+        self.evidence = {request.name: Evidence() for request in requests}
+
+    def add(self, batch: Batch) -> None:
+        for request in self.requests:
+            plain = batch.plain(request, self.mark) if self.skim else None
+            if plain and sum(plain.markers.values()) < batch.n_rows:
+                self.evidence[request.name].add_plain(plain, batch, request.name)
+            else:
+                self.evidence[request.name].add_cells(batch, request)
+
+    def merge(self, later: Self) -> None:
+        for name, evidence in self.evidence.items():
+            evidence.merge(later.evidence[name])

@@ -1,0 +1,11 @@
+import pytest
+
+from fitline.streams import csv_cutting, parquet
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    """So that a few thousand rows fill many batches and partitions."""
+    monkeypatch.setattr(csv_cutting, "CHUNK_BYTES", 8000)
+    monkeypatch.setattr(parquet, "PARTITION_ROWS", 500)
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 900)
