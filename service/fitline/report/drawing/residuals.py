@@ -127,17 +127,20 @@ def _label_worst(axes: Axes, sample: PlotSample) -> None:
     axes.plot(*spots.T, "o", color=ORANGE, markersize=5, markeredgewidth=0, label="Pull hardest")
     places = axes.transLimits.transform(spots) * _ROOM
     taken = [(place, np.array([3.0, 3.0])) for place in places]
+    leader = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.7, "shrinkA": 0}
     for index, spot, place in zip(worst, spots, places, strict=True):
         text = str(sample.rows[index])
         half = np.array([3.1 * len(text) + 1, 6.5])
         if (offset := _free_offset(place, half, taken)) is not None:
             taken.append((place + offset, half))
+            # A short level leader would read as a minus sign.
+            beside = offset[1] == 0 and abs(offset[0]) < half[0] + 10
             axes.annotate(
                 text,
                 tuple(spot),
                 tuple(offset),
                 textcoords="offset points",
-                arrowprops={"arrowstyle": "-", "color": MUTED, "lw": 0.7, "shrinkA": 0},
+                arrowprops=None if beside else leader,
                 bbox={"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5},
                 ha="center",
                 va="center",
