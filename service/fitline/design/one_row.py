@@ -81,8 +81,9 @@ class OneRowEncoder:
     def _level(self, name: str, cell: object) -> str | None:
         if self.spec.input[name].kind == "text":
             return cell if type(cell) is str else None
-        whole = type(cell) is int and abs(cell) < EXACT_INTEGERS
-        return label(float(cell), "number") if whole and isinstance(cell, int) else None
+        if type(cell) is int and abs(cell) < EXACT_INTEGERS:
+            return label(float(cell), "number")
+        return None
 
     def _columns(self, values: Mapping[int, float]) -> tuple[list[float], int] | None:
         spec, columns = self.spec, []

@@ -45,17 +45,21 @@ class Variable:
 
     def code_of(self, level: str | None) -> int:
         """The position in `levels`. Letter case counts only where it tells levels apart."""
-        exact, folded = self._codes
+        exact = self.exact_codes
         if level is None:
             return exact.get(MISSING, GAP)
-        return exact[level] if level in exact else folded.get(level.casefold(), UNSEEN)
+        return exact[level] if level in exact else self._folded_codes.get(level.casefold(), UNSEEN)
 
     @cached_property
-    def _codes(self) -> tuple[dict[str, int], dict[str, int]]:
-        exact = {level: code for code, level in enumerate(self.levels)}
-        exact |= dict.fromkeys(self.pooled, exact.get(OTHER, UNSEEN))
-        spellings = Counter(map(str.casefold, exact))
-        return exact, {k.casefold(): v for k, v in exact.items() if spellings[k.casefold()] == 1}
+    def exact_codes(self) -> dict[str, int]:
+        codes = {level: code for code, level in enumerate(self.levels)}
+        return codes | dict.fromkeys(self.pooled, codes.get(OTHER, UNSEEN))
+
+    @cached_property
+    def _folded_codes(self) -> dict[str, int]:
+        spellings = Counter(map(str.casefold, self.exact_codes))
+        folded = {level.casefold(): code for level, code in self.exact_codes.items()}
+        return {level: code for level, code in folded.items() if spellings[level] == 1}
 
     def power_name(self, power: int) -> str:
         if self.form != "poly" or power == 1:

@@ -1,13 +1,13 @@
 """Predictions whose every bit depends on the row alone, and never on the batch around it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from fitline.engine.blocks import Block, WideLayout, dense_positions
 from fitline.engine.inference.covariance import Covariance, is_blind
-from fitline.engine.linalg import EPSILON, Mask, Matrix, Vector
+from fitline.engine.linalg import EPSILON, Indices, Mask, Matrix, Vector
 from fitline.engine.shifted import QuadraticForm, by_code, held_positions
 from fitline.engine.solution import Line
 from fitline.engine.summary import Summary
@@ -39,6 +39,25 @@ class Predictor:
             total += self.by_level[block.codes]
         return np.asarray(total + self.line.shift[-1])
 
+    def predict_one(self, values: Sequence[float], code: int) -> float:
+        """The same steps as `predict`, and so the same bits."""
+        total, target_shift, terms = self._as_floats
+        for value, (shift, slope) in zip(values, terms, strict=True):
+            total += (value - shift) * slope
+        if self.by_level is not None:
+            total += float(self.by_level[code])
+        return total + target_shift
+
+    def variance_of_one(self, values: Sequence[float], code: int) -> Vector:
+        z = np.array([[1.0, *values]])
+        z[0, 1:] -= self.shift
+        return self._variance(z, None if self.wide is None else np.array([code]))
+
+    @cached_property
+    def _as_floats(self) -> tuple[float, float, list[tuple[float, float]]]:
+        terms = list(zip(self.shift.tolist(), self.slopes.tolist(), strict=True))
+        return float(self.line.theta[0]), float(self.line.shift[-1]), terms
+
     def _design_rows(self, block: Block) -> Matrix:
         z = np.empty((len(block.y), len(self.shift) + 1))
         z[:, 0] = 1.0
@@ -51,11 +70,13 @@ class Predictor:
 
     def variance(self, block: Block) -> Vector:
         """Of the fitted mean; NaN where it leans on a row that robust errors cannot judge."""
-        z = self._design_rows(block)
+        return self._variance(self._design_rows(block), block.codes)
+
+    def _variance(self, z: Matrix, codes: Indices | None) -> Vector:
         spread, blind = self._uncertainty
-        variance = spread.row_by_row(z, block.codes)
+        variance = spread.row_by_row(z, codes)
         if blind is not None:
-            along, whole = blind.row_by_row(z, block.codes), self.leverage(block)
+            along, whole = blind.row_by_row(z, codes), self._leverage.row_by_row(z, codes)
             variance[is_blind(np.sqrt(along), np.sqrt(whole))] = np.nan
         return variance
 

@@ -10,6 +10,7 @@ from pydantic import Field
 from fitline.contract.base import Notice
 from fitline.contract.fit import FitResult, FitSummary
 from fitline.contract.options import FitOptions
+from fitline.design.one_row import OneRowEncoder
 from fitline.design.spec import DesignSpec
 from fitline.engine.prediction import Predictor
 from fitline.model.parts import Checks, Equation, PlotSample, TrainingState
@@ -66,6 +67,10 @@ class Model(Record):
             equation.dependencies,
             self.state.summary,
         )
+
+    @cached_property
+    def row_encoder(self) -> OneRowEncoder:
+        return OneRowEncoder(self.design)
 
     @property
     def size_bytes(self) -> int:

@@ -61,17 +61,24 @@ def _check(model: Model, options: PredictOptions) -> None:
 def _interval(
     model: Model, encoded: Encoded, fitted: Vector, options: PredictOptions
 ) -> tuple[Vector, Vector]:
-    inference = model.equation.inference
-    if inference is None:
+    if model.equation.inference is None:
         return np.full(len(fitted), np.nan), np.full(len(fitted), np.nan)
     variance = by_block(encoded, model.predictor.variance)
-    scale = options.scale
+    return interval_ends(model, fitted, variance, encoded.weights, options)
+
+
+def interval_ends(
+    model: Model, fitted: Vector, variance: Vector, weights: Vector | None, options: PredictOptions
+) -> tuple[Vector, Vector]:
+    inference, scale = model.equation.inference, options.scale
+    assert inference is not None
     if options.interval == "prediction":
-        weights = np.ones(1) if encoded.weights is None else encoded.weights
-        variance += inference.error_variance / weights
+        variance = variance + inference.error_variance / (1.0 if weights is None else weights)
         # A single observation's range is the same whether its mean or its median is reported.
         scale = "original" if scale == "original_mean" else scale
     margin = t_quantile(options.level or model.summary.level, inference.df) * np.sqrt(variance)
+    if scale == "model":
+        return fitted - margin, fitted + margin
     below, above = rescale(model, fitted - margin, scale), rescale(model, fitted + margin, scale)
     falling = below > above
     return np.where(falling, above, below), np.where(falling, below, above)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
@@ -72,5 +73,6 @@ def classical(hat: Matrix, rss: float, df_resid: int) -> Covariance:
     return Covariance(hat * np.sqrt(rss / df_resid), df_resid, np.zeros((len(hat), 0)), hat)
 
 
+@lru_cache(maxsize=256)
 def t_quantile(level: float, df: int) -> float:
     return -float(special.stdtrit(df, (1 - level) / 2))
