@@ -16,6 +16,8 @@ _CELL_TYPES = {float, int, type(None)}
 
 
 def arrays_from_json(x: object, y: object, feature_names: list[str] | None) -> Arrays:
+    if isinstance(x, np.ndarray) and (y is None or isinstance(y, np.ndarray)):  # checked already
+        return Arrays(x.reshape(len(x), -1), y, feature_names, x.ndim == 1)
     rows = _list(x, "X", "a list of rows, or a flat list of numbers")
     flat = not (rows and type(rows[0]) is list)
     matrix = _vector(rows, "X").reshape(-1, 1) if flat else _matrix(rows)

@@ -7,10 +7,12 @@ from typing import Any, TypeVar, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from fitline.api.body import Body, Form
+from fitline.api.bulk import parse_with_arrays
 from fitline.api.cells import arrays_from_json
 from fitline.api.schemas import FitRequest, PredictRequest, ScoreRequest
 from fitline.api.validation import parse_json, parse_object, validate
 from fitline.errors import InvalidError
+from fitline.model import Model
 from fitline.operations.rows import Rows
 from fitline.tables.json_table import table_from_json
 from fitline.wording import listing, quote
@@ -18,6 +20,7 @@ from fitline.wording import listing, quote
 R = TypeVar("R", bound=FitRequest | PredictRequest | ScoreRequest)
 
 _BULK_FIELDS = ("X", "y", "data")
+_LARGE_JSON = 2**15
 
 
 def decode(body: Body, schema: type[R]) -> tuple[R, Rows]:
@@ -27,11 +30,33 @@ def decode(body: Body, schema: type[R]) -> tuple[R, Rows]:
 
 
 def decode_json(text: bytes, schema: type[R]) -> tuple[R, Rows]:
-    fields = parse_object(text)
+    request, bulk = read_fields(text, schema)
+    return request, rows_of(bulk, request)
+
+
+def read_fields(text: bytes, schema: type[R]) -> tuple[R, dict[str, Any]]:
+    """The validated options, and the fields that hold rows, which are not yet checked."""
+    fields = (len(text) > _LARGE_JSON and parse_with_arrays(text)) or parse_object(text)
     bulk = _take_bulk(fields, schema)
     request = validate(schema, fields)
     _check_one_source(bulk, request)
-    return request, _rows(bulk, request)
+    return request, bulk
+
+
+def only_row(bulk: dict[str, Any], request: R, model: Model) -> dict[str, Any] | None:
+    """The cells by name, if the request is a single record or a single row of `X`."""
+    rows = bulk.get("X", bulk.get("data"))
+    if type(rows) is not list or len(rows) != 1:
+        return None
+    if "data" in bulk:
+        return rows[0] if type(rows[0]) is dict else None
+    row = rows[0] if type(rows[0]) is list else rows
+    plain = request.feature_names is None and model.numeric_features
+    return (
+        dict(zip(model.features, row, strict=True))
+        if plain and len(row) == len(model.features)
+        else None
+    )
 
 
 def _decode_form(body: Body, form: Form, schema: type[R]) -> tuple[R, Rows]:
@@ -47,7 +72,7 @@ def _decode_form(body: Body, form: Form, schema: type[R]) -> tuple[R, Rows]:
     request = validate(schema, fields, strict=False)
     _check_one_source({**bulk, "file": True} if form.has_file else bulk, request)
     if not form.has_file:
-        return request, _rows(bulk, request)
+        return request, rows_of(bulk, request)
     from fitline.tables.files import read_file  # Spares the server process from loading polars.
 
     return request, read_file(body.content, request, max_bytes=form.max_file_size)
@@ -76,7 +101,7 @@ def _check_one_source(bulk: dict[str, Any], request: R) -> None:
         )
 
 
-def _rows(bulk: dict[str, Any], request: R) -> Rows:
+def rows_of(bulk: dict[str, Any], request: R) -> Rows:
     if "X" in bulk:
         return arrays_from_json(bulk["X"], bulk.get("y"), request.feature_names)
     return table_from_json(bulk["data"], request)

@@ -47,7 +47,7 @@ class Model(Record):
     def features(self) -> list[str]:
         return self.design.features
 
-    @property
+    @cached_property
     def numeric_features(self) -> bool:
         return all(self.design.input[name].kind != "text" for name in self.features)
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from fitline.api.decode import decode_json
+from fitline.api.decode import only_row, read_fields, rows_of
 from fitline.api.openapi import CSV_ANSWER, rows_body
 from fitline.api.replies import as_json
 from fitline.api.routing import DirectRoute, is_quick, take_rows, wants_csv
@@ -14,6 +14,7 @@ from fitline.api.tasks import predict_body
 from fitline.contract.models import EXAMPLE_ID
 from fitline.contract.predict import Predictions
 from fitline.operations.predict import predict as predict_rows
+from fitline.operations.predict_one import predict_one
 
 router = APIRouter(tags=["Predict"], route_class=DirectRoute)
 
@@ -40,7 +41,12 @@ async def predict(request: Request) -> Response:
     services, intake = take_rows(request)
     csv = wants_csv(request)
     if not csv and (text := await intake.small()) is not None:
-        options, rows = decode_json(text, PredictRequest)
+        options, bulk = read_fields(text, PredictRequest)
+        cached = services.registry.cache.get(options.model_id)
+        cells = cached and only_row(bulk, options, cached.model)
+        if cached and cells and (answer := predict_one(cached.model, cells, options)):
+            return respond(as_json(answer))
+        rows = rows_of(bulk, options)
         entry = await services.registry.find(options.model_id)
         if is_quick(entry, rows, options):
             return respond(as_json(predict_rows(entry.model, rows, options)))
