@@ -3,8 +3,10 @@ FROM python:3.11-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY service/fitline service/fitline
+# "[dask]" for an image that can join a cluster.
+ARG EXTRAS=""
 RUN python -m venv /opt/fitline \
-    && /opt/fitline/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/fitline/bin/pip install --no-cache-dir --constraint constraints.txt ".$EXTRAS"
 
 FROM python:3.11-slim
 COPY --from=build /opt/fitline /opt/fitline

@@ -2,12 +2,14 @@
 
 import ipaddress
 import os
+from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self
 
 from platformdirs import user_data_path
 from pydantic import (
     BeforeValidator,
     ByteSize,
+    DirectoryPath,
     Field,
     ValidationError,
     field_validator,
@@ -51,6 +53,9 @@ class Settings(BaseSettings):
     )
     cache_size: Size = ByteSize(2**29)
 
+    data_dir: DirectoryPath | None = None
+    dask_scheduler: str | None = None
+
     api_keys: Words = Field([], repr=False)
     predict_keys: Words = Field([], repr=False)
     allow_no_keys: bool = False
@@ -82,6 +87,13 @@ class Settings(BaseSettings):
             return MEMORY
         if "://" in value and not value.startswith(("postgresql://", "postgres://")):
             raise ValueError("Give `memory`, a SQLite file's path or a postgresql:// URL.")
+        return value
+
+    @field_validator("dask_scheduler")
+    @classmethod
+    def _has_dask(cls, value: str | None) -> str | None:
+        if value is not None and find_spec("distributed") is None:
+            raise ValueError("Dask is not installed. Install `fitline[dask]`.")
         return value
 
     @model_validator(mode="after")

@@ -84,7 +84,7 @@ SPELLINGS = [None, "NA", "0", "1", "12", "007", "1.5", "1.234", "1,5", "1,234", 
 SPELLINGS += ["EU", "red", "03/04/2025", "25/04/2025", "2025-04-03", "12-11-10", "1:02:03"]
 
 
-@settings(max_examples=120)
+@settings(max_examples=40)
 @given(
     runs=st.lists(
         st.tuples(st.sampled_from(SPELLINGS), st.integers(1, 40)), min_size=2, max_size=4

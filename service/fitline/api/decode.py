@@ -24,9 +24,13 @@ _LARGE_JSON = 2**15
 
 
 def decode(body: Body, schema: type[R]) -> tuple[R, Rows]:
-    if body.form is None:
-        return decode_json(body.read(), schema)
-    return _decode_form(body, body.form, schema)
+    request, bulk = read_body(body, schema)
+    return request, rows_in(body, bulk, request)
+
+
+def read_body(body: Body, schema: type[R]) -> tuple[R, dict[str, Any]]:
+    """As `read_fields`, for a body of either kind."""
+    return read_fields(body.read(), schema) if body.form is None else _read_form(body.form, schema)
 
 
 def decode_json(text: bytes, schema: type[R]) -> tuple[R, Rows]:
@@ -59,7 +63,7 @@ def only_row(bulk: dict[str, Any], request: R, model: Model) -> dict[str, Any] |
     )
 
 
-def _decode_form(body: Body, form: Form, schema: type[R]) -> tuple[R, Rows]:
+def _read_form(form: Form, schema: type[R]) -> tuple[R, dict[str, Any]]:
     fields = _form_values(form.fields, schema)
     if "file" in fields:
         raise InvalidError(
@@ -71,11 +75,15 @@ def _decode_form(body: Body, form: Form, schema: type[R]) -> tuple[R, Rows]:
     # Every form value is text, so "0.5" and "true" must be read as what they spell.
     request = validate(schema, fields, strict=False)
     _check_one_source({**bulk, "file": True} if form.has_file else bulk, request)
-    if not form.has_file:
-        return request, rows_of(bulk, request)
+    return request, bulk
+
+
+def rows_in(body: Body, bulk: dict[str, Any], request: R) -> Rows:
+    if body.form is None or not body.form.has_file:
+        return rows_of(bulk, request)
     from fitline.tables.files import read_file  # Spares the server process from loading polars.
 
-    return request, read_file(body.content, request, max_bytes=form.max_file_size)
+    return read_file(body.content, request, max_bytes=body.form.max_file_size)
 
 
 def _take_bulk(fields: dict[str, Any], schema: type[R]) -> dict[str, Any]:
@@ -86,6 +94,8 @@ def _take_bulk(fields: dict[str, Any], schema: type[R]) -> dict[str, Any]:
 
 def _check_one_source(bulk: dict[str, Any], request: R) -> None:
     sources = [name for name in ("X", "data", "file") if name in bulk]
+    if type(request) is FitRequest and request.source is not None:
+        sources.append("source")
     if not sources:
         raise InvalidError(
             "no_rows", "The request has no rows. Send `X`, a table as `data`, or upload a `file`."

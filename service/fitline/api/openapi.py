@@ -19,7 +19,7 @@ Json = dict[str, Any]
 _REFERENCE = "#/components/schemas/{model}"
 # These wait as text for `complete`: FastAPI would drop an example's nulls.
 _MODEL, _EXAMPLES = "x-model", "x-examples"
-_NOT_IN_FORM = ("X", "y", "data", "feature_names")
+_NOT_IN_FORM = ("X", "y", "data", "feature_names", "source")
 _FIRST_IN_FORM = ("file", "model_id", "target", "formula", "solver")
 _ERRORS = {
     "4XX": "The request is at fault: `detail` says where, and how to mend it.",

@@ -11,6 +11,7 @@ MAX_COMPARED = 50
 MODEL_ID_HELP = "A model's ID, its `name` (the newest version), `name@3` or `name@live`."
 
 ModelId = Annotated[str, Field(description=MODEL_ID_HELP)]
+Pattern = Annotated[str, Field(min_length=1, max_length=1000)]
 Cell = float | str | bool | None
 
 
@@ -39,6 +40,11 @@ class LabelledRowFields(RowFields):
 
 
 class FitRequest(FitOptions, LabelledRowFields):
+    source: Pattern | Annotated[list[Pattern], Field(min_length=1, max_length=1000)] | None = Field(
+        None,
+        description="In place of rows: Parquet or CSV files in the server's data folder, as a path "
+        "or glob such as `sales/*.parquet`, or a list of them. They may be larger than memory.",
+    )
     name: Name | None = Field(
         None, description="A handle for the model. Each fit under a name is its next version."
     )

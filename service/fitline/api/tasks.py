@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from fitline.api.body import Body
-from fitline.api.decode import decode
+from fitline.api.decode import decode, read_body, rows_in
 from fitline.api.replies import Reply, as_json, predictions_as_csv, row_diagnostics_as_csv
 from fitline.api.schemas import FitRequest, PredictRequest, ScoreRequest
+from fitline.api.sources import Sources
 from fitline.api.validation import parse_object
 from fitline.model import Model
 from fitline.model.model import new_model_id
@@ -27,9 +28,13 @@ def fetch_model(reference: str) -> Model:
     return model
 
 
-def fit_body(body: Body) -> Candidate:
-    request, rows = decode(body, FitRequest)
-    return Candidate.of(fit(rows, request.options()), request.name)
+def fit_body(body: Body, sources: Sources) -> Candidate:
+    request, bulk = read_body(body, FitRequest)
+    if request.source is None:
+        model = fit(rows_in(body, bulk, request), request.options())
+    else:
+        model = sources.fit(request.source, request.options())
+    return Candidate.of(model, request.name)
 
 
 def predict_body(body: Body, csv: bool) -> Reply:

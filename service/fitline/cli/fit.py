@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fitline.cli import shared, terminal
+from fitline.cli import shared, streaming, terminal
 from fitline.cli.files import check_outputs, open_input, write_output
 from fitline.cli.flags import command_lines, given_options, in_flag_terms, with_flags
 from fitline.contract.options import FitOptions
-from fitline.errors import InvalidError
+from fitline.errors import InvalidError, TooLargeError
 
 if TYPE_CHECKING:
     from fitline.contract.diagnostics import Diagnostics
     from fitline.contract.fit import FitResult
+    from fitline.model import Model
 
 _REMEDY_INDENT = 5
+Rows = bytes | Path | streaming.Source
 Save = Annotated[
     str | None, typer.Option(metavar="FILE", help="Write the model as JSON, for `fitline predict`.")
 ]
@@ -41,24 +43,28 @@ class Fitted:
 @with_flags(FitOptions)
 @terminal.ending_in_a_sentence
 def fit(
-    file: shared.Rows,
+    files: streaming.Files,
     save: Save = None,
     report: Report = None,
     as_json: shared.AsJson = False,
     all_terms: AllTerms = False,
+    stream: streaming.Stream = False,
+    data_dir: streaming.DataDir = None,
+    scheduler: streaming.Scheduler = None,
     url: shared.Url = None,
     name: shared.Name = None,
     api_key: shared.ApiKey = None,
     **flags: Any,
 ) -> None:
-    """Fit a model to a file, and print its summary. Give --target or --formula."""
+    """Fit a model to files, and print its summary. Give --target or --formula."""
     given = given_options(flags)
     options = _validated(given, name, url)
-    check_outputs({"--save": save, "--report": report}, [file])
-    rows = open_input(file)
+    outputs = {"--save": save, "--report": report}
+    source = streaming.Source(files, stream, data_dir, scheduler)
+    rows = _checked_rows(source, outputs, on_server=url is not None)
     with _fitted(rows, options, url, name, api_key) as model:
         result = model.result
-        output = terminal.as_json(result) if as_json else _summary(model, file, given, all_terms)
+        output = terminal.as_json(result) if as_json else _summary(model, source, given, all_terms)
         # Files first, so that a closed pipe loses none; and a full disk does not lose the summary.
         try:
             _write(save, "the model", model.export)
@@ -67,6 +73,16 @@ def fit(
             terminal.show(output)
             raise
     terminal.show(output)
+
+
+def _checked_rows(
+    source: streaming.Source, outputs: Mapping[str, str | None], *, on_server: bool
+) -> Rows:
+    if source.is_streamed():
+        check_outputs(outputs, source.check_for_server() if on_server else source.paths())
+        return source
+    check_outputs(outputs, source.patterns)
+    return open_input(source.patterns[0])
 
 
 def _validated(given: Mapping[str, Any], name: str | None, url: str | None) -> FitOptions:
@@ -81,7 +97,7 @@ def _validated(given: Mapping[str, Any], name: str | None, url: str | None) -> F
 
 @contextmanager
 def _fitted(
-    rows: bytes | Path, options: FitOptions, url: str | None, name: str | None, api_key: str | None
+    rows: Rows, options: FitOptions, url: str | None, name: str | None, api_key: str | None
 ) -> Iterator[Fitted]:
     if url is None:
         yield _fit_here(rows, options)
@@ -89,7 +105,10 @@ def _fitted(
     with shared.connected(url, api_key) as client:
         with terminal.progress() as progress:
             progress("Fitting on the server", 0, None)
-            model = client.fit(rows, name=name, **options.model_dump(exclude_unset=True))
+            sent = (
+                {"source": rows.patterns} if isinstance(rows, streaming.Source) else {"data": rows}
+            )
+            model = client.fit(name=name, **sent | options.model_dump(exclude_unset=True))
         handle = f"{model.name}@{model.version}" if model.name else model.model_id
         terminal.tell(f"Stored as {handle}. Report: {model.url}/report")
         yield Fitted(
@@ -100,18 +119,13 @@ def _fitted(
         )
 
 
-def _fit_here(rows: bytes | Path, options: FitOptions) -> Fitted:
+def _fit_here(rows: Rows, options: FitOptions) -> Fitted:
     shared.compute_as_a_server_does()
     with terminal.progress() as progress:
         from fitline.model.storage import dump
         from fitline.operations.diagnose import diagnose
-        from fitline.operations.fit import fit
-        from fitline.tables.files import read_file
 
-        progress("Reading the file", 0, None)
-        table = read_file(rows, options)
-        progress(f"Fitting {table.n_rows:,} rows", 0, None)
-        model = fit(table, options, progress)
+        model = _model_of(rows, options, progress)
 
     def report() -> bytes:
         from fitline.report.page import render_report
@@ -123,11 +137,30 @@ def _fit_here(rows: bytes | Path, options: FitOptions) -> Fitted:
     )
 
 
-def _summary(model: Fitted, file: str, given: Mapping[str, Any], all_terms: bool) -> str:
+def _model_of(rows: Rows, options: FitOptions, progress: terminal.Progress) -> "Model":
+    if isinstance(rows, streaming.Source):
+        return rows.fit(options, progress)
+    from fitline.operations.fit import fit
+    from fitline.tables.files import read_file
+
+    progress("Reading the file", 0, None)
+    try:
+        table = read_file(rows, options)
+    except TooLargeError as error:
+        if error.code != "file_too_large" or not isinstance(rows, Path):
+            raise
+        return streaming.Source([str(rows)]).fit(options, progress)
+    progress(f"Fitting {table.n_rows:,} rows", 0, None)
+    return fit(table, options, progress)
+
+
+def _summary(
+    model: Fitted, source: streaming.Source, given: Mapping[str, Any], all_terms: bool
+) -> str:
     from fitline.client.summary import Style, render_summary
 
     width = terminal.width()
-    start = ["fitline", "fit", f"./{file}" if file.startswith("-") and file != "-" else file]
+    start = ["fitline", "fit", *source.arguments()]
 
     def refit(remedy: Mapping[str, Any]) -> list[str]:
         merged = {**given, **remedy}

@@ -28,12 +28,21 @@ def serve(
             show_default="a SQLite file in your data directory",
         ),
     ] = None,
+    data_dir: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="Let `source` name the files in this folder."),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Read a `source` on this Dask cluster."),
+    ] = None,
 ) -> None:
     """Run the REST service. Every setting is also an environment variable, like FITLINE_PORT."""
     from fitline.settings import load_settings
     from fitline.workers.protocol import ONE_BLAS_THREAD
 
     given = {"host": host, "port": port, "workers": workers, "store": store}
+    given |= {"data_dir": data_dir, "dask_scheduler": scheduler}
     # Server processes read their settings from the environment.
     os.environ.update(
         {

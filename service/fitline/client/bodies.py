@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 MOST_JSON_CELLS = 10_000
 JSON = {"Content-Type": "application/json"}
 
+Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
 
 @dataclass(frozen=True)
 class Naming:
@@ -78,6 +80,11 @@ def body_to_fit(data: Any, y: Any, fields: Fields) -> Body:
         arrays = _as_arrays(list(frame.columns.values()), labelled=True)
         return Body(fields | arrays | {"feature_names": naming.fitted}, None, naming)
     return _as_table(frame, fields, naming)
+
+
+def body_to_stream(source: Source, fields: Fields) -> Body:
+    patterns = [source] if isinstance(source, str | os.PathLike) else source
+    return Body(fields | {"source": [os.fspath(pattern) for pattern in patterns]})
 
 
 def body_for_model(data: Any, y: Any, fields: Fields, naming: Naming) -> Body:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib import parse
 
-from fitline.client.bodies import JSON, Naming, body_to_fit
+from fitline.client.bodies import JSON, Naming, Source, body_to_fit, body_to_stream
 from fitline.client.documents import Document
 from fitline.client.errors import warn
 from fitline.client.model import Model, ask_about_rows
@@ -51,14 +51,25 @@ class Client:
         return self._transport.address
 
     def fit(
-        self, data: Any, y: Any = None, *, idempotency_key: str | None = None, **options: Any
+        self,
+        data: Any = None,
+        y: Any = None,
+        *,
+        source: Source | None = None,
+        idempotency_key: str | None = None,
+        **options: Any,
     ) -> Model:
         """Fits a frame, array, list, dict or file. Options are those of `POST /fit`.
 
         Name what to predict with `target="price"` or `formula="log(price) ~ area"`, or pass its
         values as `y`. Calls with the same `idempotency_key` and rows make one model between them.
+        In place of `data`, `source` names files in the server's data folder, by path or glob.
         """
-        body = body_to_fit(data, y, to_fields(options))
+        fields = to_fields(options)
+        if (data is None) == (source is None) or (data is None and y is not None):
+            detail = "Pass either rows as `data`, or files on the server as `source`."
+            raise InvalidError("invalid_request", detail)
+        body = body_to_fit(data, y, fields) if source is None else body_to_stream(source, fields)
         with body.opened(_once(idempotency_key)) as request:
             result = self._transport.ask(FitResult, "POST", "/fit", **request)
         warn([*result.warnings, *_findings_notice(result)])

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from importlib import import_module
 from importlib.metadata import version
 from itertools import islice
 from time import monotonic
@@ -29,14 +30,14 @@ _AHEAD = 3
 def connect(address: str) -> Iterator["ClusterRunner"]:
     """The scheduler drops a client's tasks when it leaves, whether it closes or is killed."""
     try:
-        from distributed import Client
+        dask = import_module("distributed")
     except ImportError:
         raise UnavailableError(
             "dask_not_installed",
             "A Dask scheduler is set, but Dask is not installed. Install `fitline[dask]`.",
         ) from None
     try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False, name="fitline")
+        client = dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False, name="fitline")
     except (OSError, ValueError):
         raise _unreachable() from None
     with client:
@@ -126,13 +127,11 @@ def _check_access(task: Task[Any]) -> None:
 
 @contextmanager
 def _explained() -> Iterator[None]:
-    from distributed import KilledWorker
-
     try:
         yield
     except FitlineError:
         raise
-    except KilledWorker:
+    except import_module("distributed").KilledWorker:
         raise UnavailableError(
             "worker_lost",
             "Several Dask workers died on the same partition, perhaps for want of memory. "

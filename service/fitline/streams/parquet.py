@@ -21,7 +21,6 @@ PARTITION_ROWS = 1_000_000
 BATCH_CELLS = 2**21
 _BATCH_ROWS = 2**17
 _BUFFER_BYTES = 2**16  # for each column
-_TEXT = (pl.String, pl.Categorical, pl.Enum)
 
 
 def open_parquet(file: File, *, sampled: bool) -> Opened:
@@ -47,13 +46,16 @@ def _sample(reader: Any, names: Sequence[str]) -> dict[str, list[Any]]:
     texts = {
         name: field.name
         for name, field in zip(names, schema, strict=True)
-        if schema.names.count(field.name) == 1
-        and not pa.types.is_nested(field.type)
-        and pl.Series(pa.array([], field.type)).dtype in _TEXT
+        if schema.names.count(field.name) == 1 and _is_text(field.type)
     }
     for head in reader.iter_batches(SAMPLE_ROWS, columns=list(texts.values())) if texts else ():
         return {name: head.column(stored).to_pylist() for name, stored in texts.items()}
     return {}
+
+
+def _is_text(stored: Any) -> bool:
+    values = stored.value_type if pa.types.is_dictionary(stored) else stored
+    return values in (pa.string(), pa.large_string(), pa.string_view())
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """POST /fit."""
 
+from functools import partial
+
 from fastapi import APIRouter, Request, Response
 
 from fitline.api.creation import CREATED, IdempotencyKey, create_model
@@ -8,6 +10,7 @@ from fitline.api.openapi import rows_body
 from fitline.api.replies import StoredFit
 from fitline.api.routing import take_rows
 from fitline.api.schemas import FitRequest
+from fitline.api.sources import Sources
 from fitline.api.tasks import fit_body
 
 router = APIRouter(tags=["Fit"])
@@ -35,6 +38,10 @@ _EXAMPLES = {
     openapi_extra=rows_body(FitRequest, _EXAMPLES),
 )
 async def fit(request: Request, key: IdempotencyKey = None) -> Response:
-    """Send `X` and `y`, a table as `data`, or a `file`. The model is stored before the answer."""
+    """Send `X` and `y`, a table as `data` or a `file`, or name files on the server as `source`.
+
+    The model is stored before the answer.
+    """
     services, intake = take_rows(request)
-    return await create_model(services, intake, fit_body, key, "fit")
+    task = partial(fit_body, sources=Sources.of(services.settings))
+    return await create_model(services, intake, task, key, "fit")
