@@ -93,8 +93,8 @@ def _take_bulk(fields: dict[str, Any], schema: type[R]) -> dict[str, Any]:
 
 
 def _check_one_source(bulk: dict[str, Any], request: R) -> None:
-    sources = [name for name in ("X", "data", "file") if name in bulk]
-    if type(request) is FitRequest and request.source is not None:
+    sources: list[str] = [name for name in ("X", "data", "file") if name in bulk]
+    if isinstance(request, FitRequest) and request.source is not None:
         sources.append("source")
     if not sources:
         raise InvalidError(
