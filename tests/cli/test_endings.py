@@ -20,7 +20,7 @@ ENDLESS = "fit curve.csv --target y --solver sgd --tolerance 0 --max-epochs 1000
     ("line", "words"),
     [
         ("fit absent.csv --target y", 'Cannot read "absent.csv": No such file'),
-        ("fit $'a\\e[2J\\n' --target y", 'Cannot read "a\\x1b[2J\\n"'),
+        ("fit $'a\\ec\\n' --target y", 'Cannot read "a\\x1bc\\n"'),
         ("fit . --target y", "Is a directory"),
         ("fit - --target y <&-", "holds no table"),
         ("fit line.csv", "give --target or --formula"),
