@@ -83,6 +83,14 @@ def test_letter_case_in_levels():
     assert "similar_levels" in codes(fit({"g": ["yes", "no", "Yes"] * 2, "y": Y}))
 
 
+def test_two_unicode_spellings_of_one_word_are_one_level():
+    model = fit({"g": ["Z\u00fcrich", "Bern", "Zu\u0308rich"] * 2, "y": Y})
+    assert terms(model) == ["Intercept", "g[Z\u00fcrich]"]
+    answer = predict(model, {"g": ["Zu\u0308rich", "\uff22ern."]})
+    assert answer.predictions == pytest.approx([3.5, 3.5])
+    assert "similar_levels" in codes(fit({"g": ["St  Gallen", "Bern", "St Gallen."] * 2, "y": Y}))
+
+
 def test_a_lone_level_is_reported_as_aliased():
     model = fit({"g": ["u"] * 6, "y": Y})
     assert '"g[u]"' in message(model, "aliased_terms")
@@ -96,6 +104,12 @@ def test_booleans_and_dates_are_numbers():
         predict(model, {"day": ["1971-01-01"]}), "extrapolation"
     )
     assert column(fit({"on": [True, False] * 3, "y": Y})) == pytest.approx([14 / 3, -7 / 3])
+
+
+def test_a_spreadsheets_serial_number_is_not_taken_for_a_date():
+    model = fit({"day": [f"2025-03-0{day}" for day in range(1, 7)], "y": Y})
+    with pytest.raises(InvalidError, match="is not a date"):
+        predict(model, b"day\n45720\n")
 
 
 def test_the_order_of_day_and_month_is_replayed():

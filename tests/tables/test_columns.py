@@ -127,7 +127,7 @@ def test_a_category_takes_words_and_long_identifiers_as_text():
 def test_a_replayed_kind_is_never_judged_again():
     assert listed(typed([1.0, "007", True, "NA"], kind="text")) == ["1", "007", "true", None]
     assert listed(typed([1, "false"], kind="boolean")) == [1, 0]
-    assert listed(typed([MARCH_4, "2025-03-04"], kind="date")) == [MARCH_4] * 2
+    assert listed(typed(["4 Mar 2025", "2025-03-04"], kind="date")) == [MARCH_4] * 2
     for cell, kind in [("a", "number"), (True, "number"), (2, "boolean"), (20250304, "date")]:
         assert refusal(typed, [cell], kind=kind).code == f"not_a_{kind}"
 

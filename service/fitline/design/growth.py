@@ -43,7 +43,7 @@ def _with_new_levels(variable: Variable, census: Census, pooling: bool) -> Varia
     name = variable.expression.name
     kind = census.kinds[name]
     seen = (label(v, kind) if isinstance(v, float) else v for v in census.levels[name])
-    fresh = [level or MISSING for level in seen if variable.code_of(level) < 0]
+    fresh = list({level or MISSING for level in seen} - variable.exact_codes.keys())
     if not fresh:
         return variable
     if pooling and fresh != [MISSING]:
@@ -112,6 +112,6 @@ def _as_old_columns(recipe: _Named, old: DesignSpec, positions: dict[_Named, int
 def _refusal(name: str, levels: list[str], reason: str) -> InvalidError:
     return InvalidError(
         "unseen_level",
-        f"These rows bring new levels of {quote(name)} ({quoted(levels)}), which cannot be added: "
-        f"{reason}. Fit all the rows again.",
+        f"These rows bring new levels of {quote(name)} ({quoted(sorted(levels))}), which cannot "
+        f"be added: {reason}. Fit all the rows again.",
     )

@@ -11,7 +11,7 @@ from fitline.contract.base import Notice
 from fitline.design.frame import Frame
 from fitline.design.plan import Plan
 from fitline.design.spec import DesignSpec, Input, TermSpec
-from fitline.design.variable import MISSING, OTHER, Variable
+from fitline.design.variable import MISSING, OTHER, Variable, canonical, folded
 from fitline.errors import InvalidError
 from fitline.limits import MAX_COEFFICIENTS
 from fitline.tables.labels import label
@@ -62,11 +62,14 @@ def take_census(variables: Sequence[Variable], frame: Frame) -> Census:
 def _count_levels(cells: Column) -> Counter[Level]:
     levels: Sequence[Level]
     if isinstance(cells, TextColumn):
-        levels, counts = [None, *cells.levels], np.bincount(cells.codes + 1)
+        levels, counts = [None, *map(canonical, cells.levels)], np.bincount(cells.codes + 1)
     else:
         values, counts = np.unique(cells.values, return_counts=True)
         levels = [None if math.isnan(value) else value for value in values.tolist()]
-    return Counter({level: n for level, n in zip(levels, counts.tolist(), strict=False) if n})
+    found: Counter[Level] = Counter()
+    for level, n in zip(levels, counts.tolist(), strict=False):
+        found[level] += n
+    return +found
 
 
 def medians(plan: Plan, frame: Frame) -> dict[str, float]:
@@ -126,8 +129,7 @@ def _with_levels(variable: Variable, census: Census, min_count: int) -> Variable
 
 
 def _find_baseline(wanted: str, levels: Sequence[str], name: str) -> str:
-    folded = wanted.strip().casefold()
-    alike = [level for level in levels if folded in (level.casefold(), f"{level}.0")]
+    alike = [level for level in levels if folded(wanted) in (folded(level), f"{level}.0")]
     if wanted in levels or len(alike) == 1:
         return wanted if wanted in levels else alike[0]
     raise InvalidError(
@@ -178,7 +180,7 @@ def level_notices(spec: DesignSpec) -> list[Notice]:
             pooled.append(f"{quoted(variable.pooled, 5)} of {quote(variable.label)}")
         spellings = defaultdict(list)
         for level in variable.levels:
-            spellings[level.casefold()].append(level)
+            spellings[folded(level)].append(level)
         twins = [quoted(group, 3) for group in spellings.values() if len(group) > 1]
         lookalikes += [f"{group} in {quote(variable.label)}" for group in twins]
     notices = []
@@ -186,7 +188,7 @@ def level_notices(spec: DesignSpec) -> list[Notice]:
         message = f"Pooled rare levels into `{OTHER}`: {listing(pooled)}."
         notices.append(Notice(code="levels_pooled", message=message))
     if lookalikes:
-        message = f"Levels that differ only in letter case were kept apart: {listing(lookalikes)}. "
-        message += "If they mean the same, spell them alike and fit again."
+        message = "Levels that differ only in case, spacing or a final stop were kept apart: "
+        message += f"{listing(lookalikes)}. If they mean the same, spell them alike and fit again."
         notices.append(Notice(code="similar_levels", message=message))
     return notices

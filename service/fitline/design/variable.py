@@ -1,5 +1,6 @@
 """One factor of a term: `x`, `log(x)`, `poly(x, 3)`, `I(x^2)` or `C(region)`."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,16 @@ GAP = -1
 UNSEEN = -2
 
 _POWER_BINDING = 4
+
+
+def canonical(level: str) -> str:
+    """Unicode can spell ü as one character or two, and both are the same text."""
+    return unicodedata.normalize("NFC", level)
+
+
+def folded(level: str) -> str:
+    """Without the differences of case, width, spacing and a final stop that typing brings."""
+    return " ".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
 
 
 @dataclass(frozen=True)
@@ -44,11 +55,12 @@ class Variable:
         return f"C({name})" if self.is_category else name
 
     def code_of(self, level: str | None) -> int:
-        """The position in `levels`. Letter case counts only where it tells levels apart."""
+        """The position in `levels`. Small differences count only where they tell levels apart."""
         exact = self.exact_codes
         if level is None:
             return exact.get(MISSING, GAP)
-        return exact[level] if level in exact else self._folded_codes.get(level.casefold(), UNSEEN)
+        level = canonical(level)
+        return exact[level] if level in exact else self._folded_codes.get(folded(level), UNSEEN)
 
     @cached_property
     def exact_codes(self) -> dict[str, int]:
@@ -57,9 +69,9 @@ class Variable:
 
     @cached_property
     def _folded_codes(self) -> dict[str, int]:
-        spellings = Counter(map(str.casefold, self.exact_codes))
-        folded = {level.casefold(): code for level, code in self.exact_codes.items()}
-        return {level: code for level, code in folded.items() if spellings[level] == 1}
+        spellings = Counter(map(folded, self.exact_codes))
+        codes = {folded(level): code for level, code in self.exact_codes.items()}
+        return {level: code for level, code in codes.items() if spellings[level] == 1}
 
     def power_name(self, power: int) -> str:
         if self.form != "poly" or power == 1:

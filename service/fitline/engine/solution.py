@@ -1,11 +1,12 @@
 """What every solver is given, and what it returns."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 
+from fitline.engine import compensated
 from fitline.engine.blocks import RowSource
 from fitline.engine.factor import Factor
 from fitline.engine.linalg import Matrix, Vector
@@ -46,14 +47,11 @@ class Line:
     @classmethod
     def of(cls, shift: Vector, theta: Vector, remainder: Vector | None = None) -> "Line":
         """`remainder` is θ's low-order part, which the intercept needs when terms cancel."""
-        multipliers = np.concatenate([[1.0], -shift[:-1]])
-        parts = [theta] if remainder is None else [theta, remainder]
-        intercept = Fraction(shift[-1]) + sum(
-            Fraction(part[position]) * Fraction(multipliers[position])
-            for part in parts
-            for position in np.flatnonzero(multipliers)
-        )
-        return cls(shift, theta, float(intercept))
+        low = np.zeros(len(theta)) if remainder is None else remainder
+        parts = (np.append(theta, 1.0), np.append(low, 0.0))
+        multipliers = np.concatenate([[1.0], -shift[:-1], shift[-1:]])
+        terms = np.concatenate(compensated.multiply(parts, compensated.exact(multipliers)))
+        return cls(shift, theta, math.fsum(terms))
 
     @property
     def coefficients(self) -> Vector:

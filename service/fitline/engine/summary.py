@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -35,12 +36,12 @@ class Summary:
         means: Vector = self.shift + self.r[0, 1:] / self.r[0, 0]
         return means
 
-    @property
+    @cached_property
     def spreads(self) -> Vector:
         """Norms of X's columns and of y about their means."""
         return norms(self.r[1:, 1:], axis=0)
 
-    @property
+    @cached_property
     def sizes(self) -> Vector:
         """Norms of X's columns and of y as they were sent, which set their rounding error."""
         sizes: Vector = np.hypot(self.spreads, self.r[0, 0] * self.means)

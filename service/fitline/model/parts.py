@@ -70,7 +70,14 @@ class TrainingState(Record):
     @classmethod
     def of(cls, summary: Summary, fingerprint: Fingerprint, rows_sent: int) -> "TrainingState":
         hashes = (f"{fingerprint.any_order:016x}", f"{fingerprint.in_place:016x}")
-        return cls(**vars(summary), rows_sent=rows_sent, hashes=hashes)
+        return cls(
+            r=summary.r,
+            shift=summary.shift,
+            n=summary.n,
+            log_weight_sum=summary.log_weight_sum,
+            rows_sent=rows_sent,
+            hashes=hashes,
+        )
 
     @property
     def summary(self) -> Summary:

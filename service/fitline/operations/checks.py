@@ -54,7 +54,7 @@ def checks(
 def _vifs(found: Estimate, overlap: Overlap | None) -> list[Vif]:
     vifs = []
     for index, term in enumerate(found.spec.term_labels):
-        inflation = overlap.inflation(index) if overlap else None
+        inflation = overlap.inflations[index] if overlap else None
         if inflation is None or inflation.df == 0:
             vifs.append(Vif(term=term, vif=None, df=0, level="severe"))
         else:

@@ -19,7 +19,7 @@ _CONFIDENCE_HARMS = {
 }
 _NONLINEARITY = (
     "The model misses a curve in the data, so these intervals are centred wrongly over parts of "
-    "the range. GET /diagnostics has the remedy."
+    "the range. Its `nonlinearity` finding has the remedy."
 )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitline.errors import InvalidError
 from fitline.tables.cells import Cell, Cells, interpret, missing_markers, spell
-from fitline.tables.labels import END_DAY, EXACT_INTEGERS, FIRST_DAY, label
+from fitline.tables.labels import EXACT_INTEGERS, label
 from fitline.tables.notation import DOTTED, Notation, shown_by
 from fitline.tables.spelling import Meaning, parse_number
 from fitline.tables.table import Column, ColumnRequest, Kind, NumberColumn, Reading, TextColumn
@@ -69,7 +69,7 @@ def sorter(request: ColumnRequest) -> Callable[[Cell], Hashable]:
         if (meaning := interpret(cell)) is None:
             return "word"
         size = max(map(abs, meaning.values.values()))
-        sizes = (size >= EXACT_INTEGERS, math.isinf(size), _stands_in(meaning, "boolean", False))
+        sizes = (size >= EXACT_INTEGERS, math.isinf(size), _stands_in(meaning, "boolean"))
         matches = (
             _MAYBE_YEAR_FIRST.match(text),
             _PADDED_CODE.fullmatch(text),
@@ -152,7 +152,7 @@ class _Typist:
         valid = {
             position: meaning
             for position, meaning in meanings.items()
-            if meaning and (meaning.kind == kind or _stands_in(meaning, kind, replayed))
+            if meaning and (meaning.kind == kind or _stands_in(meaning, kind))
         }
         if len(valid) == len(meanings):
             return valid
@@ -264,13 +264,10 @@ def _plain(text: str) -> float | None:
     return next(iter(meaning.values.values())) if meaning and len(meaning.values) == 1 else None
 
 
-def _stands_in(meaning: Meaning, kind: Kind, replayed: bool) -> bool:
-    """Whether a bare number will do: 0 or 1 for a boolean, days for a model's date."""
-    if meaning.kind != "number" or meaning.unit:
-        return False
-    if kind == "boolean":
-        return all(value in (0, 1) for value in meaning.values.values())
-    return replayed and FIRST_DAY <= meaning.values.get("", math.inf) < END_DAY
+def _stands_in(meaning: Meaning, kind: Kind) -> bool:
+    """0 and 1 do for a boolean. No number does for a date: Excel counts its days from 1900."""
+    bare = meaning.kind == "number" and not meaning.unit
+    return bare and kind == "boolean" and all(value in (0, 1) for value in meaning.values.values())
 
 
 def _refuse_na_among_codes(name: str, levels: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -43,9 +44,10 @@ class Overlap:
         values = np.linalg.svd(self.r, compute_uv=False)
         return float(values[0] / values[-1]) if values[-1] > 0 else None
 
-    def inflation(self, term: int) -> Inflation:
-        """Fox and Monette's generalised VIF."""
-        return self._inflation(term, self.inverse[self.places[term]])
+    @cached_property
+    def inflations(self) -> list[Inflation]:
+        """Fox and Monette's generalised VIF of each term."""
+        return [self._inflation(i, self.inverse[places]) for i, places in enumerate(self.places)]
 
     def inflated(self, limit: float) -> dict[int, float]:
         """The terms whose VIF per degree of freedom is over the limit, worst first.
@@ -53,8 +55,10 @@ class Overlap:
         A term's own powers and interactions are left out: their overlap with it comes from the
         choice of origin, and harms nothing.
         """
-        terms = range(len(self.places))
-        vifs = {term: self._inflation(term, self._without_relatives(term)).per_df for term in terms}
+        vifs = {term: inflation.per_df for term, inflation in enumerate(self.inflations)}
+        for term in filter(self.relatives.__getitem__, vifs):
+            if vifs[term] > limit:  # leaving terms out can only lower a VIF
+                vifs[term] = self._inflation(term, self._without_relatives(term)).per_df
         # Two collinear terms tie exactly, so rounding must not decide: the later counts as worse.
         rounded = {term: float(f"{vif:.9g}") for term, vif in vifs.items()}
         worst = sorted(vifs, key=lambda term: (rounded[term], term), reverse=True)

@@ -34,8 +34,8 @@ def coefficient_table(
     if covariance is None:
         unknown = np.full(len(estimate), np.nan)
         return CoefficientTable(estimate, unknown, unknown, unknown, unknown, unknown, standardized)
-    errors = covariance.std_errors()
-    errors[0] = covariance.std_errors(np.concatenate([[1.0], -line.shift[:-1]])[None, :])[0]
+    at_origin = covariance.of(np.concatenate([[1.0], -line.shift[:-1]])[None, :])
+    errors = np.concatenate([at_origin.std_errors, covariance.std_errors[1:]])
     t = estimate / np.where(errors > 0, errors, np.nan)
     margin = t_quantile(level, covariance.df) * errors
     p_value = 2 * special.stdtr(covariance.df, -np.abs(t))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import special
@@ -33,25 +33,31 @@ class Covariance:
     blind: Matrix
     hat: Matrix
 
-    def std_errors(self, combinations: Matrix | None = None) -> Vector:
-        """Of θ's entries, or of each row of `combinations` times θ; NaN where unknowable."""
-        factor, blind, hat = self.factor, self.blind, self.hat
-        if combinations is not None:
-            factor, blind, hat = combinations @ factor, combinations @ blind, combinations @ hat
-        return np.where(is_blind(norms(blind, 1), norms(hat, 1)), np.nan, norms(factor, axis=1))
+    @cached_property
+    def std_errors(self) -> Vector:
+        """Of θ's entries; NaN where unknowable."""
+        errors = norms(self.factor, axis=1)
+        if self.blind.size:
+            errors[is_blind(norms(self.blind, axis=1), norms(self.hat, axis=1))] = np.nan
+        return errors
+
+    def of(self, combinations: Matrix) -> "Covariance":
+        """Of each row of `combinations` times θ."""
+        factor, blind, hat = (combinations @ part for part in (self.factor, self.blind, self.hat))
+        return Covariance(factor, self.df, blind, hat)
 
     def wald(self, theta: Vector, tested: Sequence[int], given: Sequence[int] = ()) -> FTest | None:
         """Tests that θ[tested] is zero in the model that lacks `given`; None if it cannot be."""
         positions = [*given, *tested]
-        rows = self.factor[positions]
-        lengths = norms(rows, axis=1)
-        unknowable = is_blind(norms(self.blind[positions], 1), norms(self.hat[positions], 1))
-        if not tested or len(rows) > rows.shape[1] or unknowable.any() or not lengths.all():
+        lengths = self.std_errors[positions]
+        if not tested or len(positions) > self.factor.shape[1] or not lengths.min() > 0:
             return None
-        r = triangularise(rows.T / lengths)
-        if self._is_singular(r, positions):
-            return None
-        independent = solve_upper(r, theta[positions] / lengths, transposed=True)[len(given) :]
+        independent = theta[positions] / lengths
+        if len(positions) > 1:
+            r = triangularise(self.factor[positions].T / lengths)
+            if self._is_singular(r, positions):
+                return None
+            independent = solve_upper(r, independent, transposed=True)[len(given) :]
         return FTest(float(independent @ independent) / len(tested), len(tested), self.df)
 
     def _is_singular(self, r: Matrix, positions: list[int]) -> bool:
