@@ -1,12 +1,16 @@
 """A streamed fit is the fit of the files' rows, one after another, in memory."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
-from fitline.design import splits as held_in_memory
+from fitline.client.summary import Style, render_summary
+from fitline.design.splits import count_folds
 from fitline.engine.hashing import lottery
 from fitline.operations import fit_source
+from fitline.operations.diagnose import diagnose
 from fitline.streams import tally
 from fitline.streams.splits import deal
 from tests.streams.helpers import (
@@ -61,8 +65,8 @@ def test_the_whole_model_equals_the_one_in_memory(folder, options):
 )
 def test_folds_give_what_the_same_folds_give_in_memory(folder, options, monkeypatch):
     def with_streamed_folds(encoded, cv, tuning, seed):
-        n_folds = held_in_memory.count_folds(cv, tuning)
-        return held_in_memory.replace(encoded, folds=deal(encoded.rows, n_folds, seed))
+        n_folds = count_folds(cv, tuning)
+        return replace(encoded, folds=deal(encoded.rows, n_folds, seed))
 
     monkeypatch.setattr("fitline.operations.fit.with_folds", with_streamed_folds)
     assert_same_model(streamed(folder, **options), in_memory(ROWS, **options))
@@ -119,6 +123,7 @@ def test_quartiles_from_a_sample_say_so(folder, monkeypatch):
     monkeypatch.setattr(fit_source, "MOST_RESIDUALS", 600)
     found, exact = streamed(folder, formula="y ~ x"), in_memory(ROWS, formula="y ~ x")
     assert "approximate_quantiles" in codes(found.checks)
+    assert "(quartiles from a sample)" in render_summary(found.result(), diagnose(found), Style())
     rough, true = found.checks.residuals.quantiles, exact.checks.residuals.quantiles
     assert (rough.min, rough.max) == pytest.approx((true.min, true.max))
     assert rough.median == pytest.approx(true.median, abs=0.1)

@@ -110,6 +110,24 @@ def test_stored_types_may_differ_from_file_to_file(tmp_path):
     assert_same_model(streamed(tmp_path, target="y"), in_memory(rows, target="y"))
 
 
+def test_every_stored_type_reads_as_in_memory(tmp_path):
+    whole = pl.Series(np.random.default_rng(2).integers(0, 9, (6, N)))
+    a, b, c, d, e, f = (pl.Series(values) for values in whole)
+    columns = {
+        "a.b": (a / 4).cast(pl.Decimal(9, 2)),
+        "^a$": b.cast(pl.String).add("x").cast(pl.Categorical),
+        "bytes": c.cast(pl.String).add("x").cast(pl.Binary),
+        "moment": (d * 10**11).cast(pl.Datetime("us", "Europe/Paris")),
+        "span": (e * 10**9).cast(pl.Duration("us")),
+        "small": (f / 10).cast(pl.Float32),
+        "nothing": pl.Series([None] * N),
+    }
+    pl.DataFrame(columns | {"y": NOISE[1]}).write_parquet(path := tmp_path / "all.parquet")
+    assert_same_model(streamed(tmp_path, target="y"), in_memory(path, target="y"))
+    pl.DataFrame({"bytes": [b"\xff"] * 9, "y": range(9)}).write_parquet(path)
+    assert refusal(streamed, tmp_path, target="y").code == "unreadable_file"
+
+
 def test_more_distinct_text_than_is_kept_is_still_told_from_a_category(tmp_path, monkeypatch):
     monkeypatch.setattr(evidence, "SAMPLED_VALUES", 128)
     rows = with_column([f"id{row}" for row in range(N)])

@@ -40,8 +40,10 @@ class LabelledRowFields(RowFields):
 
 
 class FitRequest(FitOptions, LabelledRowFields):
-    source: Pattern | Annotated[list[Pattern], Field(min_length=1, max_length=1000)] | None = Field(
+    source: Pattern | list[Pattern] | None = Field(
         None,
+        min_length=1,
+        max_length=1000,
         description="In place of rows: Parquet or CSV files in the server's data folder, as a path "
         "or glob such as `sales/*.parquet`, or a list of them. They may be larger than memory.",
     )

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from fitline.client import digest
 from fitline.client.layout import flow, number, on_the_point, visible, wrap
-from fitline.contract.diagnostics import Diagnostics, Quantiles
+from fitline.contract.diagnostics import Diagnostics
 from fitline.contract.fit import FitResult
 
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
@@ -41,7 +41,7 @@ def render_summary(result: FitResult, diagnostics: Diagnostics, style: Style) ->
             *map(style.heading, wrap(digest.formula(result), width, rest="    ")),
             *(line for fact in digest.setting(result) for line in wrap(fact, width)),
         ],
-        _residuals(diagnostics.residuals.quantiles, style),
+        _residuals(diagnostics, style),
         _coefficients(result, style),
         [line for group in digest.measures(result) for line in flow(group, width)],
         _warnings(digest.cautions(result, diagnostics), style),
@@ -50,14 +50,15 @@ def render_summary(result: FitResult, diagnostics: Diagnostics, style: Style) ->
     return "\n\n".join("\n".join(section) for section in sections if section)
 
 
-def _residuals(quantiles: Quantiles | None, style: Style) -> list[str]:
-    if quantiles is None:
+def _residuals(diagnostics: Diagnostics, style: Style) -> list[str]:
+    if (quantiles := diagnostics.residuals.quantiles) is None:
         return []
     labels = ("Min", "1Q", "Median", "3Q", "Max")
     values = [number(value, 4) for value in dict(quantiles).values()]
     width = max(map(len, [*labels, *values])) + 2
     rows = ["".join(cell.rjust(width) for cell in row) for row in (labels, values)]
-    return [style.heading("Residuals:"), *rows]
+    sampled = any(notice.code == "approximate_quantiles" for notice in diagnostics.warnings)
+    return [style.heading(f"Residuals{' (quartiles from a sample)' * sampled}:"), *rows]
 
 
 def _coefficients(result: FitResult, style: Style) -> list[str]:

@@ -45,9 +45,10 @@ class Gaps:
         shown = [entry(*pair) for pair in worst[:most]]
         return listing([*shown, *worst[most:]], most)
 
-    def enforce(self, policy: str | None) -> None:
+    def enforce(self, policy: str | None, *, can_fill: bool = True) -> None:
         """Refuses to lose every row, or by default a large share of them."""
-        hint = "Send `missing: fill` to keep every row, or leave those columns out"
+        fill = "Send `missing: fill` to keep every row" if can_fill else "Fill the gaps"
+        hint = f"{fill}, or leave those columns out"
         if self.rows == 0:
             raise InvalidError("no_rows", "Every row has a weight of zero, so none is left to fit.")
         too_many = policy is None and self.dropped > max(_FEW_ROWS, self.rows / 4)

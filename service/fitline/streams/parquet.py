@@ -14,7 +14,7 @@ from fitline.streams.batches import Batch, Opened, position_of
 from fitline.streams.files import File
 from fitline.tables.names import name_columns
 from fitline.tables.notation import SAMPLE_ROWS
-from fitline.tables.series import POLARS_FAULTS, damaged
+from fitline.tables.series import POLARS_FAULTS, damaged, simplified
 from fitline.wording import quote
 
 PARTITION_ROWS = 1_000_000
@@ -83,7 +83,7 @@ class RowGroups:
             stored = self._stored_names(reader.schema_arrow, names)
             columns = list(dict.fromkeys(stored.values()))
             for rows in reader.iter_batches(size, self.groups, columns, use_threads=False):
-                series = {name: pl.Series(rows.column(stored[name])) for name in names}
+                series = {name: simplified(pl.Series(rows.column(stored[name]))) for name in names}
                 yield _ParquetBatch(self.file, row, rows.num_rows, series)
                 row += rows.num_rows
             if row != self.first_row + self.n_rows:

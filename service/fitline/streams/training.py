@@ -37,7 +37,7 @@ def prepare(dataset: Dataset, options: FitOptions, n_folds: int) -> StreamedRows
     gaps = replace(tally.gaps, dropping=+dropping)
     if gaps.rows + gaps.weightless == 0:
         raise InvalidError("no_rows", "There are no rows to fit: the files hold none.")
-    gaps.enforce(options.missing)
+    gaps.enforce(options.missing, can_fill=False)
     if tally.n == 0:
         raise InvalidError(
             "too_few_rows",

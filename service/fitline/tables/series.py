@@ -42,7 +42,7 @@ def damaged(format_name: str) -> UnreadableError:
 def type_series(
     series: pl.Series, request: ColumnRequest, notation: Notation, place: Callable[[int, str], str]
 ) -> Column:
-    series = _simplified(series.alias(""))  # polars takes a name such as "^a$" for a pattern.
+    series = simplified(series.alias(""))  # polars takes a name such as "^a$" for a pattern.
     return _short_cut(series, request, notation) or type_column(
         cells_of(series), request, notation, place
     )
@@ -52,7 +52,7 @@ def plain_series(
     series: pl.Series, request: ColumnRequest, notation: Notation
 ) -> NumberColumn | None:
     """As `type_series`, if no cell needs a closer look."""
-    return _short_cut(_simplified(series.alias("")), request, notation)
+    return _short_cut(simplified(series.alias("")), request, notation)
 
 
 def _short_cut(
@@ -76,7 +76,7 @@ def _short_cut(
 
 
 def cells_of(series: pl.Series) -> Cells:
-    series = _simplified(series)
+    series = simplified(series)
     present = series.drop_nulls().unique(maintain_order=True)
     distinct: list[Cell]
     if series.dtype.is_temporal():
@@ -88,7 +88,7 @@ def cells_of(series: pl.Series) -> Cells:
     return Cells([*distinct, None] if series.has_nulls() else distinct, codes.to_numpy())
 
 
-def _simplified(series: pl.Series) -> pl.Series:
+def simplified(series: pl.Series) -> pl.Series:
     """The series as numbers, booleans, dates or text."""
     dtype = series.dtype
     if isinstance(dtype, pl.Decimal) and not dtype.scale:  # As databases export identifiers.
