@@ -160,6 +160,10 @@ def test_a_scheduler_lost_in_the_middle(cluster, data, monkeypatch):
     assert (error.status, error.code) == (503, "scheduler_unreachable")
 
 
+def test_a_malformed_address(data):
+    assert "not an address" in refusal(streamed, data, scheduler="tcp://", target="y").detail
+
+
 def test_a_scheduler_that_is_not_there(data, monkeypatch):
     monkeypatch.setattr(on_dask, "CONNECT_SECONDS", 0.2)
     with socket.socket() as ours:

@@ -115,8 +115,8 @@ def test_every_stored_type_reads_as_in_memory(tmp_path):
     a, b, c, d, e, f = (pl.Series(values) for values in whole)
     columns = {
         "a.b": (a / 4).cast(pl.Decimal(9, 2)),
-        "^a$": b.cast(pl.String).add("x").cast(pl.Categorical),
-        "bytes": c.cast(pl.String).add("x").cast(pl.Binary),
+        "^a$": (b.cast(pl.String) + "x").cast(pl.Categorical),
+        "bytes": (c.cast(pl.String) + "x").cast(pl.Binary),
         "moment": (d * 10**11).cast(pl.Datetime("us", "Europe/Paris")),
         "span": (e * 10**9).cast(pl.Duration("us")),
         "small": (f / 10).cast(pl.Float32),

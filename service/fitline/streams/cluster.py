@@ -4,6 +4,7 @@ Tasks and results are pickled between our own processes, so the cluster must be 
 """
 
 import pickle
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
@@ -18,6 +19,7 @@ from fitline.errors import FitlineError, UnavailableError
 from fitline.streams.runners import G, Task, Tick
 from fitline.wording import quote
 
+_ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}")
 CONNECT_SECONDS = 5.0
 # Long enough for a supervisor to replace the only worker.
 NO_WORKER_SECONDS = 20.0
@@ -29,6 +31,11 @@ _AHEAD = 3
 @contextmanager
 def connect(address: str) -> Iterator["ClusterRunner"]:
     """The scheduler drops a client's tasks when it leaves, whether it closes or is killed."""
+    if not _ADDRESS.fullmatch(address):
+        raise UnavailableError(
+            "scheduler_unreachable",
+            "FITLINE_DASK_SCHEDULER or --scheduler is not an address such as tcp://127.0.0.1:8786.",
+        )
     try:
         dask = import_module("distributed")
     except ImportError:

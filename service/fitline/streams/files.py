@@ -73,7 +73,7 @@ def find_in_folder(patterns: Sequence[str], folder: Path) -> list[File]:
     root = os.path.realpath(folder)
 
     def matches(pattern: str) -> Iterator[File]:
-        for parts in _walk(root, (), _parts_of(pattern)):
+        for parts in _walk(root, _parts_of(pattern)):
             yield _found("/".join(parts), root, parts)
 
     return _in_order(patterns, matches)
@@ -134,9 +134,9 @@ def _parts_of(pattern: str) -> Parts:
     return (*parts, "*") if parts[-1] == "**" else tuple(parts)
 
 
-def _walk(root: str, start: Parts, pattern: Parts) -> Iterator[Parts]:
+def _walk(root: str, pattern: Parts) -> Iterator[Parts]:
     # Each folder is listed once, for all the places in the pattern that have reached it.
-    pending = [(start, {0})]
+    pending: list[tuple[Parts, set[int]]] = [((), {0})]
     while pending:
         folder, places = pending.pop()
         for at in range(len(pattern)):
@@ -166,7 +166,7 @@ def _entries(root: str, folder: Parts) -> list[tuple[str, bool, bool]]:
             entries = stack.enter_context(os.scandir(descriptor))
             return [(e.name, e.is_dir(follow_symlinks=False), e.is_symlink()) for e in entries]
     except OSError as error:
-        raise _unreadable("/".join(folder) or ".", error) from None
+        raise _unreadable("/".join(folder), error) from None
 
 
 def _descend(root: str, parts: Parts) -> int:
@@ -218,4 +218,5 @@ def _link(name: str) -> InvalidError:
 def _unreadable(name: str, error: OSError) -> InvalidError:
     if error.errno == errno.ELOOP:
         return _link(name)
-    return InvalidError("source_unreadable", f"Cannot read {quote(name)}: {error.strerror}.")
+    what = quote(name) if name else "the data folder"
+    return InvalidError("source_unreadable", f"Cannot read {what}: {error.strerror}.")

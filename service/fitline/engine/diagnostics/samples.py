@@ -39,10 +39,15 @@ class AssessmentSample:
         self.blocks: list[Block] = []
 
     def add(self, part: ResidualBlock) -> None:
-        self.blocks.append(part.block.take(draw(part.block.rows, self.stride, RUN_LENGTH)))
+        self._keep(part.block.take(draw(part.block.rows, self.stride, RUN_LENGTH)))
 
     def merge(self, later: Self) -> None:
-        self.blocks += later.blocks
+        for block in later.blocks:
+            self._keep(block)
+
+    def _keep(self, block: Block) -> None:
+        if len(block.rows) or not self.blocks:  # Empty ones would pile up with the rows.
+            self.blocks.append(block)
 
     def block(self) -> Block:
         return concatenate(self.blocks)
@@ -138,7 +143,8 @@ class ResidualDistribution:
         self.parts.append(part.scaled if whole else part.scaled[draw(part.block.rows, self.stride)])
 
     def merge(self, later: Self) -> None:
-        self.parts += later.parts
+        thinned = self.stride > 1 and later.parts
+        self.parts += [np.concatenate(later.parts)] if thinned else later.parts
 
     def ordered(self) -> Vector:
         values = np.concatenate(self.parts)
