@@ -14,9 +14,9 @@ from fitline.design.magnitudes import check_magnitudes
 from fitline.design.spec import DesignSpec, Recipe
 from fitline.engine import compensated
 from fitline.engine.blocks import Block, PassT, RowSource, block_rows, run_pass
-from fitline.engine.linalg import Indices, Vector
-from fitline.engine.parallel import MOST_THREADS, in_threads
+from fitline.engine.linalg import Indices, Vector, slices
 from fitline.errors import InvalidError
+from fitline.parallel import MOST_THREADS, in_threads
 from fitline.wording import listing, quote
 
 _LEAST_STRETCH = 25_000
@@ -54,10 +54,10 @@ class Encoded:
             return run_pass(start, map(self._block, stretch))
 
         # The cuts depend on the table alone, so that every machine adds up in the same order.
-        size, slices = len(self.spec.column_names) + 2, self._slices()
+        size, blocks = len(self.spec.column_names) + 2, self._slices()
         count = max(1, min(MOST_THREADS, len(self) // max(_LEAST_STRETCH, size**2)))
-        cuts = [len(slices) * part // count for part in range(count + 1)]
-        stretches = [slices[first:last] for first, last in pairwise(cuts)]
+        cuts = [len(blocks) * part // count for part in range(count + 1)]
+        stretches = [blocks[first:last] for first, last in pairwise(cuts)]
         gathered, *rest = in_threads(gather, stretches, len(self) * size)
         for later in rest:
             gathered.merge(later)
@@ -70,8 +70,7 @@ class Encoded:
         return map(self._block, self._slices())
 
     def _slices(self) -> list[slice]:
-        size = block_rows(len(self.spec.dense_recipes))
-        return [slice(start, start + size) for start in range(0, len(self), size)]
+        return slices(len(self), block_rows(len(self.spec.dense_recipes)))
 
     def _block(self, here: slice) -> Block:
         numeric = self.spec.numeric_features

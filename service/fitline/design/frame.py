@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fitline.engine.linalg import Indices, Mask, Vector
-from fitline.engine.parallel import in_threads
+from fitline.parallel import in_threads
 from fitline.tables.table import Column, NumberColumn, Table, TextColumn
 
 

@@ -83,8 +83,9 @@ def dense_positions(n_columns: int, wide: WideLayout | None) -> Indices:
 
 
 def block_rows(n_dense_columns: int) -> int:
-    """Tall enough for LAPACK to run well, small enough to stay in the processor's cache."""
-    return max(4096, min(32_768, 2**18 // (n_dense_columns + 2) // 1024 * 1024))
+    """Tall enough that threads seldom wait for each other between calls into numpy."""
+    # The odd rows keep a block's columns from falling on the same cache lines.
+    return max(4096, min(65_536, 2**20 // (n_dense_columns + 2) // 4096 * 4096)) - 8
 
 
 class Pass(Protocol):

@@ -12,6 +12,9 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 EPSILON = float(np.finfo(np.float64).eps)
+# BLAS is fastest on thin matrices of about this many rows, which stay in a core's own cache.
+CACHED_ROWS = 4096
+_RUN = 512
 
 
 def triangularise(rows: Matrix) -> Matrix:
@@ -28,9 +31,19 @@ def fold_rows(r: Matrix, rows: Matrix) -> Matrix:
     width = r.shape[1]
     if len(r) < width:
         return triangularise(np.vstack([r, rows]) if len(r) else rows)
-    if len(rows) == 0:
-        return r
-    return tpqrt(r, rows, _panel_width(width))
+    return tpqrt(r, rows, _panel_width(width), CACHED_ROWS)
+
+
+def slices(n: int, step: int = CACHED_ROWS) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, n, step)]
+
+
+def cross_products(left: Matrix, right: Matrix) -> Matrix:
+    """left·rightᵀ for a few long series. Summed in runs, which for such shapes is several times
+    quicker than one product, and lets other threads work meanwhile."""
+    runs, spare = divmod(left.shape[1], _RUN)
+    first, second = (m[:, spare:].reshape(len(m), runs, _RUN).swapaxes(0, 1) for m in (left, right))
+    return np.asarray(left[:, :spare] @ right[:, :spare].T + (first @ second.mT).sum(axis=0))
 
 
 def _panel_width(columns: int) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fitline.engine.blocks import Block, WideLayout, dense_positions
-from fitline.engine.linalg import Indices, Matrix, Vector
+from fitline.engine.linalg import Indices, Matrix, Vector, cross_products, slices
 
 
 def held_positions(size: int, wide: WideLayout | None) -> Indices | slice:
@@ -51,10 +51,14 @@ class ShiftedBlock:
     def sums(self, multipliers: Matrix | sparse.csr_array) -> Matrix:
         """multipliers · Z: one weighted sum of the rows for each row of `multipliers`."""
         wide = self.block.wide
+        if isinstance(multipliers, np.ndarray):
+            dense = cross_products(multipliers, self.z.T)
+        else:
+            dense = multipliers @ self.z
         if wide is None:
-            return np.asarray(multipliers @ self.z)
+            return np.asarray(dense)
         total = np.empty((multipliers.shape[0], self.size))
-        total[:, held_positions(self.size, wide)] = multipliers @ self.z
+        total[:, held_positions(self.size, wide)] = dense
         by_level = multipliers @ self._indicators(wide)
         levels = by_level if isinstance(by_level, np.ndarray) else by_level.toarray()
         total[:, wide.start + 1 : wide.start + 1 + wide.width] = levels[:, 1:]
@@ -90,12 +94,14 @@ class QuadraticForm:
         self.dense = np.ascontiguousarray(self.dense)
 
     def of_block(self, shifted: ShiftedBlock) -> Vector:
-        projected = self.dense.T @ shifted.z.T
-        if self.by_level is None:
-            return np.asarray(np.einsum("ij,ij->j", projected, projected))
-        projected += self.by_level[shifted.block.codes].T * shifted.root_weights
-        squares: Vector = np.einsum("ij,ij->j", projected, projected)
-        squares += self.beyond_reach[shifted.block.codes] * np.square(shifted.root_weights)
+        squares, codes = np.empty(len(shifted.y)), shifted.block.codes
+        for here in slices(len(squares)):
+            projected = self.dense.T @ shifted.z[here].T
+            if self.by_level is not None and codes is not None:
+                projected += self.by_level[codes[here]].T * shifted.root_weights[here]
+            np.einsum("ij,ij->j", projected, projected, out=squares[here])
+        if self.by_level is not None:
+            squares += self.beyond_reach[codes] * np.square(shifted.root_weights)
         return squares
 
     def row_by_row(self, z: Matrix, codes: Indices | None) -> Vector:

@@ -8,7 +8,15 @@ from typing import Self
 import numpy as np
 
 from fitline.engine.blocks import Block, RowSource, WideLayout, dense_positions
-from fitline.engine.linalg import Indices, Matrix, Vector, fold_rows, norms, triangularise
+from fitline.engine.linalg import (
+    CACHED_ROWS,
+    Indices,
+    Matrix,
+    Vector,
+    fold_rows,
+    norms,
+    triangularise,
+)
 from fitline.engine.shifted import ShiftedBlock
 
 # Two foldings of the same rows give cross products within this of each other, at unit length.
@@ -97,7 +105,10 @@ class Fold:
             self._levels.add(block, self.shift)
         else:
             rows = ShiftedBlock(block, self.shift).matrix
-            self._r = triangularise(rows) if self._r is None else fold_rows(self._r, rows)
+            # Rows of zeros add nothing, and a square start lets LAPACK take the faster way.
+            height = rows.shape[1] if len(rows) > CACHED_ROWS else 0
+            start = np.zeros((height, rows.shape[1])) if self._r is None else self._r
+            self._r = fold_rows(start, rows)
 
     def merge(self, later: Self) -> None:
         if self.n == 0:

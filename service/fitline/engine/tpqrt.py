@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cython_lapack
 
+Doubles = NDArray[np.float64]
+
 
 def _address() -> int:
     capsule = cython_lapack.__pyx_capi__["dtpqrt"]
@@ -20,14 +22,21 @@ def _address() -> int:
 _dtpqrt = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 12)(_address())
 
 
-def tpqrt(r: NDArray[np.float64], rows: NDArray[np.float64], panel: int) -> NDArray[np.float64]:
-    """The triangular factor of the square `r` stacked on `rows`, which may be overwritten."""
+def tpqrt(r: Doubles, rows: Doubles, panel: int, step: int) -> Doubles:
+    """The triangular factor of the square `r` stacked on `rows`, which may be overwritten.
+    Takes `step` rows at a time."""
     r, rows = np.array(r, np.float64, order="F"), np.require(rows, np.float64, ["F", "W", "A"])
     height, width = rows.shape
-    if r.shape != (width, width) or not 1 <= panel <= width or height == 0:
+    if r.shape != (width, width) or not 1 <= panel <= width:
         raise ValueError("the shapes do not fit")
     reflectors, work = np.empty((2, panel * width))
-    m, n, zero, nb, info = (ctypes.byref(ctypes.c_int(v)) for v in (height, width, 0, panel, 0))
-    a, b, t = r.ctypes.data, rows.ctypes.data, reflectors.ctypes.data
-    _dtpqrt(m, n, zero, nb, a, n, b, m, t, nb, work.ctypes.data, info)
+    ldb, n, zero, nb, info = map(_by_reference, (height, width, 0, panel, 0))
+    a, b, t, scratch = (array.ctypes.data for array in (r, rows, reflectors, work))
+    for start in range(0, height, step):
+        m = _by_reference(min(step, height - start))
+        _dtpqrt(m, n, zero, nb, a, n, b + start * rows.itemsize, ldb, t, nb, scratch, info)
     return r
+
+
+def _by_reference(value: int) -> object:
+    return ctypes.byref(ctypes.c_int(value))

@@ -15,7 +15,6 @@ from fitline.design.levels import level_codes
 from fitline.design.replay import read_for
 from fitline.engine.accuracy import expected_digits
 from fitline.engine.hashing import Fingerprint
-from fitline.engine.parallel import one_blas_thread
 from fitline.engine.solvers.ols import WELL_CONDITIONED
 from fitline.engine.summary import summarise
 from fitline.errors import InvalidError
@@ -23,6 +22,7 @@ from fitline.model import Model
 from fitline.operations.assembly import Provenance, assemble
 from fitline.operations.estimation import Estimate, check_size, estimate, unshifted_where_wide
 from fitline.operations.rows import Rows, table_for
+from fitline.parallel import one_blas_thread
 from fitline.wording import listing, quote
 
 _PROMISED_DIGITS = 10

@@ -9,7 +9,6 @@ from fitline.contract.options import FitOptions
 from fitline.design.encoding import DesignSource
 from fitline.design.splits import with_folds
 from fitline.design.training import prepare
-from fitline.engine.parallel import one_blas_thread
 from fitline.engine.solution import Progress
 from fitline.engine.summary import Summary, merge_all, summarise
 from fitline.engine.validation import summarise_folds
@@ -26,6 +25,7 @@ from fitline.operations.held_out import (
     score_test_rows,
 )
 from fitline.operations.rows import Rows, table_to_fit
+from fitline.parallel import one_blas_thread
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from time import perf_counter
 
 from fitline.contract.options import DESCENT_SOLVERS, FitOptions
 from fitline.design.splits import count_folds
-from fitline.engine.parallel import one_blas_thread
 from fitline.engine.solution import Progress
 from fitline.errors import InvalidError, TooLargeError
 from fitline.model import Model
 from fitline.operations.estimation import check_size, needs_tuning
 from fitline.operations.examination import check_covariance
 from fitline.operations.fit import Training, fit_training, own_options
+from fitline.parallel import one_blas_thread
 from fitline.streams.cluster import connect
 from fitline.streams.dataset import Dataset
 from fitline.streams.files import File

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Generic, Protocol, Self, TypeVar
 
-from fitline.engine.parallel import one_blas_thread
+from fitline.parallel import one_blas_thread
 from fitline.streams.batches import Batch, Partition
 
 

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitline.errors import InvalidError
+from fitline.parallel import in_threads
 from fitline.tables.arrays import Arrays
 from fitline.tables.labels import label
 from fitline.tables.table import Column, ColumnRequest, NumberColumn, Table, TextColumn
 from fitline.wording import count, quote
 
 # Rows turned at a time, so that both sides of the copy stay in the processor's cache.
-_TURNED_CELLS = 32_768
+_TURNED_CELLS = 100_000
 
 
 class ArrayTable(Table):
@@ -56,10 +57,16 @@ class ArrayTable(Table):
         if x.flags.f_contiguous:
             return x.T
         if self._columns is None:
-            self._columns = np.empty(x.shape[::-1])
+            self._columns = columns = np.empty(x.shape[::-1])
             step = max(16, _TURNED_CELLS // x.shape[1])
-            for start in range(0, len(x), step):
-                self._columns[:, start : start + step] = x[start : start + step].T
+
+            def turn(starts: range) -> None:
+                for start in starts:
+                    columns[:, start : start + step] = x[start : start + step].T
+
+            starts = range(0, len(x), step)
+            halves = [starts[: len(starts) // 2], starts[len(starts) // 2 :]]
+            in_threads(turn, halves, x.size)
         return self._columns
 
 

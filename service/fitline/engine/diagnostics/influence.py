@@ -32,5 +32,12 @@ class InfluenceScale:
         return standardized * np.sqrt((self.df_resid - 1) / np.where(defined, left, np.nan))
 
     def cooks_distance(self, scaled: Vector, leverage: Vector) -> Vector:
-        squares = np.square(self.standardized(scaled, leverage))
-        return squares * leverage / ((1 - leverage) * (self.n_parameters or np.nan))
+        if min(self.rss, self.df_resid, self.n_parameters) <= 0:
+            return np.full(len(scaled), np.nan)
+        room = 1 - leverage
+        room[leverage >= FULL_LEVERAGE] = np.nan
+        distance = scaled * (self.df_resid / self.rss / self.n_parameters) ** 0.5
+        distance /= room
+        distance *= distance
+        distance *= leverage
+        return distance

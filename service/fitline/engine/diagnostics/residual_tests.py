@@ -9,7 +9,7 @@ from scipy import special
 
 from fitline.engine.factor import Factor
 from fitline.engine.inference.covariance import FTest
-from fitline.engine.linalg import Matrix, sum_of_squares
+from fitline.engine.linalg import Matrix, cross_products, sum_of_squares
 from fitline.engine.residuals import ResidualBlock
 from fitline.engine.solution import Solution
 
@@ -59,7 +59,7 @@ class ResidualSums:
         if part.block.weights is not None:
             series[_FITTED_2] *= part.shifted.root_weights / self.weight_unit
         np.multiply(series[_FITTED_2], fitted, out=series[_FITTED_3])
-        self.products += series @ series.T
+        self.products += cross_products(series, series)
         self.with_design += part.shifted.sums(series)
         self.absolute += float(np.abs(part.scaled).sum())
         self.steps += sum_of_squares(residual[1:] - residual[:-1])

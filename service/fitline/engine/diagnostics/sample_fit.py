@@ -2,13 +2,15 @@
 
 import copy
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy import linalg, sparse, special
+from scipy.linalg import lapack
 
 from fitline.engine.blocks import Block
 from fitline.engine.diagnostics.samples import RUN_LENGTH
-from fitline.engine.linalg import Matrix, Vector, sum_of_squares
+from fitline.engine.linalg import Matrix, Vector, invert_upper, sum_of_squares
 
 # How often each check may raise a false alarm on a healthy model.
 FALSE_ALARM_RATE = 0.01
@@ -115,9 +117,7 @@ class SampleFit:
     def _widen(self, series: Matrix) -> None:
         if len(series) == 0:
             return
-        novel = self.regress_out(self.novelty(series))  # twice, to stay orthogonal
-        q, r, _ = linalg.qr(novel.T, mode="economic", pivoting=True, check_finite=False)
-        added = q.T[np.abs(r.diagonal()) > ALREADY_IN]
+        added = _orthonormal(self.novelty(series), self.regress_out)
         self.basis = np.vstack([self.basis, added])
         self.leverage = self.leverage + np.square(added).sum(axis=0)
         self.residual = self.residual - (added @ self.residual) @ added
@@ -130,6 +130,16 @@ class SampleFit:
         level = np.unique(self.sample.codes, return_inverse=True)[1]
         lengths = np.sqrt(np.bincount(level, np.square(self.roots)))
         return sparse.csr_array((self.roots / lengths[level], (level, np.arange(len(level)))))
+
+
+def _orthonormal(novel: Matrix, regress_out: Callable[[Matrix], Matrix]) -> Matrix:
+    """A basis for what these series add. Cholesky is quicker, where it loses no digits."""
+    upper, failed = lapack.dpotrf(novel @ novel.T)
+    if not failed and np.abs(inverse := invert_upper(upper)).max() < 100:
+        return inverse.T @ novel
+    # Regressed out once more, since little of some series is left.
+    q, r, _ = linalg.qr(regress_out(novel).T, mode="economic", pivoting=True, check_finite=False)
+    return np.asarray(q.T[np.abs(r.diagonal()) > ALREADY_IN])
 
 
 def unit_length(series: Matrix) -> Matrix:

@@ -8,12 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from fitline.engine.inference.covariance import Covariance
-from fitline.engine.linalg import Matrix, fold_rows, triangularise
+from fitline.engine.linalg import Matrix, fold_rows, slices, triangularise
 from fitline.engine.residuals import FULL_LEVERAGE, ResidualBlock
 from fitline.engine.solution import Solution
 from fitline.engine.summary import Fold
-
-_EXPANDED_ROWS = 4096
 
 
 class Sandwich(ABC):
@@ -108,8 +106,7 @@ class NeweyWest(Sandwich):
 
     def add(self, part: ResidualBlock) -> None:
         super().add(part)
-        for start in range(0, len(part.scaled), _EXPANDED_ROWS):
-            here = slice(start, start + _EXPANDED_ROWS)
+        for here in slices(len(part.scaled)):
             scores = part.shifted.expanded(here) * part.scaled[here, None]
             self._append(scores, scores)
 
