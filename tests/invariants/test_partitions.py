@@ -17,7 +17,7 @@ def data():
     generator = np.random.default_rng(0)
     x, noise = generator.normal(size=(2, N))
     shop = generator.integers(0, 45, N)
-    y = np.exp(0.3 * x + shop / 50 + 0.2 * noise)
+    y = np.exp(0.3 * x - 0.05 * x**2 + shop / 50 + 0.2 * noise)
     return {"x": x, "shop": shop, "firm": np.arange(N) // 100, "w": 1 + shop % 3, "y": y}
 
 

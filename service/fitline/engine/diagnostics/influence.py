@@ -1,5 +1,6 @@
 """How far each row pulls the fit."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +37,7 @@ class InfluenceScale:
             return np.full(len(scaled), np.nan)
         room = 1 - leverage
         room[leverage >= FULL_LEVERAGE] = np.nan
-        distance = scaled * (self.df_resid / self.rss / self.n_parameters) ** 0.5
+        distance: Vector = scaled * math.sqrt(self.df_resid / self.rss / self.n_parameters)
         distance /= room
         distance *= distance
         distance *= leverage
