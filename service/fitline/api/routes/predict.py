@@ -1,13 +1,15 @@
 """POST /predict."""
 
 from functools import partial
+from typing import cast
 
 from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
 
 from fitline.api.decode import only_row, read_fields, rows_of
 from fitline.api.openapi import CSV_ANSWER, rows_body
 from fitline.api.replies import as_json
-from fitline.api.routing import DirectRoute, is_quick, take_rows, wants_csv
+from fitline.api.routing import is_quick, take_rows, wants_csv
 from fitline.api.schemas import PredictRequest
 from fitline.api.services import respond
 from fitline.api.tasks import predict_body
@@ -16,7 +18,7 @@ from fitline.contract.predict import Predictions
 from fitline.operations.predict import predict as predict_rows
 from fitline.operations.predict_one import predict_one
 
-router = APIRouter(tags=["Predict"], route_class=DirectRoute)
+router = APIRouter(tags=["Predict"])
 
 _EXAMPLES = {
     "Records, with an interval": {
@@ -51,3 +53,6 @@ async def predict(request: Request) -> Response:
         if is_quick(entry, rows, options):
             return respond(as_json(predict_rows(entry.model, rows, options)))
     return await services.compute_on_body(intake, partial(predict_body, csv=csv))
+
+
+ROUTE = cast(APIRoute, router.routes[0])
