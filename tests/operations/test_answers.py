@@ -77,9 +77,9 @@ def test_keep_sample_false_keeps_no_row():
     model = fit(data, keep_sample=False)
     assert (model.sample, model.checks.influence) == (None, [])
     stored = storage.dump(model)
-    assert (
-        sum(repr(value).encode() in stored for value in DATA["x1"].tolist()) <= 3
-    )  # range, median
+    assert not any(repr(v).encode() in stored for column in data.values() for v in column.tolist())
+    assert "extrapolation" not in codes(predict(model, data))
+    assert "extrapolation" in codes(predict(model, data | {"x1": data["x1"] * 1.05}))
 
 
 def test_the_plot_sample_is_bounded_and_keeps_the_extremes():

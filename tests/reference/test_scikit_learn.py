@@ -107,3 +107,11 @@ def test_tuning_reaches_a_good_fit_in_any_units_of_the_target(solver, unit):
     x, y, data = collinear(300, 5)
     best = LinearRegression().fit(x, y).score(x, y)
     assert fit(data | {"y": y * unit}, solver=solver).summary.metrics.r2 > best - 0.02
+
+
+@pytest.mark.parametrize("solver", ["ridge", "lasso", "elastic_net"])
+def test_no_penalty_is_least_squares(solver):
+    x, y, data = collinear(80, 6)
+    peer = LinearRegression().fit(x, y)
+    ours = column(fit(data, solver=solver, alpha=0))
+    assert_allclose(ours, [peer.intercept_, *peer.coef_], rtol=1e-8)

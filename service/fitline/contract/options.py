@@ -151,7 +151,7 @@ class FitOptions(ReadOptions):
     )
     alpha: float | None = Field(
         None,
-        gt=0,
+        ge=0,
         le=1e100,
         description="Strength of the penalty for `ridge`, `lasso` and `elastic_net`. "
         "Default: chosen by cross-validation.",

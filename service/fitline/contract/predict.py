@@ -1,16 +1,22 @@
 """The answer to a prediction."""
 
+from typing import Any
+
 from pydantic import Field
 
 from fitline.contract.base import ModelAnswer
 from fitline.contract.options import Scale
 
 
+def _when_asked(description: str) -> Any:
+    return Field(None, description=description, exclude_if=lambda value: value is None)
+
+
 class Predictions(ModelAnswer):
     predictions: list[float | None] = Field(description="One for each row sent, in order.")
-    lower: list[float | None] | None = Field(None, description="Lower ends of the `interval`.")
-    upper: list[float | None] | None = Field(None, description="Upper ends of the `interval`.")
+    lower: list[float | None] | None = _when_asked("With an `interval`: its lower ends.")
+    upper: list[float | None] | None = _when_asked("With an `interval`: its upper ends.")
     scale: Scale = Field(description="The scale of the predictions.")
-    contributions: list[dict[str, float] | None] | None = Field(
-        None, description="Under `explain`: for each row, what each term adds to its prediction."
+    contributions: list[dict[str, float] | None] | None = _when_asked(
+        "With `explain`: for each row, what each term adds to its prediction."
     )

@@ -1,8 +1,10 @@
 """Everything that training learnt about the table, frozen so that prediction can replay it."""
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 
 from fitline.design.expression import Expression
@@ -32,6 +34,21 @@ class Input:
     low: float | None = None
     high: float | None = None
     fill: float | None = None
+
+    def blurred(self) -> "Input":
+        """With the range widened by at most a hundredth at each end."""
+        if self.low is None or self.high is None or not 1e-200 < self.high - self.low < 1e200:
+            return self
+        span = self.high - self.low
+
+        def outwards(end: float, rounding: Callable[[Decimal], int]) -> float:
+            # Finer near zero, which an end must not cross: a log may depend on that.
+            grain = Decimal(10) ** (math.floor(math.log10(min(span, abs(end)) or span)) - 2)
+            return float(rounding(Decimal(end) / grain) * grain)
+
+        return replace(
+            self, low=outwards(self.low, math.floor), high=outwards(self.high, math.ceil)
+        )
 
 
 @dataclass(frozen=True)
@@ -163,6 +180,17 @@ class DesignSpec:
     def keeping(self, terms: Sequence[int]) -> "DesignSpec":
         kept = tuple(self.terms[index] for index in terms)
         return replace(self, terms=kept, positions=self.positions or tuple(self.features))
+
+    def without_extremes(self, *, blurred: bool) -> "DesignSpec":
+        """Keeps only the ranges that prediction checks. `blurred` widens them to round numbers."""
+        needed = set(self.numeric_features)
+        inputs = (
+            (one.blurred() if blurred else one)
+            if one.name in needed
+            else replace(one, low=None, high=None)
+            for one in self.inputs
+        )
+        return replace(self, inputs=tuple(inputs))
 
     def term_formula(self, term: TermSpec) -> str:
         def spelt(variable: Variable) -> str:

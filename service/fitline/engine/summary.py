@@ -131,11 +131,15 @@ def merge_all(summaries: Sequence[Summary]) -> Summary:
 
 
 def _typical_row(block: Block) -> Vector:
-    """Rough medians. Being values from the data, they subtract exactly from their like."""
+    """Medians, rounded to a few bits so that they subtract exactly and are no row's own values."""
     step = max(1, len(block.y) // 101)
     probe = np.sort(np.array([column[::step] for column in (*block.columns, block.y)]).T, axis=0)
+    last = len(probe) - 1
+    median, spread = probe[last // 2], probe[last - last // 4] - probe[last // 4]
+    grain = np.ldexp(1.0, np.maximum(np.frexp(spread)[1] - 4, -1000))
     shift = np.zeros(block.n_columns + 1)
-    shift[dense_positions(len(shift), block.wide)] = probe[(len(probe) - 1) // 2]
+    rounded = np.where(spread > 0, np.round(median / grain) * grain, median)
+    shift[dense_positions(len(shift), block.wide)] = rounded
     return shift
 
 

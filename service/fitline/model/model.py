@@ -83,15 +83,16 @@ class Model(Record):
     def result(self) -> FitResult:
         return FitResult(**self.identity, warnings=self.warnings, **dict(self.summary))
 
-    def without_rows(self) -> "Model":
-        """With no value that belongs to a single training row."""
-        if self.sample is None and not self.checks.influence:
-            return self
-        notice = Notice(
-            code="rows_not_kept",
-            message="This model keeps no row-level values, so `influence` is empty. "
-            "Send the rows to POST /diagnostics for theirs.",
-        )
-        update = {"influence": [], "warnings": [*self.checks.warnings, notice]}
-        checks = self.checks.model_copy(update=update)
-        return self.model_copy(update={"sample": None, "checks": checks})
+    def without_rows(self, *, blurred: bool = False) -> "Model":
+        """With no sample and no list of rows. `blurred` hides the features' extremes too."""
+        checks = self.checks
+        if checks.influence:
+            notice = Notice(
+                code="rows_not_kept",
+                message="This model keeps no row-level values, so `influence` is empty. "
+                "Send the rows to POST /diagnostics for theirs.",
+            )
+            update = {"influence": [], "warnings": [*checks.warnings, notice]}
+            checks = checks.model_copy(update=update)
+        design = self.design.without_extremes(blurred=blurred)
+        return self.model_copy(update={"sample": None, "checks": checks, "design": design})

@@ -72,7 +72,7 @@ def assemble(found: Estimate, evidence: Evidence | None, origin: Provenance) -> 
         sample=plot_sample(found, evidence) if evidence else None,
         seconds=perf_counter() - origin.started,
     )
-    return model if options.keep_sample else model.without_rows()
+    return model if options.keep_sample else model.without_rows(blurred=True)
 
 
 def _equation(

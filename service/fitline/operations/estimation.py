@@ -40,7 +40,7 @@ def needs_tuning(options: FitOptions) -> bool:
 def settings_of(options: FitOptions, progress: Progress | None = None) -> Settings:
     names = ("standardize", "learning_rate", "max_epochs", "tolerance", "batch_size", "l1_ratio")
     given = {name: getattr(options, name) for name in names if getattr(options, name) is not None}
-    strength = options.alpha or options.n_components
+    strength = options.n_components or options.alpha
     return Settings(seed=options.seed, strength=strength, progress=progress, **given)
 
 

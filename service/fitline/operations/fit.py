@@ -14,6 +14,7 @@ from fitline.engine.summary import Summary, merge_all, summarise
 from fitline.engine.validation import summarise_folds
 from fitline.model import Model
 from fitline.operations.assembly import Provenance, assemble
+from fitline.operations.counting import CountedSource
 from fitline.operations.estimation import check_size, estimate, needs_tuning
 from fitline.operations.examination import check_covariance, examine
 from fitline.operations.held_out import (
@@ -54,7 +55,7 @@ def fit(rows: Rows, options: FitOptions, progress: Progress | None = None) -> Mo
     if options.cv or needs_tuning(options):
         encoded = with_folds(encoded, options.cv, needs_tuning(options), options.seed)
     training = Training(
-        source=encoded,
+        source=CountedSource(encoded, len(encoded), progress) if progress else encoded,
         n_clusters=prepared.n_clusters,
         rows_sent=prepared.rows_sent,
         rows_dropped=prepared.rows_dropped,

@@ -106,6 +106,7 @@ class ResidualSums:
             return None
         return ChiSquareTest(n * max(0.0, 1 - unexplained / total), df)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def reset(self, factor: Factor) -> FTest | None:
         """Whether the square and the cube of the fitted values would add to the model."""
         left, gained, df = self._left_by(factor), 0.0, 0
