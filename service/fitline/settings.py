@@ -64,10 +64,13 @@ class Settings(BaseSettings):
     max_file_size: Size = ByteSize(2**30)
     max_json_size: Size = ByteSize(2**29)
     max_fit_seconds: Seconds = 600
+    max_job_seconds: Seconds = 6 * 3600
     max_stall_seconds: Seconds = 60
     max_running_fits: int = Field(min(max(os.cpu_count() or 1, 2), 4), ge=1)
     max_queued_fits: int = Field(64, ge=0)
     drain_seconds: int = Field(600, ge=1)
+    job_lease_seconds: Annotated[Seconds, Field(ge=2)] = 30
+    keep_jobs_seconds: Seconds = 24 * 3600
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

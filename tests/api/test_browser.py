@@ -42,6 +42,8 @@ def type_into(page, box, text):
     ("name", "shown"),
     [
         ("fit", "coefficients"),
+        ("append", "needs_earlier_rows"),
+        ("get_job", "succeeded"),
         ("predict", "predictions"),
         ("get_metrics", "adj_r2"),
         ("score_rows", "rmse"),

@@ -11,12 +11,14 @@ from fitline.api.openapi import complete
 from fitline.api.problems import install_handlers
 from fitline.api.routes import (
     aliases,
+    append,
     compare,
     diagnostics,
     docs,
     fit,
     health,
     inference,
+    jobs,
     metrics,
     models,
     predict,
@@ -24,19 +26,21 @@ from fitline.api.routes import (
     transfer,
 )
 from fitline.api.services import Services
+from fitline.api.shortcut import Shortcut
 from fitline.logs import configure_logging
 from fitline.settings import load_settings
 
 # Tried in this order, so the busiest comes first.
 _ROUTES = (
-    *(predict, fit, metrics, diagnostics, report, compare),
-    *(transfer, models, aliases, inference, health, docs),
+    *(predict, fit, append, metrics, diagnostics, report, compare),
+    *(transfer, models, aliases, jobs, inference, health, docs),
 )
 _TAGS = {
     "Fit": "Make a model from rows.",
     "Predict": "Use it on new rows.",
     "Judge": "How well it fits, and what is wrong with it.",
     "Models": "List, name, move and delete models.",
+    "Jobs": "Follow or cancel a fit that was sent with `Prefer: respond-async`.",
     "Open Inference Protocol": "The same models, for v2 clients such as `tritonclient`.",
     "Service": "Probes and telemetry.",
 }
@@ -75,6 +79,7 @@ def create_app(services: Services) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.services = services
+    app.add_middleware(Shortcut, route=predict.ROUTE)
     app.add_middleware(Gate, settings=services.settings, telemetry=services.telemetry)
     install_handlers(app)
     for module in _ROUTES:

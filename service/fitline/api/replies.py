@@ -4,23 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from fitline.contract.base import Answer, ModelAnswer
+from fitline.contract.base import ModelAnswer
 from fitline.contract.diagnostics import RowDiagnostics
 from fitline.contract.fit import FitResult
 from fitline.contract.predict import Predictions
-
-
-class Links(Answer):
-    report: str = Field(description="The path of a page with the verdict, findings and plots.")
-    diagnostics: str = Field(description="The path of the findings as JSON.")
-
-
-class StoredFit(FitResult):
-    """A fitted model, as the service holds it."""
-
-    links: Links = Field(description="Where to look next.")
+from fitline.contract.stored import Links, StoredFit
 
 
 @dataclass(frozen=True, slots=True)

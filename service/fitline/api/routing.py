@@ -1,14 +1,11 @@
 """What the routers share."""
 
-from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Path, Query
 from fastapi.openapi.models import Example
-from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.requests import Request
-from starlette.responses import Response
 
 from fitline.api.intake import Intake, refuse_query
 from fitline.api.schemas import MODEL_ID_HELP
@@ -37,18 +34,18 @@ class Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
+class Page(Parameters):
+    limit: int = Field(100, ge=1, le=1000, description="The most entries on a page.")
+    cursor: int | None = Field(
+        None, ge=1, le=2**53, description="The previous page's `next_cursor`."
+    )
+
+
 class _ModelParameter(Parameters):
     model_id: str = Field(description=MODEL_ID_HELP, json_schema_extra={"example": EXAMPLE_ID})
 
 
 ModelInQuery = Annotated[_ModelParameter, Query()]
-
-
-class DirectRoute(APIRoute):
-    """Hands the request straight to its endpoint, with no dependencies to solve on the way."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
 
 
 def take_rows(request: Request) -> tuple[Services, Intake]:

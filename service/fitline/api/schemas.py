@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from fitline.contract.models import Name
-from fitline.contract.options import FitOptions, Options, PredictOptions, ScoreOptions
+from fitline.contract.options import FitOptions, Options, PredictOptions, ReadOptions, ScoreOptions
 
 MAX_COMPARED = 50
 MODEL_ID_HELP = "A model's ID, its `name` (the newest version), `name@3` or `name@live`."
@@ -57,6 +57,10 @@ class FitRequest(FitOptions, LabelledRowFields):
             for field in self.model_fields_set & FitOptions.model_fields.keys()
         }
         return FitOptions.model_construct(**values)
+
+
+class AppendRequest(ReadOptions, LabelledRowFields):
+    pass
 
 
 class ModelRows(RowFields):

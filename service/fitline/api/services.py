@@ -12,11 +12,13 @@ from starlette.responses import Response
 from fitline.api.body import Body
 from fitline.api.example import fit_examples
 from fitline.api.intake import Intake, unless_gone
+from fitline.api.jobs import Jobs
 from fitline.api.replies import Reply
 from fitline.api.spool import remove_orphans
 from fitline.api.tasks import PRELOAD
 from fitline.api.telemetry import Telemetry
 from fitline.registry.database import Database
+from fitline.registry.jobs import JobStore
 from fitline.registry.registry import Registry
 from fitline.registry.store import Store
 from fitline.settings import Settings
@@ -34,17 +36,20 @@ class Services:
     # Two lanes over one pool, so that long fits never hold up a prediction.
     fits: Lane
     scoring: Lane
+    jobs: Jobs
     telemetry: Telemetry
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
         running = settings.max_running_fits
-        registry = Registry(Store(Database(settings.store)), settings.cache_size)
+        database = Database(settings.store)
+        registry = Registry(Store(database), settings.cache_size)
+        jobs = Jobs(JobStore(database), registry, settings)
         pool = Pool(2 * running, PRELOAD)
         lane = partial(Lane, pool, running=running, seconds=settings.max_fit_seconds)
         fits, scoring = lane(queued=settings.max_queued_fits), lane(queued=MAX_QUEUED_SCORING)
         telemetry = Telemetry(registry, pool, {"fit": fits, "scoring": scoring})
-        return cls(settings, registry, pool, fits, scoring, telemetry)
+        return cls(settings, registry, pool, fits, scoring, jobs, telemetry)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -54,6 +59,8 @@ class Services:
             stack.push_async_callback(self.registry.close)
             await self.pool.start()
             await self.registry.start(fit_examples())
+            await self.jobs.start()
+            stack.push_async_callback(self.jobs.close)
             yield
 
     async def compute(self, task: Callable[[], Reply], caller: Request | None = None) -> Response:

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from fitline.api.body import Body
 from fitline.api.decode import decode, read_body, rows_in
 from fitline.api.replies import Reply, as_json, predictions_as_csv, row_diagnostics_as_csv
-from fitline.api.schemas import FitRequest, PredictRequest, ScoreRequest
+from fitline.api.schemas import AppendRequest, FitRequest, PredictRequest, ScoreRequest
 from fitline.api.sources import Sources
 from fitline.api.validation import parse_object
 from fitline.model import Model
 from fitline.model.model import new_model_id
 from fitline.model.storage import dump, load
+from fitline.operations.append import append
 from fitline.operations.compare import compare
 from fitline.operations.diagnose import diagnose, diagnose_rows
 from fitline.operations.fit import fit
@@ -18,6 +19,7 @@ from fitline.operations.predict import predict
 from fitline.operations.score import score
 from fitline.registry.candidate import Candidate
 from fitline.workers.child import ask
+from fitline.workers.progress import Reporter
 
 PRELOAD = (__name__, "fitline.tables.files", "fitline.tables.csv_out")
 
@@ -28,13 +30,20 @@ def fetch_model(reference: str) -> Model:
     return model
 
 
-def fit_body(body: Body, sources: Sources) -> Candidate:
+def fit_body(body: Body, sources: Sources, reports: bool = False) -> Candidate:
+    progress = Reporter() if reports else None
     request, bulk = read_body(body, FitRequest)
     if request.source is None:
-        model = fit(rows_in(body, bulk, request), request.options())
+        model = fit(rows_in(body, bulk, request), request.options(), progress)
     else:
-        model = sources.fit(request.source, request.options())
+        model = sources.fit(request.source, request.options(), progress)
     return Candidate.of(model, request.name)
+
+
+def append_body(model: Model, name: str | None, body: Body) -> Candidate:
+    _, rows = decode(body, AppendRequest)  # type: ignore[type-var]
+    Reporter()("Appending the rows", 0, None)
+    return Candidate.of(append(model, rows), name)
 
 
 def predict_body(body: Body, csv: bool) -> Reply:

@@ -34,6 +34,16 @@ def store_unavailable() -> UnavailableError:
     )
 
 
+def clock(connection: Connection) -> float:
+    """Seconds since 1970 at the store, so that replicas need not agree on the time."""
+    query = (
+        "SELECT extract(epoch FROM clock_timestamp())"
+        if connection.dialect.name == "postgresql"
+        else "SELECT (julianday('now') - 2440587.5) * 86400"
+    )
+    return float(connection.exec_driver_sql(query).scalar_one())
+
+
 class Database:
     def __init__(self, location: str) -> None:
         self.durable = location != MEMORY

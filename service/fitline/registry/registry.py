@@ -13,11 +13,12 @@ from fitline.contract.models import Alias, ModelList
 from fitline.errors import InvalidError, UnavailableError
 from fitline.model import Model
 from fitline.model.storage import load
+from fitline.registry.attempts import Attempt
 from fitline.registry.cache import Cache, Entry
 from fitline.registry.candidate import Candidate
 from fitline.registry.database import store_unavailable
 from fitline.registry.references import model_not_found, split_reference
-from fitline.registry.store import Attempt, Identity, Store
+from fitline.registry.store import Identity, Store
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -71,17 +72,30 @@ class Registry:
     async def get(self, reference: str) -> Model:
         return (await self.find(reference)).model
 
+    async def latest(self, reference: str) -> Model:
+        """As `get`, but by what the store says now: memory may be a moment behind."""
+        split_reference(reference)
+        self.check_available()
+        async with self._syncing:
+            return (await self._fetch(reference)).model
+
     async def attempted(self, attempt: Attempt) -> Model | None:
         """The model that an earlier try of this request made."""
         found = await self.call(lambda: self._store.attempted(attempt))
         return await self.get(found.model_id) if found else None
 
-    async def add(self, candidate: Candidate, attempt: Attempt | None = None) -> Model:
+    async def add(
+        self,
+        candidate: Candidate,
+        attempt: Attempt | None = None,
+        parent: str | None = None,
+        job_id: str | None = None,
+    ) -> Model:
         """The model as stored: with its version or, if a retry got there first, the retry's."""
         record = candidate.record if self._durable else replace(candidate.record, document=b"")
         async with self._adding:
             self.check_room(candidate.entry.size)
-            stored = await self.call(lambda: self._store.add(record, attempt))
+            stored = await self.call(lambda: self._store.add(record, attempt, parent, job_id))
             if stored.model_id != record.model_id:
                 return await self.get(stored.model_id)
             entry = _identified(candidate.entry, stored)

@@ -1,6 +1,6 @@
 """The store's tables."""
 
-from sqlalchemy import BigInteger, Column, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, MetaData, Table, Text
 from sqlalchemy.schema import UniqueConstraint
 
 SCHEMA_VERSION = 1
@@ -43,6 +43,25 @@ aliases = Table(
     Column("name", Text, primary_key=True),
     Column("alias", Text, primary_key=True),
     Column("model_id", Text, nullable=False, index=True),
+)
+
+# Times are seconds since 1970 by the store's clock, which all replicas share.
+jobs = Table(
+    "fitline_jobs",
+    metadata,
+    Column("job_id", Text, primary_key=True),
+    Column("position", BigInteger, nullable=False, unique=True),
+    Column("kind", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("request_id", Text, nullable=False),
+    Column("request_key", Text, unique=True),
+    Column("request_digest", Text),
+    Column("progress", Text),
+    Column("model_id", Text, index=True),
+    Column("problem", Text),
+    Column("created_at", Double, nullable=False),
+    Column("renewed_at", Double, nullable=False),
+    Column("ended_at", Double, index=True),
 )
 
 # One row for each recent revision, from which replicas learn what their caches must forget.

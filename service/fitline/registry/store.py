@@ -10,8 +10,10 @@ from sqlalchemy import Connection, Row, bindparam, func, select
 
 from fitline.contract.models import EXAMPLE_IDS, Alias, ModelList, ModelSummary
 from fitline.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
+from fitline.registry.attempts import Attempt
 from fitline.registry.candidate import Record
 from fitline.registry.database import Database
+from fitline.registry.jobs import release_key, succeed
 from fitline.registry.references import model_not_found, split_reference
 from fitline.registry.schema import aliases, changes, models, names, state
 from fitline.wording import quote, quoted
@@ -32,12 +34,8 @@ class Identity:
     revision: int
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
-    """Digests of an `Idempotency-Key` and of the request that carried it."""
-
-    key: str
-    digest: str
+class OvertakenError(Exception):
+    """The model that a new version was built on is no longer its name's newest."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,28 +51,30 @@ class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
 
-    def add(self, record: Record, attempt: Attempt | None = None) -> Identity:
-        """Stores the record, unless its ID or its attempt is stored already: then that one wins."""
+    def add(
+        self,
+        record: Record,
+        attempt: Attempt | None = None,
+        parent: str | None = None,
+        job_id: str | None = None,
+    ) -> Identity:
+        """Stores the record, unless its ID or its attempt is stored already: then that one wins.
+
+        `parent` must be its name's newest version. The job succeeds in the same transaction.
+        """
         with self._revising() as (connection, change):
-            earlier = _attempted(connection, attempt) if attempt else None
-            if record.model_id in EXAMPLE_IDS:
-                earlier = _by_id(connection, record.model_id)
-            if earlier:
-                return earlier
-            version = _next_version(connection, record.name) if record.name else None
-            change["name"] = record.name
-            row = {
-                "model_id": record.model_id,
-                "revision": change["revision"],
-                "name": record.name,
-                "version": version,
-                "request_key": attempt and attempt.key,
-                "request_digest": attempt and attempt.digest,
-                "summary": record.summary,
-                "document": record.document,
-            }
-            connection.execute(models.insert(), row)
-        return Identity(record.model_id, record.name, version, change["revision"])
+            stored = _attempted(connection, attempt) if attempt else None
+            # A job tries again when it cannot tell whether its last try was committed.
+            if stored is None and (job_id or record.model_id in EXAMPLE_IDS):
+                stored = _by_id(connection, record.model_id)
+            if stored is None:
+                if parent and _require(connection, record.name or "").model_id != parent:
+                    raise OvertakenError
+                stored = _insert(connection, record, attempt, change["revision"])
+                change["name"] = record.name
+            if job_id and not succeed(connection, job_id, stored.model_id):
+                raise ConflictError("job_ended", "The job ended before its model was stored.")
+        return stored
 
     def delete(self, reference: str) -> Identity:
         with self._revising() as (connection, change):
@@ -90,6 +90,7 @@ class Store:
                     "alias at another version, or delete it, first.",
                 )
             connection.execute(models.delete().where(models.c.model_id == found.model_id))
+            release_key(connection, found.model_id)
             change.update(name=found.name, deleted_id=found.model_id)
         return found
 
@@ -203,15 +204,26 @@ def _require(connection: Connection, reference: str) -> Identity:
 
 
 def _attempted(connection: Connection, attempt: Attempt) -> Identity | None:
-    query = _IDENTITY.add_columns(models.c.request_digest)
-    row = connection.execute(query.where(models.c.request_key == attempt.key)).first()
-    if row and row.request_digest != attempt.digest:
-        raise InvalidError(
-            "idempotency_key_reused",
-            "This Idempotency-Key was already used for a different request. Use a new key for "
-            "each new request, and the same one only to retry.",
-        )
+    row = attempt.earlier(connection, models, _IDENTITY)
     return Identity(row.model_id, row.name, row.version, row.revision) if row else None
+
+
+def _insert(
+    connection: Connection, record: Record, attempt: Attempt | None, revision: int
+) -> Identity:
+    version = _next_version(connection, record.name) if record.name else None
+    row = {
+        "model_id": record.model_id,
+        "revision": revision,
+        "name": record.name,
+        "version": version,
+        "request_key": attempt and attempt.key,
+        "request_digest": attempt and attempt.digest,
+        "summary": record.summary,
+        "document": record.document,
+    }
+    connection.execute(models.insert(), row)
+    return Identity(record.model_id, record.name, version, revision)
 
 
 def _next_version(connection: Connection, name: str) -> int:

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Literal, TypeVar
 
 from fitline.errors import InvalidError, UnavailableError
 from fitline.workers.pool import Answerer, Pool
@@ -11,12 +12,18 @@ from fitline.workers.pool import Answerer, Pool
 T = TypeVar("T")
 
 
+@dataclass(frozen=True, slots=True)
+class TimeLimit:
+    seconds: float
+    setting: Literal["FIT", "JOB"] = "FIT"
+
+
 class Lane:
     def __init__(self, pool: Pool, *, running: int, queued: int, seconds: float) -> None:
         self._pool = pool
         self._slots = asyncio.Semaphore(running)
         self._places = running + queued
-        self._seconds = seconds
+        self.limit = TimeLimit(seconds)
         self.admitted = 0
         self.running = 0
 
@@ -35,17 +42,26 @@ class Lane:
         finally:
             self.admitted -= 1
 
-    async def run(self, task: Callable[[], T], answer: Answerer | None = None) -> T:
+    async def run(
+        self,
+        task: Callable[[], T],
+        answer: Answerer | None = None,
+        limit: TimeLimit | None = None,
+        on_start: Callable[[], None] = lambda: None,
+    ) -> T:
+        limit = limit or self.limit
         async with self._slots:
+            on_start()
             self.running += 1
             try:
-                async with asyncio.timeout(self._seconds):
+                async with asyncio.timeout(limit.seconds):
                     return await self._pool.run(task, answer)
             except TimeoutError:
                 raise InvalidError(
                     "time_limit",
-                    f"The work was stopped at the limit of {self._seconds:g} seconds. Ask for "
-                    "fewer rows, terms, folds or epochs, or raise FITLINE_MAX_FIT_SECONDS.",
+                    f"The work was stopped at the limit of {limit.seconds:g} seconds. Ask for "
+                    "fewer rows, terms, folds or epochs, or raise "
+                    f"FITLINE_MAX_{limit.setting}_SECONDS.",
                 ) from None
             finally:
                 self.running -= 1

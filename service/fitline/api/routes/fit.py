@@ -4,14 +4,20 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from fitline.api.creation import CREATED, IdempotencyKey, create_model
+from fitline.api.creation import (
+    CREATED_OR_ACCEPTED,
+    IdempotencyKey,
+    Prefer,
+    create_model,
+    job_wanted,
+)
 from fitline.api.example import synthetic_flats
 from fitline.api.openapi import rows_body
-from fitline.api.replies import StoredFit
 from fitline.api.routing import take_rows
 from fitline.api.schemas import FitRequest
 from fitline.api.sources import Sources
 from fitline.api.tasks import fit_body
+from fitline.contract.stored import StoredFit
 
 router = APIRouter(tags=["Fit"])
 
@@ -34,14 +40,15 @@ _EXAMPLES = {
     summary="Fit a model",
     status_code=201,
     response_model=StoredFit,
-    responses=CREATED,
+    responses=CREATED_OR_ACCEPTED,
     openapi_extra=rows_body(FitRequest, _EXAMPLES),
 )
-async def fit(request: Request, key: IdempotencyKey = None) -> Response:
+async def fit(request: Request, key: IdempotencyKey = None, _: Prefer = None) -> Response:
     """Send `X` and `y`, a table as `data` or a `file`, or name files on the server as `source`.
 
-    The model is stored before the answer.
+    The model is stored before the answer. For a long fit, ask for a job with `Prefer`.
     """
     services, intake = take_rows(request)
-    task = partial(fit_body, sources=Sources.of(services.settings))
-    return await create_model(services, intake, task, key, "fit")
+    wanted = job_wanted(request, "fit")
+    task = partial(fit_body, sources=Sources.of(services.settings), reports=wanted is not None)
+    return await create_model(services, intake, lambda one: one.make(task), key, "fit", wanted)

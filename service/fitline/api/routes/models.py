@@ -5,20 +5,17 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 
-from fitline.api.replies import StoredFit, as_json, fit_as_json
-from fitline.api.routing import ModelInPath, Parameters
+from fitline.api.replies import as_json, fit_as_json
+from fitline.api.routing import ModelInPath, Page
 from fitline.api.schemas import MODEL_ID_HELP
 from fitline.api.services import respond, services_of
 from fitline.contract.models import ModelList, Name
+from fitline.contract.stored import StoredFit
 
 router = APIRouter(tags=["Models"])
 
 
-class _Page(Parameters):
-    limit: int = Field(100, ge=1, le=1000, description="The most models on a page.")
-    cursor: int | None = Field(
-        None, ge=1, le=2**53, description="The previous page's `next_cursor`."
-    )
+class _Page(Page):
     name: Name | None = Field(None, description="Lists only this name's versions.")
 
 

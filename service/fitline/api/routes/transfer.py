@@ -11,11 +11,11 @@ from pydantic import Field
 from fitline.api.creation import CREATED, IdempotencyKey, create_model
 from fitline.api.intake import Intake
 from fitline.api.openapi import json_body
-from fitline.api.replies import StoredFit
 from fitline.api.routing import ModelInPath, Parameters
 from fitline.api.services import services_of
 from fitline.api.tasks import export_model, import_body
 from fitline.contract.models import Name
+from fitline.contract.stored import StoredFit
 
 router = APIRouter(tags=["Models"])
 
@@ -59,4 +59,5 @@ async def import_model(
     services = services_of(request)
     intake = Intake(request, services.settings)
     task = partial(import_body, name=naming.name)
-    return await create_model(services, intake, task, key, f"import {naming.name or ''}")
+    purpose = f"import {naming.name or ''}"
+    return await create_model(services, intake, lambda making: making.make(task), key, purpose)
