@@ -14,6 +14,7 @@ __all__ = [  # noqa: F405
     "FitlineWarning",
     "ForbiddenError",
     "InvalidError",
+    "Job",
     "Model",
     "NetworkError",
     "NotFoundError",

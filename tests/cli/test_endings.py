@@ -93,9 +93,10 @@ def test_a_failed_write_keeps_the_old_file_and_the_summary(sh, tmp_path):
     assert (real.read_text()[0], real.stat().st_mode & 0o777) == ("{", 0o600)
 
 
-def test_a_terminal_shows_progress_and_ctrl_c_restores_it(sh, env, tmp_path):
+@pytest.mark.parametrize("on_server", [False, True])
+def test_a_terminal_shows_progress_and_ctrl_c_restores_it(sh, env, tmp_path, server, on_server):
     screen, line = pty.openpty()
-    command = [FITLINE, *ENDLESS.split(), "--save", "m.json"]
+    command = [FITLINE, *ENDLESS.split(), "--save", "m.json", *["--url", server.url] * on_server]
     process = subprocess.Popen(
         command,
         cwd=tmp_path,
@@ -123,6 +124,8 @@ def test_a_terminal_shows_progress_and_ctrl_c_restores_it(sh, env, tmp_path):
         os.close(screen)
         os.close(line)
     assert not (tmp_path / "m.json").exists()
+    if on_server:
+        assert server.http.get("/jobs").json()["jobs"][0]["state"] == "cancelled"
 
 
 def test_ctrl_c_while_the_program_loads(sh, tmp_path):

@@ -69,7 +69,7 @@ def test_errors_carry_what_the_server_said(client, http):
 
 @pytest.mark.parametrize("reference", ["", "..", "a/b", "a?b"])
 def test_a_reference_cannot_reach_another_route(client, reference):
-    with pytest.raises(fitline.InvalidError, match="not a model's"):
+    with pytest.raises(fitline.InvalidError, match="not an ID"):
         client.delete_alias("example", reference)
 
 

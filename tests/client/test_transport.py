@@ -38,7 +38,7 @@ def test_a_retried_fit_makes_one_model(through, client, tmp_path, fault, as_file
     path.write_text("x,y\n1,1\n2,3\n3,2\n4,5\n5,4\n6,6\n")
     flaky, requests = through(fault, fault)
     model = flaky.fit(path if as_file else LINE, target="y", name=name)
-    assert len(requests) == 3
+    assert sum("Idempotency-Key" in request["headers"] for request in requests) == 3
     assert model.coefficients["x"].estimate == pytest.approx(31 / 35)
     assert [stored.model_id for stored in client.models(name)] == [model.model_id]
 

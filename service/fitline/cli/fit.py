@@ -108,7 +108,8 @@ def _fitted(
             sent = (
                 {"source": rows.patterns} if isinstance(rows, streaming.Source) else {"data": rows}
             )
-            model = client.fit(name=name, **sent | options.model_dump(exclude_unset=True))
+            fields = sent | options.model_dump(exclude_unset=True)
+            model = client.fit(name=name, progress=progress, **fields)
         handle = f"{model.name}@{model.version}" if model.name else model.model_id
         terminal.tell(f"Stored as {handle}. Report: {model.url}/report")
         yield Fitted(

@@ -5,8 +5,8 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NoReturn
 
 from pydantic import BaseModel
@@ -65,31 +65,13 @@ def tell(message: str) -> None:
             stream.write(f"{visible(message)}\n".encode(sys.stderr.encoding, "backslashreplace"))
 
 
-@contextmanager
-def progress() -> Iterator[Progress]:
+def progress() -> AbstractContextManager[Progress]:
     """A line on stderr that is wiped at the end. Anywhere but on a terminal, nothing."""
     if sys.stderr is None or not sys.stderr.isatty():
-        yield lambda *_: None
-        return
-    from rich import progress as bars
-    from rich.console import Console
+        return nullcontext(lambda *_: None)
+    from fitline.client.progress import on_terminal
 
-    columns = [
-        bars.SpinnerColumn(),
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(20),
-        bars.TimeElapsedColumn(),
-    ]
-    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as display:
-        task = display.add_task("Starting", total=None)
-
-        def report(stage: str, done: int, total: int | None) -> None:
-            text = f"{done:,} of {total:,} {stage}" if total else stage
-            display.update(task, description=text, completed=done)
-            # `update` cannot take a total back, and stops the clock once it is reached.
-            display.tasks[0].total = total and total + 1
-
-        yield report
+    return on_terminal()
 
 
 def ending_in_a_sentence(command: Command) -> Command:
@@ -102,8 +84,8 @@ def ending_in_a_sentence(command: Command) -> Command:
             is_drawn = "position" in error.extra
             sentence, *picture = error.detail.rsplit("\n", 2) if is_drawn else [error.detail]
             _end(in_flag_terms(sentence) + _comma_hint(error, arguments), below=picture)
-        except KeyboardInterrupt:
-            _end("Interrupted.", INTERRUPTED)
+        except KeyboardInterrupt as interruption:
+            _end(" ".join(["Interrupted.", *getattr(interruption, "__notes__", [])]), INTERRUPTED)
         except BrokenPipeError:
             _end("The output was closed before all of it was written.", PIPE_CLOSED)
         except MemoryError:

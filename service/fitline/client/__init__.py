@@ -5,6 +5,7 @@ from fitline.client.documents import Document as Document
 from fitline.client.errors import FitlineWarning as FitlineWarning
 from fitline.client.errors import NetworkError as NetworkError
 from fitline.client.errors import ServerError as ServerError
+from fitline.client.job import Job as Job
 from fitline.client.model import Model as Model
 from fitline.errors import ConflictError as ConflictError
 from fitline.errors import FitlineError as FitlineError

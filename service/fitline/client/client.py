@@ -3,28 +3,31 @@
 import operator
 import os
 import re
-import secrets
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
-from urllib import parse
+from typing import Any, Self, TypeVar
 
-from fitline.client.bodies import JSON, Naming, Source, body_to_fit, body_to_stream
+from fitline.client.bodies import JSON, Body, Naming, Source, body_to_fit, body_to_stream
 from fitline.client.documents import Document
 from fitline.client.errors import warn
-from fitline.client.model import Model, ask_about_rows
+from fitline.client.job import Job, once, see_through, start
+from fitline.client.model import Model, ask_about_rows, fitted
 from fitline.client.options import to_fields
+from fitline.client.progress import Progress
 from fitline.client.transport import Transport
-from fitline.contract.base import Notice
 from fitline.contract.compare import Comparison
-from fitline.contract.fit import FitResult
+from fitline.contract.jobs import JobList, JobState, JobStatus
 from fitline.contract.models import Alias, ModelList, ModelSummary
 from fitline.contract.predict import Predictions
+from fitline.contract.stored import StoredFit
 from fitline.errors import InvalidError
-from fitline.wording import listing, quote
+from fitline.wording import quote
+
+P = TypeVar("P", ModelList, JobList)
 
 KEY_VARIABLE = "FITLINE_API_KEY"
-# A server on default settings gives a fit ten minutes, after its wait in the queue.
+# A server on default settings gives a request ten minutes, after its wait in the queue.
 DEFAULT_TIMEOUT = 900
 
 
@@ -57,6 +60,7 @@ class Client:
         *,
         source: Source | None = None,
         idempotency_key: str | None = None,
+        progress: Progress | bool = True,
         **options: Any,
     ) -> Model:
         """Fits a frame, array, list, dict or file. Options are those of `POST /fit`.
@@ -64,16 +68,35 @@ class Client:
         Name what to predict with `target="price"` or `formula="log(price) ~ area"`, or pass its
         values as `y`. Calls with the same `idempotency_key` and rows make one model between them.
         In place of `data`, `source` names files in the server's data folder, by path or glob.
+        A long fit shows its progress, or gives it to `progress(stage, done, total)`.
         """
-        fields = to_fields(options)
-        if (data is None) == (source is None) or (data is None and y is not None):
-            detail = "Pass either rows as `data`, or files on the server as `source`."
-            raise InvalidError("invalid_request", detail)
-        body = body_to_fit(data, y, fields) if source is None else body_to_stream(source, fields)
-        with body.opened(_once(idempotency_key)) as request:
-            result = self._transport.ask(FitResult, "POST", "/fit", **request)
-        warn([*result.warnings, *_findings_notice(result)])
-        return Model(self._transport, result, body.naming)
+        body = _body(data, y, source, options)
+        finish = partial(fitted, self._transport, body.naming)
+        return see_through(self._transport, "/fit", body, idempotency_key, progress, finish)
+
+    def submit(
+        self,
+        data: Any = None,
+        y: Any = None,
+        *,
+        source: Source | None = None,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> Job:
+        """As `fit`, but returns as soon as the server has the rows."""
+        body = _body(data, y, source, options)
+        finish = partial(fitted, self._transport, body.naming)
+        return start(self._transport, body, idempotency_key, finish)
+
+    def job(self, job_id: str) -> Job:
+        status = self._transport.ask(JobStatus, "GET", f"/jobs/{_segment(job_id)}")
+        return Job(self._transport, status, partial(fitted, self._transport, Naming()))
+
+    def jobs(self, state: JobState | None = None) -> Iterator[Job]:
+        """Every job that the server remembers, or those in one state, newest first."""
+        finish = partial(fitted, self._transport, Naming())
+        for page in self._pages(JobList, "/jobs", {"state": state} if state else {}):
+            yield from (Job(self._transport, status, finish) for status in page.jobs)
 
     def predict(self, model: Model | str, data: Any, **options: Any) -> Predictions:
         """Looks `model` up on each call, so it follows an alias. A predict-only key will do."""
@@ -84,19 +107,14 @@ class Client:
 
     def model(self, reference: str) -> Model:
         """The model that an ID, `name`, `name@3` or `name@live` stands for at this moment."""
-        result = self._transport.ask(FitResult, "GET", f"/models/{_segment(reference)}")
+        result = self._transport.ask(StoredFit, "GET", f"/models/{_segment(reference)}")
         warn(result.warnings)
         return Model(self._transport, result, Naming())
 
     def models(self, name: str | None = None) -> Iterator[ModelSummary]:
         """Every stored model, or every version of one name, newest first."""
-        query: dict[str, str | int] = {} if name is None else {"name": name}
-        while True:
-            page = self._transport.ask(ModelList, "GET", "/models", params=query)
+        for page in self._pages(ModelList, "/models", {} if name is None else {"name": name}):
             yield from page.models
-            if page.next_cursor is None:
-                return
-            query["cursor"] = page.next_cursor
 
     def compare(self, *models: Model | str) -> Comparison:
         """Ranks models that were fitted on the same rows."""
@@ -111,12 +129,12 @@ class Client:
         """Stores what `Model.export` or `fitline fit --save` made, under a new ID."""
         content = export.content if isinstance(export, Document) else export
         result = self._transport.ask(
-            FitResult,
+            StoredFit,
             "POST",
             "/models/import",
             params={} if name is None else {"name": name},
             content=content if isinstance(content, bytes) else Path(content).read_bytes(),
-            headers=JSON | _once(None),
+            headers=JSON | once(None),
         )
         warn(result.warnings)
         return Model(self._transport, result, Naming())
@@ -145,13 +163,25 @@ class Client:
     def __repr__(self) -> str:
         return f"fitline.Client({self.url!r})"
 
+    def _pages(self, kind: type[P], path: str, query: dict[str, str | int]) -> Iterator[P]:
+        while True:
+            page = self._transport.ask(kind, "GET", path, params=query)
+            yield page
+            if page.next_cursor is None:
+                return
+            query["cursor"] = page.next_cursor
+
 
 def _reference(model: Model | str) -> str:
     return model.model_id if isinstance(model, Model) else model
 
 
-def _once(key: str | None) -> dict[str, str]:
-    return {"Idempotency-Key": parse.quote(key or secrets.token_hex(16))}
+def _body(data: Any, y: Any, source: Source | None, options: dict[str, Any]) -> Body:
+    fields = to_fields(options)
+    if (data is None) == (source is None) or (data is None and y is not None):
+        detail = "Pass either rows as `data`, or files on the server as `source`."
+        raise InvalidError("invalid_request", detail)
+    return body_to_fit(data, y, fields) if source is None else body_to_stream(source, fields)
 
 
 def _segment(word: str) -> str:
@@ -159,12 +189,7 @@ def _segment(word: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._@-]*", word):
         raise InvalidError(
             "invalid_request",
-            f"{quote(word)} is not a model's ID, name or alias. They hold only letters, digits, "
+            f"{quote(word)} is not an ID, a name or an alias. They hold only letters, digits, "
             "dots, hyphens and underscores.",
         )
     return word
-
-
-def _findings_notice(result: FitResult) -> list[Notice]:
-    message = f"The fit shows {listing(result.findings)}. print(model.summary()) explains."
-    return [Notice(code="findings", message=message)] if result.findings else []

@@ -102,7 +102,10 @@ def cautions(result: FitResult, diagnostics: Diagnostics | None) -> list[str]:
 
 
 def no_findings(diagnostics: Diagnostics | None) -> str:
-    unchecked = diagnostics and any(n.code == _UNCHECKED for n in diagnostics.warnings)
+    unchecked = diagnostics and (
+        diagnostics.residuals.quantiles is None  # After an append, there are no residuals.
+        or any(n.code == _UNCHECKED for n in diagnostics.warnings)
+    )
     return "none, but not every check could run" if unchecked else "none"
 
 

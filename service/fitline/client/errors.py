@@ -58,7 +58,11 @@ def refusal(response: httpx.Response, address: str) -> FitlineError:
         problem = Problem.model_validate_json(response.content)
     except ValidationError:
         return _foreign(response, address)
-    kind = _BY_STATUS.get(response.status_code, ServerError)
+    return as_error(problem)
+
+
+def as_error(problem: Problem) -> FitlineError:
+    kind = _BY_STATUS.get(problem.status, ServerError)
     return kind(problem.code, problem.detail, problem.model_dump(exclude={"code", "detail"}))
 
 

@@ -2,24 +2,28 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
 from fitline.client.bodies import Naming, body_for_model
 from fitline.client.documents import Document
 from fitline.client.errors import warn
+from fitline.client.job import see_through
 from fitline.client.layout import visible
 from fitline.client.notebook import render_html
 from fitline.client.options import Fields, target_in, to_fields
+from fitline.client.progress import Progress
 from fitline.client.summary import Style, render_summary
 from fitline.client.transport import Transport
 from fitline.contract.base import ModelAnswer, Notice
 from fitline.contract.diagnostics import Diagnostics, RowDiagnostics
-from fitline.contract.fit import Coefficient, FitResult
+from fitline.contract.fit import Coefficient
 from fitline.contract.metrics import Metrics, Score
 from fitline.contract.predict import Predictions
+from fitline.contract.stored import Links, StoredFit
 from fitline.errors import FitlineError
+from fitline.wording import listing
 
 A = TypeVar("A", bound=ModelAnswer)
 
@@ -27,7 +31,7 @@ A = TypeVar("A", bound=ModelAnswer)
 class Model:
     """One fitted model, which never changes. `result` is the fit's whole answer."""
 
-    def __init__(self, transport: Transport, result: FitResult, naming: Naming) -> None:
+    def __init__(self, transport: Transport, result: StoredFit, naming: Naming) -> None:
         self.result = result
         self._transport = transport
         target = target_in(result.formula, result.features)
@@ -67,6 +71,10 @@ class Model:
         return self.result.warnings
 
     @property
+    def links(self) -> Links:
+        return self.result.links
+
+    @property
     def url(self) -> str:
         return f"{self._transport.address}{self._path}"
 
@@ -88,6 +96,28 @@ class Model:
     def diagnose_rows(self, data: Any, y: Any = None, **options: Any) -> RowDiagnostics:
         """Each labelled row's fitted value, residual and influence."""
         return self._ask(RowDiagnostics, "/diagnostics", data, y, options)
+
+    def append(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        to_newest: bool = False,
+        idempotency_key: str | None = None,
+        progress: Progress | bool = True,
+        **options: Any,
+    ) -> "Model":
+        """A new model, as if fitted on this one's rows and these. Options say how to read them.
+
+        A named model gets its next version. If it has a later one already, this raises
+        `ConflictError`, unless `to_newest` adds the rows to whichever version is the newest.
+        """
+        path = f"/models/{self.name}" if to_newest and self.name else self._path
+        body = body_for_model(data, y, to_fields(options), self._naming)
+        finish = partial(fitted, self._transport, self._naming)
+        return see_through(
+            self._transport, f"{path}/append", body, idempotency_key, progress, finish
+        )
 
     def summary(self, *, width: int = 80, all_terms: bool = False) -> str:
         """The coefficient table, metrics, warnings and findings, as text to print."""
@@ -134,6 +164,14 @@ class Model:
         response = self._transport.send("GET", f"{self._path}/{part}", params=query)
         media_type = response.headers.get("Content-Type", "").partition(";")[0]
         return Document(response.content, media_type)
+
+
+def fitted(transport: Transport, naming: Naming, result: StoredFit) -> Model:
+    """A model that has just been made, with its warnings issued."""
+    message = f"The fit shows {listing(result.findings)}. print(model.summary()) explains."
+    findings = [Notice(code="findings", message=message)] if result.findings else []
+    warn([*result.warnings, *findings])
+    return Model(transport, result, naming)
 
 
 def ask_about_rows(

@@ -31,7 +31,7 @@ class Transport:
         base = _base_url(url)
         self.address = str(base.copy_with(userinfo=b"")).rstrip("/")
         self._retries = retries
-        self._timeout = timeout
+        self.timeout = timeout
         self._http = httpx.Client(
             base_url=base,
             headers=_authorization(api_key),
@@ -44,8 +44,10 @@ class Transport:
         self._http.close()
 
     def ask(self, kind: type[A], method: str, path: str, **request: Any) -> A:
+        return self.read(kind, self.send(method, path, **request))
+
+    def read(self, kind: type[A], response: httpx.Response) -> A:
         """Fields that `kind` does not know, such as a newer server's, are kept untyped."""
-        response = self.send(method, path, **request)
         try:
             return kind.model_validate_json(response.content, extra="allow")
         except ValidationError as error:
@@ -88,7 +90,7 @@ class Transport:
             return NetworkError("unreachable", detail)
         unsure = "The request may or may not have taken effect."
         if isinstance(error, httpx.TimeoutException):
-            detail = f"{self.address} was silent for {self._timeout:g} seconds. {unsure}"
+            detail = f"{self.address} was silent for {self.timeout:g} seconds. {unsure}"
             return NetworkError("timed_out", detail)
         detail = f"The connection to {self.address} broke ({reason}). {unsure}"
         return NetworkError("connection_lost", detail)
