@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint format openapi constraints
+.PHONY: run test bench lint format openapi constraints
 
 # Options go in ARGS: make run ARGS="--port 9000", make test ARGS=tests/api
 run: .venv/.run
@@ -11,6 +11,10 @@ run: .venv/.run
 
 test: .venv/.test
 	$(BIN)/python -m pytest $(ARGS)
+
+# Also needs curl and wrk, and Java to include H2O.
+bench: .venv/.test .venv/.bench
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check
@@ -28,7 +32,7 @@ openapi: .venv/.run
 # Pins the newest versions that pyproject.toml allows.
 constraints:
 	$(PYTHON) -m venv --clear build/pins
-	build/pins/bin/python -m pip install --quiet --editable ".[test,lint]"
+	build/pins/bin/python -m pip install --quiet --editable ".[test,lint,bench]"
 	build/pins/bin/python -m pip freeze --all --exclude-editable --exclude pip > constraints.txt
 
 $(BIN)/python:
@@ -39,6 +43,6 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	@touch $@
 
-.venv/.test .venv/.lint: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.test .venv/.lint .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".[$*]"
 	@touch $@ .venv/.run

@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed [engine http predict memory scaling digits] [--nist FOLDER]
 
-Needs `pip install ".[test,bench]"`, curl and wrk, and Java for H2O. Run it on an idle machine.
+`make bench` installs the peers and runs it. Use an idle machine.
 """
 
 import argparse

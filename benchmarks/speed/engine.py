@@ -32,8 +32,18 @@ def rows():
     targets = {"scikit-learn": 3, "glum": 1, "polars-ols": 1, "statsmodels": 10, "XᵀX alone": None}
     yield from timed_rows("Engine, 1,000,000 × 20", times, targets)
 
+    by_column = np.asfortranarray(x)
+    runners = {
+        "Fitline": lambda: fit(Arrays(by_column, y), FitOptions()),
+        "scikit-learn": lambda: peers.scikit_learn(by_column, y),
+    }
+    work = "The same held by column, as files and data frames give it"
+    yield from timed_rows(work, race(runners, rounds=9), {"scikit-learn": 3})
+
     descents = {solver: lambda solver=solver: ours(solver) for solver in ("sgd", "minibatch")}
     times = race({**descents, "SGDRegressor": lambda: SGDRegressor(random_state=0).fit(x, y)}, 3)
     for solver in descents:
         own = times | {"Fitline": times[solver]}
-        yield from timed_rows(f"`{solver}`, the same, until converged", own, {"SGDRegressor": 2})
+        yield from timed_rows(
+            f"`{solver}`, 1,000,000 × 20, until converged", own, {"SGDRegressor": 2}
+        )

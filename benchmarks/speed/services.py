@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 
 import httpx
@@ -54,7 +54,8 @@ def h2o_cluster(folder: Path):
     places = ["-ip", "127.0.0.1", "-web_ip", "127.0.0.1", "-port", str(port), "-flatfile", members]
     command = ["java", "-jar", jar, *places, "-ice_root", folder]
     with _process(command, f"http://127.0.0.1:{port}/3/Cloud"):
-        h2o.connect(url=f"http://127.0.0.1:{port}", verbose=False, telemetry=False)
+        with redirect_stdout(sys.stderr):  # it prints a notice about its age
+            h2o.connect(url=f"http://127.0.0.1:{port}", verbose=False, telemetry=False)
         h2o.no_progress()
         try:
             yield h2o

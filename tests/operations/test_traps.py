@@ -289,6 +289,18 @@ def test_robust_errors_of_a_level_with_one_row(server, predict, covariance):
     assert [bound is None for bound in bounded["lower"]] == [False, True]
 
 
+def test_clusters_with_coefficients_of_their_own(server):
+    request = {"data": {"g": list("aabbcc"), "x": X.tolist(), "y": Y}, "target": "y"}
+    request |= {"covariance": "cluster", "cluster": "g"}
+    between = server.fit(**request, features=["g"])
+    assert {row["p_value"] for row in between["coefficients"]} == {None}
+    within = server.fit(**request, features=["g", "x"])
+    # The groups' own slopes are 2, 3 and 2: scores of ∓1/6 and 1/3, over Σx² = 3/2, corrected.
+    assert within["coefficients"][3]["std_error"] == pytest.approx((3 / 2 * 5 / 2 / 6) ** 0.5 / 1.5)
+    assert all("singular_covariance" in warned(answer) for answer in (between, within))
+    assert "singular_covariance" not in warned(server.fit(**request, features=["x"]))
+
+
 @pytest.mark.parametrize("solver", ["pls", "pcr", "ridge", "lasso", "elastic_net"])
 def test_reported_coefficients_reproduce_predictions(server, predict, solver):
     options = {"n_components": 1} if solver in ("pls", "pcr") else {"alpha": 0.1}

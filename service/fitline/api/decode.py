@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from fitline.api.body import Body, Form
 from fitline.api.bulk import parse_with_arrays
 from fitline.api.cells import arrays_from_json
-from fitline.api.schemas import FitRequest, PredictRequest, ScoreRequest
+from fitline.api.schemas import AppendRequest, FitRequest, PredictRequest, ScoreRequest
 from fitline.api.validation import parse_json, parse_object, validate
 from fitline.errors import InvalidError
 from fitline.model import Model
@@ -17,7 +17,7 @@ from fitline.operations.rows import Rows
 from fitline.tables.json_table import table_from_json
 from fitline.wording import listing, quote
 
-R = TypeVar("R", bound=FitRequest | PredictRequest | ScoreRequest)
+R = TypeVar("R", bound=AppendRequest | FitRequest | PredictRequest | ScoreRequest)
 
 _BULK_FIELDS = ("X", "y", "data")
 _LARGE_JSON = 2**15

@@ -41,7 +41,7 @@ def fit_body(body: Body, sources: Sources, reports: bool = False) -> Candidate:
 
 
 def append_body(model: Model, name: str | None, body: Body) -> Candidate:
-    _, rows = decode(body, AppendRequest)  # type: ignore[type-var]
+    _, rows = decode(body, AppendRequest)
     Reporter()("Appending the rows", 0, None)
     return Candidate.of(append(model, rows), name)
 

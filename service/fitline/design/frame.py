@@ -50,9 +50,10 @@ class Frame:
         """The least and greatest of each column of numbers; NaN for one with gaps."""
         if len(self) == 0:
             return {}
-        names = [name for name, cells in self.columns.items() if isinstance(cells, NumberColumn)]
-        found = in_threads(_extent, [self.numbers(n) for n in names], len(self) * len(names))
-        return dict(zip(names, found, strict=True))
+        numeric = {n: cells for n, cells in self.columns.items() if isinstance(cells, NumberColumn)}
+        unknown = sum(cells.extent is None for cells in numeric.values())
+        found = in_threads(_extent, list(numeric.values()), len(self) * unknown)
+        return dict(zip(numeric, found, strict=True))
 
     def place(self, position: int, name: str) -> str:
         return self.table.place(int(self.rows[position]), name)
@@ -63,11 +64,11 @@ class Frame:
         columns: dict[str, Column] = {
             name: replace(cells, codes=cells.codes[chosen])
             if isinstance(cells, TextColumn)
-            else replace(cells, values=cells.values[chosen])
+            else replace(cells, values=cells.values[chosen], extent=None)
             for name, cells in self.columns.items()
         }
         return replace(self, columns=columns, rows=self.rows[chosen])
 
 
-def _extent(values: Vector) -> tuple[float, float]:
-    return float(values.min()), float(values.max())
+def _extent(cells: NumberColumn) -> tuple[float, float]:
+    return cells.extent or (float(cells.values.min()), float(cells.values.max()))

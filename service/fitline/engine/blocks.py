@@ -85,7 +85,7 @@ def dense_positions(n_columns: int, wide: WideLayout | None) -> Indices:
 def block_rows(n_dense_columns: int) -> int:
     """Tall enough that threads seldom wait for each other between calls into numpy."""
     # The odd rows keep a block's columns from falling on the same cache lines.
-    return max(4096, min(65_536, 2**20 // (n_dense_columns + 2) // 4096 * 4096)) - 8
+    return max(4096, min(65_536, 600_000 // (n_dense_columns + 2) // 4096 * 4096)) - 8
 
 
 class Pass(Protocol):

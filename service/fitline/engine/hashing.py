@@ -17,9 +17,12 @@ _ONE = np.float64(1).view(np.uint64)
 
 def scramble(values: Hashes) -> Hashes:
     """The finaliser of SplitMix64: a bijection in which every bit affects every other."""
-    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return values ^ (values >> np.uint64(31))
+    mixed: Hashes = values ^ (values >> np.uint64(30))
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    mixed ^= mixed >> 27
+    mixed *= np.uint64(0x94D049BB133111EB)
+    mixed ^= mixed >> 31
+    return mixed
 
 
 def lottery(numbers: Indices, seed: int, purpose: str) -> Hashes:
@@ -49,7 +52,8 @@ class Fingerprint:
         hashes = scramble((block.y + 0.0).view(np.uint64) + np.uint64(_key("target")))
         if block.weights is not None:  # a weight of 1 changes nothing
             hashes = hashes + scramble(block.weights.view(np.uint64) - _ONE) * (hashes | 1)
-        return cls(int(hashes.sum()), int(hashes @ (2 * block.rows + 1).astype(np.uint64)))
+        total, by_row = int(hashes.sum()), int(np.dot(hashes, block.rows.astype(np.uint64)))
+        return cls(total, (total + 2 * by_row) % _MODULUS)
 
     def __add__(self, other: "Fingerprint") -> "Fingerprint":
         any_order, in_place = self.any_order + other.any_order, self.in_place + other.in_place

@@ -15,6 +15,8 @@ EPSILON = float(np.finfo(np.float64).eps)
 # BLAS is fastest on thin matrices of about this many rows, which stay in a core's own cache.
 CACHED_ROWS = 4096
 _RUN = 512
+_THIN = 64
+_MOST_INFLATION = 100.0
 
 
 def triangularise(rows: Matrix) -> Matrix:
@@ -34,6 +36,22 @@ def fold_rows(r: Matrix, rows: Matrix) -> Matrix:
     return tpqrt(r, rows, _panel_width(width), CACHED_ROWS)
 
 
+def condensed(rows: Matrix) -> Matrix | None:
+    """The R of well-conditioned rows by Cholesky, in under half the time of QR; else None.
+
+    That loses digits with the square of the conditioning, so the bar is set to lose two at most.
+    """
+    columns = rows.T
+    gram = cross_products(columns, columns) if len(columns) <= _THIN else columns @ rows
+    lengths = np.sqrt(gram.diagonal())
+    if not lengths.min() > 1e-120:
+        return None
+    r, failed = lapack.dpotrf(gram / lengths / lengths[:, None])
+    if failed or not np.square(invert_upper(r)).sum(axis=1).max() <= _MOST_INFLATION:
+        return None
+    return np.asarray(r * lengths)
+
+
 def slices(n: int, step: int = CACHED_ROWS) -> list[slice]:
     return [slice(start, start + step) for start in range(0, n, step)]
 
@@ -47,7 +65,7 @@ def cross_products(left: Matrix, right: Matrix) -> Matrix:
 
 
 def _panel_width(columns: int) -> int:
-    return min(columns, 4 if columns <= 64 else 32)
+    return min(columns, 4 if columns <= _THIN else 32)
 
 
 def invert_upper(r: Matrix) -> Matrix:

@@ -4,7 +4,10 @@ Vectors over the design have one entry for the ones column and then one for each
 whether or not the model has an intercept. A wide category's shift is always zero.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from scipy import sparse
 
 from fitline.engine.blocks import Block, WideLayout, dense_positions
@@ -25,6 +28,27 @@ def by_code(values: Matrix, wide: WideLayout) -> Matrix:
     return table
 
 
+def _subtract(columns: Sequence[Vector], shift: Vector, out: Matrix) -> None:
+    """Columns that lie side by side in a row-major array are read together, which is quicker."""
+    if len(columns) > 1 and _side_by_side(columns):
+        first, size = columns[0], out.itemsize
+        together = as_strided(first, out.shape, (size, *first.strides), writeable=False)
+        for here in slices(out.shape[1], max(64, 100_000 // len(columns))):
+            out[:, here] = together[:, here]
+        out -= shift[:, None]
+    else:
+        for column, by, shifted in zip(columns, shift, out, strict=True):
+            np.subtract(column, by, out=shifted)
+
+
+def _side_by_side(columns: Sequence[Vector]) -> bool:
+    first = columns[0]
+    if first.flags.contiguous or any(column.strides != first.strides for column in columns):
+        return False
+    addresses = [column.__array_interface__["data"][0] for column in columns]
+    return bool((np.diff(addresses) == first.itemsize).all())
+
+
 class ShiftedBlock:
     def __init__(self, block: Block, shift: Vector) -> None:
         self.block = block
@@ -32,8 +56,7 @@ class ShiftedBlock:
         self.matrix = np.empty((len(block.y), len(block.columns) + 2), order="F")
         self.matrix[:, 0] = 1.0
         x_shift = shift[dense_positions(self.size - 1, block.wide)]
-        for column, by, out in zip(block.columns, x_shift, self.matrix.T[1:-1], strict=True):
-            np.subtract(column, by, out=out)
+        _subtract(block.columns, x_shift, self.matrix.T[1:-1])
         np.subtract(block.y, shift[-1], out=self.matrix[:, -1])
         if block.weights is not None:
             self.matrix *= np.sqrt(block.weights)[:, None]

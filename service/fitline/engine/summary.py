@@ -9,10 +9,10 @@ import numpy as np
 
 from fitline.engine.blocks import Block, RowSource, WideLayout, dense_positions
 from fitline.engine.linalg import (
-    CACHED_ROWS,
     Indices,
     Matrix,
     Vector,
+    condensed,
     fold_rows,
     norms,
     triangularise,
@@ -21,6 +21,7 @@ from fitline.engine.shifted import ShiftedBlock
 
 # Two foldings of the same rows give cross products within this of each other, at unit length.
 _AGREEMENT = 1e-11
+_TALL = 4000
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ class Fold:
         self.log_weight_sum = 0.0
         self._r: Matrix | None = None
         self._levels: _LevelFold | None = None
+        self._condensing = True  # until one block proves too ill-conditioned for it
         self._later: list[Summary] = []
 
     def add(self, block: Block) -> None:
@@ -105,9 +107,13 @@ class Fold:
             self._levels.add(block, self.shift)
         else:
             rows = ShiftedBlock(block, self.shift).matrix
-            # Rows of zeros add nothing, and a square start lets LAPACK take the faster way.
-            height = rows.shape[1] if len(rows) > CACHED_ROWS else 0
-            start = np.zeros((height, rows.shape[1])) if self._r is None else self._r
+            start = np.zeros((0, rows.shape[1])) if self._r is None else self._r
+            if len(rows) > max(_TALL, rows.shape[1]):
+                # Rows of zeros add nothing, and a square start lets LAPACK take the faster way.
+                start = start if len(start) else np.zeros((rows.shape[1],) * 2)
+                triangle = condensed(rows) if self._condensing else None
+                self._condensing = triangle is not None
+                rows = rows if triangle is None else triangle
             self._r = fold_rows(start, rows)
 
     def merge(self, later: Self) -> None:

@@ -127,6 +127,14 @@ def _about_the_errors(
             "does when a level holds a single row. Robust errors cannot be estimated for what "
             "depends on such a row, and are null. Pool rare levels with `min_level_count`.",
         )
+    if sandwich and sandwich.is_singular:
+        yield (
+            "singular_covariance",
+            "The robust covariance is singular, as when there are no more clusters than "
+            "coefficients, or clusters have coefficients of their own. Errors of terms that vary "
+            "only between clusters, the intercept included, are then too small or null. Those of "
+            "terms that vary within clusters still hold.",
+        )
     if isinstance(sandwich, Clustered) and covariance and covariance.df + 1 < _ENOUGH_CLUSTERS:
         yield (
             "few_clusters",

@@ -123,7 +123,8 @@ def _plot(model: Model, kind: PlotKind) -> _Plot:
     from fitline.report.drawing.catalogue import draw
 
     svg = Markup(draw(model, kind, "svg", titled=False).svg())
-    return _Plot(TITLES[kind], svg, HEALTHY[kind], _status(model, kind))
+    has_no_points = kind == "fit" and model.sample is None
+    return _Plot(TITLES[kind], svg, "" if has_no_points else HEALTHY[kind], _status(model, kind))
 
 
 def _status(model: Model, kind: PlotKind) -> tuple[Grade, str] | None:

@@ -1,18 +1,18 @@
-"""`X` and `y`, seen as a table."""
+"""`X` and `y`, seen as a table. Its columns are views, so `X` is never copied."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from fitline.errors import InvalidError
-from fitline.parallel import in_threads
+from fitline.parallel import MOST_THREADS, in_threads
 from fitline.tables.arrays import Arrays
 from fitline.tables.labels import label
 from fitline.tables.table import Column, ColumnRequest, NumberColumn, Table, TextColumn
 from fitline.wording import count, quote
 
-# Rows turned at a time, so that both sides of the copy stay in the processor's cache.
-_TURNED_CELLS = 100_000
+_CACHED_CELLS = 100_000
 
 
 class ArrayTable(Table):
@@ -27,7 +27,6 @@ class ArrayTable(Table):
             )
         self.positions = {name: position for position, name in enumerate(names)}
         self.names = [*names, *([] if target is None else [target])]
-        self._columns: np.ndarray | None = None
 
     def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
         return [self._column(request) for request in requests]
@@ -40,34 +39,40 @@ class ArrayTable(Table):
 
     def _column(self, request: ColumnRequest) -> Column:
         position = self.positions.get(request.name)
-        values = self.arrays.y if position is None else self._by_column()[position]
+        values = self.arrays.y if position is None else self.arrays.x[:, position]
         assert values is not None
         markers: dict[str, int] = {}
         for marker in request.na_values or ():
             if (marked := values == _number(marker)).any():
                 values, markers[marker] = np.where(marked, np.nan, values), int(marked.sum())
         if request.kind != "text":
-            return NumberColumn(values, request.kind or "number", markers)
+            extents = None if markers else self._extents
+            extent = extents[position] if extents and position is not None else None
+            return NumberColumn(values, request.kind or "number", markers, extent=extent)
         numbers = np.unique(values[~np.isnan(values)])
         codes = np.where(np.isnan(values), -1, np.searchsorted(numbers, values)).astype(np.int32)
         return TextColumn(codes, [label(number, "number") for number in numbers.tolist()], markers)
 
-    def _by_column(self) -> np.ndarray:
+    @cached_property
+    def _extents(self) -> list[tuple[float, float]] | None:
+        """Of a large row-major `X`, whose columns would be slow to search one by one."""
         x = self.arrays.x
-        if x.flags.f_contiguous:
-            return x.T
-        if self._columns is None:
-            self._columns = columns = np.empty(x.shape[::-1])
-            step = max(16, _TURNED_CELLS // x.shape[1])
+        if not x.flags.c_contiguous or x.size < _CACHED_CELLS:
+            return None
+        # Rows laid end to end make runs long enough for numpy's vector instructions.
+        run = max(1, 4096 // x.shape[1])
+        whole = len(x) // run * run
+        runs = x[:whole].reshape(-1, run * x.shape[1])
 
-            def turn(starts: range) -> None:
-                for start in starts:
-                    columns[:, start : start + step] = x[start : start + step].T
+        def search(part: np.ndarray) -> np.ndarray:
+            pieces = np.array_split(part, max(1, part.size // _CACHED_CELLS))
+            ends = np.array([(piece.min(axis=0), piece.max(axis=0)) for piece in pieces])
+            return np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)]).reshape(2 * run, -1)
 
-            starts = range(0, len(x), step)
-            halves = [starts[: len(starts) // 2], starts[len(starts) // 2 :]]
-            in_threads(turn, halves, x.size)
-        return self._columns
+        ends = np.vstack(
+            [*in_threads(search, np.array_split(runs, MOST_THREADS), x.size), x[whole:]]
+        )
+        return list(zip(ends.min(axis=0).tolist(), ends.max(axis=0).tolist(), strict=True))
 
 
 def _number(marker: str) -> float:

@@ -25,6 +25,8 @@ class NumberColumn:
     markers: Mapping[str, int] = field(default_factory=dict)
     # Keep it with the kind, and hand both back in the `ColumnRequest` at prediction.
     reading: Reading | None = None
+    # The least and greatest value, NaN if any is missing, where the table can find them cheaply.
+    extent: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,16 +2,20 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from fitline.engine.inference.covariance import Covariance
-from fitline.engine.linalg import Matrix, fold_rows, slices, triangularise
+from fitline.engine.linalg import Matrix, fold_rows, norms, slices, triangularise
 from fitline.engine.residuals import FULL_LEVERAGE, ResidualBlock
 from fitline.engine.solution import Solution
 from fitline.engine.summary import Fold
+
+# Beside the classical error, a robust one this small is only rounding.
+_VANISHED = 1e-7
 
 
 class Sandwich(ABC):
@@ -20,6 +24,7 @@ class Sandwich(ABC):
     def __init__(self, solution: Solution, n: int) -> None:
         self.hat, self.n = solution.hat, n
         self.df = n - solution.hat.shape[1]
+        self.unit = float(np.sqrt(solution.rss / n)) or 1.0
         self.blind_rows: list[int] = []
         self._blind = np.zeros((0, len(solution.hat)))
 
@@ -37,9 +42,25 @@ class Sandwich(ABC):
     def meat(self) -> Matrix: ...
 
     def covariance(self) -> Covariance:
-        hat = self.hat
-        factor = hat @ triangularise(self.meat() @ hat).T
-        return Covariance(factor, self.df, hat @ (self._blind @ hat).T, hat)
+        hat, scores = self.hat, self._scores
+        factor = hat @ scores.T
+        # An error that vanishes was not measured, as when each cluster has its own coefficient.
+        vanished = norms(factor, axis=1) < _VANISHED * self.unit * norms(hat, axis=1)
+        unseen = np.vstack(
+            [self._blind @ hat, hat[vanished] / norms(hat[vanished], axis=1)[:, None]]
+        )
+        return Covariance(factor, self.df, hat @ triangularise(unseen).T, hat)
+
+    @property
+    def is_singular(self) -> bool:
+        """For some other reason than rows of leverage 1."""
+        values = np.linalg.svd(self._scores, compute_uv=False)
+        return int((values > _VANISHED * self.unit).sum()) + len(self._blind) < len(self.hat.T)
+
+    @cached_property
+    def _scores(self) -> Matrix:
+        """The meat's factor, for an orthonormal design."""
+        return triangularise(self.meat() @ self.hat)
 
 
 class Heteroscedastic(Sandwich):
@@ -49,7 +70,6 @@ class Heteroscedastic(Sandwich):
         super().__init__(solution, n)
         self.leverage_power = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}[kind]
         self.correction = n / self.df if kind == "hc1" else 1.0
-        self.unit = float(np.sqrt(solution.rss / n)) or 1.0
         self.fold = Fold(solution.line.shift)
 
     def add(self, part: ResidualBlock) -> None:
