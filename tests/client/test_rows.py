@@ -155,7 +155,7 @@ def test_json_and_arrow_agree_to_the_bit(client, monkeypatch):
         model = client.fit(
             frame, target=7, features=frame.columns[:5], na_values=[], level=np.float64(0.9)
         )
-        answers.append(model.result.model_dump(exclude={"model_id", "created_at"}))
+        answers.append(model.result.model_dump(exclude={"model_id", "created_at", "links"}))
         answers.append(model.predict(frame, interval="prediction").upper)
     assert answers[:2] == answers[2:]
     assert {"colour[NA]", "shop[2]", "flag", "when"} <= set(model.coefficients)
@@ -210,7 +210,7 @@ def test_an_array_may_keep_columns_that_selection_dropped(either):
         ({"x": X, "z": 1}, Y, "invalid_data"),
         ([{"x": 1}, [2]], [1, 2], "invalid_data"),
         (np.ones((6, 2, 2)), Y, "invalid_data"),
-        (None, Y, "invalid_data"),
+        (None, Y, "invalid_request"),
         (X, np.ones((6, 2)), "invalid_data"),
         (X, "y", "invalid_data"),
         ({"x": [*X[:5], float("inf")]}, Y, "not_finite"),

@@ -89,6 +89,19 @@ def test_a_curve_in_timestamps_is_mended_about_their_middle():
     assert "aliased_terms" not in codes(after)
 
 
+def test_no_log_is_proposed_that_would_predict_worse(shared_data):
+    """The log of these charges has the better likelihood, but a sixth more error in dollars."""
+    model = fit(shared_data / "real/insurance.csv", "charges ~ age + bmi*smoker")
+    assert finding(model, "nonlinearity").remedy["formula"].startswith("charges ~")
+
+
+def test_a_power_law_gets_logs_on_both_sides():
+    data = linear_data(2000, 2)
+    size = np.exp(0.7 * data["x1"])
+    model = fit({"size": size, "y": size**1.7 * np.exp(0.2 * data["x2"])})
+    assert finding(model, "nonlinearity").remedy["formula"] == "log(y) ~ log(size)"
+
+
 def test_a_random_walk_with_a_trend_is_a_time_series():
     walk = np.cumsum(np.random.default_rng(0).normal(size=2000))
     assert "autocorrelation" in fit({"t": np.arange(2000), "y": walk}).summary.findings

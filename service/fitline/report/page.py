@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 
 from fitline.contract.fit import Coefficient
 from fitline.model import Model
+from fitline.operations.findings.influence import DF_TO_JUDGE_INFLUENCE
 from fitline.report import figures, text
 from fitline.report.command import as_json, prediction_command
 from fitline.report.kinds import HEALTHY, KINDS, TITLES, PlotKind, why_absent
@@ -45,7 +46,6 @@ _FAULT_SHOWN_BY: dict[PlotKind, str] = {
     "influence": "influential_rows",
     "vif": "multicollinearity",
 }
-_ROWS_TO_JUDGE_INFLUENCE = 3
 _OPEN_ROWS = 40
 _LARGEST_ROWS = 15
 # A quoted name is matched first, so that backticks within one stay as they are.
@@ -138,7 +138,7 @@ def _status(model: Model, kind: PlotKind) -> tuple[Grade, str] | None:
         return "care", "Terms repeat"
     if kind == "vif" and model.summary.regularization:
         return "unchecked", "Met by shrinking"
-    if kind == "influence" and model.equation.influence.df_resid < _ROWS_TO_JUDGE_INFLUENCE:
+    if kind == "influence" and model.equation.influence.df_resid < DF_TO_JUDGE_INFLUENCE:
         return "unchecked", "Not checked"
     if kind not in ("vif", "influence") and why_unchecked(model):
         return "unchecked", "Not checked"

@@ -21,7 +21,7 @@ from fitline.engine.diagnostics.error_checks import (
     check_spread,
 )
 from fitline.engine.diagnostics.sample_fit import SampleFit
-from fitline.engine.linalg import Matrix, Vector
+from fitline.engine.linalg import Matrix, Vector, norms
 from fitline.engine.residuals import FULL_LEVERAGE
 
 MIN_DF = 15
@@ -40,7 +40,9 @@ class Layout:
 @dataclass(frozen=True)
 class Assessment:
     curvature: Curvature
-    bic: float  # of the mended fit, on the scale of the target as given
+    bic: float = 0.0  # of the mended fit, on the scale of the target as given
+    # In the target's own units: of the fit as it is or, for a log, of the mended fit turned back.
+    rms_error: float = 0.0
     spread: UnevenSpread | None = None
     order: SerialCorrelation | None = None
     shape: NonNormality | None = None
@@ -71,10 +73,15 @@ def assess(sample: Block, layout: Layout, *, log_target: bool = False) -> Assess
     noise_floor = 1e-24 * len(y) * max(1.0, float(np.abs(y).max()) / unit / 1000) ** 2
     noise_floor = max(noise_floor, 1e-20 * fit.rss)
     curvature = _curvature(fit, layout) if fit.rss > noise_floor else Curvature(fit)
-    found, mended = Assessment(curvature, 0.0), curvature.fit
+    found, mended = Assessment(curvature), curvature.fit
     if mended.rss > noise_floor:
         found, mended = _judge_order(found, fit, layout)
-    found = replace(found, bic=found.curvature.fit.bic + 2 * len(y) * math.log(unit) + jacobian)
+    errors = (found.curvature.fit if log_target else fit).residual * unit
+    if log_target:  # with Duan's smearing
+        ratios = np.exp(np.clip(errors / fit.roots, -50, 50))
+        errors = fit.roots * sample.y * (1 - ratios.mean() / ratios)
+    bic = found.curvature.fit.bic + 2 * len(y) * math.log(unit) + jacobian
+    found = replace(found, bic=bic, rms_error=float(norms(errors[:, None], 0)[0]) / len(y) ** 0.5)
     if mended.rss <= noise_floor:
         return found
     spread = check_spread(mended, series)

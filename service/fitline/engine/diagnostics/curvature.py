@@ -146,7 +146,11 @@ class _Search:
             if curve.may_leave and not any(curve.series in self.groups[g] for g in self._crossed()):
                 swapped = fit.replacing(raw, np.log(raw))
                 options.append((swapped, replace(bend, log=True, log_replaces=True)))
-        self.found.fit, bend = min(options, key=lambda option: option[0].bic)
+        best = min(options, key=lambda option: option[0].bic)
+        # Powers swing wildly beyond the sample, so a log that does nearly as well is preferred.
+        last = options[-1]
+        suffices = last[1].log_replaces and last[0].rss <= best[0].rss * (1 + MIN_SHARE / 2)
+        self.found.fit, bend = last if suffices else best
         self.found.bends[index], self.degrees[index] = bend, bend.degree
         if bend.log_replaces:  # the feature has left the model, so nothing can build on it
             del self.degrees[index]

@@ -12,6 +12,7 @@ from fitline.engine.linalg import Indices, Matrix, Vector
 from fitline.engine.residuals import FULL_LEVERAGE
 
 MIN_SPREAD_RATIO = 1.5
+_MIN_VARIANCE_RATIO = 2.0
 MIN_SERIAL_CORRELATION = 0.2
 MIN_SKEWNESS = 0.75
 NORMAL_KURTOSIS = (-1.3, 2.0)
@@ -62,7 +63,9 @@ def check_spread(fit: SampleFit, series: Matrix) -> UnevenSpread | None:
     bins = _quantile_bins(drivers[best], 5)
     means = np.bincount(bins, sizes) / np.bincount(bins)
     narrow, wide = sorted([float(means[0]), float(means[-1])])
-    if wide < MIN_SPREAD_RATIO * narrow:
+    # What misleads standard errors is unequal variance, which a difference in shape need not bring.
+    variances = (np.bincount(bins, np.square(sizes)) / np.bincount(bins))[[0, -1]]
+    if wide < MIN_SPREAD_RATIO * narrow or variances.max() < _MIN_VARIANCE_RATIO * variances.min():
         return None
     bow_tie, place = divmod(best, len(levels))
     widest = [["low", "high"], ["middle", "extreme"]][bow_tie][int(means[-1] > means[0])]

@@ -16,6 +16,7 @@ from fitline.operations.examination import Evidence
 
 # How much lower the BIC must be before a change of the target's scale is proposed.
 _DECISIVE = 10.0
+_TOLERATED_LOSS = 1.05
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class Case:
         if logged is None or logged.curvature.diffuse or logged.wiggle:
             return None
         harmless = logged.faults - {"nonlinearity"} <= self.assessment.faults
+        # A log can suit the errors better and yet predict the target itself worse.
+        harmless &= logged.rms_error <= _TOLERATED_LOSS * self.assessment.rms_error
         return logged if harmless and logged.bic < self.assessment.bic - _DECISIVE else None
 
 

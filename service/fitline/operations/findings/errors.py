@@ -5,6 +5,7 @@ from typing import Any
 
 from fitline.contract.diagnostics import Finding
 from fitline.contract.options import LEAST_SQUARES_SOLVERS
+from fitline.engine.diagnostics.error_checks import MIN_SKEWNESS
 from fitline.engine.inference.robust import default_lags
 from fitline.operations.examination import lags_of
 from fitline.operations.findings.case import Case
@@ -72,7 +73,7 @@ def autocorrelation(case: Case) -> Finding | None:
 def non_normal_residuals(case: Case) -> Finding | None:
     if (shape := case.assessment.shape) is None:
         return None
-    if abs(shape.skewness) >= 0.75:
+    if abs(shape.skewness) >= MIN_SKEWNESS:
         looks = f"skewed to the {'right' if shape.skewness > 0 else 'left'}"
     else:
         looks = "heavy-tailed" if shape.excess_kurtosis > 0 else "split into separate groups"

@@ -10,13 +10,13 @@ from fitline.operations.examination import Evidence, influence_scale
 from fitline.wording import some_rows
 
 _GREAT_DISTANCE = 1.0
-_ENOUGH_DF = 3
+DF_TO_JUDGE_INFLUENCE = 3
 
 
 def influential_rows(found: Estimate, evidence: Evidence) -> Finding | None:
     """A Cook's distance over 1, or an outlier that moves its own prediction by a standard error."""
     scale, points = influence_scale(found), evidence.points
-    if scale.df_resid < _ENOUGH_DF:
+    if scale.df_resid < DF_TO_JUDGE_INFLUENCE:
         return None
     places = points.most_influential()
     leverage, distance = points.leverage[places], points.distance[places]
