@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fitline.api import decode
+from fitline.api.body import Body
 from fitline.api.bulk import parse_with_arrays
 from fitline.api.schemas import FitRequest, PredictRequest
 from fitline.errors import FitlineError
@@ -85,7 +86,7 @@ def bodies(draw):
 def decoded(text, schema, large):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(decode, "_LARGE_JSON", large)
-        request, rows = decode.decode_json(text, schema)
+        request, rows = decode.decode(Body(text), schema)
     assert isinstance(rows, Arrays)
     y = None if rows.y is None else rows.y.tobytes()
     return request, rows.x.shape, rows.x.tobytes(), y, rows.flat, rows.feature_names

@@ -3,6 +3,8 @@
 It declines any body that it is not sure of, which then gets the ordinary answer or error.
 """
 
+from functools import cache
+from mmap import mmap
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import orjson
 from numpy.typing import NDArray
 
 from fitline.api.validation import parse_json
+from fitline.engine.linalg import slices
 from fitline.errors import FitlineError
 
 try:
@@ -19,15 +22,16 @@ except ImportError:  # It has no wheel for some Pythons, and only speed depends 
 
 _BULK = ("X", "y")
 _OPEN_BRACKET = ord("[")
+_KEPT_PARSER_BYTES = 2**26
 
 
-def parse_with_arrays(text: bytes) -> dict[str, Any] | None:
+def parse_with_arrays(text: bytes | mmap) -> dict[str, Any] | None:
     """The body's fields, with `X` and `y` as arrays of finite numbers."""
     # An escape could hide a bracket from the count below, or spell one key in two ways.
-    if simdjson is None or b"\\" in text or b'"X"' not in text:
+    if simdjson is None or text.find(b"\\") >= 0 or text.find(b'"X"') < 0:
         return None
     try:
-        document: Any = simdjson.Parser().parse(text)
+        document: Any = _parser(len(text)).parse(text)
         names = list(document.keys())
         if "X" not in names or len(set(names)) < len(names):
             return None
@@ -39,8 +43,19 @@ def parse_with_arrays(text: bytes) -> dict[str, Any] | None:
         return None
     # simdjson flattens nested lists without a word, so every bracket must be accounted for.
     expected = others.count(b"[") + sum(1 + len(a) * (a.ndim - 1) for a in arrays.values())
-    found = np.count_nonzero(np.frombuffer(text, np.uint8) == _OPEN_BRACKET)
+    whole = np.frombuffer(text, np.uint8)
+    found = sum(np.count_nonzero(whole[here] == _OPEN_BRACKET) for here in slices(len(text), 2**18))
     return {name: (arrays | fields)[name] for name in names} if found == expected else None
+
+
+def _parser(size: int) -> Any:
+    """Setting up a parser's memory takes as long as parsing, so a moderate one is kept."""
+    return _kept_parser() if size <= _KEPT_PARSER_BYTES else simdjson.Parser()
+
+
+@cache
+def _kept_parser() -> Any:
+    return simdjson.Parser()
 
 
 def _array(values: Any, name: str) -> NDArray[np.float64]:

@@ -1,6 +1,7 @@
 """A body into options and rows. Runs on the event loop for small JSON, otherwise in a worker."""
 
 from collections.abc import Sequence
+from mmap import ACCESS_READ, mmap
 from types import UnionType
 from typing import Any, TypeVar, Union, get_args, get_origin
 
@@ -30,17 +31,17 @@ def decode(body: Body, schema: type[R]) -> tuple[R, Rows]:
 
 def read_body(body: Body, schema: type[R]) -> tuple[R, dict[str, Any]]:
     """As `read_fields`, for a body of either kind."""
-    return read_fields(body.read(), schema) if body.form is None else _read_form(body.form, schema)
+    if body.form is not None:
+        return _read_form(body.form, schema)
+    if isinstance(body.content, bytes):
+        return read_fields(body.content, schema)
+    with body.content.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as text:
+        return read_fields(text, schema)
 
 
-def decode_json(text: bytes, schema: type[R]) -> tuple[R, Rows]:
-    request, bulk = read_fields(text, schema)
-    return request, rows_of(bulk, request)
-
-
-def read_fields(text: bytes, schema: type[R]) -> tuple[R, dict[str, Any]]:
+def read_fields(text: bytes | mmap, schema: type[R]) -> tuple[R, dict[str, Any]]:
     """The validated options, and the fields that hold rows, which are not yet checked."""
-    fields = (len(text) > _LARGE_JSON and parse_with_arrays(text)) or parse_object(text)
+    fields = (len(text) > _LARGE_JSON and parse_with_arrays(text)) or parse_object(text[:])
     bulk = _take_bulk(fields, schema)
     request = validate(schema, fields)
     _check_one_source(bulk, request)

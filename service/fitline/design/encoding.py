@@ -55,7 +55,8 @@ class Encoded:
 
         # The cuts depend on the table alone, so that every machine adds up in the same order.
         size, blocks = len(self.spec.column_names) + 2, self._slices()
-        count = max(1, min(MOST_THREADS, len(self) // max(_LEAST_STRETCH, size**2)))
+        merging = size**3 // (len(self.spec.dense_recipes) + 2) ** 2  # costs as much as these rows
+        count = max(1, min(MOST_THREADS, len(self) // max(_LEAST_STRETCH, 10 * merging)))
         cuts = [len(blocks) * part // count for part in range(count + 1)]
         stretches = [blocks[first:last] for first, last in pairwise(cuts)]
         gathered, *rest = in_threads(gather, stretches, len(self) * size)

@@ -17,8 +17,6 @@ from fitline.workers.protocol import HEADER, ONE_BLAS_THREAD, Outcome, Question,
 
 T = TypeVar("T")
 Answerer = Callable[[Any], Awaitable[object]]
-# Has glibc's malloc ask for huge pages. Without them, faults are half of parsing a large body.
-_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 class _Worker:
@@ -133,7 +131,7 @@ class Pool:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             # Rust's backtrace printer deadlocks when the panic came from a lack of memory.
-            env=_HUGE_PAGES | ONE_BLAS_THREAD | dict(os.environ) | {"RUST_BACKTRACE": "0"},
+            env=ONE_BLAS_THREAD | dict(os.environ) | {"RUST_BACKTRACE": "0"},
             limit=2**22,
         )
         worker = _Worker(process)
