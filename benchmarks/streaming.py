@@ -9,6 +9,7 @@ coefficients, differs from the local one, or takes 1 GB.
 
 import argparse
 import multiprocessing
+import os
 import shutil
 import sys
 import tempfile
@@ -39,6 +40,7 @@ HEADER = """\
 @dataclass(frozen=True)
 class Run:
     seconds: float
+    computing: float  # processor seconds, which leave out waiting for the disk
     peak: int
     estimates: np.ndarray
     traffic: list[tuple[int, int]]
@@ -53,6 +55,7 @@ def write_files(folder: Path, n_rows: int) -> None:
         frame = pl.DataFrame(columns | {"y": 3 + SLOPES @ x + generator.normal(size=FILE_ROWS)})
         path = folder / f"part-{number}.parquet"
         frame.write_parquet(path, compression="snappy", row_group_size=FILE_ROWS)
+    os.sync()  # or the first fit would share the machine with the writing
 
 
 def peak_memory(pid: int | str = "self") -> int:
@@ -63,14 +66,18 @@ def peak_memory(pid: int | str = "self") -> int:
 
 def fit(folder: Path, scheduler: str | None) -> Run:
     with connect(scheduler) if scheduler else nullcontext(LocalRunner()) as runner:
-        started = time.perf_counter()
+        started, computed = time.perf_counter(), time.process_time()
         model = fit_with(runner, find_in_folder(["*.parquet"], folder), FitOptions(target="y"))
-        seconds = time.perf_counter() - started
+        seconds, computing = time.perf_counter() - started, time.process_time() - computed
     estimates = np.array([row.estimate for row in model.summary.coefficients])
-    return Run(seconds, peak_memory(), estimates, getattr(runner, "traffic", []))
+    return Run(seconds, computing, peak_memory(), estimates, getattr(runner, "traffic", []))
 
 
 def fit_in_a_fresh_process(folder: Path, scheduler: str | None = None) -> Run:
+    for path in folder.iterdir():  # so that no fit pays for the disk on behalf of the others
+        with path.open("rb", buffering=0) as file:
+            while file.read(2**20):
+                pass
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(fit, folder, scheduler).result()
 
@@ -81,7 +88,8 @@ def print_row(n_rows: int, where: str, run: Run, worker_peak: int | None = None)
         by_pass = np.reshape(run.traffic, (-1, n_rows // FILE_ROWS, 2)).mean(axis=1) / 1e3
         moved = "; ".join(f"{out:,.0f} kB out, {back:,.0f} kB back" for out, back in by_pass)
         worker = f"{worker_peak / 1e6:,.0f} MB"
-    speed = f"{run.seconds:.1f} | {n_rows / run.seconds / 1e6:.2f} million"
+    computing = "" if worker_peak else f" ({run.computing:.1f} on the processor)"
+    speed = f"{run.seconds:.1f}{computing} | {n_rows / run.seconds / 1e6:.2f} million"
     cells = [f"{n_rows:,}", where, speed, f"{run.peak / 1e6:,.0f} MB", worker, moved]
     print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -96,7 +96,7 @@ class Settings(BaseSettings):
     @classmethod
     def _has_dask(cls, value: str | None) -> str | None:
         if value is not None and find_spec("distributed") is None:
-            raise ValueError("Dask is not installed. Install `fitline[dask]`.")
+            raise ValueError("Dask is not installed. Install Fitline with its `dask` extra.")
         return value
 
     @model_validator(mode="after")

@@ -41,7 +41,8 @@ def connect(address: str) -> Iterator["ClusterRunner"]:
     except ImportError:
         raise UnavailableError(
             "dask_not_installed",
-            "A Dask scheduler is set, but Dask is not installed. Install `fitline[dask]`.",
+            "A Dask scheduler is set, but Dask is not installed. "
+            "Install Fitline with its `dask` extra.",
         ) from None
     try:
         client = dask.Client(address, timeout=CONNECT_SECONDS, set_as_default=False, name="fitline")
@@ -150,7 +151,7 @@ def _explained() -> Iterator[None]:
         raise UnavailableError(
             "cluster_mismatch",
             f"The Dask cluster could not run a task ({type(fault).__name__}). Its scheduler and "
-            "workers need the same versions of Python and `fitline[dask]` as this process.",
+            "workers need the same versions of Python, Fitline and Dask as this process.",
         ) from None
 
 
