@@ -41,7 +41,10 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            if self._log:  # The lifespan has ended, and the loop will not run the log's timer.
+                self._log.flush()
+            return
         started, status = perf_counter(), _CALLER_GONE
         headers = dict(scope["headers"])
         request_id = self._request_id(headers.get(b"x-request-id"))
@@ -64,7 +67,6 @@ class Gate:
             if status == _CALLER_GONE:
                 await problem_response(scope, refusal)(scope, receive, send_tagged)
         self._record(scope, status, perf_counter() - started)
-        return None
 
     def _request_id(self, given: bytes | None) -> bytes:
         if given and _USABLE_ID.fullmatch(given):
