@@ -23,12 +23,37 @@ _WORTH_A_THREAD = 1_000_000
 
 
 def in_threads(work: Callable[[T], U], items: Sequence[T], cells: int) -> list[U]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(MOST_THREADS, cores or 1, len(items), cells // _WORTH_A_THREAD)
+    threads = min(MOST_THREADS, _cores(), len(items), cells // _WORTH_A_THREAD)
     if threads < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, items))
+    results: dict[int, U] = {}
+    waiting = enumerate(items)
+
+    def take_turns() -> None:
+        for number, item in waiting:
+            results[number] = work(item)
+
+    # The caller works too: waking it after each item would cost as much as a small one.
+    with ThreadPoolExecutor(threads - 1) as pool:
+        helpers = [pool.submit(take_turns) for _ in range(threads - 1)]
+        take_turns()
+    for helper in helpers:
+        helper.result()
+    return [results[number] for number in range(len(items))]
+
+
+def meanwhile(work: Callable[[], T], cells: int) -> Callable[[], T]:
+    """Starts the work beside the caller's own. What comes back waits for its result."""
+    if cells < _WORTH_A_THREAD:
+        return cache(work)
+    pool = ThreadPoolExecutor(1)
+    started = pool.submit(work)
+    pool.shutdown(wait=False)
+    return started.result
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager

@@ -1,8 +1,11 @@
-"""The paths that only many rows take: threads, condensed blocks and row-major reads."""
+"""The paths that only many rows take: threads, tiles, condensed blocks and row-major reads."""
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from statsmodels.stats.diagnostic import het_breuschpagan
+from statsmodels.stats.stattools import durbin_watson, jarque_bera
 
 from fitline import parallel
 from fitline.contract.options import FitOptions
@@ -36,9 +39,10 @@ def test_any_conditioning_keeps_its_digits(small, overlap):
 
 def test_only_well_conditioned_rows_are_condensed():
     rows = np.asfortranarray(np.random.default_rng(0).normal(size=(5000, 4)))
-    assert_allclose(np.abs(condensed(rows)), np.abs(np.linalg.qr(rows, mode="r")), atol=1e-12)
+    expected = np.abs(np.linalg.qr(rows, mode="r"))
+    assert_allclose(np.abs(condensed(rows.T @ rows)), expected, atol=1e-12)
     rows[:, 3] = rows[:, 2] + 0.05 * rows[:, 3]
-    assert condensed(rows) is None
+    assert condensed(rows.T @ rows) is None
 
 
 @pytest.mark.parametrize("gap", [None, 0, -1])
@@ -56,3 +60,37 @@ def test_neither_layout_nor_threads_change_a_bit(small, gap, monkeypatch):
         by_column.summary.coefficients,
         by_column.checks,
     )
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("chosen", [(0, 1, 2), (4, 2, 0), (1, 3), (0, 1, 3), (2, 0, 1)])
+def test_any_choice_of_an_arrays_columns_is_read_rightly(order, chosen):
+    generator = np.random.default_rng(1)
+    x = np.asarray(generator.normal(size=(20_000, 5)), order=order)
+    y = x @ np.arange(1, 6) + generator.normal(size=len(x))
+    formula = "y ~ " + " + ".join(f"x{number + 1}" for number in chosen)
+    expected = np.linalg.lstsq(sm.add_constant(x[:, chosen]), y)[0]
+    assert_allclose(column(fit(Arrays(x, y), FitOptions(formula=formula))), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("covariance", ["classical", "hc3"])
+def test_diagnostics_over_many_tiles_agree_with_statsmodels(covariance):
+    generator = np.random.default_rng(2)
+    x = generator.standard_t(8, size=(300_001, 4)) + 50
+    y = x.sum(axis=1) + generator.normal(size=len(x)) * (1 + 0.02 * (x[:, 0] - 50))
+    model = fit(Arrays(x, y), FitOptions(covariance=covariance))
+    design = sm.add_constant(x)
+    theirs = sm.OLS(y, design).fit(cov_type="HC3" if covariance == "hc3" else "nonrobust")
+    assert_allclose(column(model, "std_error"), theirs.bse, rtol=1e-8)
+
+    ours, errors = model.checks.residuals, theirs.resid
+    assert_allclose(ours.durbin_watson, durbin_watson(errors), rtol=1e-9)
+    assert_allclose(ours.jarque_bera.statistic, jarque_bera(errors)[0], rtol=1e-6)
+    assert_allclose(ours.breusch_pagan.statistic, het_breuschpagan(errors, design)[0], rtol=1e-7)
+    quantiles = list(ours.quantiles.model_dump().values())
+    assert_allclose(quantiles, np.quantile(errors, np.linspace(0, 1, 5)), atol=1e-9)
+
+    distances = theirs.get_influence().cooks_distance[0]
+    worst = np.argsort(-distances)[:20]
+    assert [row.row for row in model.checks.influence] == worst.tolist()
+    assert_allclose([row.cooks_distance for row in model.checks.influence], distances[worst], 1e-8)

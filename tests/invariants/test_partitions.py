@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from fitline.design import encoding, spec
+from fitline.engine import products, shifted
 from fitline.engine.blocks import run_pass
+from fitline.engine.solvers import refinement
 from tests.support.fitting import fit, predict
 
 N = 7000
@@ -67,6 +69,16 @@ def test_partitions_merge_exactly(data, formula, options, monkeypatch):
     expected = answers(fit(data, formula, **options), data)
     monkeypatch.setattr(encoding, "block_rows", lambda _: 300)
     monkeypatch.setattr(encoding.Encoded, "run", in_uneven_partitions)
+    assert_alike(answers(fit(data, formula, **options), data), expected)
+
+
+@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize("formula", ["log(y) ~ poly(x, 2)", "log(y) ~ x + C(shop)"])
+def test_tiles_add_up_exactly(data, formula, options, monkeypatch):
+    expected = answers(fit(data, formula, **options), data)
+    monkeypatch.setattr(products, "RUN", 24)
+    monkeypatch.setattr(shifted, "tile_rows", lambda _: 130)
+    monkeypatch.setattr(refinement, "_TILE_CELLS", 0)
     assert_alike(answers(fit(data, formula, **options), data), expected)
 
 

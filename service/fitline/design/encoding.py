@@ -1,8 +1,8 @@
 """Replays a design spec on any rows, giving the engine its blocks."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Protocol, Self
 
@@ -13,8 +13,16 @@ from fitline.design.frame import Frame
 from fitline.design.magnitudes import check_magnitudes
 from fitline.design.spec import DesignSpec, Recipe
 from fitline.engine import compensated
-from fitline.engine.blocks import Block, PassT, RowSource, block_rows, run_pass
-from fitline.engine.linalg import Indices, Vector, slices
+from fitline.engine.blocks import (
+    Block,
+    Columns,
+    PassT,
+    RowSource,
+    as_one_view,
+    block_rows,
+    run_pass,
+)
+from fitline.engine.linalg import Indices, Matrix, Vector
 from fitline.errors import InvalidError
 from fitline.parallel import MOST_THREADS, in_threads
 from fitline.wording import listing, quote
@@ -50,15 +58,14 @@ class Encoded:
         return len(self.rows)
 
     def run(self, start: Callable[[], PassT]) -> PassT:
-        def gather(stretch: Sequence[slice]) -> PassT:
-            return run_pass(start, map(self._block, stretch))
+        def gather(stretch: tuple[int, int]) -> PassT:
+            return run_pass(start, self._blocks(*stretch))
 
         # The cuts depend on the table alone, so that every machine adds up in the same order.
-        size, blocks = len(self.spec.column_names) + 2, self._slices()
+        size = len(self.spec.column_names) + 2
         merging = size**3 // (len(self.spec.dense_recipes) + 2) ** 2  # costs as much as these rows
         count = max(1, min(MOST_THREADS, len(self) // max(_LEAST_STRETCH, 10 * merging)))
-        cuts = [len(blocks) * part // count for part in range(count + 1)]
-        stretches = [blocks[first:last] for first, last in pairwise(cuts)]
+        stretches = list(pairwise(len(self) * part // count for part in range(count + 1)))
         gathered, *rest = in_threads(gather, stretches, len(self) * size)
         for later in rest:
             gathered.merge(later)
@@ -68,16 +75,17 @@ class Encoded:
         return replace(self, spec=spec)
 
     def blocks(self) -> Iterator[Block]:
-        return map(self._block, self._slices())
+        return self._blocks(0, len(self))
 
-    def _slices(self) -> list[slice]:
-        return slices(len(self), block_rows(len(self.spec.dense_recipes)))
+    def _blocks(self, first: int, end: int) -> Iterator[Block]:
+        step = block_rows(len(self.spec.dense_recipes))
+        return (self._block(slice(at, min(at + step, end))) for at in range(first, end, step))
 
     def _block(self, here: slice) -> Block:
         numeric = self.spec.numeric_features
         return Block(
             rows=self.rows[here],
-            columns=[self._column(recipe, here) for recipe in self.spec.dense_recipes],
+            columns=self._columns(here),
             y=self.y[here],
             weights=None if self.weights is None else self.weights[here],
             wide=self.spec.wide,
@@ -87,6 +95,21 @@ class Encoded:
             axis=self.inputs[numeric[0]][here] if len(numeric) == 1 else None,
             remainders=partial(self._remainders, here),
         )
+
+    def _columns(self, here: slice) -> Columns:
+        if self._as_sent is not None:
+            return self._as_sent[:, here]
+        return [self._column(recipe, here) for recipe in self.spec.dense_recipes]
+
+    @cached_property
+    def _as_sent(self) -> Matrix | None:
+        """The dense columns, if they are those of a matrix that the caller sent."""
+        columns = []
+        for (number, power), *rest in self.spec.dense_recipes:
+            if rest or power != 1 or number not in self.numbers:
+                return None
+            columns.append(self.numbers[number])
+        return as_one_view(columns)
 
     def _column(self, recipe: Recipe, here: slice) -> Vector:
         column = self._piece(*recipe[0], here)
@@ -130,15 +153,17 @@ def encode(
         for number in spec.used_variables
         if number not in codes
     }
-    y = raw = np.zeros(len(frame))
     if labelled:
         sources = {name: frame.numbers(name) for name in spec.target.columns()}
         y, raw = _values(spec.target, sources, frame), next(iter(sources.values()))
+    else:
+        y = raw = np.zeros(len(frame))
     weighted = spec.weights is not None and spec.weights in frame.columns
     weights = frame.numbers(str(spec.weights)) if weighted else None
     if len(frame):
         check_magnitudes(spec, numbers, y, frame, training)
-    return Encoded(spec, frame.rows + frame.offset, numbers, codes, inputs, y, raw, weights)
+    rows = frame.rows + frame.offset if frame.offset else frame.rows
+    return Encoded(spec, rows, numbers, codes, inputs, y, raw, weights)
 
 
 def _filled(frame: Frame, name: str, fill: float | None) -> Vector:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fitline.engine.linalg import Indices, Mask, Vector
+from fitline.engine.linalg import Indices, Mask, Vector, slices
 from fitline.parallel import in_threads
 from fitline.tables.table import Column, NumberColumn, Table, TextColumn
 
@@ -71,4 +71,9 @@ class Frame:
 
 
 def _extent(cells: NumberColumn) -> tuple[float, float]:
-    return cells.extent or (float(cells.values.min()), float(cells.values.max()))
+    if cells.extent:
+        return cells.extent
+    # In pieces, so that the second search finds each in the cache.
+    pieces = [cells.values[here] for here in slices(len(cells.values), 250_000)]
+    lows, highs = zip(*((piece.min(), piece.max()) for piece in pieces), strict=True)
+    return float(np.min(lows)), float(np.max(highs))

@@ -1,12 +1,22 @@
 """The engine's input: a source of row blocks that can be read again and again."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from fitline.engine.linalg import Indices, Mask, Matrix, Vector
+from fitline.engine.products import RUN
+
+# A matrix holds one column in each of its rows, and is read with far fewer calls into numpy.
+Columns = Sequence[Vector] | Matrix
+
+_TILE_CELLS = 280_000
+_BLOCK_CELLS = 3_000_000
+_MOST_BLOCK_ROWS = 130_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +32,7 @@ class Block:
     """Consecutive usable rows. Often views of the caller's arrays, so never to be written to."""
 
     rows: Indices  # positions among all the rows as sent, ascending
-    columns: Sequence[Vector]  # of the design, less a wide category's
+    columns: Columns  # of the design, less a wide category's
     y: Vector
     weights: Vector | None = None
     wide: WideLayout | None = None
@@ -45,17 +55,17 @@ class Block:
         def part(values: Indices | None) -> Indices | None:
             return None if values is None else values[chosen]
 
-        return replace(
-            self,
+        held = self.columns
+        return Block(
             rows=self.rows[chosen],
-            columns=[column[chosen] for column in self.columns],
+            columns=held[:, chosen] if isinstance(held, np.ndarray) else [c[chosen] for c in held],
             y=self.y[chosen],
             weights=None if self.weights is None else self.weights[chosen],
+            wide=self.wide,
             codes=part(self.codes),
             clusters=part(self.clusters),
             folds=part(self.folds),
             axis=None if self.axis is None else self.axis[chosen],
-            remainders=dict,
         )
 
 
@@ -76,16 +86,34 @@ def concatenate(blocks: list[Block]) -> Block:
     )
 
 
+def as_one_view(columns: Sequence[Vector]) -> Matrix | None:
+    """The matrix that these are, if they lie evenly spaced in one array."""
+    if len(columns) < 2 or columns[0].base is None:
+        return None
+    first = columns[0]
+    alike = all(column.base is first.base and column.strides == first.strides for column in columns)
+    steps = {after.ctypes.data - before.ctypes.data for before, after in pairwise(columns)}
+    if not alike or len(steps) > 1:
+        return None
+    return as_strided(first, (len(columns), len(first)), (*steps, *first.strides), writeable=False)
+
+
 def dense_positions(n_columns: int, wide: WideLayout | None) -> Indices:
     """Which of the design's columns a block holds."""
     positions = np.arange(n_columns)
     return np.delete(positions, slice(wide.start, wide.start + wide.width)) if wide else positions
 
 
+def tile_rows(n_dense_columns: int) -> int:
+    """How many rows the engine multiplies at once: few enough to stay in the cache."""
+    runs = max(9, min(33, _TILE_CELLS // (n_dense_columns + 2) // RUN))
+    return RUN * (runs | 1)  # odd, for the same reason as a run's length
+
+
 def block_rows(n_dense_columns: int) -> int:
-    """Tall enough that threads seldom wait for each other between calls into numpy."""
-    # The odd rows keep a block's columns from falling on the same cache lines.
-    return max(4096, min(65_536, 600_000 // (n_dense_columns + 2) // 4096 * 4096)) - 8
+    """Whole tiles, and enough of them that threads seldom wait for each other between calls."""
+    tile = tile_rows(n_dense_columns)
+    return tile * max(1, min(_MOST_BLOCK_ROWS, _BLOCK_CELLS // (n_dense_columns + 2)) // tile)
 
 
 class Pass(Protocol):

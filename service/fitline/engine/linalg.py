@@ -14,8 +14,7 @@ Mask = NDArray[np.bool_]
 EPSILON = float(np.finfo(np.float64).eps)
 # BLAS is fastest on thin matrices of about this many rows, which stay in a core's own cache.
 CACHED_ROWS = 4096
-_RUN = 512
-_THIN = 64
+THIN = 64
 _MOST_INFLATION = 100.0
 
 
@@ -36,13 +35,11 @@ def fold_rows(r: Matrix, rows: Matrix) -> Matrix:
     return tpqrt(r, rows, _panel_width(width), CACHED_ROWS)
 
 
-def condensed(rows: Matrix) -> Matrix | None:
-    """The R of well-conditioned rows by Cholesky, in under half the time of QR; else None.
+def condensed(gram: Matrix) -> Matrix | None:
+    """The R of well-conditioned rows from their Gram matrix, in a third of QR's time; else None.
 
     That loses digits with the square of the conditioning, so the bar is set to lose two at most.
     """
-    columns = rows.T
-    gram = cross_products(columns, columns) if len(columns) <= _THIN else columns @ rows
     lengths = np.sqrt(gram.diagonal())
     if not lengths.min() > 1e-120:
         return None
@@ -56,16 +53,8 @@ def slices(n: int, step: int = CACHED_ROWS) -> list[slice]:
     return [slice(start, start + step) for start in range(0, n, step)]
 
 
-def cross_products(left: Matrix, right: Matrix) -> Matrix:
-    """left·rightᵀ for a few long series. Summed in runs, which for such shapes is several times
-    quicker than one product, and lets other threads work meanwhile."""
-    runs, spare = divmod(left.shape[1], _RUN)
-    first, second = (m[:, spare:].reshape(len(m), runs, _RUN).swapaxes(0, 1) for m in (left, right))
-    return np.asarray(left[:, :spare] @ right[:, :spare].T + (first @ second.mT).sum(axis=0))
-
-
 def _panel_width(columns: int) -> int:
-    return min(columns, 4 if columns <= _THIN else 32)
+    return min(columns, 4 if columns <= THIN else 32)
 
 
 def invert_upper(r: Matrix) -> Matrix:

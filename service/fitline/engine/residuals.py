@@ -1,5 +1,6 @@
 """The pass that shows each row's residual and leverage to whoever wants them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 
 from fitline.engine.blocks import Block, RowSource
 from fitline.engine.linalg import Vector
-from fitline.engine.shifted import QuadraticForm, ShiftedBlock
+from fitline.engine.shifted import QuadraticForm, ShiftedBlock, tiles
 from fitline.engine.solution import Solution
 
 # A leverage this near 1 means that the fit passes through the row whatever its target is.
@@ -18,20 +19,27 @@ FULL_LEVERAGE = 1 - 1e-10
 
 @dataclass(frozen=True, slots=True)
 class ResidualBlock:
-    shifted: ShiftedBlock
+    block: Block
     fitted: Vector  # less the target's shift
     scaled: Vector  # √w · residual, which has one variance for all rows if the weights are right
     leverage: Vector
 
     @property
-    def block(self) -> Block:
-        return self.shifted.block
+    def root_weights(self) -> Vector | float:
+        return 1.0 if self.block.weights is None else np.sqrt(self.block.weights)
 
 
 class Collector(Protocol):
     def add(self, part: ResidualBlock) -> None: ...
 
     def merge(self, later: Self) -> None: ...
+
+
+class TileCollector(ABC):
+    """A collector that also reads the design, and is shown each tile while it is in the cache."""
+
+    @abstractmethod
+    def add_tile(self, tile: ShiftedBlock, fitted: Vector, scaled: Vector) -> None: ...
 
 
 def collect(
@@ -49,13 +57,20 @@ class _ResidualPass:
 
     def add(self, block: Block) -> None:
         self.leverage = self.leverage or QuadraticForm(self.hat, block.wide)
-        shifted = ShiftedBlock(block, self.line.shift)
-        fitted = shifted.times(self.line.theta)
-        scaled = np.zeros(len(fitted)) if self.exact else shifted.y - fitted
-        if block.weights is not None:
-            fitted /= shifted.root_weights
-        leverage = np.minimum(self.leverage.of_block(shifted), 1.0)
-        part = ResidualBlock(shifted, fitted, scaled, leverage)
+        readers = [one for one in self.collectors if isinstance(one, TileCollector)]
+        fitted, scaled, leverage = (np.empty(len(block.y)) for _ in range(3))
+        for here, tile in tiles(block, self.line.shift):
+            fitted[here] = tile.times(self.line.theta)
+            if self.exact:
+                scaled[here] = 0.0
+            else:
+                np.subtract(tile.y, fitted[here], out=scaled[here])
+            if block.weights is not None:
+                fitted[here] /= tile.root_weights
+            self.leverage.of_tile(tile, out=leverage[here])
+            for reader in readers:
+                reader.add_tile(tile, fitted[here], scaled[here])
+        part = ResidualBlock(block, fitted, scaled, np.minimum(leverage, 1.0, out=leverage))
         for collector in self.collectors:
             collector.add(part)
 

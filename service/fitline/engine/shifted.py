@@ -4,14 +4,14 @@ Vectors over the design have one entry for the ones column and then one for each
 whether or not the model has an intercept. A wide category's shift is always zero.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from scipy import sparse
 
-from fitline.engine.blocks import Block, WideLayout, dense_positions
-from fitline.engine.linalg import Indices, Matrix, Vector, cross_products, slices
+from fitline.engine.blocks import Block, Columns, WideLayout, dense_positions, tile_rows
+from fitline.engine.linalg import Indices, Matrix, Vector, slices
+from fitline.engine.products import aligned_empty, cross_products, mix
 
 
 def held_positions(size: int, wide: WideLayout | None) -> Indices | slice:
@@ -28,36 +28,28 @@ def by_code(values: Matrix, wide: WideLayout) -> Matrix:
     return table
 
 
-def _subtract(columns: Sequence[Vector], shift: Vector, out: Matrix) -> None:
-    """Columns that lie side by side in a row-major array are read together, which is quicker."""
-    if len(columns) > 1 and _side_by_side(columns):
-        first, size = columns[0], out.itemsize
-        together = as_strided(first, out.shape, (size, *first.strides), writeable=False)
-        for here in slices(out.shape[1], max(64, 100_000 // len(columns))):
-            out[:, here] = together[:, here]
-        out -= shift[:, None]
-    else:
+def _subtract(columns: Columns, shift: Vector, out: Matrix) -> None:
+    if not isinstance(columns, np.ndarray):
         for column, by, shifted in zip(columns, shift, out, strict=True):
             np.subtract(column, by, out=shifted)
-
-
-def _side_by_side(columns: Sequence[Vector]) -> bool:
-    first = columns[0]
-    if first.flags.contiguous or any(column.strides != first.strides for column in columns):
-        return False
-    addresses = [column.__array_interface__["data"][0] for column in columns]
-    return bool((np.diff(addresses) == first.itemsize).all())
+    elif columns[0].flags.contiguous:
+        np.subtract(columns, shift[:, None], out=out)
+    else:  # A row-major array is turned over in pieces that stay in the cache.
+        for here in slices(out.shape[1], max(64, 100_000 // len(columns))):
+            out[:, here] = columns[:, here]
+        out -= shift[:, None]
 
 
 class ShiftedBlock:
-    def __init__(self, block: Block, shift: Vector) -> None:
+    def __init__(self, block: Block, shift: Vector, room: Matrix | None = None) -> None:
         self.block = block
         self.size = len(shift)
-        self.matrix = np.empty((len(block.y), len(block.columns) + 2), order="F")
-        self.matrix[:, 0] = 1.0
-        x_shift = shift[dense_positions(self.size - 1, block.wide)]
-        _subtract(block.columns, x_shift, self.matrix.T[1:-1])
-        np.subtract(block.y, shift[-1], out=self.matrix[:, -1])
+        series = aligned_empty(len(block.columns) + 2, len(block.y)) if room is None else room
+        series[0] = 1.0
+        x_shift = shift[dense_positions(self.size - 1, block.wide)] if block.wide else shift[:-1]
+        _subtract(block.columns, x_shift, series[1:-1])
+        np.subtract(block.y, shift[-1], out=series[-1])
+        self.matrix = series.T
         if block.weights is not None:
             self.matrix *= np.sqrt(block.weights)[:, None]
         self.root_weights = self.matrix[:, 0]
@@ -87,19 +79,27 @@ class ShiftedBlock:
         total[:, wide.start + 1 : wide.start + 1 + wide.width] = levels[:, 1:]
         return total
 
-    def expanded(self, chosen: Indices | slice) -> Matrix:
-        """Some rows of Z with every column written out."""
-        wide = self.block.wide
-        z = self.z[chosen]
+    def expanded(self) -> Matrix:
+        """Z with every column written out."""
+        wide, z = self.block.wide, self.z
         if wide is None:
             return z
-        indicators = self._indicators(wide)[chosen].toarray()[:, 1:]
+        indicators = self._indicators(wide).toarray()[:, 1:]
         return np.hstack([z[:, : wide.start + 1], indicators, z[:, wide.start + 1 :]])
 
     def _indicators(self, wide: WideLayout) -> sparse.csr_array:
         assert self.block.codes is not None
         entries = (self.root_weights, self.block.codes, np.arange(len(self.y) + 1))
         return sparse.csr_array(entries, shape=(len(self.y), wide.width + 1))
+
+
+def tiles(block: Block, shift: Vector) -> Iterator[tuple[slice, ShiftedBlock]]:
+    """The block in pieces that stay in the cache. Each is overwritten by the next."""
+    step = tile_rows(len(block.columns))
+    room = aligned_empty(len(block.columns) + 2, min(step, len(block.y)))
+    for here in slices(len(block.y), step):
+        tile = block.take(here)
+        yield here, ShiftedBlock(tile, shift, room[:, : len(tile.y)])
 
 
 class QuadraticForm:
@@ -115,17 +115,18 @@ class QuadraticForm:
             self.dense, self.by_level = triangle.T, levels @ basis
             self.beyond_reach = np.square(levels - self.by_level @ basis.T).sum(axis=1)
         self.dense = np.ascontiguousarray(self.dense)
+        self._room = np.empty((0, 0))
 
-    def of_block(self, shifted: ShiftedBlock) -> Vector:
-        squares, codes = np.empty(len(shifted.y)), shifted.block.codes
-        for here in slices(len(squares)):
-            projected = self.dense.T @ shifted.z[here].T
-            if self.by_level is not None and codes is not None:
-                projected += self.by_level[codes[here]].T * shifted.root_weights[here]
-            np.einsum("ij,ij->j", projected, projected, out=squares[here])
+    def of_tile(self, tile: ShiftedBlock, out: Vector) -> None:
+        if self._room.shape[1] < len(out):
+            self._room = aligned_empty(self.dense.shape[1], len(out))
+        projected = mix(self.dense.T, tile.z.T, self._room[:, : len(out)])
+        codes = tile.block.codes
+        if self.by_level is not None and codes is not None:
+            projected += self.by_level[codes].T * tile.root_weights
+        np.einsum("ij,ij->j", projected, projected, out=out)
         if self.by_level is not None:
-            squares += self.beyond_reach[codes] * np.square(shifted.root_weights)
-        return squares
+            out += self.beyond_reach[codes] * np.square(tile.root_weights)
 
     def row_by_row(self, z: Matrix, codes: Indices | None) -> Vector:
         """Slower, but no row's last bits depend on the rows around it."""

@@ -17,7 +17,8 @@ from fitline.engine.linalg import (
     norms,
     triangularise,
 )
-from fitline.engine.shifted import ShiftedBlock
+from fitline.engine.products import gram_matrix
+from fitline.engine.shifted import ShiftedBlock, tiles
 
 # Two foldings of the same rows give cross products within this of each other, at unit length.
 _AGREEMENT = 1e-11
@@ -106,15 +107,22 @@ class Fold:
             self._levels = self._levels or _LevelFold(block.wide, len(block.columns) + 1)
             self._levels.add(block, self.shift)
         else:
-            rows = ShiftedBlock(block, self.shift).matrix
-            start = np.zeros((0, rows.shape[1])) if self._r is None else self._r
-            if len(rows) > max(_TALL, rows.shape[1]):
-                # Rows of zeros add nothing, and a square start lets LAPACK take the faster way.
-                start = start if len(start) else np.zeros((rows.shape[1],) * 2)
-                triangle = condensed(rows) if self._condensing else None
-                self._condensing = triangle is not None
-                rows = rows if triangle is None else triangle
-            self._r = fold_rows(start, rows)
+            self._r = self._folded(block, self.shift)
+
+    def _folded(self, block: Block, shift: Vector) -> Matrix:
+        width = len(block.columns) + 2
+        r = np.zeros((0, width)) if self._r is None else self._r
+        if len(block.y) > max(_TALL, width):
+            # Rows of zeros add nothing, and a square start lets LAPACK take the faster way.
+            r = r if len(r) else np.zeros((width, width))
+            if self._condensing:
+                grams = [gram_matrix(tile.matrix.T) for _, tile in tiles(block, shift)]
+                if (triangle := condensed(np.sum(grams, axis=0))) is not None:
+                    return fold_rows(r, triangle)
+                self._condensing = False
+        for _, tile in tiles(block, shift):
+            r = fold_rows(r, tile.matrix)
+        return r
 
     def merge(self, later: Self) -> None:
         if self.n == 0:

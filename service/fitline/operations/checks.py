@@ -73,7 +73,7 @@ def _residuals(found: Estimate, evidence: Evidence | None) -> Residuals:
     tests: list[ChiSquareTest | FTest | None] = [None] * 3
     if evidence:
         sums, scaled = evidence.sums, evidence.points.scaled
-        q1, median, q3 = quartiles(evidence.ordered).tolist()
+        q1, median, q3 = quartiles(evidence.ordered()).tolist()
         quantiles = Quantiles(min=scaled.min(), q1=q1, median=median, q3=q3, max=scaled.max())
         durbin_watson = sums.durbin_watson()
         if found.solution.rss > 0:
@@ -145,15 +145,15 @@ def _why_null(found: Estimate, evidence: Evidence | None, result: Checks) -> lis
         if any(row.studentized_residual is None for row in result.influence):
             messages.append("A studentized residual is null where the other rows fit exactly.")
     notices = [Notice(code="undefined_statistic", message=message) for message in messages]
-    if evidence and len(evidence.ordered) < found.summary.n:
-        message = f"The residuals' quartiles come from an even sample of {len(evidence.ordered):,}."
+    if evidence and (held := len(evidence.ordered())) < found.summary.n:
+        message = f"The residuals' quartiles come from an even sample of {held:,}."
         notices.append(Notice(code="approximate_quantiles", message=message))
     return notices
 
 
 def plot_sample(found: Estimate, evidence: Evidence) -> PlotSample:
     points = evidence.points
-    quantiles, ordered = normal_plot(evidence.ordered)
+    quantiles, ordered = normal_plot(evidence.ordered())
     return PlotSample(
         rows=points.rows.tolist(),
         actual=points.actual,

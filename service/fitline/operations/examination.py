@@ -25,6 +25,7 @@ from fitline.engine.residuals import Collector, ResidualBlock, collect
 from fitline.errors import InvalidError
 from fitline.operations.estimation import Estimate, check_held
 from fitline.operations.values import finite
+from fitline.parallel import meanwhile
 from fitline.wording import count, quote
 
 
@@ -32,7 +33,7 @@ from fitline.wording import count, quote
 class Evidence:
     sums: ResidualSums
     points: Points
-    ordered: Vector  # the scaled residuals, or a sample of them
+    ordered: Callable[[], Vector]  # the scaled residuals, or a sample of them
     sample: Block
     fingerprint: Fingerprint
     sandwich: robust.Sandwich | None
@@ -89,6 +90,8 @@ def examine(
     if found.spec.target.operation in ("log", "log1p", "sqrt"):
         makers["smearing"] = SmearingSums
     seen = dict(zip(makers, collect(source, solution, list(makers.values())), strict=True))
+    # Sorting a number takes about as long as reading ten.
+    ordered = meanwhile(seen["distribution"].ordered, 10 * min(n, most_residuals or n))
     smearing = None
     if "smearing" in seen:
         error, square, exponential = (seen["smearing"].sums / n).tolist()
@@ -96,7 +99,7 @@ def examine(
     return Evidence(
         sums=seen["sums"],
         points=seen["points"].points(),
-        ordered=seen["distribution"].ordered(),
+        ordered=ordered,
         sample=seen["sample"].block(),
         fingerprint=seen["fingerprint"].total,
         sandwich=seen.get("sandwich"),

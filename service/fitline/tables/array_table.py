@@ -12,7 +12,7 @@ from fitline.tables.labels import label
 from fitline.tables.table import Column, ColumnRequest, NumberColumn, Table, TextColumn
 from fitline.wording import count, quote
 
-_CACHED_CELLS = 100_000
+_CACHED_CELLS = 200_000
 
 
 class ArrayTable(Table):
@@ -60,7 +60,7 @@ class ArrayTable(Table):
         if not x.flags.c_contiguous or x.size < _CACHED_CELLS:
             return None
         # Rows laid end to end make runs long enough for numpy's vector instructions.
-        run = max(1, 4096 // x.shape[1])
+        run = max(1, 16_384 // x.shape[1])
         whole = len(x) // run * run
         runs = x[:whole].reshape(-1, run * x.shape[1])
 

@@ -9,8 +9,10 @@ from scipy import special
 
 from fitline.engine.factor import Factor
 from fitline.engine.inference.covariance import FTest
-from fitline.engine.linalg import Matrix, cross_products, sum_of_squares
-from fitline.engine.residuals import ResidualBlock
+from fitline.engine.linalg import Matrix, Vector, sum_of_squares
+from fitline.engine.products import gram_matrix
+from fitline.engine.residuals import ResidualBlock, TileCollector
+from fitline.engine.shifted import ShiftedBlock
 from fitline.engine.solution import Solution
 
 # A sum of squares that shrinks below this share of its start has cancelled to nothing.
@@ -33,7 +35,7 @@ def jarque_bera(n: int, skewness: float, excess_kurtosis: float) -> ChiSquareTes
     return ChiSquareTest(n / 6 * (skewness**2 + excess_kurtosis**2 / 4), 2)
 
 
-class ResidualSums:
+class ResidualSums(TileCollector):
     def __init__(self, factor: Factor, solution: Solution) -> None:
         summary, theta = factor.summary, solution.line.theta
         # Everything is summed in units near 1, so that fourth powers cannot overflow.
@@ -49,18 +51,21 @@ class ResidualSums:
 
     # A row of minute weight can have a fitted value whose powers overflow. RESET is then null.
     @np.errstate(over="ignore", invalid="ignore")
-    def add(self, part: ResidualBlock) -> None:
-        series = np.empty((5, len(part.scaled)))
+    def add_tile(self, tile: ShiftedBlock, fitted: Vector, scaled: Vector) -> None:
+        series = np.empty((5, len(scaled)))
         series[_ONE] = 1.0
-        residual = np.divide(part.scaled, self.unit, out=series[_RESIDUAL])
+        residual = np.divide(scaled, self.unit, out=series[_RESIDUAL])
         np.square(residual, out=series[_SQUARE])
-        fitted = (part.fitted - self.fitted_mean) / self.fitted_unit
+        fitted = (fitted - self.fitted_mean) / self.fitted_unit
         np.square(fitted, out=series[_FITTED_2])
-        if part.block.weights is not None:
-            series[_FITTED_2] *= part.shifted.root_weights / self.weight_unit
+        if tile.block.weights is not None:
+            series[_FITTED_2] *= tile.root_weights / self.weight_unit
         np.multiply(series[_FITTED_2], fitted, out=series[_FITTED_3])
-        self.products += cross_products(series, series)
-        self.with_design += part.shifted.sums(series)
+        self.products += gram_matrix(series)
+        self.with_design += tile.sums(series)
+
+    def add(self, part: ResidualBlock) -> None:
+        residual = part.scaled / self.unit
         self.absolute += float(np.abs(part.scaled).sum())
         self.steps += sum_of_squares(residual[1:] - residual[:-1])
         self._extend((float(residual[0]), float(residual[-1])))

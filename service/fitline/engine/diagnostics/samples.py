@@ -106,7 +106,12 @@ class PointSample:
         return Points(rows.astype(np.intp), actual, fitted, scaled, leverage, distance, axis)
 
     def _rivals(self, distance: Vector) -> Indices:
-        rivals = np.flatnonzero(distance > self.lowest_listed)
+        contending = distance > self.lowest_listed
+        # Whatever a few of the rows already beat is out, which spares ranking all of them.
+        few = distance[::32][contending[::32]]
+        if len(few) >= LISTED_ROWS:
+            contending = distance >= np.partition(few, -LISTED_ROWS)[-LISTED_ROWS]
+        rivals = np.flatnonzero(contending)
         if len(rivals) < LISTED_ROWS:
             return rivals
         last = float(np.partition(distance[rivals], -LISTED_ROWS)[-LISTED_ROWS])

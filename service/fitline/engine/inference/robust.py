@@ -11,6 +11,7 @@ from scipy import sparse
 from fitline.engine.inference.covariance import Covariance
 from fitline.engine.linalg import Matrix, fold_rows, norms, slices, triangularise
 from fitline.engine.residuals import FULL_LEVERAGE, ResidualBlock
+from fitline.engine.shifted import ShiftedBlock, tiles
 from fitline.engine.solution import Solution
 from fitline.engine.summary import Fold
 
@@ -22,7 +23,7 @@ class Sandwich(ABC):
     """Collects M such that MᵀM is the "meat": the covariance of the rows' summed scores."""
 
     def __init__(self, solution: Solution, n: int) -> None:
-        self.hat, self.n = solution.hat, n
+        self.hat, self.shift, self.n = solution.hat, solution.line.shift, n
         self.df = n - solution.hat.shape[1]
         self.unit = float(np.sqrt(solution.rss / n)) or 1.0
         self.blind_rows: list[int] = []
@@ -32,7 +33,8 @@ class Sandwich(ABC):
         pinned = np.flatnonzero(part.leverage >= FULL_LEVERAGE)
         if len(pinned):
             self.blind_rows += part.block.rows[pinned].tolist()
-            self._blind = np.vstack([self._blind, part.shifted.expanded(pinned)])
+            rows = ShiftedBlock(part.block.take(pinned), self.shift).expanded()
+            self._blind = np.vstack([self._blind, rows])
 
     def merge(self, later: Self) -> None:
         self.blind_rows += later.blind_rows
@@ -70,12 +72,12 @@ class Heteroscedastic(Sandwich):
         super().__init__(solution, n)
         self.leverage_power = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}[kind]
         self.correction = n / self.df if kind == "hc1" else 1.0
-        self.fold = Fold(solution.line.shift)
+        self.fold = Fold(self.shift)
 
     def add(self, part: ResidualBlock) -> None:
         super().add(part)
         room = np.where(part.leverage < FULL_LEVERAGE, 1 - part.leverage, np.inf)
-        weights = np.square(part.scaled / self.unit * part.shifted.root_weights)
+        weights = np.square(part.scaled / self.unit * part.root_weights)
         self.fold.add(replace(part.block, weights=weights / room**self.leverage_power))
 
     def merge(self, later: Self) -> None:
@@ -94,11 +96,12 @@ class Clustered(Sandwich):
 
     def add(self, part: ResidualBlock) -> None:
         super().add(part)
-        assert part.block.clusters is not None
-        present, position = np.unique(part.block.clusters, return_inverse=True)
-        membership = sparse.csr_array((part.scaled, (position, np.arange(len(position)))))
-        self.sums[present] += part.shifted.sums(membership)
-        self.seen[present] = True
+        for here, tile in tiles(part.block, self.shift):
+            assert tile.block.clusters is not None
+            present, position = np.unique(tile.block.clusters, return_inverse=True)
+            membership = sparse.csr_array((part.scaled[here], (position, np.arange(len(position)))))
+            self.sums[present] += tile.sums(membership)
+            self.seen[present] = True
 
     def merge(self, later: Self) -> None:
         super().merge(later)
@@ -127,7 +130,8 @@ class NeweyWest(Sandwich):
     def add(self, part: ResidualBlock) -> None:
         super().add(part)
         for here in slices(len(part.scaled)):
-            scores = part.shifted.expanded(here) * part.scaled[here, None]
+            rows = ShiftedBlock(part.block.take(here), self.shift).expanded()
+            scores = rows * part.scaled[here, None]
             self._append(scores, scores)
 
     def merge(self, later: Self) -> None:

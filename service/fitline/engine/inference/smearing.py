@@ -14,7 +14,7 @@ class SmearingSums:
         self.sums = np.zeros(3)
 
     def add(self, part: ResidualBlock) -> None:
-        errors = part.scaled / part.shifted.root_weights
+        errors = part.scaled / part.root_weights
         with np.errstate(over="ignore"):
             self.sums += [errors.sum(), errors @ errors, np.exp(errors).sum()]
 

@@ -202,7 +202,7 @@ class _Gather:
             here = slice(end - len(block.y), end)
             end = here.start
             shifted = ShiftedBlock(block, units.origin)
-            columns = shifted.expanded(slice(None))
+            columns = shifted.expanded()
             if wide := block.wide:
                 indicators = slice(wide.start, wide.start + wide.width)
                 columns[:, 1:][:, indicators] -= np.outer(columns[:, 0], units.origin[indicators])

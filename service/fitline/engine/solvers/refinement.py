@@ -1,5 +1,6 @@
 """Wins back the digits that conditioning costs, by corrections computed in double-double."""
 
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Self
 
@@ -15,12 +16,14 @@ from fitline.engine.linalg import (
     Vector,
     invert_upper,
     norms,
+    slices,
     solve_upper,
     sum_of_squares,
 )
 from fitline.engine.shifted import by_code, held_positions
 
 _MOST_CORRECTIONS = 8
+_TILE_CELLS = 100_000
 # Beyond double precision, since the intercept may be a small difference of large terms.
 _ENOUGH = 1e-5 * EPSILON
 
@@ -55,13 +58,13 @@ def sharpen_inverse(factor: Factor, source: RowSource) -> Matrix:
 class _ExactBlock:
     """[1, x − shift] with nothing lost to rounding; one row of each part for each column."""
 
-    def __init__(self, block: Block, shift: Vector) -> None:
+    def __init__(self, block: Block, shift: Vector, remainders: Mapping[int, Vector]) -> None:
         self.block = block
         x_shift = shift[dense_positions(len(shift) - 1, block.wide)]
         shape = (len(x_shift) + 1, len(block.y))
         high, low = np.ones(shape), np.zeros(shape)
         high[1:], low[1:] = compensated.two_sum(block.stacked(), -x_shift[:, None])
-        for column, remainder in block.remainders().items():
+        for column, remainder in remainders.items():
             low[column + 1] += remainder
         self.z = (high, low)
 
@@ -87,6 +90,14 @@ class _ExactBlock:
         return high, low
 
 
+def _exact_tiles(block: Block, shift: Vector) -> Iterator[_ExactBlock]:
+    """Short, since each step of the arithmetic leaves several copies."""
+    remainders = block.remainders()
+    for here in slices(len(block.y), max(512, _TILE_CELLS // (len(block.columns) + 1))):
+        lost = {column: remainder[here] for column, remainder in remainders.items()}
+        yield _ExactBlock(block.take(here), shift, lost)
+
+
 class _Gradient:
     """The pass that finds ZᵀW(y − Zθ) and the RSS."""
 
@@ -96,7 +107,10 @@ class _Gradient:
         self.rss = 0.0
 
     def add(self, block: Block) -> None:
-        rows = _ExactBlock(block, self.shift)
+        for rows in _exact_tiles(block, self.shift):
+            self._add(rows, rows.block)
+
+    def _add(self, rows: _ExactBlock, block: Block) -> None:
         target = compensated.two_sum(block.y, -self.shift[-1:])
         residual = weighted = compensated.add(target, rows.times(self.negated))
         if block.weights is not None:
@@ -115,9 +129,10 @@ class _BasisGram:
         self.gram = np.zeros((inverse.shape[1],) * 2)
 
     def add(self, block: Block) -> None:
-        rows = _ExactBlock(block, self.shift)
-        basis = np.array([rows.times(exact(column))[0] for column in self.inverse.T])
-        self.gram += (basis if block.weights is None else basis * block.weights) @ basis.T
+        for rows in _exact_tiles(block, self.shift):
+            basis = np.array([rows.times(exact(column))[0] for column in self.inverse.T])
+            weights = rows.block.weights
+            self.gram += (basis if weights is None else basis * weights) @ basis.T
 
     def merge(self, later: Self) -> None:
         self.gram += later.gram
