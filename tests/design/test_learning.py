@@ -13,7 +13,7 @@ def test_gaps_are_counted_by_column_and_marker():
     data = {"a": [1, "NA", 3, "?", 5, 6, None], "spare": [None] * 6 + [1], "y": [*Y, 7]}
     model = fit(data, features=["a"])
     assert (model.summary.n_obs, model.summary.rows_dropped) == (4, 3)
-    assert all(part in message(model, "rows_dropped") for part in ('1 "NA"', '1 "?"', "1 empty"))
+    assert '(1 empty, 1 "?", 1 "NA")' in message(model, "rows_dropped")
     with pytest.raises(InvalidError, match='row 1, column "a"'):
         fit(data, features=["a"], missing="error")
 

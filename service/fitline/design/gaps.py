@@ -34,7 +34,7 @@ class Gaps:
         """`"age" (3 empty, 2 "NA")` for each column, worst first."""
 
         def entry(name: str, total: int) -> str:
-            spellings = {text: n for (of, text), n in self.markers.items() if of == name}
+            spellings = {text: n for (of, text), n in sorted(self.markers.items()) if of == name}
             if sum(spellings.values()) != total:  # `X` has none, and removed rows hold some
                 marks = listing(quote(text) if text else "empty" for text in spellings)
                 return f"{quote(name)} ({total:,} {marks or 'missing'})"
