@@ -35,8 +35,9 @@ def gram_matrix(series: Matrix) -> Matrix:
     return gram
 
 
-def mix(weights: Matrix, series: Matrix, out: Matrix) -> Matrix:
+def mix(weights: Matrix, series: Matrix) -> Matrix:
     """weights·series."""
+    out = aligned_empty(len(weights), series.shape[1])
     whole = series.shape[1] // RUN * RUN if len(series) <= THIN else 0
     if whole:
         np.matmul(weights, _runs(series, whole), out=_runs(out, whole))

@@ -115,12 +115,9 @@ class QuadraticForm:
             self.dense, self.by_level = triangle.T, levels @ basis
             self.beyond_reach = np.square(levels - self.by_level @ basis.T).sum(axis=1)
         self.dense = np.ascontiguousarray(self.dense)
-        self._room = np.empty((0, 0))
 
     def of_tile(self, tile: ShiftedBlock, out: Vector) -> None:
-        if self._room.shape[1] < len(out):
-            self._room = aligned_empty(self.dense.shape[1], len(out))
-        projected = mix(self.dense.T, tile.z.T, self._room[:, : len(out)])
+        projected = mix(self.dense.T, tile.z.T)
         codes = tile.block.codes
         if self.by_level is not None and codes is not None:
             projected += self.by_level[codes].T * tile.root_weights
