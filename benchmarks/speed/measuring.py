@@ -11,7 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 from threadpoolctl import threadpool_info
+
+_BRIEF = 0.1
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,20 @@ def race(runners: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, 
         for name, run in runners.items():
             started = time.perf_counter()
             run()
-            seconds = time.perf_counter() - started
-            times[name].append(seconds)
-            time.sleep(min(0.3, seconds))  # BLAS threads spin for a while after their work
+            times[name].append(time.perf_counter() - started)
+            _settle(times[name][-1])
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+
+
+def _settle(seconds_run: float) -> None:
+    """Waits for an idle machine, so that no runner pays for the one before it. BLAS threads spin
+    for a while after their work, and Java goes on compiling and collecting."""
+    if seconds_run < _BRIEF:
+        time.sleep(seconds_run)
+        return
+    for _ in range(50):
+        if psutil.cpu_percent(interval=0.3) * psutil.cpu_count() < 20:
+            return
 
 
 def duration(seconds: float) -> str:
