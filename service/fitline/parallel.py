@@ -6,10 +6,12 @@ number of cores.
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
@@ -40,6 +42,22 @@ def in_threads(work: Callable[[T], U], items: Sequence[T], cells: int) -> list[U
     for helper in helpers:
         helper.result()
     return [results[number] for number in range(len(items))]
+
+
+def one_ahead(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """The results in order, with work on the next under way while the caller uses each."""
+    waiting = iter(items)
+    first = list(islice(waiting, 2))
+    if len(first) < 2:
+        yield from map(work, first)
+        return
+    with ThreadPoolExecutor(2) as pool:
+        started = deque(pool.submit(work, item) for item in first)
+        for item in waiting:
+            started.append(pool.submit(work, item))
+            yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
 
 
 def meanwhile(work: Callable[[], T], cells: int) -> Callable[[], T]:

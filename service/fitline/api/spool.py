@@ -4,7 +4,8 @@ import asyncio
 import os
 import sys
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,44 +19,63 @@ class Spool:
     def __init__(self) -> None:
         self.size = 0
         self._pending: list[bytes | memoryview] = []
-        self._written = 0
+        self._handed_over = 0
         self._file: BinaryIO | None = None
         self._path: Path | None = None
+        self._writing: asyncio.Future[None] | None = None
 
     def append(self, chunk: bytes | memoryview) -> None:
         self._pending.append(chunk)
         self.size += len(chunk)
 
     async def spill(self) -> None:
-        """Moves what is pending to disk, once there is enough to be worth a thread."""
-        if self.size - self._written >= _BATCH:
-            await self._write()
+        """Starts to move what is pending to disk, once there is enough to be worth a thread.
+        The next batch arrives meanwhile."""
+        if self.size - self._handed_over >= _BATCH:
+            with _as_refusal():
+                await self._written()
+                self._start_writing()
 
     async def finish(self) -> bytes | Path:
         if self._path is None:
             return b"".join(self._pending)
-        await self._write()
+        with _as_refusal():
+            await self._written()
+            self._start_writing()
+            await self._written()
         return self._path
 
     def discard(self) -> None:
         if self._file and self._path:
+            if self._writing:
+                self._writing.cancel()
             # Freeing a large file takes long enough to be felt by other requests.
             asyncio.get_running_loop().run_in_executor(None, _remove, self._file, self._path)
 
-    async def _write(self) -> None:
-        chunks, self._pending, self._written = self._pending, [], self.size
-        try:
-            if self._file is None:
-                handle, name = tempfile.mkstemp(prefix=_PREFIX)
-                self._file, self._path = os.fdopen(handle, "wb"), Path(name)
-                _claim(self._file)
-            await asyncio.to_thread(_write_through, self._file, chunks)
-        except OSError as error:
-            raise UnavailableError(
-                "disk_full",
-                f"The service could not hold this upload on disk ({error.strerror}). Try again "
-                "shortly.",
-            ) from None
+    def _start_writing(self) -> None:
+        chunks, self._pending, self._handed_over = self._pending, [], self.size
+        if self._file is None:
+            handle, name = tempfile.mkstemp(prefix=_PREFIX)
+            self._file, self._path = os.fdopen(handle, "wb"), Path(name)
+            _claim(self._file)
+        loop = asyncio.get_running_loop()
+        self._writing = loop.run_in_executor(None, _write_through, self._file, chunks)
+
+    async def _written(self) -> None:
+        if self._writing:
+            await self._writing
+
+
+@contextmanager
+def _as_refusal() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnavailableError(
+            "disk_full",
+            f"The service could not hold this upload on disk ({error.strerror}). Try again "
+            "shortly.",
+        ) from None
 
 
 def remove_orphans() -> None:

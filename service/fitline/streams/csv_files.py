@@ -18,8 +18,9 @@ from fitline.streams.batches import Batch, Opened, Typing, position_of
 from fitline.streams.csv_cutting import Chunk, chunks, count_lines
 from fitline.streams.files import File
 from fitline.tables import csv_rows, decoding, grid
+from fitline.tables.csv_body import Body, read_if_regular
 from fitline.tables.csv_layout import Layout, sniff
-from fitline.tables.csv_table import Body, look_like_floats, read_if_regular
+from fitline.tables.csv_table import look_like_floats
 from fitline.tables.names import name_columns
 from fitline.tables.series import damaged, reading
 from fitline.tables.source import plain_column
@@ -172,20 +173,20 @@ class _CsvBatch(Batch):
             self._refuse_lone_total()
 
     def _parse(self, shape: Shape, chunk: Chunk) -> pl.DataFrame:
-        layout, floats = replace(shape.layout, lines_above=1), set(shape.floats)
+        layout, floats = shape.layout, set(shape.floats)
         content = b"header\n" + _as_utf8(chunk.content, chunk.lines_above)
         self._body = Body(content, layout.separator, 1, len(layout.header))
-        frame = read_if_regular(self._body, content, layout, floats, sys.maxsize)
+        frame = read_if_regular(self._body, floats, sys.maxsize)
         if frame is not None:
             return frame
         lines = io.TextIOWrapper(io.BytesIO(content), "utf_8", newline="")
         lines.readline()
         rows = csv_rows.bounded(lines)
-        rewritten = csv_rows.rewrite(rows, shape.layout, sys.maxsize, chunk.lines_above)
+        rewritten = csv_rows.rewrite(rows, layout, sys.maxsize, chunk.lines_above)
         self._body = Body(rewritten.content, ",", 1, len(layout.header))
         self._line_numbers, self.empty_rows = rewritten.line_numbers, rewritten.empty_rows
         with reading("CSV"):
-            return self._body.read(floats)
+            return self._body.read(floats, len(rewritten.line_numbers))
 
     def series(self, name: str) -> pl.Series:
         self._read_again([self._positions[name]])
@@ -212,12 +213,12 @@ class _CsvBatch(Batch):
         parsed = self._parsed[self._positions[request.name]]
         if mark != "." or request.is_category or parsed.dtype == pl.String or parsed.has_nulls():
             return super()._read_plain(request, mark)
-        return plain_column(parsed.to_numpy(writable=True), {}, request)
+        return plain_column(parsed.to_numpy(), {}, request)
 
     def _read_again(self, positions: Sequence[int]) -> None:
         if again := sorted(set(positions) - set(self._texts)):
             with reading("CSV"):
-                frame = self._body.read(set(), only=again).head(self.n_rows)
+                frame = self._body.read_as_text(again).head(self.n_rows)
             self._texts.update(zip(again, frame, strict=True))
 
     def _refuse_lone_total(self) -> None:

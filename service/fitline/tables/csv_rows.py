@@ -15,12 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, TooLargeError, UnreadableError
+from fitline.parallel import MOST_THREADS, in_threads
 from fitline.tables import grid
 from fitline.tables.csv_layout import Layout
 from fitline.tables.limits import CELL_BYTES, Content, check_decoded
 from fitline.wording import count
 
 _QUOTE, _CR, _LF = b'"\r\n'
+_REST_OF_ROW = re.compile(rb'[^"]*+"(?:[^"\n]++|"[^"]*+")*+\n?')
 _BLOCK = 2**18  # Small enough to stay in the processor's cache.
 _LONGEST_LINE = 2**22
 _MOST_EMPTY_LINES = 2**21  # Twice what a spreadsheet can leave below its table.
@@ -44,14 +46,40 @@ def _blocks(content: Content, start: int) -> Iterator[tuple[int, NDArray[np.uint
 
 
 def count_lines(content: Content) -> int:
-    return 1 + sum(int(np.count_nonzero(block == _LF)) for _, block in _blocks(content, 0))
+    return 1 + _count(content, slice(0, len(content)), _LF)
 
 
-def body_start(content: Content, layout: Layout) -> int:
+def _count(content: Content, within: slice, byte: int) -> int:
+    def count_in(part: NDArray[np.uint8]) -> int:
+        blocks = (part[at : at + _BLOCK] for at in range(0, len(part), _BLOCK))
+        return sum(int(np.count_nonzero(block == byte)) for block in blocks)
+
+    span = np.frombuffer(content, np.uint8)[within]
+    return sum(in_threads(count_in, np.array_split(span, MOST_THREADS), len(span) // 8))
+
+
+def line_start(content: Content, lines_above: int) -> int:
     start = 0
-    for _ in range(layout.lines_above):
+    for _ in range(lines_above):
         start = content.find(b"\n", start) + 1 or len(content)
     return start
+
+
+def cut(content: Content, start: int, size: int) -> Iterator[slice]:
+    """A regular file's rows, in one or more pieces of about this many bytes."""
+    while (end := content.find(b"\n", start + size) + 1) not in (0, len(content)):
+        quoted = content.find(b'"', start, end) >= 0
+        if quoted and _count(content, slice(start, end), _QUOTE) % 2:
+            end = _end_of_row(content, end)
+        yield slice(start, end)
+        start = end
+    yield slice(start, len(content))
+
+
+def _end_of_row(content: Content, within_quotes: int) -> int:
+    found = _REST_OF_ROW.match(content, within_quotes)
+    assert found is not None
+    return found.end()
 
 
 def is_regular(content: Content, start: int, separator: str) -> bool:

@@ -18,6 +18,9 @@ from fitline.workers.protocol import HEADER, ONE_BLAS_THREAD, Outcome, Question,
 T = TypeVar("T")
 Answerer = Callable[[Any], Awaitable[object]]
 
+# Virtual machines hand idle huge pages back to their host, and take five times as long to fill one.
+_SMALL_PAGES = {"NUMPY_MADVISE_HUGEPAGE": "0"}
+
 
 class _Worker:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
@@ -131,7 +134,7 @@ class Pool:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             # Rust's backtrace printer deadlocks when the panic came from a lack of memory.
-            env=ONE_BLAS_THREAD | dict(os.environ) | {"RUST_BACKTRACE": "0"},
+            env=ONE_BLAS_THREAD | _SMALL_PAGES | dict(os.environ) | {"RUST_BACKTRACE": "0"},
             limit=2**22,
         )
         worker = _Worker(process)

@@ -1,0 +1,67 @@
+"""A large CSV file is parsed in pieces, and where they are cut must not show."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fitline.errors import FitlineError
+from fitline.tables import csv_body
+from fitline.tables.table import ColumnRequest
+from tests.tables.samples import contents, from_file, listed, to_csv
+
+NUMBERS = ["1", "2.5", "-3e2", "0.125"]
+ODDITIES = [
+    "",
+    "NA",
+    "nan",
+    "inf",
+    " 4",
+    "a",
+    "x^2",
+    '"7"',
+    '"b\nc"',
+    '"d""\n,\n"',
+    'e"f',
+    "\ufeff",
+]
+CELLS = st.sampled_from(NUMBERS * 6 + ODDITIES)
+ROWS = st.one_of(*[st.lists(CELLS, min_size=3, max_size=3)] * 8, st.lists(CELLS, max_size=4))
+
+
+def outcome(text):
+    try:
+        table = from_file(text)
+        columns = table.read([ColumnRequest(name) for name in table.names])
+    except FitlineError as error:
+        return error.code, str(error)
+    places = [table.place(row, table.names[0]) for row in range(table.n_rows)]
+    return [(listed(one), one.markers) for one in columns], places, table.empty_rows
+
+
+@settings(max_examples=300)
+@given(
+    rows=st.lists(ROWS, max_size=8),
+    plain_rows=st.sampled_from([0, 1200]),
+    ending=st.sampled_from(["\n", "\r\n"]),
+    last=st.integers(0, 3),
+    size=st.integers(1, 30),
+)
+def test_pieces_give_the_answers_and_errors_of_the_whole(rows, plain_rows, ending, last, size):
+    # Enough plain rows make the columns pass for numbers, so that oddities come as a surprise.
+    head = ending.join(["a,b,c", *["1.5,2,3"] * plain_rows, ""])
+    text = head + ending.join(map(",".join, rows)) + ending * last
+    whole = outcome(text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(csv_body, "_PIECE_BYTES", size + (len(head) - 20) * bool(plain_rows))
+        assert outcome(text) == whole
+
+
+@pytest.mark.parametrize("size", [1, 100, 5000])
+def test_every_cell_arrives_in_its_place(size, monkeypatch):
+    monkeypatch.setattr(csv_body, "_PIECE_BYTES", size)
+    table = {
+        "x": [row / 8 for row in range(300)],
+        "note": [f'says "{row}",\nand\nmore' if row % 3 else "short" for row in range(300)],
+        "gappy": [None if row == 290 else row + 0.5 for row in range(300)],
+    }
+    assert contents(from_file(to_csv(table))) == table
