@@ -42,16 +42,16 @@ def race(runners: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, 
             started = time.perf_counter()
             run()
             times[name].append(time.perf_counter() - started)
-            _settle(times[name][-1])
+            if (seconds := times[name][-1]) < _BRIEF:
+                time.sleep(seconds)
+            else:
+                settle()
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 
-def _settle(seconds_run: float) -> None:
+def settle() -> None:
     """Waits for an idle machine, so that no runner pays for the one before it. BLAS threads spin
     for a while after their work, and Java goes on compiling and collecting."""
-    if seconds_run < _BRIEF:
-        time.sleep(seconds_run)
-        return
     for _ in range(50):
         if psutil.cpu_percent(interval=0.3) * psutil.cpu_count() < 20:
             return

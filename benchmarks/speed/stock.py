@@ -5,12 +5,13 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from fastapi import FastAPI, Form, UploadFile
 from pydantic import BaseModel
 from sklearn.linear_model import LinearRegression
 
 app = FastAPI()
-models = {}
+models, by_formula = {}, {}
 
 
 class FitBody(BaseModel):
@@ -29,16 +30,42 @@ async def empty():
     return {}
 
 
-# On the event loop, since a thread hop would only make the peer slower.
 @app.post("/predict")
-async def predict(body: PredictBody):
-    result, plain = models[body.model_id]
-    x = np.array(body.X)
+def predict(body: PredictBody):
     if body.interval is None:
-        return {"predictions": plain.predict(x).tolist()}
-    frame = result.get_prediction(sm.add_constant(x, has_constant="add")).summary_frame()
+        return plain_prediction(body)
+    result = by_formula[body.model_id]
+    rows = pd.DataFrame(body.X, columns=result.model.exog_names[1:])
+    return interval_of(result.get_prediction(rows))
+
+
+# What a second afternoon gains: no thread hop, no data frame and no formula.
+@app.post("/tuned/predict")
+async def predict_tuned(body: PredictBody):
+    if body.interval is None:
+        return plain_prediction(body)
+    rows = sm.add_constant(np.array(body.X), has_constant="add")
+    return interval_of(models[body.model_id][0].get_prediction(rows))
+
+
+def plain_prediction(body):
+    return {"predictions": models[body.model_id][1].predict(np.array(body.X)).tolist()}
+
+
+def interval_of(prediction):
+    frame = prediction.summary_frame()
     columns = {"predictions": "mean", "lower": "obs_ci_lower", "upper": "obs_ci_upper"}
     return {field: frame[column].tolist() for field, column in columns.items()}
+
+
+@app.post("/fit/formula")
+def fit_for_intervals(body: FitBody):
+    """Not timed, so that no fit of the peer's pays for a formula."""
+    answer = fit(body)
+    frame = pd.DataFrame(body.X).add_prefix("x")
+    formula = "y ~ " + " + ".join(frame.columns)
+    by_formula[answer["model_id"]] = smf.ols(formula, frame.assign(y=body.y)).fit()
+    return answer
 
 
 @app.post("/fit")
