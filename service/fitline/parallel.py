@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from itertools import islice
 from typing import TypeVar
@@ -36,8 +37,9 @@ def in_threads(work: Callable[[T], U], items: Sequence[T], cells: int) -> list[U
             results[number] = work(item)
 
     # The caller works too: waking it after each item would cost as much as a small one.
+    # Helpers share its context, which holds numpy's rules for overflow.
     with ThreadPoolExecutor(threads - 1) as pool:
-        helpers = [pool.submit(take_turns) for _ in range(threads - 1)]
+        helpers = [pool.submit(copy_context().run, take_turns) for _ in range(threads - 1)]
         take_turns()
     for helper in helpers:
         helper.result()

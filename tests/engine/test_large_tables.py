@@ -94,3 +94,14 @@ def test_diagnostics_over_many_tiles_agree_with_statsmodels(covariance):
     worst = np.argsort(-distances)[:20]
     assert [row.row for row in model.checks.influence] == worst.tolist()
     assert_allclose([row.cooks_distance for row in model.checks.influence], distances[worst], 1e-8)
+
+
+@pytest.mark.parametrize("solver", ["batch", "sgd", "minibatch"])
+def test_descent_over_many_blocks_reaches_least_squares(solver):
+    generator = np.random.default_rng(3)
+    x = generator.normal(size=(300_001, 7))
+    x[:, 0] += np.linspace(0, 3, len(x))  # so that no block could stand in for another
+    y = x @ np.arange(7) + generator.normal(size=len(x))
+    theirs = sm.OLS(y, sm.add_constant(x)).fit()
+    model = fit(Arrays(x, y), FitOptions(solver=solver))
+    assert (np.abs(column(model) - theirs.params) < 0.1 * theirs.bse).all()

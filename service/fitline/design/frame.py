@@ -11,6 +11,8 @@ from fitline.engine.linalg import Indices, Mask, Vector, slices
 from fitline.parallel import in_threads
 from fitline.tables.table import Column, NumberColumn, Table, TextColumn
 
+_CACHED_CELLS = 250_000
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -73,7 +75,9 @@ class Frame:
 def _extent(cells: NumberColumn) -> tuple[float, float]:
     if cells.extent:
         return cells.extent
+    if len(cells.values) <= _CACHED_CELLS:
+        return float(cells.values.min()), float(cells.values.max())
     # In pieces, so that the second search finds each in the cache.
-    pieces = [cells.values[here] for here in slices(len(cells.values), 250_000)]
+    pieces = [cells.values[here] for here in slices(len(cells.values), _CACHED_CELLS)]
     lows, highs = zip(*((piece.min(), piece.max()) for piece in pieces), strict=True)
     return float(np.min(lows)), float(np.max(highs))

@@ -7,7 +7,8 @@ import numpy as np
 
 from fitline.engine.linalg import Vector
 from fitline.engine.solution import Problem, Settings, Solution
-from fitline.engine.solvers.descent import Rows, Schedule, descend
+from fitline.engine.solvers.descent import Schedule, descend
+from fitline.engine.solvers.working_rows import Rows
 
 
 def solve(problem: Problem, settings: Settings) -> Solution:

@@ -8,7 +8,8 @@ import numpy as np
 from fitline.engine.linalg import Matrix, Vector
 from fitline.engine.solution import Problem, Settings, Solution
 from fitline.engine.solvers import variance_reduction
-from fitline.engine.solvers.descent import Rows, Schedule, descend, largest_curvature
+from fitline.engine.solvers.descent import Schedule, descend
+from fitline.engine.solvers.working_rows import Rows, largest_curvature
 
 _CURVATURE_ROWS = 4096
 

@@ -9,7 +9,8 @@ from scipy.linalg import blas
 from fitline.engine.linalg import Matrix, Vector
 from fitline.engine.solution import Problem, Settings, Solution
 from fitline.engine.solvers import variance_reduction
-from fitline.engine.solvers.descent import Rows, Schedule, descend
+from fitline.engine.solvers.descent import Schedule, descend
+from fitline.engine.solvers.working_rows import Rows
 
 # Rows whose updates are worked out together. It changes the speed, not the result.
 _RUN = 64

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fitline.engine.linalg import Matrix, Vector
-from fitline.engine.solvers.descent import Rows
+from fitline.engine.solvers.working_rows import Rows
 
 # Epochs start this short and double up to the number of rows: on a large, well-conditioned
 # table a few thousand updates already use up all that one full gradient knows.
