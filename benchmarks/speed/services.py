@@ -52,7 +52,7 @@ def h2o_cluster(folder: Path):
     (members := folder / "members").write_text(f"127.0.0.1:{port}\n")
     jar = Path(h2o.__file__).parent / "backend" / "bin" / "h2o.jar"
     places = ["-ip", "127.0.0.1", "-web_ip", "127.0.0.1", "-port", str(port), "-flatfile", members]
-    command = ["java", "-jar", jar, *places, "-ice_root", folder]
+    command = ["java", f"-Djava.io.tmpdir={folder}", "-jar", jar, *places, "-ice_root", folder]
     with _process(command, f"http://127.0.0.1:{port}/3/Cloud"):
         with redirect_stdout(sys.stderr):  # it prints a notice about its age
             h2o.connect(url=f"http://127.0.0.1:{port}", verbose=False, telemetry=False)

@@ -8,6 +8,7 @@ from fitline.api.replies import Reply, as_json, predictions_as_csv, row_diagnost
 from fitline.api.schemas import AppendRequest, FitRequest, PredictRequest, ScoreRequest
 from fitline.api.sources import Sources
 from fitline.api.validation import parse_object
+from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.model.model import new_model_id
 from fitline.model.storage import dump, load
@@ -77,7 +78,11 @@ def export_model(model: Model) -> Reply:
 
 def import_body(body: Body, name: str | None) -> Candidate:
     text = body.read()
-    parse_object(text)  # Faults in the JSON itself get the same answers as on every other route.
+    try:
+        model = load(text)
+    except InvalidError:
+        parse_object(text)  # Faults in the JSON itself get the same answers as on other routes.
+        raise
     # A new ID, since one that the sender chose could be guessable, or another model's.
     identity = {"model_id": new_model_id(), "name": None, "version": None}
-    return Candidate.of(load(text).model_copy(update=identity), name)
+    return Candidate.of(model.model_copy(update=identity), name)

@@ -1,7 +1,7 @@
 """Which rows a fit cannot use, and what to tell the caller about them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -79,16 +79,18 @@ class Gaps:
 
 
 def usable_rows(
-    frame: Frame, weights: str | None, needed: Iterable[str], filled: Iterable[str], strict: bool
+    frame: Frame, weights: str | None, fillable: Container[str], policy: str | None
 ) -> tuple[Frame, Gaps]:
-    """The rows of some weight that have every `needed` value. `strict` refuses any gap."""
+    """The rows of some weight that have every value that the `missing` policy will not fill."""
+    filled = [name for name in frame.columns if policy == "fill" and name in fillable]
+    needed = [name for name in frame.columns if policy != "fill" or name not in fillable]
     sent = len(frame)
     if weights is not None:
         frame = frame.where(carries_weight(frame, weights))
     gaps = Gaps(rows=len(frame), weightless=sent - len(frame))
     lost = np.zeros(len(frame), dtype=bool)
     for name, missing in find_gaps(frame, needed).items():
-        if strict:
+        if policy == "error":
             raise InvalidError(
                 "missing_value",
                 f"A value is missing at {frame.place(int(np.argmax(missing)), name)}. "

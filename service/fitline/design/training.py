@@ -48,7 +48,5 @@ def prepare(table: Table, options: FitOptions, positions: tuple[str, ...] = ()) 
 
 
 def training_frame(plan: Plan, frame: Frame, options: FitOptions) -> tuple[Frame, Gaps]:
-    filled = set(plan.features) - set(plan.never_filled) if options.missing == "fill" else set()
-    needed = [name for name in frame.columns if name not in filled]
-    fillable = [name for name in frame.columns if name in filled]
-    return usable_rows(frame, plan.weights, needed, fillable, options.missing == "error")
+    fillable = set(plan.features) - set(plan.never_filled)
+    return usable_rows(frame, plan.weights, fillable, options.missing)

@@ -60,10 +60,8 @@ def _new_rows(model: Model, rows: Rows) -> tuple[Frame, Gaps]:
     if spec.weights is not None and spec.weights not in frame.columns:
         detail = f"The model is weighted, so the new rows need the column {quote(spec.weights)}."
         raise InvalidError("unknown_column", detail)
-    never_filled = {*spec.target.columns(), spec.weights}
-    filled = [name for name in spec.features if missing == "fill" and name not in never_filled]
-    needed = [name for name in frame.columns if name not in filled]
-    frame, gaps = usable_rows(frame, spec.weights, needed, filled, missing == "error")
+    fillable = set(spec.features) - {*spec.target.columns(), spec.weights}
+    frame, gaps = usable_rows(frame, spec.weights, fillable, missing)
     gaps.enforce(missing)
     return replace(frame, offset=model.state.rows_sent), gaps
 
