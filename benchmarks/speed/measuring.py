@@ -34,11 +34,16 @@ def as_frame(x: np.ndarray, y: np.ndarray) -> pl.DataFrame:
     return pl.DataFrame(x, schema=[f"x{j + 1}" for j in range(x.shape[1])]).with_columns(y=y)
 
 
-def race(runners: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """Median seconds. Runners take turns, after a warm-up, so that drift hits them all alike."""
+def race(
+    runners: Mapping[str, Callable[[], object]], rounds: int, *, primed: bool = False
+) -> dict[str, float]:
+    """Median seconds. Runners take turns, after a warm-up, so that drift hits them all alike.
+    `primed` has each run once more just before it is timed, as on a busy service."""
     times = {name: [] for name in runners}
     for _ in range(rounds + 1):
         for name, run in runners.items():
+            if primed:
+                run()
             started = time.perf_counter()
             run()
             times[name].append(time.perf_counter() - started)

@@ -76,6 +76,7 @@ def fit(body: FitBody):
 @app.post("/fit/file")
 def fit_file(file: UploadFile, target: str = Form()):
     frame = pd.read_csv(file.file)
+    models.clear()  # Each keeps its rows, and the benchmark's would fill the machine.
     return fitted(frame.drop(columns=target).to_numpy(), frame[target].to_numpy())
 
 
