@@ -46,8 +46,8 @@ def in_threads(work: Callable[[T], U], items: Sequence[T], cells: int) -> list[U
     return [results[number] for number in range(len(items))]
 
 
-def one_ahead(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    """The results in order, with work on the next under way while the caller uses each."""
+def reading_ahead(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
+    """The results in order, with work on the next two under way while the caller uses each."""
     waiting = iter(items)
     first = list(islice(waiting, 2))
     if len(first) < 2:

@@ -1,5 +1,7 @@
 """A large CSV file is parsed in pieces, and where they are cut must not show."""
 
+from itertools import permutations
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -65,3 +67,16 @@ def test_every_cell_arrives_in_its_place(size, monkeypatch):
         "gappy": [None if row == 290 else row + 0.5 for row in range(300)],
     }
     assert contents(from_file(to_csv(table))) == table
+
+
+@pytest.mark.parametrize("size", [100, 2**24])
+@pytest.mark.parametrize("names", [*permutations("abc"), *permutations("abc", 2)], ids="".join)
+def test_columns_that_are_read_again_come_in_the_order_asked(names, size, monkeypatch):
+    monkeypatch.setattr(csv_body, "_PIECE_BYTES", size)
+    # The gaps come after the rows that are sampled, so each column is first read as numbers.
+    table = {
+        name: [None if row == 1200 + at else row + at / 4 for row in range(1210)]
+        for at, name in enumerate("abc")
+    }
+    columns = from_file(to_csv(table)).read([ColumnRequest(name) for name in names])
+    assert [listed(column) for column in columns] == [table[name] for name in names]

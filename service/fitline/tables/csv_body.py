@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from fitline.parallel import one_ahead
+from fitline.parallel import reading_ahead
 from fitline.tables import csv_rows
 from fitline.tables.limits import CELL_BYTES, Content, check_decoded
 from fitline.tables.series import POLARS_FAULTS
@@ -52,7 +52,7 @@ class Body:
     def _pieces(self, numeric: Set[int], positions: Sequence[int]) -> Iterator[pl.DataFrame]:
         schema = {str(at): pl.Float64 if at in numeric else pl.String for at in range(self.width)}
         parse = partial(self._parse, pl.Schema(schema), [str(at) for at in positions])
-        return one_ahead(parse, csv_rows.cut(self.content, self.start, _PIECE_BYTES))
+        return reading_ahead(parse, csv_rows.cut(self.content, self.start, _PIECE_BYTES))
 
     def _parse(self, schema: pl.Schema, names: list[str], here: slice) -> pl.DataFrame:
         # polars judges a text by its start: it would inflate one that looks compressed, past any
@@ -65,7 +65,7 @@ class Body:
             schema=schema,
             ignore_errors=True,
         )
-        return (rows if len(names) == self.width else rows.select(names)).collect().slice(1)
+        return rows.select(names).collect().slice(1)
 
 
 def read_if_regular(body: Body, numeric: Set[int], max_bytes: int) -> pl.DataFrame | None:
