@@ -105,3 +105,10 @@ def test_descent_over_many_blocks_reaches_least_squares(solver):
     theirs = sm.OLS(y, sm.add_constant(x)).fit()
     model = fit(Arrays(x, y), FitOptions(solver=solver))
     assert (np.abs(column(model) - theirs.params) < 0.1 * theirs.bse).all()
+
+
+def test_one_column_can_be_chosen_from_a_few_very_wide_rows():
+    x = np.zeros((3, 70_000))
+    x[:, 0] = [0, 1, 2]
+    model = fit(Arrays(x, np.array([1.0, 2, 6])), FitOptions(formula="y ~ x1"))
+    assert_allclose(column(model), [0.5, 2.5])

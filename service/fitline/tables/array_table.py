@@ -55,9 +55,9 @@ class ArrayTable(Table):
 
     @cached_property
     def _extents(self) -> list[tuple[float, float]] | None:
-        """Of a large row-major `X`, whose columns would be slow to search one by one."""
+        """Of a tall row-major `X`, whose columns would be slow to search one by one."""
         x = self.arrays.x
-        if not x.flags.c_contiguous or x.size < _CACHED_CELLS:
+        if not x.flags.c_contiguous or x.size < _CACHED_CELLS or len(x) < x.shape[1]:
             return None
         # Rows laid end to end make runs long enough for numpy's vector instructions.
         run = max(1, 16_384 // x.shape[1])

@@ -58,9 +58,8 @@ def _read(
     rewritten = csv_rows.rewrite(rows, layout, max_bytes, layout.lines_above)
     body = Body(rewritten.content, ",", 1, len(layout.header))
     with reading("CSV"):
-        return _CsvTable(
-            body, body.read(numeric, len(rewritten.line_numbers)), layout, notation, rewritten
-        )
+        frame = body.read(numeric, len(rewritten.line_numbers))
+        return _CsvTable(body, frame, layout, notation, rewritten)
 
 
 def look_like_floats(cells: Sequence[str]) -> bool:
