@@ -12,8 +12,8 @@ import orjson
 from numpy.typing import NDArray
 
 from fitline.api.validation import parse_json
-from fitline.engine.linalg import slices
 from fitline.errors import FitlineError
+from fitline.tables.scanning import count_byte
 
 try:
     import simdjson
@@ -43,8 +43,7 @@ def parse_with_arrays(text: bytes | mmap) -> dict[str, Any] | None:
         return None
     # simdjson flattens nested lists without a word, so every bracket must be accounted for.
     expected = others.count(b"[") + sum(1 + len(a) * (a.ndim - 1) for a in arrays.values())
-    whole = np.frombuffer(text, np.uint8)
-    found = sum(np.count_nonzero(whole[here] == _OPEN_BRACKET) for here in slices(len(text), 2**18))
+    found = count_byte(text, _OPEN_BRACKET)
     return {name: (arrays | fields)[name] for name in names} if found == expected else None
 
 

@@ -15,15 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, TooLargeError, UnreadableError
-from fitline.parallel import MOST_THREADS, in_threads
 from fitline.tables import grid
 from fitline.tables.csv_layout import Layout
 from fitline.tables.limits import CELL_BYTES, Content, check_decoded
+from fitline.tables.scanning import BLOCK, count_byte
 from fitline.wording import count
 
 _QUOTE, _CR, _LF = b'"\r\n'
 _REST_OF_ROW = re.compile(rb'[^"]*+"(?:[^"\n]++|"[^"]*+")*+\n?')
-_BLOCK = 2**18  # Small enough to stay in the processor's cache.
 _LONGEST_LINE = 2**22
 _MOST_EMPTY_LINES = 2**21  # Twice what a spreadsheet can leave below its table.
 
@@ -42,20 +41,11 @@ def bounded(text: io.TextIOWrapper) -> Iterator[str]:
 
 def _blocks(content: Content, start: int) -> Iterator[tuple[int, NDArray[np.uint8]]]:
     whole = np.frombuffer(content, np.uint8)
-    return ((at, whole[at : at + _BLOCK]) for at in range(start, len(whole), _BLOCK))
+    return ((at, whole[at : at + BLOCK]) for at in range(start, len(whole), BLOCK))
 
 
 def count_lines(content: Content) -> int:
-    return 1 + _count(content, slice(0, len(content)), _LF)
-
-
-def _count(content: Content, within: slice, byte: int) -> int:
-    def count_in(part: NDArray[np.uint8]) -> int:
-        blocks = (part[at : at + _BLOCK] for at in range(0, len(part), _BLOCK))
-        return sum(int(np.count_nonzero(block == byte)) for block in blocks)
-
-    span = np.frombuffer(content, np.uint8)[within]
-    return sum(in_threads(count_in, np.array_split(span, MOST_THREADS), len(span) // 8))
+    return 1 + count_byte(content, _LF)
 
 
 def line_start(content: Content, lines_above: int) -> int:
@@ -69,7 +59,7 @@ def cut(content: Content, start: int, size: int) -> Iterator[slice]:
     """A regular file's rows, in one or more pieces of about this many bytes."""
     while (end := content.find(b"\n", start + size) + 1) not in (0, len(content)):
         quoted = content.find(b'"', start, end) >= 0
-        if quoted and _count(content, slice(start, end), _QUOTE) % 2:
+        if quoted and count_byte(content, _QUOTE, start, end) % 2:
             end = _end_of_row(content, end)
         yield slice(start, end)
         start = end

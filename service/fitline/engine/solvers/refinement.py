@@ -108,9 +108,10 @@ class _Gradient:
 
     def add(self, block: Block) -> None:
         for rows in _exact_tiles(block, self.shift):
-            self._add(rows, rows.block)
+            self._add(rows)
 
-    def _add(self, rows: _ExactBlock, block: Block) -> None:
+    def _add(self, rows: _ExactBlock) -> None:
+        block = rows.block
         target = compensated.two_sum(block.y, -self.shift[-1:])
         residual = weighted = compensated.add(target, rows.times(self.negated))
         if block.weights is not None:

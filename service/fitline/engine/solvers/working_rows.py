@@ -27,16 +27,17 @@ class Rows:
     y: Vector
 
     def gradient(self, w: Vector) -> Vector:
+        def of_piece(here: slice) -> Vector:
+            return (self.z[here] @ w - self.y[here]) @ self.z[here]
+
+        def of_turn(turn: slice) -> Vector:
+            return np.asarray(np.sum([of_piece(here) for here in pieces[turn]], axis=0))
+
         if self.z.size <= _CACHED_CELLS:
-            return ((self.z @ w - self.y) @ self.z) / len(self.y)
-
+            return of_piece(slice(None)) / len(self.y)
         # In pieces, so that the second product finds each in the cache.
-        def of(turn: slice) -> Vector:
-            parts = [(self.z[here] @ w - self.y[here]) @ self.z[here] for here in pieces[turn]]
-            return np.asarray(np.sum(parts, axis=0))
-
         pieces = slices(len(self.y), max(64, _CACHED_CELLS // len(w)))
-        sums = in_threads(of, slices(len(pieces), _PIECES_A_TURN), self.z.size)
+        sums = in_threads(of_turn, slices(len(pieces), _PIECES_A_TURN), self.z.size)
         return np.asarray(np.sum(sums, axis=0) / len(self.y))
 
     @cached_property
