@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fitline.errors import FitlineError
 from fitline.tables import csv_body
 from fitline.tables.table import ColumnRequest
-from tests.tables.samples import contents, from_file, listed, to_csv
+from tests.tables.samples import contents, from_file, listed, outcome, to_csv
 
 NUMBERS = ["1", "2.5", "-3e2", "0.125"]
 ODDITIES = [
@@ -30,16 +29,6 @@ CELLS = st.sampled_from(NUMBERS * 6 + ODDITIES)
 ROWS = st.one_of(*[st.lists(CELLS, min_size=3, max_size=3)] * 8, st.lists(CELLS, max_size=4))
 
 
-def outcome(text):
-    try:
-        table = from_file(text)
-        columns = table.read([ColumnRequest(name) for name in table.names])
-    except FitlineError as error:
-        return error.code, str(error)
-    places = [table.place(row, table.names[0]) for row in range(table.n_rows)]
-    return [(listed(one), one.markers) for one in columns], places, table.empty_rows
-
-
 @settings(max_examples=300)
 @given(
     rows=st.lists(ROWS, max_size=8),
@@ -52,15 +41,15 @@ def test_pieces_give_the_answers_and_errors_of_the_whole(rows, plain_rows, endin
     # Enough plain rows make the columns pass for numbers, so that oddities come as a surprise.
     head = ending.join(["a,b,c", *["1.5,2,3"] * plain_rows, ""])
     text = head + ending.join(map(",".join, rows)) + ending * last
-    whole = outcome(text)
+    whole = outcome(from_file, text)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(csv_body, "_PIECE_BYTES", size + (len(head) - 20) * bool(plain_rows))
-        assert outcome(text) == whole
+        patch.setattr(csv_body, "PIECE_BYTES", size + (len(head) - 20) * bool(plain_rows))
+        assert outcome(from_file, text) == whole
 
 
 @pytest.mark.parametrize("size", [1, 100, 5000])
 def test_every_cell_arrives_in_its_place(size, monkeypatch):
-    monkeypatch.setattr(csv_body, "_PIECE_BYTES", size)
+    monkeypatch.setattr(csv_body, "PIECE_BYTES", size)
     table = {
         "x": [row / 8 for row in range(300)],
         "note": [f'says "{row}",\nand\nmore' if row % 3 else "short" for row in range(300)],
@@ -72,7 +61,7 @@ def test_every_cell_arrives_in_its_place(size, monkeypatch):
 @pytest.mark.parametrize("size", [100, 2**24])
 @pytest.mark.parametrize("names", [*permutations("abc"), *permutations("abc", 2)], ids="".join)
 def test_columns_that_are_read_again_come_in_the_order_asked(names, size, monkeypatch):
-    monkeypatch.setattr(csv_body, "_PIECE_BYTES", size)
+    monkeypatch.setattr(csv_body, "PIECE_BYTES", size)
     # The gaps come after the rows that are sampled, so each column is first read as numbers.
     table = {
         name: [None if row == 1200 + at else row + at / 4 for row in range(1210)]

@@ -54,7 +54,7 @@ def _quick_cut(content: bytes, separator: str) -> int:
     while cut and quotes % 2:
         end, cut = cut - 1, content.rfind(b"\n", 0, cut - 1) + 1
         quotes -= content.count(b'"', cut, end)
-    if not cut or not csv_rows.is_regular(b"\n" + content[:cut], 1, separator):
+    if not cut or not csv_rows.is_regular(b"\n" + content[:cut], slice(1, cut + 1), separator):
         return 0
     lines = content[content.rfind(b"\n", 0, cut - 1) + 1 : cut], content[cut:end]
     above, below = (line.decode("latin-1").replace('"', "").split(separator) for line in lines)

@@ -18,8 +18,9 @@ from fitline.streams.batches import Batch, Opened, Typing, position_of
 from fitline.streams.csv_cutting import Chunk, chunks, count_lines
 from fitline.streams.files import File
 from fitline.tables import csv_rows, decoding, grid
-from fitline.tables.csv_body import Body, read_if_regular
+from fitline.tables.csv_body import Body, Plan
 from fitline.tables.csv_layout import Layout, sniff
+from fitline.tables.csv_regular import RegularRows
 from fitline.tables.csv_table import look_like_floats
 from fitline.tables.names import name_columns
 from fitline.tables.series import damaged, reading
@@ -173,20 +174,21 @@ class _CsvBatch(Batch):
             self._refuse_lone_total()
 
     def _parse(self, shape: Shape, chunk: Chunk) -> pl.DataFrame:
-        layout, floats = shape.layout, set(shape.floats)
+        layout = shape.layout
+        plan = replace(Plan.of(layout, shape.floats), lines_above=1)
         content = b"header\n" + _as_utf8(chunk.content, chunk.lines_above)
-        self._body = Body(content, layout.separator, 1, len(layout.header))
-        frame = read_if_regular(self._body, floats, sys.maxsize)
+        self._body = Body(content, plan)
+        frame = RegularRows(plan, sys.maxsize).finish(content)
         if frame is not None:
             return frame
         lines = io.TextIOWrapper(io.BytesIO(content), "utf_8", newline="")
         lines.readline()
         rows = csv_rows.bounded(lines)
         rewritten = csv_rows.rewrite(rows, layout, sys.maxsize, chunk.lines_above)
-        self._body = Body(rewritten.content, ",", 1, len(layout.header))
+        self._body = Body(rewritten.content, plan.once_rewritten())
         self._line_numbers, self.empty_rows = rewritten.line_numbers, rewritten.empty_rows
         with reading("CSV"):
-            return self._body.read(floats, len(rewritten.line_numbers))
+            return self._body.read(len(rewritten.line_numbers))
 
     def series(self, name: str) -> pl.Series:
         self._read_again([self._positions[name]])

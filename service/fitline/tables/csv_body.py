@@ -4,105 +4,114 @@ polars is given a piece at a time. Given a whole file, it holds hundreds of mega
 and then the table in scraps that numpy must copy. Fresh memory can take as long as parsing.
 """
 
-from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fitline.parallel import reading_ahead
 from fitline.tables import csv_rows
-from fitline.tables.limits import CELL_BYTES, Content, check_decoded
-from fitline.tables.series import POLARS_FAULTS
+from fitline.tables.csv_layout import Layout
+from fitline.tables.limits import Content
 
-_PIECE_BYTES = 2**24
+PIECE_BYTES = 2**24
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """All that parsing depends on, beside the bytes."""
+
+    separator: str
+    lines_above: int
+    width: int
+    # A cell of these columns that is not a number comes back as null.
+    numeric: frozenset[int]
+
+    @classmethod
+    def of(cls, layout: Layout, numeric: Iterable[int]) -> Self:
+        return cls(layout.separator, layout.lines_above, len(layout.header), frozenset(numeric))
+
+    def once_rewritten(self) -> Self:
+        return replace(self, separator=",", lines_above=1)
+
+
+class Gathered:
+    """Parsed pieces, with their numbers copied into the arrays that the engine will read."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._width = plan.width
+        self._names = [str(at) for at in sorted(plan.numeric)]
+        self._numbers = np.empty((len(self._names), 0))
+        self._texts: list[pl.DataFrame] = []
+        self._height = 0
+
+    def reserve(self, rows: int, growth: float = 1) -> None:
+        if rows > self._numbers.shape[1]:
+            filled = self._numbers[:, : self._height]
+            self._numbers = np.empty((len(self._names), int(rows * growth)))
+            self._numbers[:, : self._height] = filled
+
+    def add(self, pieces: Iterable[pl.DataFrame]) -> None:
+        for piece in pieces:
+            self._texts.append(piece.drop(self._names))
+            if self._names:
+                self.add_numbers(piece[self._names].to_numpy())
+
+    def add_numbers(self, rows: NDArray[np.float64]) -> None:
+        # Parsers differ on the sign of -0, and adding zero drops it.
+        np.add(rows.T, 0.0, out=self._numbers[:, self._height : self._height + len(rows)])
+        self._height += len(rows)
+
+    def frame(self) -> pl.DataFrame:
+        columns = {series.name: series for series in pl.concat(self._texts)}
+        for name, values in zip(self._names, self._numbers[:, : self._height], strict=True):
+            columns[name] = pl.Series(name, values, nan_to_null=True)  # shares the memory
+        return pl.DataFrame([columns[str(at)] for at in range(self._width)])
 
 
 @dataclass(frozen=True, slots=True)
 class Body:
     content: Content
-    separator: str
-    lines_above: int
-    width: int
+    plan: Plan
 
     @property
     def start(self) -> int:
-        return csv_rows.line_start(self.content, self.lines_above)
+        return csv_rows.line_start(self.content, self.plan.lines_above)
 
-    def read(self, numeric: Set[int], most_rows: int) -> pl.DataFrame:
-        """A cell of a `numeric` column that is not a number comes back as null."""
-        pieces = self._pieces(numeric, range(self.width))
-        if len(self.content) <= _PIECE_BYTES or not numeric:
-            return pl.concat(pieces)
-        names = [str(at) for at in sorted(numeric)]
-        numbers, texts, height = np.empty((len(names), most_rows)), [], 0
-        for piece in pieces:
-            numbers[:, height : height + piece.height] = piece[names].to_numpy().T
-            texts.append(piece.drop(names))
-            height += piece.height
-        columns = {series.name: series for series in pl.concat(texts)}
-        for name, values in zip(names, numbers[:, :height], strict=True):
-            columns[name] = pl.Series(name, values, nan_to_null=True)  # shares the memory
-        return pl.DataFrame([columns[str(at)] for at in range(self.width)])
+    def cuts(self, bytes_read: int = 0) -> list[slice]:
+        return list(csv_rows.cut(self.content, bytes_read or self.start, PIECE_BYTES))
+
+    def read(self, most_rows: int) -> pl.DataFrame:
+        gathered = Gathered(self.plan)
+        gathered.reserve(most_rows)
+        gathered.add(self.pieces(self.cuts()))
+        return gathered.frame()
 
     def read_as_text(self, positions: Sequence[int]) -> pl.DataFrame:
-        return pl.concat(self._pieces(set(), positions))
+        texts = Body(self.content, replace(self.plan, numeric=frozenset()))
+        return pl.concat(texts.pieces(self.cuts(), positions))
 
-    def _pieces(self, numeric: Set[int], positions: Sequence[int]) -> Iterator[pl.DataFrame]:
-        schema = {str(at): pl.Float64 if at in numeric else pl.String for at in range(self.width)}
-        parse = partial(self._parse, pl.Schema(schema), [str(at) for at in positions])
-        return reading_ahead(parse, csv_rows.cut(self.content, self.start, _PIECE_BYTES))
+    def pieces(
+        self, cuts: Iterable[slice], positions: Sequence[int] | None = None
+    ) -> Iterator[pl.DataFrame]:
+        every, numeric = range(self.plan.width), self.plan.numeric
+        schema = pl.Schema({str(at): pl.Float64 if at in numeric else pl.String for at in every})
+        names = [str(at) for at in positions or every]
+        return reading_ahead(partial(self._parse, schema, names), cuts)
 
     def _parse(self, schema: pl.Schema, names: list[str], here: slice) -> pl.DataFrame:
         # polars judges a text by its start: it would inflate one that looks compressed, past any
         # limit, and treats a short or empty first row unlike a later one. So a made-up row leads.
-        lead = self.separator.join("0" * self.width).encode() + b"\n"
+        lead = self.plan.separator.join("0" * self.plan.width).encode() + b"\n"
         rows = pl.scan_csv(
             b"".join([lead, memoryview(self.content)[here]]),
             has_header=False,
-            separator=self.separator,
+            separator=self.plan.separator,
             schema=schema,
             ignore_errors=True,
         )
         return rows.select(names).collect().slice(1)
-
-
-def read_if_regular(body: Body, numeric: Set[int], max_bytes: int) -> pl.DataFrame | None:
-    content, start = body.content, body.start
-    if body.separator == " ":
-        return None
-    lines = csv_rows.count_lines(content)
-    cells = lines * body.width
-    if cells > 2 * len(content) or not csv_rows.is_regular(content, start, body.separator):
-        return None
-    check_decoded(min(cells, len(content)) * CELL_BYTES, max_bytes)
-    try:
-        frame = body.read(numeric, lines)
-    except POLARS_FAULTS:
-        return None
-    tail = content[max(start, len(content) - 1000) :]
-    blank_lines = max(0, tail[len(tail.rstrip(b"\r\n")) :].count(b"\n") - 1)
-    frame = frame.head(frame.height - blank_lines)
-    if frame.to_series(body.width - 1).has_nulls():  # Gaps, or short rows that polars padded.
-        separators = csv_rows.count_separators(content, start, body.separator)
-        if separators != frame.height * (body.width - 1):
-            return None
-    return None if _may_have_empty_rows(frame) else frame
-
-
-def is_blank(series: pl.Series) -> pl.Series:
-    if series.dtype == pl.String:
-        return series.str.strip_chars().fill_null("") == ""
-    return series.is_null()
-
-
-def _may_have_empty_rows(frame: pl.DataFrame) -> bool:
-    if not all(series.dtype == pl.String or series.has_nulls() for series in frame):
-        return False
-    empty = is_blank(frame.to_series(0))
-    for series in frame:
-        empty &= is_blank(series)
-        if not empty.any():
-            return False
-    return True

@@ -22,7 +22,7 @@ from fitline.tables.scanning import BLOCK, count_byte
 from fitline.wording import count
 
 _QUOTE, _CR, _LF = b'"\r\n'
-_REST_OF_ROW = re.compile(rb'[^"]*+"(?:[^"\n]++|"[^"]*+")*+\n?')
+_REST_OF_ROW = re.compile(rb'[^"]*+"(?:[^"\n]++|"[^"]*+")*+\n')
 _LONGEST_LINE = 2**22
 _MOST_EMPTY_LINES = 2**21  # Twice what a spreadsheet can leave below its table.
 
@@ -39,13 +39,13 @@ def bounded(text: io.TextIOWrapper) -> Iterator[str]:
         yield line
 
 
-def _blocks(content: Content, start: int) -> Iterator[tuple[int, NDArray[np.uint8]]]:
-    whole = np.frombuffer(content, np.uint8)
-    return ((at, whole[at : at + BLOCK]) for at in range(start, len(whole), BLOCK))
+def _blocks(content: Content, here: slice) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+    head = np.frombuffer(content, np.uint8)[: here.stop]
+    return ((at, head[at : at + BLOCK]) for at in range(here.start, len(head), BLOCK))
 
 
-def count_lines(content: Content) -> int:
-    return 1 + count_byte(content, _LF)
+def count_line_ends(content: Content, here: slice) -> int:
+    return count_byte(content, _LF, here.start, here.stop)
 
 
 def line_start(content: Content, lines_above: int) -> int:
@@ -68,22 +68,27 @@ def cut(content: Content, start: int, size: int) -> Iterator[slice]:
 
 def _end_of_row(content: Content, within_quotes: int) -> int:
     found = _REST_OF_ROW.match(content, within_quotes)
-    assert found is not None
-    return found.end()
+    return found.end() if found else len(content)
 
 
-def is_regular(content: Content, start: int, separator: str) -> bool:
-    """Whether every CR is part of a CRLF, and quotes from `start` on enclose whole cells."""
+def has_lone_cr(content: Content, here: slice) -> bool:
     whole = np.frombuffer(content, np.uint8)
-    if content.find(b"\r", 0) >= 0:
-        for at, block in _blocks(content, 0):
-            if (whole.take(np.flatnonzero(block == _CR) + at + 1, mode="clip") != _LF).any():
-                return False
-    if content.find(b'"', start) < 0:
+    return content.find(b"\r", here.start, here.stop) >= 0 and any(
+        (whole.take(np.flatnonzero(block == _CR) + at + 1, mode="clip") != _LF).any()
+        for at, block in _blocks(content, here)
+    )
+
+
+def is_regular(content: Content, rows: slice, separator: str) -> bool:
+    """Whether every CR is part of a CRLF, and quotes enclose whole cells."""
+    if has_lone_cr(content, rows):
+        return False
+    if content.find(b'"', rows.start, rows.stop) < 0:
         return True
+    whole = np.frombuffer(content, np.uint8)
     borders = np.isin(np.arange(256), [ord(separator), _QUOTE, _CR, _LF])
     seen = 0
-    for at, block in _blocks(content, start):
+    for at, block in _blocks(content, rows):
         quotes = np.flatnonzero(block == _QUOTE) + at
         outside = np.concatenate([quotes[seen % 2 :: 2] - 1, quotes[1 - seen % 2 :: 2] + 1])
         if not borders[whole.take(outside, mode="clip")].all():
@@ -95,7 +100,7 @@ def is_regular(content: Content, start: int, separator: str) -> bool:
 def count_separators(content: Content, start: int, separator: str) -> int:
     """Those outside quotes, in a regular file."""
     total = seen = 0
-    for _, block in _blocks(content, start):
+    for _, block in _blocks(content, slice(start, len(content))):
         found, quotes = block == ord(separator), np.flatnonzero(block == _QUOTE)
         if len(quotes) or seen % 2:
             found = (np.searchsorted(quotes, np.flatnonzero(found)) + seen) % 2 == 0

@@ -11,8 +11,9 @@ import polars as pl
 from fitline.contract.options import ReadOptions
 from fitline.tables import csv_rows, decoding, grid
 from fitline.tables.cells import Cells
-from fitline.tables.csv_body import Body, is_blank, read_if_regular
+from fitline.tables.csv_body import Body, Plan
 from fitline.tables.csv_layout import Layout, sniff
+from fitline.tables.csv_regular import RegularRows, is_blank
 from fitline.tables.limits import Content
 from fitline.tables.notation import Notation
 from fitline.tables.series import POLARS_FAULTS, cells_of, reading, type_series
@@ -24,18 +25,37 @@ _CONTROL = re.compile(b"[\0-\x08]")
 _FLOAT = re.compile(r"[-+]?\d*(?:\.\d*)?(?:[eE][-+]?\d+)?")
 
 
-def read_csv(source: bytes | Path, content: Content, options: ReadOptions, max_bytes: int) -> Table:
+def read_csv(
+    source: bytes | Path,
+    content: Content,
+    options: ReadOptions,
+    max_bytes: int,
+    begun: RegularRows | None = None,
+) -> Table:
     text = decoding.as_utf8(content)
-    if isinstance(text, bytes):
-        source = text
-    stream = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+    if isinstance(text, bytes):  # Perhaps unpacked or recoded, and then not what `begun` read.
+        source, begun = text, None
     try:
-        with io.TextIOWrapper(stream, "utf_8_sig", newline="") as lines:
+        with open_lines(source) as lines:
             if _CONTROL.search(text, 0, 1000):
                 raise decoding.not_text()
-            return _read(text, lines, options, max_bytes)
+            return _read(text, lines, options, max_bytes, begun)
     except UnicodeError:
         raise decoding.undecodable(text) from None
+
+
+def open_lines(source: bytes | Path) -> io.TextIOWrapper:
+    stream = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+    return io.TextIOWrapper(stream, "utf_8_sig", newline="")
+
+
+def survey(lines: io.TextIOWrapper, options: ReadOptions) -> tuple[Layout, Notation, Plan]:
+    """What the first lines tell."""
+    layout = sniff(csv_rows.bounded(lines), options)
+    columns = list(zip_longest(*layout.sample, fillvalue=""))[: len(layout.header)]
+    notation = Notation(options, lambda: columns, semicolons=layout.separator == ";")
+    numeric = [at for at, cells in enumerate(columns) if look_like_floats(cells)]
+    return layout, notation, Plan.of(layout, numeric if notation.decimal == "." else ())
 
 
 def _read(
@@ -43,22 +63,19 @@ def _read(
     lines: io.TextIOWrapper,
     options: ReadOptions,
     max_bytes: int,
+    begun: RegularRows | None,
 ) -> Table:
-    layout = sniff(csv_rows.bounded(lines), options)
-    columns = list(zip_longest(*layout.sample, fillvalue=""))[: len(layout.header)]
-    notation = Notation(options, lambda: columns, semicolons=layout.separator == ";")
-    numeric = {at for at, cells in enumerate(columns) if look_like_floats(cells)}
-    numeric = numeric if notation.decimal == "." else set()
-    body = Body(content, layout.separator, layout.lines_above, len(layout.header))
-    frame = read_if_regular(body, numeric, max_bytes)
+    layout, notation, plan = survey(lines, options)
+    rows = begun if begun and begun.plan == plan else RegularRows(plan, max_bytes)
+    frame = rows.finish(content)
     if frame is not None:
-        return _CsvTable(body, frame, layout, notation, None)
+        return _CsvTable(Body(content, plan), frame, layout, notation, None)
     lines.seek(0)
-    rows = islice(csv_rows.bounded(lines), layout.lines_above, None)
-    rewritten = csv_rows.rewrite(rows, layout, max_bytes, layout.lines_above)
-    body = Body(rewritten.content, ",", 1, len(layout.header))
+    below = islice(csv_rows.bounded(lines), layout.lines_above, None)
+    rewritten = csv_rows.rewrite(below, layout, max_bytes, layout.lines_above)
+    body = Body(rewritten.content, plan.once_rewritten())
     with reading("CSV"):
-        frame = body.read(numeric, len(rewritten.line_numbers))
+        frame = body.read(len(rewritten.line_numbers))
         return _CsvTable(body, frame, layout, notation, rewritten)
 
 
@@ -108,7 +125,7 @@ class _CsvTable(SourceTable):
         else:
             texts = (series.head(row) for series in self._series if series.dtype == pl.String)
             breaks = sum(int(text.str.count_matches("\n", literal=True).sum()) for text in texts)
-            line = self._body.lines_above + 1 + row + breaks
+            line = self._body.plan.lines_above + 1 + row + breaks
         return f"row {row} (line {line}), column {quote(name)}"
 
     def _as_first_read(self, at: int, request: ColumnRequest) -> Column | None:
