@@ -97,8 +97,8 @@ def remove_orphans() -> None:
 
 
 def _keep_freed_memory() -> None:
-    """glibc keeps twice the largest block that it has freed. With less than two batches kept, it
-    returns each to the system and faults it in again, at a third of an upload's processor time."""
+    """glibc keeps twice the largest block that it has freed. If that is under two batches, it
+    gives each back to the system and faults it in again: a quarter of an upload's work."""
     bytes(4 * _BATCH)
 
 
