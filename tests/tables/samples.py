@@ -40,14 +40,14 @@ def contents(table):
 
 
 def outcome(read, *args, **kwargs):
-    """All that shows of a table, or else its error."""
+    """All that shows of a table, to the sign of a zero, or else its error."""
     try:
         table = read(*args, **kwargs)
         columns = table.read([ColumnRequest(name) for name in table.names])
     except FitlineError as error:
         return error.code, str(error)
     places = [table.place(row, table.names[0]) for row in range(table.n_rows)]
-    return [(listed(one), one.markers) for one in columns], places, table.empty_rows
+    return [(repr(listed(one)), one.markers) for one in columns], places, table.empty_rows
 
 
 def refusal(action, *args, **kwargs):

@@ -1,22 +1,26 @@
 """A CSV file may be parsed while it is still being written, and that must not show."""
 
 import gzip
+from contextlib import contextmanager
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fitline.contract.options import ReadOptions
 from fitline.tables import csv_arriving, csv_body, csv_rows
+from fitline.tables.csv_numbers import NumberParser
 from fitline.tables.files import read_file
 from tests.tables.samples import contents, from_file, outcome, to_csv, written
 
-NUMBERS = ["1", "2.5", "-3e2", "-0", "1.234"]
-ODDITIES = ["", "NA", "nan", "1e400", " 4", "x^2", "é", "\r5", "5\r"]
+NUMBERS = ["1", "2.5", "-3e2", "0", "-0", "-0.0", "1E+2", "9007199254740993", "1e-400", "1.234"]
+NOT_JSON = ["+1", ".5", "5.", "007", "1e400", "18446744073709551616", "", "NA", "nan", "x^2", "é"]
+ONLY_JSON = ["1e300", "[1]", "[1", "2]", "[]", "{}", "null", "true", " 4", "4\t", "\r5", "5\r"]
 QUOTED = ['"7"', '"b\nc"', '"d""\n,\n"', 'e"f', '"open', '"1,5"']
 CLEAN = st.lists(st.sampled_from(NUMBERS), min_size=3, max_size=3)
-CELLS = st.sampled_from(NUMBERS * 4 + ODDITIES + QUOTED)
+CELLS = st.sampled_from(NUMBERS * 4 + NOT_JSON + ONLY_JSON + QUOTED)
 ROWS = st.one_of(CLEAN, CLEAN, st.lists(CELLS, min_size=3, max_size=3), st.lists(CELLS, max_size=7))
 OPTIONS = [{"decimal": ","}, {"separator": ";"}, {"header_row": 2}, {"sheet": "A"}, *[{}] * 8]
 SAMPLED_ROWS = 260
@@ -27,8 +31,10 @@ def path(tmp_path_factory):
     return tmp_path_factory.mktemp("arriving") / "upload"
 
 
+@contextmanager
 def small_pieces(size):
-    return patch.object(csv_body, "PIECE_BYTES", size)
+    with patch.object(csv_body, "PIECE_BYTES", size), patch.object(csv_arriving, "BLOCK", size):
+        yield
 
 
 def arrive(path, content, sizes, expected_size=0):
@@ -78,7 +84,7 @@ def test_a_head_start_gives_the_ordinary_answers_and_errors(
 
 
 @pytest.mark.parametrize("row", ["%s,2,3", "1,2,%s", '1,"a\nb",%s'])
-@pytest.mark.parametrize("cell", ODDITIES + QUOTED)
+@pytest.mark.parametrize("cell", NUMBERS + NOT_JSON + ONLY_JSON + QUOTED)
 def test_any_one_odd_cell_may_arrive_byte_by_byte(path, cell, row):
     rest = f"{row % cell}\n4,5,6\n".encode()
     head = b"a,b,c\n" + b"1.5,2,3\n" * SAMPLED_ROWS
@@ -101,10 +107,10 @@ def test_an_encoding_may_show_only_late(path, row, encoding):
 
 @pytest.mark.parametrize("expected_size", [0, 1, 10**6])
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
-@pytest.mark.parametrize("other", ["whole", "late gap", "text"])
+@pytest.mark.parametrize("other", ["bare", "late gap", "text"])
 def test_what_was_read_early_is_kept_and_not_read_again(path, other, ending, expected_size):
     cells = {
-        "whole": [row % 7 for row in range(1000)],
+        "bare": [row % 7 for row in range(1000)],
         "late gap": [None if row == 400 else row for row in range(1000)],
         "text": [f'says "{row}",\nand more' for row in range(1000)],
     }
@@ -133,3 +139,33 @@ def test_a_row_that_never_ends_is_given_up(path, endless, monkeypatch):
     with small_pieces(100):
         assert arrive(path, content, [2000]) is not None
         assert arrive(path, content, [2000, 4000]) is None
+
+
+SPELLINGS = st.one_of(
+    st.floats(-1e299, 1e299).map(repr),
+    st.integers(-(2**63), 2**64 - 1).map(str),
+    st.from_regex(r"-?(0|[1-9][0-9]{0,24})\.[0-9]{1,30}([eE][-+]?[0-9]{1,2})?", fullmatch=True),
+)
+
+
+@given(st.lists(st.lists(SPELLINGS, min_size=2, max_size=2), min_size=1, max_size=5))
+def test_bare_numbers_are_rounded_as_python_rounds_them(rows):
+    pytest.importorskip("simdjson")
+    parsed = NumberParser(2).parse("".join(",".join(row) + "\n" for row in rows).encode())
+    np.testing.assert_array_equal(parsed, [list(map(float, row)) for row in rows])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "1\n2,3,4\n",
+        "1,2,1e300,3,4\n",
+        "1\n1e300\n",
+        "1,2,1e300,3\n\n",
+        "[1,2]\n",
+        "1,\r2\n",
+        "1,\n",
+    ],
+)
+def test_rows_that_only_add_up_to_the_width_are_declined(lines):
+    assert NumberParser(2).parse(lines.encode()) is None

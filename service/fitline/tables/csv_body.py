@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fitline.parallel import reading_ahead
 from fitline.tables import csv_rows
@@ -49,7 +50,7 @@ class Gathered:
         self._height = 0
 
     def reserve(self, rows: int, growth: float = 1) -> None:
-        """If room is short, makes `growth` times as much. Unused room takes no real memory."""
+        """If room is short, makes `growth` times as much."""
         if rows > self._numbers.shape[1]:
             filled = self._numbers[:, : self._height]
             self._numbers = np.empty((len(self._names), int(rows * growth)))
@@ -57,11 +58,14 @@ class Gathered:
 
     def add(self, pieces: Iterable[pl.DataFrame]) -> None:
         for piece in pieces:
-            here = slice(self._height, self._height + piece.height)
-            if self._names:
-                self._numbers[:, here] = piece[self._names].to_numpy().T
             self._texts.append(piece.drop(self._names))
-            self._height = here.stop
+            if self._names:
+                self.add_numbers(piece[self._names].to_numpy())
+
+    def add_numbers(self, rows: NDArray[np.float64]) -> None:
+        # Parsers differ on the sign of -0, and adding zero drops it.
+        np.add(rows.T, 0.0, out=self._numbers[:, self._height : self._height + len(rows)])
+        self._height += len(rows)
 
     def frame(self) -> pl.DataFrame:
         columns = {series.name: series for series in pl.concat(self._texts)}

@@ -1,6 +1,8 @@
 """Reads a CSV file's rows as they stand, for as long as they prove regular."""
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fitline.tables import csv_rows
 from fitline.tables.csv_body import Body, Gathered, Plan
@@ -11,19 +13,26 @@ from fitline.tables.series import POLARS_FAULTS
 class RegularRows:
     """Each call is given the file from its first byte, and goes on where the last one stopped."""
 
-    def __init__(self, plan: Plan, max_bytes: int) -> None:
+    def __init__(self, plan: Plan, max_bytes: int, expected_size: int = 0) -> None:
         self.plan = plan
-        self._max_bytes = max_bytes
+        self._max_bytes, self._expected_size = max_bytes, expected_size
         self._start_over()
 
     def _start_over(self) -> None:
         self.bytes_read, self._lines, self._gathered = 0, 1, Gathered(self.plan)
 
-    def advance(self, content: Content, expected_size: int) -> bool:
+    def add_numbers(self, rows: NDArray[np.float64], stop: int) -> None:
+        """The lines up to `stop`, from another parser. Every column must be numeric."""
+        self._lines += len(rows)
+        self._gathered.reserve(self._lines, self._growth(stop))
+        self._gathered.add_numbers(rows)
+        self.bytes_read = stop
+
+    def advance(self, content: Content) -> bool:
         """Reads the whole pieces of a file that has more to come. False if they are irregular."""
         body = Body(content, self.plan)
         cuts = [cut for cut in body.cuts(self.bytes_read) if cut.stop < len(content)]
-        return not cuts or self._read(body, cuts, 2 * max(1, expected_size / cuts[-1].stop))
+        return not cuts or self._read(body, cuts, self._growth(cuts[-1].stop))
 
     def finish(self, content: Content) -> pl.DataFrame | None:
         """None if the file must be rewritten."""
@@ -33,6 +42,10 @@ class RegularRows:
         gathered = self._gathered
         self._start_over()  # Lets go of the numbers, in case the file must be read again.
         return _unless_ragged(gathered.frame(), body) if is_regular else None
+
+    def _growth(self, stop: int) -> float:
+        """Generous, since room that stays unused is never touched, and so takes no memory."""
+        return 2 * max(1, self._expected_size / stop)
 
     def _read(self, body: Body, cuts: list[slice], growth: float) -> bool:
         content, separator = body.content, self.plan.separator
