@@ -105,6 +105,15 @@ def test_an_encoding_may_show_only_late(path, row, encoding):
     assert_unchanged_by_head_start(path, head, rest, [2])
 
 
+def test_recoding_a_file_repeats_no_row_that_was_read_early(path):
+    # The seven accents read early grow, as UTF-8, by just the length of a row.
+    content = ("a,b,c\n" + "1.5,2,3\n" * 2000 + "é,2,3\n" * 8).encode("cp1252")
+    with small_pieces(1):
+        begun = arrive(path, content, [len(content) - 2])
+    assert begun.bytes_read == len(content) - 6
+    assert read_file(path, ReadOptions(), begun=begun).n_rows == 2008
+
+
 @pytest.mark.parametrize("expected_size", [0, 1, 10**6])
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 @pytest.mark.parametrize("other", ["bare", "late gap", "text"])

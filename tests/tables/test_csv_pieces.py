@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fitline.tables import csv_body
+from fitline.tables import csv_body, csv_rows
 from fitline.tables.table import ColumnRequest
 from tests.tables.samples import contents, from_file, listed, outcome, to_csv
 
@@ -56,6 +56,18 @@ def test_every_cell_arrives_in_its_place(size, monkeypatch):
         "gappy": [None if row == 290 else row + 0.5 for row in range(300)],
     }
     assert contents(from_file(to_csv(table))) == table
+
+
+def test_a_row_that_is_still_arriving_is_never_cut():
+    row = b'"a\nb","c\n""d"\n'
+    for arrived in range(1, len(row)):
+        content = row + row[:arrived]
+        assert {here.stop for here in csv_rows.cut(content, 0, 1)} == {len(row), len(content)}
+
+
+@pytest.mark.parametrize("head", ["Title\ra,b\n", "a,b\r"])
+def test_a_lone_cr_above_the_rows_loses_none_of_them(head):
+    assert contents(from_file(head + "1,2\n3,4\n5,6\n")) == {"a": [1, 3, 5], "b": [2, 4, 6]}
 
 
 @pytest.mark.parametrize("size", [100, 2**24])
