@@ -1,20 +1,18 @@
-"""Large uploads, which a worker parses while they arrive."""
+"""Large uploads, which are held on disk while they arrive."""
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import httpx
 import numpy as np
 import polars as pl
-import psutil
 import pytest
 
-from fitline.api.delivery import STRIDE_BYTES
 from tests.support.http import LINE, answer_to, open_request, problem
 from tests.support.jobs import ASYNC, ended, uploads
 from tests.support.server import wait_until
 
-ROWS = 700_000
-FIRST_PART = STRIDE_BYTES + 2**23
+ROWS = 200_000
+FIRST_PART = 2**23
 
 
 @pytest.fixture(scope="module")
@@ -50,16 +48,6 @@ def upload():
         yield begin
 
 
-def readers(server):
-    """The workers that have an upload open or mapped."""
-    found = []
-    for worker in server.children():
-        with suppress(psutil.NoSuchProcess):
-            held = [*worker.open_files(), *worker.memory_maps()]
-            found += [worker] * any("fitline-upload-" in file.path for file in held)
-    return found
-
-
 def assert_is_least_squares(answer, frame):
     assert answer.status_code in (200, 201), answer.text
     design = np.column_stack([np.ones(len(frame)), frame["a"], frame["b"]])
@@ -68,59 +56,47 @@ def assert_is_least_squares(answer, frame):
     np.testing.assert_allclose(estimates, expected, rtol=1e-11)
 
 
-def test_a_slow_upload_is_read_meanwhile_and_holds_up_nobody(start_server, upload, text, frame):
+def test_a_slow_upload_holds_up_nobody(start_server, upload, text, frame):
     server = start_server(max_running_fits=1)
     first = upload(server, text, target="y")
-    [reader] = wait_until(lambda: readers(server))
+    wait_until(lambda: uploads(server))
     second = upload(server, text, target="y")
     server.fit(**LINE)
-    assert readers(server) == [reader]
     assert_is_least_squares(second(), frame)
     assert_is_least_squares(first(), frame)
-    assert reader.is_running()
-    assert not readers(server)
     wait_until(lambda: not uploads(server))
 
 
 def test_options_after_the_file_still_decide_how_it_is_read(server, upload, text, frame):
     finish = upload(server, b"p,q,r\n1,2,3\n" + text, target="y", header_row="3")
-    wait_until(lambda: readers(server))
+    wait_until(lambda: uploads(server))
     assert_is_least_squares(finish(), frame)
 
 
-def test_a_fault_in_the_part_read_early_is_named_at_its_line(server, upload, text):
+def test_a_fault_in_a_large_file_is_named_at_its_line(server, upload, text):
     lines = text.split(b"\n")
     lines[4999] = b"1,2"
     finish = upload(server, b"\n".join(lines), target="y")
     assert "Line 5,000 has 2 cells" in problem(finish(), 422, "ragged_row")
 
 
-def test_jobs_and_scores_go_on_from_the_head_start(server, upload, text, frame):
+def test_jobs_and_scores_take_a_large_file(server, upload, text, frame):
     finish = upload(server, text, headers=ASYNC, target="y")
-    wait_until(lambda: readers(server))
+    wait_until(lambda: uploads(server))
     model_id = ended(server, finish().headers["location"])["model_id"]
     assert_is_least_squares(fitted := server.http.get(f"/models/{model_id}"), frame)
 
     finish = upload(server, text, "/metrics", model_id=model_id)
-    wait_until(lambda: readers(server))
+    wait_until(lambda: uploads(server))
     assert finish().json()["r2"] == pytest.approx(fitted.json()["metrics"]["r2"])
 
 
-def test_an_upload_outlives_the_worker_that_was_reading_it(start_server, upload, text, frame):
-    server = start_server()
-    finish = upload(server, text, target="y")
-    [reader] = wait_until(lambda: readers(server))
-    reader.kill()
-    wait_until(lambda: not reader.is_running())
-    assert_is_least_squares(finish(), frame)
-
-
-def test_hanging_up_frees_the_worker_for_the_next_upload(start_server, upload, text):
-    server = start_server(max_running_fits=1)
+def test_hanging_up_frees_the_disk_and_the_place_in_the_queue(start_server, upload, text):
+    server = start_server(max_running_fits=1, max_queued_fits=0)
     abandoned = upload(server, text, target="y")
-    [reader] = wait_until(lambda: readers(server))
+    wait_until(lambda: uploads(server))
     abandoned.hang_up()
-    wait_until(lambda: not reader.is_running() and not uploads(server))
+    wait_until(lambda: not uploads(server))
     upload(server, text, target="y")
-    wait_until(lambda: readers(server))
+    wait_until(lambda: uploads(server))
     assert all(entry["level"] == "info" for entry in server.log())

@@ -4,10 +4,6 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:  # The server process does without polars.
-    from fitline.tables.csv_regular import RegularRows
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +18,6 @@ class Body:
     # JSON text or, with `form`, the uploaded file. What is large is on disk.
     content: bytes | Path
     form: Form | None = None
-    # In a worker that followed the upload: the rows that it has parsed by now.
-    begun: "RegularRows | None" = None
 
     def read(self) -> bytes:
         return self.content if isinstance(self.content, bytes) else self.content.read_bytes()

@@ -12,7 +12,6 @@ from fastapi import Header, Request
 from starlette.responses import Response
 
 from fitline.api.body import Body
-from fitline.api.delivery import delivered
 from fitline.api.intake import Intake, unless_gone
 from fitline.api.making import Making
 from fitline.api.problems import REQUEST_ID
@@ -100,9 +99,10 @@ async def create_model(
     limit = TimeLimit(services.settings.max_job_seconds, "JOB") if wanted else lane.limit
     registry.check_available()
     async with AsyncExitStack() as held:
-        delivery = await held.enter_async_context(delivered(intake, lane, services.settings))
-        attempt = await _attempt(key, purpose, delivery.body) if key else None
-        making = Making(registry, delivery, limit, attempt)
+        held.enter_context(lane.place())
+        body = await held.enter_async_context(intake.spooled())
+        attempt = await _attempt(key, purpose, body) if key else None
+        making = Making(registry, lane, body, limit, attempt)
         if replay := await _replay(services, making, wanted):
             return replay
         registry.check_room()

@@ -84,7 +84,7 @@ def rows_in(body: Body, bulk: dict[str, Any], request: R) -> Rows:
         return rows_of(bulk, request)
     from fitline.tables.files import read_file  # Spares the server process from loading polars.
 
-    return read_file(body.content, request, max_bytes=body.form.max_file_size, begun=body.begun)
+    return read_file(body.content, request, max_bytes=body.form.max_file_size)
 
 
 def _take_bulk(fields: dict[str, Any], schema: type[R]) -> dict[str, Any]:

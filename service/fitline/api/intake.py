@@ -11,7 +11,7 @@ from starlette.types import Receive
 from fitline.api.body import Body, Form
 from fitline.api.inflation import inflater_for
 from fitline.api.multipart import MAX_FIELD_BYTES, FormReader
-from fitline.api.spool import Spool, Watcher
+from fitline.api.spool import Spool
 from fitline.errors import (
     InvalidError,
     StalledError,
@@ -44,7 +44,7 @@ class Intake:
 
     async def small(self) -> bytes | None:
         """The whole body if it is small and plain. If not, `spooled` still has all of it."""
-        if self._is_form or self._encoding != b"identity" or self.declared_size() > SMALL_BODY:
+        if self._is_form or self._encoding != b"identity" or self._declared_size() > SMALL_BODY:
             return None
         size = 0
         while self._more and size <= SMALL_BODY:
@@ -64,9 +64,9 @@ class Intake:
         return body
 
     @asynccontextmanager
-    async def spooled(self, on_upload: Watcher) -> AsyncIterator[Body]:
-        self._check_size(self.declared_size())
-        spool = Spool(on_upload if self._is_form else None)
+    async def spooled(self) -> AsyncIterator[Body]:
+        self._check_size(self._declared_size())
+        spool = Spool()
         try:
             form = await self._read_form(spool) if self._is_form else await self._read_plain(spool)
             yield Body(await spool.finish(), form)
@@ -121,7 +121,7 @@ class Intake:
                 "body_stalled", f"No more of the body came for {seconds:g} seconds. Send it again."
             ) from None
 
-    def declared_size(self) -> int:
+    def _declared_size(self) -> int:
         return int(self._headers.get(b"content-length", 0))
 
     def _check_size(self, size: int) -> None:

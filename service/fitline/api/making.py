@@ -8,14 +8,13 @@ from time import monotonic
 from typing import TypeVar
 
 from fitline.api.body import Body
-from fitline.api.delivery import Delivery
 from fitline.contract.jobs import JobProgress
 from fitline.errors import UnavailableError
 from fitline.model import Model
 from fitline.registry.attempts import Attempt
 from fitline.registry.candidate import Candidate
 from fitline.registry.registry import Registry
-from fitline.workers.lane import TimeLimit
+from fitline.workers.lane import Lane, TimeLimit
 
 T = TypeVar("T")
 
@@ -27,7 +26,8 @@ _STARTED = JobProgress(stage="Reading the rows", done=0, total=None)
 @dataclass
 class Making:
     registry: Registry
-    delivery: Delivery
+    lane: Lane
+    body: Body
     limit: TimeLimit
     attempt: Attempt | None
     job_id: str | None = None
@@ -40,7 +40,7 @@ class Making:
     async def make(self, task: Callable[[Body], Candidate], parent: str | None = None) -> Model:
         """With a `parent`, the model is stored only while that is its name's newest version."""
         begin = partial(setattr, self, "progress", _STARTED)
-        candidate = await self.delivery.run(task, self._note, self.limit, begin)
+        candidate = await self.lane.run(partial(task, self.body), self._note, self.limit, begin)
         async with self.turn:
             add = partial(self.registry.add, candidate, self.attempt, parent, self.job_id)
             # Stopping half way would leave the model in the store, but not in memory.

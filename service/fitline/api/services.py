@@ -10,7 +10,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from fitline.api.body import Body
-from fitline.api.delivery import delivered
 from fitline.api.example import fit_examples
 from fitline.api.intake import Intake, unless_gone
 from fitline.api.jobs import Jobs
@@ -72,9 +71,10 @@ class Services:
 
     async def compute_on_body(self, intake: Intake, task: Callable[[Body], Reply]) -> Response:
         """Answers from a worker, which may fetch models, unless the caller hangs up first."""
-        async with delivered(intake, self.scoring, self.settings) as delivery:
-            work = delivery.run(task, self.registry.get)
-            return respond(await unless_gone(intake.receive, work))
+        with self.scoring.place():
+            async with intake.spooled() as body:
+                work = self.scoring.run(partial(task, body), self.registry.get)
+                return respond(await unless_gone(intake.receive, work))
 
 
 def services_of(request: Request) -> Services:

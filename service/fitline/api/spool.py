@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -14,13 +14,9 @@ from fitline.errors import UnavailableError
 _PREFIX = "fitline-upload-"
 _BATCH = 2**21
 
-# Is told the file's path, and how much of it is written.
-Watcher = Callable[[Path, int], None]
-
 
 class Spool:
-    def __init__(self, watcher: Watcher | None = None) -> None:
-        self._watcher = watcher
+    def __init__(self) -> None:
         self.size = 0
         self._pending: list[bytes | memoryview] = []
         self._handed_over = 0
@@ -59,7 +55,6 @@ class Spool:
     def _start_writing(self) -> None:
         chunks, self._pending, self._handed_over = self._pending, [], self.size
         if self._file is None:
-            _keep_freed_memory()
             handle, name = tempfile.mkstemp(prefix=_PREFIX)
             self._file, self._path = os.fdopen(handle, "wb"), Path(name)
             _claim(self._file)
@@ -67,10 +62,8 @@ class Spool:
         self._writing = loop.run_in_executor(None, _write_through, self._file, chunks)
 
     async def _written(self) -> None:
-        if self._writing and self._path:
+        if self._writing:
             await self._writing
-            if self._watcher:
-                self._watcher(self._path, self._handed_over)
 
 
 @contextmanager
@@ -94,12 +87,6 @@ def remove_orphans() -> None:
                 with path.open("rb") as file:
                     _claim(file)
                 path.unlink()
-
-
-def _keep_freed_memory() -> None:
-    """glibc keeps twice the largest block that it has freed. If that is under two batches, it
-    gives each back to the system and faults it in again: a quarter of an upload's work."""
-    bytes(4 * _BATCH)
 
 
 def _claim(file: BinaryIO) -> None:

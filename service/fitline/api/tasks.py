@@ -22,12 +22,7 @@ from fitline.registry.candidate import Candidate
 from fitline.workers.child import ask
 from fitline.workers.progress import Reporter
 
-PRELOAD = (
-    __name__,
-    "fitline.tables.files",
-    "fitline.tables.csv_arriving",
-    "fitline.tables.csv_out",
-)
+PRELOAD = (__name__, "fitline.tables.files", "fitline.tables.csv_out")
 
 
 def fetch_model(reference: str) -> Model:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from fitline.errors import InvalidError, UnavailableError
-from fitline.workers.head_start import HeadStart, Prepare
 from fitline.workers.pool import Answerer, Pool
 
 T = TypeVar("T")
@@ -23,8 +22,6 @@ class Lane:
     def __init__(self, pool: Pool, *, running: int, queued: int, seconds: float) -> None:
         self._pool = pool
         self._slots = asyncio.Semaphore(running)
-        self._most_running = running
-        self._head_starts: set[HeadStart] = set()
         self._places = running + queued
         self.limit = TimeLimit(seconds)
         self.admitted = 0
@@ -45,36 +42,20 @@ class Lane:
         finally:
             self.admitted -= 1
 
-    def can_spare_a_worker(self) -> bool:
-        return self.running + len(self._head_starts) < self._most_running
-
-    @contextmanager
-    def head_start(self, prepare: Prepare) -> Iterator[HeadStart]:
-        """It takes no slot and no time from the limit, so a slow sender holds up nobody."""
-        head_start = HeadStart(self._pool, prepare)
-        self._head_starts.add(head_start)
-        try:
-            yield head_start
-        finally:
-            self._head_starts.discard(head_start)
-            head_start.close()
-
     async def run(
         self,
         task: Callable[[], T],
         answer: Answerer | None = None,
         limit: TimeLimit | None = None,
         on_start: Callable[[], None] = lambda: None,
-        head_start: HeadStart | None = None,
     ) -> T:
         limit = limit or self.limit
         async with self._slots:
             on_start()
             self.running += 1
-            self._head_starts -= {head_start}
             try:
                 async with asyncio.timeout(limit.seconds):
-                    return await (head_start or self._pool).run(task, answer)
+                    return await self._pool.run(task, answer)
             except TimeoutError:
                 raise InvalidError(
                     "time_limit",
