@@ -10,11 +10,11 @@ import polars as pl
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
 from fitline.streams.files import File
-from fitline.tables.cells import Cell
 from fitline.tables.names import find
-from fitline.tables.notation import Notation
-from fitline.tables.series import plain_series, type_series
 from fitline.tables.table import Column, ColumnRequest, NumberColumn, Reading, Table
+from fitline.tables.types.cells import Cell
+from fitline.tables.types.notation import Notation
+from fitline.tables.types.series import plain_series, type_series
 from fitline.wording import quote, quoted
 
 

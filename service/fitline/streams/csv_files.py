@@ -22,10 +22,10 @@ from fitline.tables.csv_body import Body, Plan
 from fitline.tables.csv_layout import Layout, sniff
 from fitline.tables.csv_regular import RegularRows
 from fitline.tables.csv_table import look_like_floats
+from fitline.tables.faults import damaged, reading
 from fitline.tables.names import name_columns
-from fitline.tables.series import damaged, reading
-from fitline.tables.source import plain_column
 from fitline.tables.table import Column, ColumnRequest, NumberColumn
+from fitline.tables.types.columns import plain_column
 from fitline.wording import quote
 
 GZIP = b"\x1f\x8b"

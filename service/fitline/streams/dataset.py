@@ -13,9 +13,9 @@ from fitline.streams.csv_files import open_csv
 from fitline.streams.files import File
 from fitline.streams.parquet import open_parquet
 from fitline.streams.runners import G, Runner, Task
-from fitline.tables.cells import Cell
 from fitline.tables.names import check_width, find
-from fitline.tables.notation import SAMPLE_ROWS, Notation
+from fitline.tables.types.cells import Cell
+from fitline.tables.types.notation import SAMPLE_ROWS, Notation
 
 _PARQUET = re.compile(rb"(?s)PAR[1E].*[\x00-\x08\x15]")
 _OTHER_FORMATS = re.compile(

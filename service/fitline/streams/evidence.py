@@ -13,11 +13,11 @@ from typing import Self
 import numpy as np
 
 from fitline.streams.batches import Batch, Typing
-from fitline.tables.cells import Cell, Cells, Day, interpret, spell
-from fitline.tables.columns import sorter, type_column
-from fitline.tables.notation import Notation
-from fitline.tables.series import cells_of
 from fitline.tables.table import Column, ColumnRequest, NumberColumn, TextColumn
+from fitline.tables.types.cells import Cell, Cells, Day, interpret, spell
+from fitline.tables.types.columns import sorter, type_column
+from fitline.tables.types.notation import Notation
+from fitline.tables.types.series import cells_of
 
 # Distinct values are counted exactly up to here, which is more than a model can have levels.
 SAMPLED_VALUES = 8192

@@ -9,12 +9,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fitline.errors import InvalidError
 from fitline.streams.batches import Batch, Opened, position_of
 from fitline.streams.files import File
+from fitline.tables.faults import POLARS_FAULTS, damaged, nested_column
 from fitline.tables.names import name_columns
-from fitline.tables.notation import SAMPLE_ROWS
-from fitline.tables.series import POLARS_FAULTS, damaged, simplified
+from fitline.tables.types.notation import SAMPLE_ROWS
+from fitline.tables.types.series import simplified
 from fitline.wording import quote
 
 PARTITION_ROWS = 1_000_000
@@ -94,11 +94,7 @@ class RowGroups:
         fields = {name: schema.field(position_of(name, own, self.file)) for name in names}
         for name, field in fields.items():
             if pa.types.is_nested(field.type):
-                raise InvalidError(
-                    "nested_cell",
-                    f"Column {quote(name)} holds lists or records. Spread it over plain columns, "
-                    "or leave it out of the model.",
-                )
+                raise nested_column(name)
         return {name: field.name for name, field in fields.items()}
 
 

@@ -10,10 +10,10 @@ from functools import cached_property
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
 from fitline.tables import grid
-from fitline.tables.cells import MARKERS, interpret
 from fitline.tables.names import MAX_COLUMNS, check_width
-from fitline.tables.notation import SAMPLE_ROWS
-from fitline.tables.spelling import parse_number
+from fitline.tables.types.cells import MARKERS, interpret
+from fitline.tables.types.notation import SAMPLE_ROWS
+from fitline.tables.types.parsing import parse_number
 from fitline.wording import quote
 
 # In order of preference: where two fit, commas are more likely part of the cells.

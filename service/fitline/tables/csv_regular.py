@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 
 from fitline.tables import csv_rows
 from fitline.tables.csv_body import Body, Gathered, Plan
+from fitline.tables.faults import POLARS_FAULTS
 from fitline.tables.limits import CELL_BYTES, Content, check_decoded
-from fitline.tables.series import POLARS_FAULTS
 
 
 class RegularRows:

@@ -10,15 +10,17 @@ import polars as pl
 
 from fitline.contract.options import ReadOptions
 from fitline.tables import csv_rows, decoding, grid
-from fitline.tables.cells import Cells
+from fitline.tables.base import SourceTable
 from fitline.tables.csv_body import Body, Plan
 from fitline.tables.csv_layout import Layout, sniff
 from fitline.tables.csv_regular import RegularRows, is_blank
+from fitline.tables.faults import POLARS_FAULTS, reading
 from fitline.tables.limits import Content
-from fitline.tables.notation import Notation
-from fitline.tables.series import POLARS_FAULTS, cells_of, reading, type_series
-from fitline.tables.source import SourceTable, plain_column
 from fitline.tables.table import Column, ColumnRequest, Table
+from fitline.tables.types.cells import Cells
+from fitline.tables.types.columns import plain_column
+from fitline.tables.types.notation import Notation
+from fitline.tables.types.series import cells_of, type_series
 from fitline.wording import quote
 
 _CONTROL = re.compile(b"[\0-\x08]")

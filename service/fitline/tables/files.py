@@ -11,13 +11,13 @@ from pathlib import Path
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError, UnsupportedMediaError
 from fitline.tables import grid
-from fitline.tables.columnar import read_arrow, read_parquet
+from fitline.tables.arrow.reader import read_arrow, read_parquet
 from fitline.tables.csv_regular import RegularRows
 from fitline.tables.csv_table import read_csv
+from fitline.tables.excel.reader import read_xlsx
+from fitline.tables.faults import damaged
 from fitline.tables.limits import Content, check_size
-from fitline.tables.series import damaged
 from fitline.tables.table import Table
-from fitline.tables.xlsx_table import read_xlsx
 
 _GZIP = b"\x1f\x8b"
 _DEFLATE_RATIO = 1032  # The most that it can compress.

@@ -8,8 +8,8 @@ from statistics import median_high
 import numpy as np
 
 from fitline.errors import InvalidError
-from fitline.tables.cells import MARKERS, Cell, interpret, spell
 from fitline.tables.table import Column, NumberColumn
+from fitline.tables.types.cells import MARKERS, Cell, interpret, spell
 from fitline.wording import quote
 
 Row = Sequence[Cell]

@@ -8,9 +8,9 @@ from typing import Any
 
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
-from fitline.tables.cells import Cells
-from fitline.tables.source import ListTable
+from fitline.tables.base import ListTable
 from fitline.tables.table import Table
+from fitline.tables.types.cells import Cells
 from fitline.wording import count, quote
 
 _LARGEST = sys.float_info.max

@@ -1,42 +1,16 @@
 """Types a polars series, whichever file or batch it came from."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fitline.errors import InvalidError, UnreadableError
-from fitline.tables.cells import Cell, Cells, Day, missing_markers
-from fitline.tables.columns import type_column
-from fitline.tables.dates import MICROSECONDS_A_DAY
-from fitline.tables.notation import Notation
-from fitline.tables.source import plain_column
 from fitline.tables.table import Column, ColumnRequest, NumberColumn
-
-POLARS_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-
-
-@contextmanager
-def reading(format_name: str) -> Iterator[None]:
-    """Turns whatever polars makes of a damaged file into one clear error."""
-    try:
-        yield
-    except pl.exceptions.DuplicateError:
-        raise InvalidError(
-            "ambiguous_column", f"Two columns of the {format_name} file share a name. Rename one."
-        ) from None
-    except (*POLARS_FAULTS, ValueError) as fault:
-        raise damaged(format_name) from fault
-
-
-def damaged(format_name: str) -> UnreadableError:
-    return UnreadableError(
-        "unreadable_file",
-        f"The {format_name} file is damaged or cut short, or uses a feature that is not "
-        "supported, such as encryption. Save it again, or send the table as CSV in UTF-8.",
-    )
+from fitline.tables.types.cells import Cell, Cells, Day, missing_markers
+from fitline.tables.types.columns import plain_column, type_column
+from fitline.tables.types.notation import Notation
+from fitline.tables.types.parsing import MICROSECONDS_A_DAY
 
 
 def type_series(

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitline.errors import InvalidError
-from fitline.tables.cells import Cell, Cells, interpret, missing_markers, spell
 from fitline.tables.labels import EXACT_INTEGERS, label
-from fitline.tables.notation import DOTTED, Notation, shown_by
-from fitline.tables.spelling import Meaning, parse_number
 from fitline.tables.table import Column, ColumnRequest, Kind, NumberColumn, Reading, TextColumn
+from fitline.tables.types.cells import Cell, Cells, interpret, missing_markers, spell
+from fitline.tables.types.notation import DOTTED, Notation, shown_by
+from fitline.tables.types.parsing import Meaning, parse_number
 from fitline.wording import quote, quoted
 
 _CODE = re.compile("[A-Z]{2,5}")
@@ -53,6 +54,21 @@ def type_column(
     if may_be_text and (np.abs(column.values) >= EXACT_INTEGERS).any():
         return typist.as_text()
     return column
+
+
+def plain_column(
+    values: NDArray[np.float64], markers: dict[str, int], request: ColumnRequest
+) -> NumberColumn | None:
+    """The short cut past `type_column`, or None if a cell needs it. `markers` counts the NaNs."""
+    if np.count_nonzero(np.isfinite(values)) + sum(markers.values()) != len(values):
+        return None
+    for marker in request.na_values or ():
+        meaning = parse_number(marker.strip())
+        if meaning and np.isin(values, list(meaning.values.values())).any():
+            return None
+    if request.is_category and (np.abs(values) >= EXACT_INTEGERS).any():
+        return None
+    return NumberColumn(values, "number", markers)
 
 
 def sorter(request: ColumnRequest) -> Callable[[Cell], Hashable]:

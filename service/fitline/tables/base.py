@@ -6,17 +6,14 @@ from types import NoneType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
-from fitline.tables.cells import Cell, Cells, spell
-from fitline.tables.columns import type_column
-from fitline.tables.labels import EXACT_INTEGERS
 from fitline.tables.names import name_columns
-from fitline.tables.notation import SAMPLE_ROWS, Notation
-from fitline.tables.spelling import parse_number
 from fitline.tables.table import Column, ColumnRequest, NumberColumn, Table
+from fitline.tables.types.cells import Cell, Cells, spell
+from fitline.tables.types.columns import plain_column, type_column
+from fitline.tables.types.notation import SAMPLE_ROWS, Notation
 from fitline.wording import quote
 
 _NUMBERS = {float, int, NoneType}
@@ -87,18 +84,3 @@ def _plain_list(cells: list[Any], request: ColumnRequest) -> NumberColumn | None
     except OverflowError:
         return None
     return plain_column(values, {"": cells.count(None)} if NoneType in types else {}, request)
-
-
-def plain_column(
-    values: NDArray[np.float64], markers: dict[str, int], request: ColumnRequest
-) -> NumberColumn | None:
-    """The short cut past `type_column`, or None if a cell needs it. `markers` counts the NaNs."""
-    if np.count_nonzero(np.isfinite(values)) + sum(markers.values()) != len(values):
-        return None
-    for marker in request.na_values or ():
-        meaning = parse_number(marker.strip())
-        if meaning and np.isin(values, list(meaning.values.values())).any():
-            return None
-    if request.is_category and (np.abs(values) >= EXACT_INTEGERS).any():
-        return None
-    return NumberColumn(values, "number", markers)

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from fitline.contract.options import ReadOptions
-from fitline.tables.cells import MARKERS, Cell
-from fitline.tables.dates import parse_date
-from fitline.tables.spelling import Meaning, parse_number
+from fitline.tables.types.cells import MARKERS, Cell
+from fitline.tables.types.parsing import Meaning, parse_date, parse_number
 
 # A column that does not show its own notation takes it from this many rows of the others.
 SAMPLE_ROWS = 200

@@ -1,4 +1,4 @@
-"""Parquet and Arrow IPC files."""
+"""A Parquet or Arrow IPC file as a table, decoded by polars."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -6,15 +6,14 @@ from pathlib import Path
 import polars as pl
 
 from fitline.contract.options import ReadOptions
-from fitline.errors import InvalidError
-from fitline.tables import declared
-from fitline.tables.cells import Cell, Cells
+from fitline.tables.arrow.sizes import HEADER_FAULTS, arrow_sizes, parquet_sizes
+from fitline.tables.base import SourceTable
+from fitline.tables.faults import damaged, nested_column, reading
 from fitline.tables.limits import CELL_BYTES, Content, check_decoded
-from fitline.tables.notation import SAMPLE_ROWS, Notation
-from fitline.tables.series import cells_of, damaged, reading, type_series
-from fitline.tables.source import SourceTable
 from fitline.tables.table import Column, ColumnRequest, Table
-from fitline.wording import quote
+from fitline.tables.types.cells import Cell, Cells
+from fitline.tables.types.notation import SAMPLE_ROWS, Notation
+from fitline.tables.types.series import cells_of, type_series
 
 # Columns are decoded a few at a time, so that memory peaks near the size of the answer.
 _CELLS_AT_ONCE = 1_000_000
@@ -24,7 +23,7 @@ _TEXT = (pl.String, pl.Categorical, pl.Enum, pl.Binary)
 def read_parquet(
     source: bytes | Path, content: Content, options: ReadOptions, max_bytes: int
 ) -> Table:
-    _check(declared.parquet_sizes(content), "Parquet", max_bytes)
+    _check(parquet_sizes(content), "Parquet", max_bytes)
     with reading("Parquet"):
         frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
         return FrameTable(frame, "Parquet", options, max_bytes)
@@ -34,7 +33,7 @@ def read_arrow(
     source: bytes | Path, content: Content, options: ReadOptions, max_bytes: int
 ) -> Table:
     is_stream = content[:6] != b"ARROW1"
-    _check(declared.arrow_sizes(content, is_stream=is_stream), "Arrow", max_bytes)
+    _check(arrow_sizes(content, is_stream=is_stream), "Arrow", max_bytes)
     with reading("Arrow"):
         if is_stream:
             frame = pl.read_ipc_stream(source).lazy()
@@ -47,7 +46,7 @@ def _check(sizes: Iterator[int], format_name: str, max_bytes: int) -> None:
     try:
         for size in sizes:
             check_decoded(size, max_bytes)
-    except declared.FAULTS as fault:
+    except HEADER_FAULTS as fault:
         raise damaged(format_name) from fault
 
 
@@ -92,11 +91,7 @@ class FrameTable(SourceTable):
             raise damaged(self._format_name)
         for series, at in zip(frame, positions, strict=True):
             if series.dtype.is_nested():
-                raise InvalidError(
-                    "nested_cell",
-                    f"Column {quote(self.names[at])} holds lists or records. Spread it over plain "
-                    "columns, or leave it out of the model.",
-                )
+                raise nested_column(self.names[at])
             if series.dtype in _TEXT:  # A dictionary can repeat one long text at no cost in bytes.
                 check_decoded(_text_bytes(series), self._max_bytes)
         return frame.get_columns()

@@ -9,8 +9,7 @@ from typing import Any
 
 from fitline.tables.limits import CELL_BYTES, Content
 
-# What reading a damaged header can raise.
-FAULTS = (
+HEADER_FAULTS = (
     LookupError,
     TypeError,
     ValueError,

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
-from fitline.tables import grid, workbook
-from fitline.tables.cells import Cell, spell
-from fitline.tables.series import damaged
-from fitline.tables.source import ListTable
+from fitline.tables import grid
+from fitline.tables.base import ListTable
+from fitline.tables.excel import workbook
+from fitline.tables.faults import damaged
 from fitline.tables.table import Column, ColumnRequest, Table
+from fitline.tables.types.cells import Cell, spell
 from fitline.wording import quote, quoted
 
 Sheet = NDArray[np.object_]

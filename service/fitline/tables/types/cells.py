@@ -6,10 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fitline.tables.dates import parse_clock, parse_date
 from fitline.tables.labels import label
-from fitline.tables.spelling import Meaning, parse_boolean, parse_number
 from fitline.tables.table import ColumnRequest
+from fitline.tables.types.parsing import (
+    Meaning,
+    parse_boolean,
+    parse_clock,
+    parse_date,
+    parse_number,
+)
 
 
 @dataclass(frozen=True, slots=True)

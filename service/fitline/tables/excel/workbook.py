@@ -14,10 +14,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fitline.errors import TooLargeError, UnsupportedMediaError
-from fitline.tables.cells import Cell, Day
-from fitline.tables.dates import parse_date
+from fitline.tables.faults import damaged
 from fitline.tables.limits import CELL_BYTES, check_decoded, check_size
-from fitline.tables.series import damaged
+from fitline.tables.types.cells import Cell, Day
+from fitline.tables.types.parsing import parse_date
 
 _ZIP_FAULTS = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 FAULTS = (fastexcel.FastExcelError, *_ZIP_FAULTS)

@@ -1,0 +1,1 @@
+"""Gives each column its type: number, boolean, date or text."""
