@@ -4,15 +4,31 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from fitline.client.layout import number, visible, wrap
+from fitline.formatting.numbers import number, p_value, plain, r_squared
+from fitline.formatting.text import visible, wrap
 
 pytestmark = pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
 
 
 @given(st.floats(-1e300, 1e300, allow_subnormal=False))
 def test_a_number_is_short_and_right_to_five_digits(value):
-    assert float(number(value)) == pytest.approx(value, rel=5.001e-5, abs=0)
-    assert len(number(value)) <= 12
+    assert float(plain(number(value, 5))) == pytest.approx(value, rel=5.001e-5, abs=0)
+    assert len(plain(number(value, 5))) <= 12
+
+
+@pytest.mark.parametrize(
+    ("typeset", "on_a_page", "on_a_terminal"),
+    [
+        (number(-12345678.9), "−12,345,679", "-12345679"),
+        (number(None), "–", "null"),
+        (p_value(0.01884), "0.0188", "0.0188"),
+        (p_value(3.14e-7), "3.1e−7", "3.1e-7"),
+        (p_value(0.0), "< 2e−16", "<2e-16"),
+        (r_squared(0.99996, 4), "> 0.9999", ">0.9999"),
+    ],
+)
+def test_a_terminal_gets_the_digits_of_the_report_in_ascii(typeset, on_a_page, on_a_terminal):
+    assert (typeset, plain(typeset)) == (on_a_page, on_a_terminal)
 
 
 @given(st.text(), st.integers(10, 40))
@@ -45,7 +61,7 @@ def test_awkward_names_and_sizes_fit_80_columns(client, options):
     text = model.summary().partition("Findings:")[0]
     assert max(map(cell_len, text.splitlines())) <= 80
     for term, row in model.coefficients.items():
-        assert "".join(term.split()) + number(row.estimate) in "".join(text.split())
+        assert "".join(term.split()) + plain(number(row.estimate, 5)) in "".join(text.split())
 
 
 def test_401_coefficients_show_the_strongest(client):

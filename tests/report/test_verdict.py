@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fitline.report.text import number, r_squared
+from fitline.formatting.numbers import number, r_squared
 from fitline.report.verdict import judge
 from tests.report.shapes import fitted, request, shape
 

@@ -12,6 +12,7 @@ from fitline.cli.files import STANDARD_STREAM, check_outputs, open_input, write_
 from fitline.cli.flags import given_options, in_flag_terms, with_flags
 from fitline.contract.options import PredictOptions
 from fitline.errors import FitlineError, ForbiddenError, InvalidError, NotFoundError
+from fitline.formatting.text import visible
 
 if TYPE_CHECKING:
     from fitline.contract.fit import FitSummary
@@ -113,7 +114,6 @@ def _is_transformed(fitted: "FitSummary") -> bool:
 
 def _as_csv(answer: "Predictions", *, to_stdout: bool) -> bytes:
     from fitline.api.replies import predictions_as_csv
-    from fitline.client.layout import visible
 
     if answer.contributions and to_stdout and terminal.is_terminal():
         # The header will hold the names of columns.

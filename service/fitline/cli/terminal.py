@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from fitline.cli.flags import Command, flag, in_flag_terms
 from fitline.errors import FitlineError
+from fitline.formatting.text import visible
 
 Progress = Callable[[str, int, int | None], None]
 
@@ -58,8 +59,6 @@ def show(content: str | bytes) -> None:
 
 def tell(message: str) -> None:
     """One line to stderr."""
-    from fitline.client.layout import visible
-
     if sys.stderr is not None:
         with suppress(OSError), open(sys.stderr.fileno(), "wb", closefd=False) as stream:
             stream.write(f"{visible(message)}\n".encode(sys.stderr.encoding, "backslashreplace"))

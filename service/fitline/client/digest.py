@@ -1,11 +1,10 @@
 """What a summary says, whether it is then set as text or as HTML."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from fitline.client.layout import number, p_value
 from fitline.contract.diagnostics import Diagnostics, Finding
 from fitline.contract.fit import Coefficient, FitResult, Regularization, Training
-from fitline.contract.metrics import HeldOutMetrics, Metrics
+from fitline.formatting.numbers import number, p_value, percent, plain, r_squared
 from fitline.wording import count, listing
 
 # A longer table is cut to its strongest terms, since nobody reads hundreds of rows.
@@ -57,40 +56,41 @@ def shown_terms(result: FitResult, all_terms: bool) -> tuple[Sequence[Coefficien
 
 def table(rows: Sequence[Coefficient], level: float) -> dict[str, list[str]]:
     """Columns by heading. One with no value at all, as under `ridge`, is left out."""
-    tail = 50 * (1 - level)
-    columns = {"Estimate": [number(row.estimate) for row in rows]}
-    if all(row.std_error is None for row in rows):
-        if any(row.standardized is not None for row in rows):
-            sizes = [row.standardized for row in rows]
-            columns["Standardised"] = ["" if size is None else number(size, 3) for size in sizes]
-        return columns
-    return columns | {
-        "Std. error": [number(row.std_error, 4) for row in rows],
-        "t value": [_t_value(row.t) for row in rows],
-        "p value": [p_value(row.p_value) for row in rows],
-        f"{tail:.6g}%": [number(row.ci_low, 4) for row in rows],
-        f"{100 - tail:.8g}%": [number(row.ci_high, 4) for row in rows],
-    }
+    tail = (1 - level) / 2
+    columns = {"Estimate": [number(row.estimate, 5) for row in rows]}
+    if any(row.std_error is not None for row in rows):
+        columns |= {
+            "Std. error": [number(row.std_error) for row in rows],
+            "t value": [_t_value(row.t) for row in rows],
+            "p value": [p_value(row.p_value) for row in rows],
+            percent(tail, 6): [number(row.ci_low) for row in rows],
+            percent(1 - tail, 8): [number(row.ci_high) for row in rows],
+        }
+    elif any(row.standardized is not None for row in rows):
+        sizes = [row.standardized for row in rows]
+        columns["Standardised"] = ["" if size is None else number(size, 3) for size in sizes]
+    return {heading: list(map(plain, cells)) for heading, cells in columns.items()}
 
 
 def measures(result: FitResult) -> list[list[str]]:
     """The metrics, in groups that each belong on one line."""
     m = result.metrics
-    groups = [
-        _present({"R-squared": _r2(m.r2), "Adjusted R-squared": _r2(m.adj_r2)}),
-        _present({"RMSE": _size(m.rmse), "MAE": _size(m.mae), **_criteria(m)}),
-        _held_out("Test", result.test_metrics),
-        _held_out("Cross-validated", result.cv_metrics),
-    ]
-    if m.f_statistic is not None:
-        degrees = (
-            "" if result.covariance == "cluster" else f" on {m.df_model:,} and {m.df_resid:,} DF"
-        )
-        test = [f"F-statistic: {number(m.f_statistic, 4)}{degrees}"]
-        groups.insert(1, [*test, f"p value: {p_value(m.f_p_value)}"])
+    groups = []
     if m.rse is not None:
         freedom = f"{count(m.df_resid or 0, 'degree')} of freedom"
-        groups.insert(0, [f"Residual standard error: {number(m.rse, 4)} on {freedom}"])
+        groups.append([f"Residual standard error: {plain(number(m.rse))} on {freedom}"])
+    groups.append(_labelled({"R-squared": m.r2, "Adjusted R-squared": m.adj_r2}, _r_squared))
+    if m.f_statistic is not None:
+        test = f"F-statistic: {plain(number(m.f_statistic))}"
+        if result.covariance != "cluster":
+            test += f" on {m.df_model:,} and {m.df_resid:,} DF"
+        groups.append([test, f"p value: {plain(p_value(m.f_p_value))}"])
+    criteria = _labelled({"AIC": m.aic, "BIC": m.bic}, "{:.1f}".format)
+    groups.append(_labelled({"RMSE": m.rmse, "MAE": m.mae}) + criteria)
+    for label, held in (("Test", result.test_metrics), ("Cross-validated", result.cv_metrics)):
+        if held:
+            errors = {f"{label} RMSE ({count(held.n_obs, 'row')})": held.rmse, "MAE": held.mae}
+            groups.append(_labelled(errors) + _labelled({"R-squared": held.r2}, _r_squared))
     return [group for group in groups if group]
 
 
@@ -132,33 +132,15 @@ def _regularization(used: Regularization) -> str:
         return f"{count(used.n_components, 'component')}{how}."
     share = "" if used.l1_ratio in (None, 0, 1) else f", L1 ratio {used.l1_ratio:g}"
     freedom = f"{used.effective_df:.1f} effective degrees of freedom"
-    return f"Penalty alpha {number(used.alpha, 4)}{how}{share}; {freedom}."
+    return f"Penalty alpha {plain(number(used.alpha))}{how}{share}; {freedom}."
 
 
-def _held_out(label: str, scored: HeldOutMetrics | None) -> list[str]:
-    if scored is None:
-        return []
-    first = f"{label} RMSE ({count(scored.n_obs, 'row')})"
-    return _present(
-        {first: _size(scored.rmse), "MAE": _size(scored.mae), "R-squared": _r2(scored.r2)}
-    )
+def _labelled(values: dict[str, float | None], spell: Callable[[float], str] = number) -> list[str]:
+    return [f"{label}: {plain(spell(v))}" for label, v in values.items() if v is not None]
 
 
-def _criteria(metrics: Metrics) -> dict[str, str | None]:
-    values = {"AIC": metrics.aic, "BIC": metrics.bic}
-    return {label: None if value is None else f"{value:.1f}" for label, value in values.items()}
-
-
-def _present(values: dict[str, str | None]) -> list[str]:
-    return [f"{label}: {value}" for label, value in values.items() if value is not None]
-
-
-def _size(value: float | None) -> str | None:
-    return None if value is None else number(value, 4)
-
-
-def _r2(value: float | None) -> str | None:
-    return None if value is None else f"{value:.4f}" if value > -1000 else number(value, 4)
+def _r_squared(value: float) -> str:
+    return r_squared(value, 4)
 
 
 def _t_value(value: float | None) -> str:

@@ -8,10 +8,10 @@ import httpx
 from pydantic import ValidationError
 
 from fitline import errors
-from fitline.client.layout import visible
 from fitline.contract.base import Notice
 from fitline.contract.problem import Problem
 from fitline.errors import FitlineError
+from fitline.formatting.text import visible
 
 
 class NetworkError(FitlineError):

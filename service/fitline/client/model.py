@@ -10,7 +10,6 @@ from fitline.client.bodies import Naming, body_for_model
 from fitline.client.documents import Document
 from fitline.client.errors import warn
 from fitline.client.job import see_through
-from fitline.client.layout import visible
 from fitline.client.notebook import render_html
 from fitline.client.options import Fields, target_in, to_fields
 from fitline.client.progress import Progress
@@ -23,6 +22,7 @@ from fitline.contract.metrics import Metrics, Score
 from fitline.contract.predict import Predictions
 from fitline.contract.stored import Links, StoredFit
 from fitline.errors import FitlineError
+from fitline.formatting.text import shorten, visible
 from fitline.wording import listing
 
 A = TypeVar("A", bound=ModelAnswer)
@@ -140,9 +140,8 @@ class Model:
     def __repr__(self) -> str:
         result = self.result
         label = f"{result.name}@{result.version}" if result.name else result.model_id
-        formula = result.formula if len(result.formula) <= 60 else f"{result.formula[:57]}..."
         findings = f"; findings: {', '.join(result.findings)}" if result.findings else ""
-        return visible(f"<fitline.Model {label}: {formula}{findings}>")
+        return visible(f"<fitline.Model {label}: {shorten(result.formula, 60)}{findings}>")
 
     def _repr_html_(self) -> str:
         # A notebook calls this unasked, so it shows what it has if the server is gone.

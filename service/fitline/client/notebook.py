@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from html import escape
 
 from fitline.client import digest
-from fitline.client.layout import visible
 from fitline.client.summary import as_keywords
 from fitline.contract.diagnostics import Diagnostics, Finding
 from fitline.contract.fit import FitResult
+from fitline.formatting.text import visible
 
 # Notebooks typeset whatever stands between dollar signs, except under these classes.
 _NO_MATHS = "tex2jax_ignore mathjax_ignore"

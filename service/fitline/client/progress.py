@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from html import escape
 from typing import Any
 
-from fitline.client.layout import visible
+from fitline.formatting.text import visible
 
 # Called with the stage, the count so far, and the most that it can come to if that is known.
 Progress = Callable[[str, int, int | None], object]

@@ -7,9 +7,10 @@ from typing import Any
 from rich.cells import cell_len
 
 from fitline.client import digest
-from fitline.client.layout import flow, number, on_the_point, visible, wrap
 from fitline.contract.diagnostics import Diagnostics
 from fitline.contract.fit import FitResult
+from fitline.formatting.numbers import number, plain
+from fitline.formatting.text import align_decimals, flow, visible, wrap
 
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 _LEGEND = "Significance: *** p < 0.001, ** p < 0.01, * p < 0.05, . p < 0.1"
@@ -54,7 +55,7 @@ def _residuals(diagnostics: Diagnostics, style: Style) -> list[str]:
     if (quantiles := diagnostics.residuals.quantiles) is None:
         return []
     labels = ("Min", "1Q", "Median", "3Q", "Max")
-    values = [number(value, 4) for value in dict(quantiles).values()]
+    values = [plain(number(value)) for value in dict(quantiles).values()]
     width = max(map(len, [*labels, *values])) + 2
     rows = ["".join(cell.rjust(width) for cell in row) for row in (labels, values)]
     sampled = any(notice.code == "approximate_quantiles" for notice in diagnostics.warnings)
@@ -92,7 +93,7 @@ def _fewer(columns: list[list[str]], level: float) -> list[list[str]]:
 
 
 def _column(heading: str, values: Sequence[str]) -> list[str]:
-    cells = [heading, *(values if heading.endswith("value") else on_the_point(values))]
+    cells = [heading, *(values if heading.endswith("value") else align_decimals(values))]
     width = max(map(len, cells)) + 2
     return [cell.rjust(width) for cell in cells]
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from fitline.contract.metrics import Errors
+from fitline.formatting.numbers import ABSENT, number, p_value, r_squared
+from fitline.formatting.text import shorten
 from fitline.model import Model
 from fitline.report.cells import categories
-from fitline.report.text import ABSENT, number, p_value, r_squared, shorten
 from fitline.wording import count, listing, quote, quoted
 
 _EQUATION_TERMS = 14

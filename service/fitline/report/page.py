@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup, escape
 
 from fitline.contract.fit import Coefficient
+from fitline.formatting import numbers, text
 from fitline.model import Model
 from fitline.operations.findings.influence import DF_TO_JUDGE_INFLUENCE
-from fitline.report import figures, text
+from fitline.report import figures
 from fitline.report.command import as_json, prediction_command
 from fitline.report.kinds import HEALTHY, KINDS, TITLES, PlotKind, why_absent
 from fitline.report.verdict import GRADES, Grade, judge, why_unchecked
@@ -96,7 +97,7 @@ def _template() -> "Template":
         lstrip_blocks=True,
         finalize=lambda value: text.visible(value) if type(value) is str else value,
     )
-    helpers = (text.number, text.p_value, text.percent, text.shorten, count, as_json)
+    helpers = (numbers.number, numbers.p_value, numbers.percent, text.shorten, count, as_json)
     environment.filters |= {helper.__name__: helper for helper in helpers}
     environment.filters |= {"prose": _prose, "breakable": _breakable}
     constants = {"style": Markup(_STYLE), "policy": CONTENT_POLICY, "figures": figures}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fitline.contract.diagnostics import Finding
+from fitline.formatting.numbers import number, r_squared
 from fitline.model import Model
 from fitline.report.figures import held_out_rmse
-from fitline.report.text import number, r_squared
 from fitline.wording import count, listing
 
 Use = Literal["predictions", "prediction intervals", "coefficients", "p-values"]

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from fitline.formatting.numbers import percent
 from fitline.model import Model
 from fitline.model.parts import PlotSample
 from fitline.report.cells import categories
@@ -17,7 +18,6 @@ from fitline.report.drawing.chart import (
     read_as,
     target_kind,
 )
-from fitline.report.text import percent
 
 
 def fit(chart: Chart, model: Model) -> None:

@@ -5,7 +5,7 @@ from functools import cache
 
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 
-from fitline.report.text import shorten, visible
+from fitline.formatting.text import shorten, visible
 
 OWN_FONT = "DejaVu Sans"  # comes with matplotlib
 _WIDER_FONTS = (

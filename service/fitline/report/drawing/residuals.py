@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from fitline.engine.linalg import Vector
+from fitline.formatting.numbers import number
 from fitline.model import Model
 from fitline.model.parts import PlotSample
 from fitline.report.drawing.chart import (
@@ -22,7 +23,6 @@ from fitline.report.drawing.chart import (
     target_kind,
 )
 from fitline.report.drawing.trend import trend
-from fitline.report.text import number
 from fitline.wording import count
 
 # The mean of √|Z| for a standard normal Z.

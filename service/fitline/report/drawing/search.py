@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from fitline.formatting.numbers import number
 from fitline.model import Model
 from fitline.report.drawing.chart import BLUE, ORANGE, Chart, dashed, log_if_wide
-from fitline.report.text import number
 from fitline.wording import count
 
 

@@ -9,6 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from fitline.engine.blocks import dense_positions
 from fitline.engine.diagnostics.collinearity import correlations
 from fitline.engine.linalg import Matrix
+from fitline.formatting.numbers import number, percent
 from fitline.model import Model
 from fitline.operations.diagnose import MOST_CORRELATED
 from fitline.report.cells import categories
@@ -29,7 +30,6 @@ from fitline.report.drawing.chart import (
     dashed,
     log_if_wide,
 )
-from fitline.report.text import number, percent
 from fitline.wording import count
 
 _MOST_ROWS = 24

@@ -1,23 +1,30 @@
-"""Text and numbers for a terminal. It is all plain text: nothing here reads markup."""
+"""Text that may hold users' names, made safe to show and fitted to a width."""
 
 import unicodedata
 from collections.abc import Sequence
 
 from rich.cells import cell_len, chop_cells
 
-NULL = "null"
 # The joiners that Persian, Indic scripts and emoji are written with.
 _JOINERS = "\u200c\u200d"
 
 
 def visible(text: str) -> str:
-    """Spells out whatever a terminal would obey: escapes, line breaks, changes of direction."""
+    """With control and direction characters spelt out, so that they cannot hide or reorder text."""
     return text if text.isprintable() else "".join(map(_visible, text))
 
 
 def _visible(character: str) -> str:
     harmless = character in _JOINERS or unicodedata.category(character) == "Zs"
     return character if character.isprintable() or harmless else ascii(character)[1:-1]
+
+
+def shorten(text: str, most: int) -> str:
+    """Cut in the middle, since names that share a start often differ at the end."""
+    if len(text) <= most:
+        return text
+    tail = (most - 1) // 2
+    return f"{text[: most - 1 - tail]}…{text[len(text) - tail :]}"
 
 
 def wrap(text: str, width: int, first: str = "", rest: str = "") -> list[str]:
@@ -46,24 +53,7 @@ def flow(items: Sequence[str], width: int) -> list[str]:
     return lines
 
 
-def number(value: float | None, digits: int = 5) -> str:
-    """To so many significant digits, with an exponent only where plain digits are hard to read."""
-    if value is None:
-        return NULL
-    if value == 0:
-        return "0"
-    scientific = f"{value:.{digits - 1}e}"
-    exponent = int(scientific.partition("e")[2])
-    return f"{value:.{max(digits - 1 - exponent, 0)}f}" if -4 <= exponent < 7 else scientific
-
-
-def p_value(value: float | None) -> str:
-    if value is None:
-        return NULL
-    return "<2e-16" if value < 2e-16 else f"{value:.1e}" if value < 1e-4 else f"{value:.4f}"
-
-
-def on_the_point(numbers: Sequence[str]) -> list[str]:
+def align_decimals(numbers: Sequence[str]) -> list[str]:
     """Padded to one width, with their decimal points in line."""
     wholes = [len(text.partition(".")[0]) for text in numbers]
     shifted = [" " * (max(wholes) - whole) + t for t, whole in zip(numbers, wholes, strict=True)]
