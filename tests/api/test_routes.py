@@ -48,9 +48,9 @@ def test_compare_takes_ids_and_names(server, http, name):
     curved = server.fit(data=rows, formula="y ~ poly(x, 2)", name=name)["model_id"]
     answer = http.post("/compare", json={"model_ids": [straight, name]}).json()
     assert [model["model_id"] for model in answer["models"]] == [curved, straight]
-    problem(http.post("/compare", json={"model_ids": [straight, "example"]}), 422)
-    problem(http.post("/compare", json={"model_ids": [straight, "absent"]}), 404)
-    problem(http.post("/compare", json={"model_ids": [straight] * 51}), 422)
+    problem(http.post("/compare", json={"model_ids": [straight, "example"]}), 422, "not_comparable")
+    problem(http.post("/compare", json={"model_ids": [straight, "absent"]}), 404, "model_not_found")
+    problem(http.post("/compare", json={"model_ids": [straight] * 51}), 422, "invalid_request")
 
 
 def test_the_example_cannot_be_deleted_or_replaced(http):
@@ -83,7 +83,7 @@ def test_a_retrain_is_scored_promoted_and_rolled_back(server, http, name):
     assert served(server, f"{name}@live") == (2, 20)
     http.put(live, json={"version": previous})
     assert served(server, f"{name}@live") == (1, 10)
-    problem(http.put(live, json={"version": 3}), 404)
+    problem(http.put(live, json={"version": 3}), 404, "model_not_found")
     assert served(server, f"{name}@live") == (1, 10)
 
 
@@ -93,7 +93,7 @@ def test_an_alias_protects_its_version(server, http, name):
     assert http.get("/models", params={"name": name}).json()["models"][0]["aliases"] == ["live"]
     assert "live" in problem(http.delete(f"/models/{name}@1"), 409, "model_in_use")
     assert http.delete(f"/models/{name}/aliases/live").status_code == 204
-    problem(predict_one(server, f"{name}@live"), 404)
+    problem(predict_one(server, f"{name}@live"), 404, "model_not_found")
     problem(http.delete(f"/models/{name}/aliases/live"), 404, "alias_not_found")
     assert http.delete(f"/models/{name}@1").status_code == 204
 
@@ -104,7 +104,7 @@ def test_a_deleted_version_number_is_never_reused(server, http, name):
     http.delete(f"/models/{name}")
     assert served(server, name) == (1, 10)
     assert server.fit(**LINE, name=name)["version"] == 3
-    problem(predict_one(server, f"{name}@2"), 404)
+    problem(predict_one(server, f"{name}@2"), 404, "model_not_found")
 
 
 def test_pages_hold_each_model_once_while_more_arrive(server, http, name):
@@ -137,7 +137,9 @@ def test_a_retried_upload_matches_despite_its_new_boundary(http, name):
         form = {"files": {"file": ("a", content)}, "data": {"target": "y"}}
         return http.post("/fit", **form, headers={"Idempotency-Key": name})
 
-    problem(send(b"x,z\n1,2\n"), 422)  # A try that failed does not use up the key.
+    problem(
+        send(b"x,z\n1,2\n"), 422, "unknown_column"
+    )  # A try that failed does not use up the key.
     rows = b"x,y\n1,2\n2,3\n3,5\n"
     assert send(rows).json()["model_id"] == send(rows).json()["model_id"]
     problem(send(rows + b"4,4\n"), 422, "idempotency_key_reused")
@@ -165,9 +167,14 @@ def test_an_export_predicts_to_the_bit_on_another_service(server, start_server):
 def test_an_import_is_validated(http):
     exported = http.get("/models/example/export").json()
     before = http.get("/models").json()["total"]
-    for document in ({}, [], {**exported, "format_version": 999}, {**exported, "extra": 1}):
-        problem(http.post("/models/import", json=document), 422)
-    problem(http.post("/models/import", content=b"\x80\x04K\x01."), 400)
+    for document, code in [
+        ({}, "invalid_model"),
+        ([], "invalid_request"),
+        ({**exported, "format_version": 999}, "unknown_format_version"),
+        ({**exported, "extra": 1}, "invalid_model"),
+    ]:
+        problem(http.post("/models/import", json=document), 422, code)
+    problem(http.post("/models/import", content=b"\x80\x04K\x01."), 400, "invalid_json")
     assert http.get("/models").json()["total"] == before
 
 
@@ -180,11 +187,11 @@ def test_what_cannot_name_a_model_is_not_found(server, reference):
 
 def test_the_frameworks_own_errors_are_problems_too(http):
     problem(http.get("/nowhere"), 404, "route_not_found")
-    assert "model_id" in problem(http.get("/metrics"), 422)
-    assert "limit" in problem(http.get("/models?limit=0"), 422)
-    assert "offset" in problem(http.get("/models?offset=5"), 422)
+    assert "model_id" in problem(http.get("/metrics"), 422, "invalid_request")
+    assert "limit" in problem(http.get("/models?limit=0"), 422, "invalid_request")
+    assert "offset" in problem(http.get("/models?offset=5"), 422, "invalid_request")
     wrong = http.put("/metrics")
-    problem(wrong, 405)
+    problem(wrong, 405, "method_not_allowed")
     assert wrong.headers["allow"] == "GET, POST"
 
 

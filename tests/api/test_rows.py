@@ -99,7 +99,7 @@ def test_a_form_may_name_over_a_thousand_features(http):
     names = [f"x{i}" for i in range(1200)]
     content = ",".join([*names, "y"]) + "\n" + ",".join("1" * 1201)
     response = upload(http, "/fit", content.encode(), target="y", features=[*names, "absent"])
-    assert "absent" in problem(response, 422)
+    assert "absent" in problem(response, 422, "unknown_column")
 
 
 def test_every_route_that_takes_rows_answers_alike_for_json_and_a_file(http, model_id):
@@ -167,46 +167,50 @@ def test_accept_chooses_the_format(http, model_id, accept, media):
 
 
 @pytest.mark.parametrize(
-    ("body", "named"),
+    ("body", "named", "code"),
     [
-        ('{"X": [[1], ["NaN"]], "y": [1, 2]}', "X[1][0]"),
-        ('{"X": [[1, 2], [3, true]], "y": [1, 2]}', "X[1][1] is true"),
-        ('{"X": [1, null, 1e999], "y": [1, 2, 3]}', "X[2]"),
-        ('{"X": [1, 2], "y": [null, NaN]}', "y[1] is NaN"),
-        ('{"X": [1, 2], "y": [1, "2"]}', "y[1]"),
-        ('{"X": [1, 2], "y": [[1], [2]]}', "y[0] is a list"),
-        ('{"X": [1, 1' + "0" * 400 + '], "y": [1, 2]}', "X[1]"),
-        ('{"X": [[1, 2], [3, 4], [5]], "y": [1, 2, 3]}', "Row 2"),
-        ('{"X": [[1], 2], "y": [1, 2]}', "Row 1"),
-        ('{"X": [1, [2]], "y": [1, 2]}', "X[1]"),
-        ('{"X": {"a": [1]}, "y": [1]}', "`data`"),
-        ('{"X": [1, 2, 3], "y": [1, 2]}', "3"),
-        ('{"X": [], "y": []}', "no rows"),
-        ('{"X": [1, 2, 3]}', "`y`"),
-        ('{"y": [1, 2]}', "no rows"),
-        ('{"X": [1], "y": [1], "data": []}', "`X` and `data`"),
-        ('{"data": {"x": [1]}, "y": [1]}', "only with `X`"),
-        ('{"data": {"x": [1, 1e999], "y": [1, 2]}, "target": "y"}', "row 1"),
-        ('{"x": [1], "y": [1]}', "Did you mean `X`?"),
-        ('{"X": [1], "y": [1], "solvr": "sgd"}', "Did you mean `solver`?"),
-        ('{"X": [1], "y": [1], "learning_rate": 0.1}', "`learning_rate`"),
-        ('{"X": [1], "y": [1], "level": 1e999}', "`level`"),
-        ('{"X": [1], "y": [1], "seed": "1"}', "`seed`"),
-        ('{"X": [1], "y": [1], "feature_names": [3]}', "`feature_names[0]`"),
-        ('{"X": [1], "y": [1], "name": "a@b"}', "`name`"),
-        ("[1, 2]", "JSON object"),
+        ('{"X": [[1], ["NaN"]], "y": [1, 2]}', "X[1][0]", "invalid_cell"),
+        ('{"X": [[1, 2], [3, true]], "y": [1, 2]}', "X[1][1] is true", "invalid_cell"),
+        ('{"X": [1, null, 1e999], "y": [1, 2, 3]}', "X[2]", "invalid_cell"),
+        ('{"X": [1, 2], "y": [null, NaN]}', "y[1] is NaN", "invalid_cell"),
+        ('{"X": [1, 2], "y": [1, "2"]}', "y[1]", "invalid_cell"),
+        ('{"X": [1, 2], "y": [[1], [2]]}', "y[0] is a list", "invalid_cell"),
+        ('{"X": [1, 1' + "0" * 400 + '], "y": [1, 2]}', "X[1]", "invalid_cell"),
+        ('{"X": [[1, 2], [3, 4], [5]], "y": [1, 2, 3]}', "Row 2", "ragged_rows"),
+        ('{"X": [[1], 2], "y": [1, 2]}', "Row 1", "ragged_rows"),
+        ('{"X": [1, [2]], "y": [1, 2]}', "X[1]", "invalid_cell"),
+        ('{"X": {"a": [1]}, "y": [1]}', "`data`", "invalid_request"),
+        ('{"X": [1, 2, 3], "y": [1, 2]}', "3", "length_mismatch"),
+        ('{"X": [], "y": []}', "no rows", "no_rows"),
+        ('{"X": [1, 2, 3]}', "`y`", "missing_field"),
+        ('{"y": [1, 2]}', "no rows", "no_rows"),
+        ('{"X": [1], "y": [1], "data": []}', "`X` and `data`", "invalid_request"),
+        ('{"data": {"x": [1]}, "y": [1]}', "only with `X`", "invalid_request"),
+        ('{"data": {"x": [1, 1e999], "y": [1, 2]}, "target": "y"}', "row 1", "not_finite"),
+        ('{"x": [1], "y": [1]}', "Did you mean `X`?", "invalid_request"),
+        ('{"X": [1], "y": [1], "solvr": "sgd"}', "Did you mean `solver`?", "invalid_request"),
+        ('{"X": [1], "y": [1], "learning_rate": 0.1}', "`learning_rate`", "invalid_request"),
+        ('{"X": [1], "y": [1], "level": 1e999}', "`level`", "invalid_request"),
+        ('{"X": [1], "y": [1], "seed": "1"}', "`seed`", "invalid_request"),
+        ('{"X": [1], "y": [1], "feature_names": [3]}', "`feature_names[0]`", "invalid_request"),
+        ('{"X": [1], "y": [1], "name": "a@b"}', "`name`", "invalid_request"),
+        ("[1, 2]", "JSON object", "invalid_request"),
     ],
 )
-def test_a_bad_fit_is_refused_by_its_place_and_stores_nothing(http, body, named):
+def test_a_bad_fit_is_refused_by_its_place_and_stores_nothing(http, body, named, code):
     before = http.get("/models").json()["total"]
-    assert named in problem(http.post("/fit", content=body, headers=JSON), 422)
+    assert named in problem(http.post("/fit", content=body, headers=JSON), 422, code)
     assert http.get("/models").json()["total"] == before
 
 
 def test_an_error_does_not_echo_bulk_data(http):
     junk = "x" * 100_000
-    for request in ({"X": [junk], "y": [1]}, {**LINE, junk: 1}, {**LINE, "features": [1] * 9999}):
-        assert len(problem(http.post("/fit", json=request), 422)) < 500
+    for request, code in [
+        ({"X": [junk], "y": [1]}, "invalid_cell"),
+        ({**LINE, junk: 1}, "invalid_request"),
+        ({**LINE, "features": [1] * 9999}, "invalid_request"),
+    ]:
+        assert len(problem(http.post("/fit", json=request), 422, code)) < 500
 
 
 @pytest.mark.parametrize(
@@ -215,8 +219,13 @@ def test_an_error_does_not_echo_bulk_data(http):
         (b'{"X": [1,', JSON, 400, "invalid_json"),
         (b"", JSON, 400, "invalid_json"),
         (b'{"target": "\xff"}', JSON, 400, "invalid_json"),
-        (b"X=1", {"Content-Type": "application/x-www-form-urlencoded"}, 415, None),
-        (CSV, {"Content-Type": "text/csv"}, 415, None),
+        (
+            b"X=1",
+            {"Content-Type": "application/x-www-form-urlencoded"},
+            415,
+            "unsupported_media_type",
+        ),
+        (CSV, {"Content-Type": "text/csv"}, 415, "unsupported_media_type"),
         (b"{}", {"Content-Encoding": "br"}, 415, "unsupported_encoding"),
         (gzip.compress(b"{}")[:-4], {"Content-Encoding": "gzip"}, 400, "invalid_encoding"),
         (b"junk", {"Content-Type": "multipart/form-data"}, 400, "invalid_form"),
@@ -234,26 +243,30 @@ def test_a_form_cut_short_is_not_fitted_on_its_first_rows(http):
     response = http.post(
         "/fit", content=cut, headers={"Content-Type": whole.headers["content-type"]}
     )
-    assert "closing boundary" in problem(response, 400)
+    assert "closing boundary" in problem(response, 400, "invalid_form")
 
 
 @pytest.mark.parametrize(
-    ("parts", "named"),
+    ("parts", "named", "code"),
     [
-        ([("file", (None, "rows.csv"))], "@"),
-        ([("file", ("a", CSV)), ("file", ("b", CSV))], "two files"),
-        ([("data", ("a", CSV))], "as `file`"),
-        ([("file", ("a", CSV)), ("target", (None, "y")), ("target", (None, "x"))], "2 times"),
-        ([("file", ("a", CSV)), ("taget", (None, "y"))], "`target`"),
-        ([("file", ("a", CSV)), ("X", (None, "[1]"))], "`X` and `file`"),
-        ([("file", ("a", CSV)), ("level", (None, "nan"))], "`level`"),
-        ([("target", (None, "y"))], "no rows"),
+        ([("file", (None, "rows.csv"))], "@", "invalid_request"),
+        ([("file", ("a", CSV)), ("file", ("b", CSV))], "two files", "invalid_request"),
+        ([("data", ("a", CSV))], "as `file`", "invalid_request"),
+        (
+            [("file", ("a", CSV)), ("target", (None, "y")), ("target", (None, "x"))],
+            "2 times",
+            "invalid_request",
+        ),
+        ([("file", ("a", CSV)), ("taget", (None, "y"))], "`target`", "invalid_request"),
+        ([("file", ("a", CSV)), ("X", (None, "[1]"))], "`X` and `file`", "invalid_request"),
+        ([("file", ("a", CSV)), ("level", (None, "nan"))], "`level`", "invalid_request"),
+        ([("target", (None, "y"))], "no rows", "no_rows"),
     ],
 )
-def test_a_mistaken_form(http, parts, named):
-    assert named in problem(http.post("/fit", files=parts), 422)
+def test_a_mistaken_form(http, parts, named, code):
+    assert named in problem(http.post("/fit", files=parts), 422, code)
 
 
 def test_an_option_in_the_url_is_not_ignored(http, model_id):
     response = http.post("/predict?interval=prediction", json={"model_id": model_id, "X": [1]})
-    assert "interval" in problem(response, 422)
+    assert "interval" in problem(response, 422, "invalid_request")

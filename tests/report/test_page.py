@@ -160,5 +160,7 @@ def test_refusals(http):
     assert "`ols` does not descend" in problem(absent, 404, "plot_not_applicable")
     assert "qq" in absent.json()["plots"]
     assert "`qq`" in problem(http.get("/models/example/plots/pie"), 404, "unknown_plot")
-    assert "format" in problem(http.get("/models/example/plots/fit?format=gif"), 422)
-    problem(http.get("/models/nobody/report"), 404)
+    assert "format" in problem(
+        http.get("/models/example/plots/fit?format=gif"), 422, "invalid_request"
+    )
+    problem(http.get("/models/nobody/report"), 404, "model_not_found")

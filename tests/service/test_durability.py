@@ -65,7 +65,7 @@ def test_aliases_deletions_and_retry_keys_survive_a_kill(start_server):
     server.start()
     assert retried() == first
     assert predict_one(server, "n@live").json()["version"] == 1
-    problem(predict_one(server, "n@2"), 404)
+    problem(predict_one(server, "n@2"), 404, "model_not_found")
 
 
 def test_a_killed_server_leaves_no_workers_and_its_uploads_go_at_the_next_start(start_server):

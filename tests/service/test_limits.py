@@ -60,7 +60,9 @@ def test_an_undeclared_file_is_counted_as_it_streams(capped):
 
 def test_a_compressed_body_is_counted_as_it_inflates(capped):
     headers = {"Content-Encoding": "gzip"}
-    problem(capped.http.post("/predict", content=deflated(2000), headers=headers), 413)
+    problem(
+        capped.http.post("/predict", content=deflated(2000), headers=headers), 413, "body_too_large"
+    )
 
 
 def test_a_compressed_file_is_counted_as_it_inflates(capped):
@@ -72,15 +74,15 @@ def test_the_size_limits_are_settings_and_exact(start_server):
     rows = b"x,y\n" + b"1.25,1.2505\n2.25,3.2505\n3.25,2.2505\n" * 2777 + b"4.25,4.2505\n" * 2
     assert len(rows) == 100_000
     assert upload(server, rows, target="y").status_code == 201
-    problem(upload(server, rows + b"\n", target="y"), 413)
-    problem(upload(server, gzip.compress(rows + b"\n"), target="y"), 413)
+    problem(upload(server, rows + b"\n", target="y"), 413, "body_too_large")
+    problem(upload(server, gzip.compress(rows + b"\n"), target="y"), 413, "file_too_large")
     workbook = io.BytesIO()
     with zipfile.ZipFile(workbook, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/workbook.xml", b" " * 200_000)
-    problem(upload(server, workbook.getvalue(), target="y"), 413)
+    problem(upload(server, workbook.getvalue(), target="y"), 413, "file_too_large")
     text = b'{"X": [1, 2, 3], "y": [1, 3, 2]}'
     assert server.http.post("/fit", content=iter([text.ljust(100_000)])).status_code == 201
-    problem(server.http.post("/fit", content=iter([text.ljust(100_001)])), 413)
+    problem(server.http.post("/fit", content=iter([text.ljust(100_001)])), 413, "body_too_large")
 
 
 @pytest.mark.parametrize("path", ["/fit", "/predict", "/compare", "/models/import"])

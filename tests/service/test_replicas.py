@@ -46,7 +46,7 @@ def test_replicas_agree(replicas):
     one.http.delete(f"/models/{doomed}")
     time.sleep(PROMISED_SECONDS)
     assert [predict_one(other, ref).json()["version"] for ref in ("n", "n@live")] == [2, 2]
-    problem(predict_one(other, doomed), 404)
+    problem(predict_one(other, doomed), 404, "model_not_found")
 
 
 def test_racing_replicas_share_versions_and_retry_keys(replicas):

@@ -15,7 +15,7 @@ def test_every_answer_has_its_own_request_id_or_the_callers(http):
     assert len({http.get("/health").headers["x-request-id"] for _ in range(5)}) == 5
     assert http.get("/ready", headers={"X-Request-ID": "ab-1"}).headers["x-request-id"] == "ab-1"
     odd = http.get("/nowhere", headers={"X-Request-ID": 'a"} b'})
-    problem(odd, 404)
+    problem(odd, 404, "route_not_found")
     assert '"' not in odd.headers["x-request-id"]
 
 

@@ -31,14 +31,14 @@ def predict_one(server, model_id):
     return server.http.post("/predict", json={"model_id": model_id, "X": [1]})
 
 
-def problem(response, status, code=None):
+def problem(response, status, code):
     """The `detail` of an answer that must be a whole problem document."""
     assert response.status_code == status, response.text
     assert response.headers["content-type"] == "application/problem+json"
     body = response.json()
     assert body["status"] == status
     assert body["title"]
-    assert body["code"] == (code or body["code"]), body
+    assert body["code"] == code, body
     assert body["request_id"] == response.headers["x-request-id"]
     assert status != 503 or int(response.headers["retry-after"]) > 0
     return body["detail"]
