@@ -19,14 +19,14 @@ from fitline.api.replies import as_json, fit_as_json
 from fitline.api.services import Services, respond
 from fitline.contract.jobs import JobKind, JobStatus
 from fitline.model import Model
-from fitline.registry.attempts import Attempt
+from fitline.registry.idempotency import IdempotencyKey
 from fitline.workers.lane import TimeLimit
 
 Make = Callable[[Making], Awaitable[Model]]
 
 MAX_WAIT_SECONDS = 60
 
-IdempotencyKey = Annotated[
+KeyHeader = Annotated[
     str | None,
     Header(
         alias="Idempotency-Key",
@@ -90,7 +90,7 @@ async def create_model(
     services: Services,
     intake: Intake,
     make: Make,
-    key: str | None,
+    key_header: str | None,
     purpose: str,
     wanted: JobWanted | None = None,
 ) -> Response:
@@ -101,8 +101,8 @@ async def create_model(
     async with AsyncExitStack() as held:
         held.enter_context(lane.place())
         body = await held.enter_async_context(intake.spooled())
-        attempt = await _attempt(key, purpose, body) if key else None
-        making = Making(registry, lane, body, limit, attempt)
+        key = await _hashed(key_header, purpose, body) if key_header else None
+        making = Making(registry, lane, body, limit, key)
         if replay := await _replay(services, making, wanted):
             return replay
         registry.check_room()
@@ -136,17 +136,17 @@ async def _replay(services: Services, making: Making, wanted: JobWanted | None) 
     model = await making.earlier()
     if model and (wanted is None or wanted.after_seconds):
         return _created(model, making)
-    if wanted is None or making.attempt is None:
+    if wanted is None or making.key is None:
         return None
-    job = await services.jobs.attempted(making.attempt)
+    job = await services.jobs.by_key(making.key)
     if model and not job:
         job = await services.jobs.add(making, wanted.kind, wanted.request_id, model.model_id)
     return _accepted(job, replayed=True) if job else None
 
 
-async def _attempt(key: str, purpose: str, body: Body) -> Attempt:
+async def _hashed(header: str, purpose: str, body: Body) -> IdempotencyKey:
     digest = await asyncio.to_thread(body.digest)
-    return Attempt(hashlib.sha256(key.encode()).hexdigest(), f"{purpose} {digest}")
+    return IdempotencyKey(hashlib.sha256(header.encode()).hexdigest(), f"{purpose} {digest}")
 
 
 def _created(model: Model, making: Making) -> Response:

@@ -15,7 +15,7 @@ from fitline.contract.models import EXAMPLE_ID
 from fitline.errors import ConflictError, FitlineError, UnavailableError
 from fitline.logs import describe_fault
 from fitline.model import Model
-from fitline.registry.attempts import Attempt
+from fitline.registry.idempotency import IdempotencyKey
 from fitline.registry.jobs import JobStore, NewJob
 from fitline.registry.registry import Registry
 from fitline.settings import Settings
@@ -71,8 +71,8 @@ class Jobs:
     async def page(self, limit: int, cursor: int | None, state: JobState | None) -> JobList:
         return await self._call(partial(self._store.page, limit, cursor, state))
 
-    async def attempted(self, attempt: Attempt) -> JobStatus | None:
-        return await self._call(partial(self._store.attempted, attempt))
+    async def by_key(self, key: IdempotencyKey) -> JobStatus | None:
+        return await self._call(partial(self._store.by_key, key))
 
     async def cancel(self, job_id: str) -> JobStatus:
         job = await self._call(partial(self._store.cancel, job_id))
@@ -91,7 +91,7 @@ class Jobs:
     ) -> JobStatus:
         """Makes the work a job, unless an earlier try has one: then `making.job_id` stays None."""
         job_id = secrets.token_hex(16)
-        new = NewJob(job_id, kind, request_id, making.attempt, making.progress, model_id)
+        new = NewJob(job_id, kind, request_id, making.key, making.progress, model_id)
         job = await self._call(partial(self._store.add, new))
         if job.job_id == job_id:
             making.job_id = job_id

@@ -11,8 +11,8 @@ from fitline.api.body import Body
 from fitline.contract.jobs import JobProgress
 from fitline.errors import UnavailableError
 from fitline.model import Model
-from fitline.registry.attempts import Attempt
 from fitline.registry.candidate import Candidate
+from fitline.registry.idempotency import IdempotencyKey
 from fitline.registry.registry import Registry
 from fitline.workers.lane import Lane, TimeLimit
 
@@ -29,7 +29,7 @@ class Making:
     lane: Lane
     body: Body
     limit: TimeLimit
-    attempt: Attempt | None
+    key: IdempotencyKey | None
     job_id: str | None = None
     progress: JobProgress | None = None  # None until it has a worker
     stored: bool = False
@@ -42,7 +42,7 @@ class Making:
         begin = partial(setattr, self, "progress", _STARTED)
         candidate = await self.lane.run(partial(task, self.body), self._note, self.limit, begin)
         async with self.turn:
-            add = partial(self.registry.add, candidate, self.attempt, parent, self.job_id)
+            add = partial(self.registry.add, candidate, self.key, parent, self.job_id)
             # Stopping half way would leave the model in the store, but not in memory.
             model = await self.patiently(lambda: asyncio.shield(add()))
             self.stored, self.replayed = True, model.model_id != candidate.record.model_id
@@ -50,9 +50,9 @@ class Making:
 
     async def earlier(self) -> Model | None:
         """The model that an earlier try of this request made."""
-        if self.attempt is None:
+        if self.key is None:
             return None
-        model = await self.patiently(partial(self.registry.attempted, self.attempt))
+        model = await self.patiently(partial(self.registry.by_key, self.key))
         self.replayed = model is not None
         return model
 

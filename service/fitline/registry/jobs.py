@@ -12,13 +12,13 @@ from sqlalchemy import ColumnElement, Connection, Row, func, or_, select
 
 from fitline.contract.jobs import EXAMPLE_JOB_ID, JobKind, JobList, JobProgress, JobState, JobStatus
 from fitline.errors import ConflictError, FitlineError, NotFoundError, UnavailableError
-from fitline.registry.attempts import Attempt
 from fitline.registry.database import Database, clock
+from fitline.registry.idempotency import IdempotencyKey
 from fitline.registry.schema import jobs, state
 from fitline.wording import quote
 
 _OPEN = jobs.c.ended_at.is_(None)
-_TAKE_TURN = state.update().values(revision=state.c.revision)
+_LOCK = state.update().values(revision=state.c.revision)
 _CANCELLED = ConflictError("job_cancelled", "The job was cancelled, and stored no model.")
 _LOST = UnavailableError(
     "job_lost",
@@ -32,7 +32,7 @@ class NewJob:
     job_id: str
     kind: JobKind
     request_id: str
-    attempt: Attempt | None = None
+    key: IdempotencyKey | None = None
     progress: JobProgress | None = None
     # For a job whose model exists already.
     model_id: str | None = None
@@ -43,10 +43,10 @@ class JobStore:
         self._database = database
 
     def add(self, job: NewJob) -> JobStatus:
-        """Stores the job, unless its ID or its attempt is stored already: then that one wins."""
-        attempt = job.attempt
+        """Stores the job, unless its ID or its key is stored already: then that one wins."""
+        key = job.key
         with self._writing() as connection:
-            earlier = attempt.earlier(connection, jobs, select(jobs)) if attempt else None
+            earlier = key.find_row(connection, jobs, select(jobs)) if key else None
             if earlier := earlier or _find(connection, job.job_id):
                 return _status(earlier)
             now = clock(connection)
@@ -56,11 +56,11 @@ class JobStore:
                 "kind": job.kind,
                 "state": "queued",
                 "request_id": job.request_id,
-                "request_key": attempt and attempt.key,
-                "request_digest": attempt and attempt.digest,
+                "request_key": key and key.digest,
+                "request_digest": key and key.request_digest,
             }
             connection.execute(jobs.insert(), row | {"created_at": now, "renewed_at": now})
-            _report(connection, job.job_id, job.progress)
+            _record_progress(connection, job.job_id, job.progress)
             if job.model_id:
                 succeed(connection, job.job_id, job.model_id)
             return _require(connection, job.job_id)
@@ -69,9 +69,9 @@ class JobStore:
         with self._database.reading() as connection:
             return _require(connection, job_id)
 
-    def attempted(self, attempt: Attempt) -> JobStatus | None:
+    def by_key(self, key: IdempotencyKey) -> JobStatus | None:
         with self._database.reading() as connection:
-            row = attempt.earlier(connection, jobs, select(jobs))
+            row = key.find_row(connection, jobs, select(jobs))
         return _status(row) if row else None
 
     def page(self, limit: int, cursor: int | None, in_state: JobState | None) -> JobList:
@@ -103,13 +103,13 @@ class JobStore:
                 _fail(connection, jobs.c.job_id == job_id, outcome)
 
     def renew(self, reports: Mapping[str, JobProgress | None]) -> set[str]:
-        """Says that these jobs are alive, and how far on. Gives back those that have ended."""
+        """Renews these jobs' leases and stores their progress. Returns those that have ended."""
         with self._writing() as connection:
             update = jobs.update().where(_OPEN, jobs.c.job_id.in_(reports))
             renewal = update.values(renewed_at=clock(connection))
             renewed = set(connection.scalars(renewal.returning(jobs.c.job_id)))
             for job_id, progress in reports.items():
-                _report(connection, job_id, progress)
+                _record_progress(connection, job_id, progress)
         return reports.keys() - renewed
 
     def sweep(self, lease_seconds: float, keep_seconds: float) -> None:
@@ -126,9 +126,9 @@ class JobStore:
 
     @contextmanager
     def _writing(self) -> Iterator[Connection]:
-        """In turn with every other write, on every replica."""
+        """Locks the state row, which serialises the writes of every replica."""
         with self._database.writing() as connection:
-            connection.execute(_TAKE_TURN)
+            connection.execute(_LOCK)
             yield connection
 
 
@@ -144,7 +144,7 @@ def release_key(connection: Connection, model_id: str) -> None:
     connection.execute(jobs.update().where(jobs.c.model_id == model_id).values(request_key=None))
 
 
-def _report(connection: Connection, job_id: str, progress: JobProgress | None) -> None:
+def _record_progress(connection: Connection, job_id: str, progress: JobProgress | None) -> None:
     if progress:
         running = {"state": "running", "progress": progress.model_dump_json()}
         connection.execute(jobs.update().where(_OPEN, jobs.c.job_id == job_id).values(running))

@@ -13,10 +13,10 @@ from fitline.contract.models import Alias, ModelList
 from fitline.errors import InvalidError, UnavailableError
 from fitline.model import Model
 from fitline.model.storage import load
-from fitline.registry.attempts import Attempt
 from fitline.registry.cache import Cache, Entry
 from fitline.registry.candidate import Candidate
 from fitline.registry.database import store_unavailable
+from fitline.registry.idempotency import IdempotencyKey
 from fitline.registry.references import model_not_found, split_reference
 from fitline.registry.store import Identity, Store
 
@@ -79,15 +79,15 @@ class Registry:
         async with self._syncing:
             return (await self._fetch(reference)).model
 
-    async def attempted(self, attempt: Attempt) -> Model | None:
+    async def by_key(self, key: IdempotencyKey) -> Model | None:
         """The model that an earlier try of this request made."""
-        found = await self.call(lambda: self._store.attempted(attempt))
+        found = await self.call(lambda: self._store.by_key(key))
         return await self.get(found.model_id) if found else None
 
     async def add(
         self,
         candidate: Candidate,
-        attempt: Attempt | None = None,
+        key: IdempotencyKey | None = None,
         parent: str | None = None,
         job_id: str | None = None,
     ) -> Model:
@@ -95,7 +95,7 @@ class Registry:
         record = candidate.record if self._durable else replace(candidate.record, document=b"")
         async with self._adding:
             self.check_room(candidate.entry.size)
-            stored = await self.call(lambda: self._store.add(record, attempt, parent, job_id))
+            stored = await self.call(lambda: self._store.add(record, key, parent, job_id))
             if stored.model_id != record.model_id:
                 return await self.get(stored.model_id)
             entry = _identified(candidate.entry, stored)

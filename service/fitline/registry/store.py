@@ -10,9 +10,9 @@ from sqlalchemy import Connection, Row, bindparam, func, select
 
 from fitline.contract.models import EXAMPLE_IDS, Alias, ModelList, ModelSummary
 from fitline.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
-from fitline.registry.attempts import Attempt
 from fitline.registry.candidate import Record
 from fitline.registry.database import Database
+from fitline.registry.idempotency import IdempotencyKey
 from fitline.registry.jobs import release_key, succeed
 from fitline.registry.references import model_not_found, split_reference
 from fitline.registry.schema import aliases, changes, models, names, state
@@ -54,23 +54,23 @@ class Store:
     def add(
         self,
         record: Record,
-        attempt: Attempt | None = None,
+        key: IdempotencyKey | None = None,
         parent: str | None = None,
         job_id: str | None = None,
     ) -> Identity:
-        """Stores the record, unless its ID or its attempt is stored already: then that one wins.
+        """Stores the record, unless its ID or its key is stored already: then that one wins.
 
         `parent` must be its name's newest version. The job succeeds in the same transaction.
         """
         with self._revising() as (connection, change):
-            stored = _attempted(connection, attempt) if attempt else None
+            stored = _by_key(connection, key) if key else None
             # A job tries again when it cannot tell whether its last try was committed.
             if stored is None and (job_id or record.model_id in EXAMPLE_IDS):
                 stored = _by_id(connection, record.model_id)
             if stored is None:
                 if parent and _require(connection, record.name or "").model_id != parent:
                     raise OvertakenError
-                stored = _insert(connection, record, attempt, change["revision"])
+                stored = _insert(connection, record, key, change["revision"])
                 change["name"] = record.name
             if job_id and not succeed(connection, job_id, stored.model_id):
                 raise ConflictError("job_ended", "The job ended before its model was stored.")
@@ -124,9 +124,9 @@ class Store:
         with self.database.reading() as connection:
             return [_resolve(connection, reference) for reference in references]
 
-    def attempted(self, attempt: Attempt) -> Identity | None:
+    def by_key(self, key: IdempotencyKey) -> Identity | None:
         with self.database.reading() as connection:
-            return _attempted(connection, attempt)
+            return _by_key(connection, key)
 
     def document(self, model_id: str) -> bytes | None:
         with self.database.reading() as connection:
@@ -203,13 +203,13 @@ def _require(connection: Connection, reference: str) -> Identity:
     return found
 
 
-def _attempted(connection: Connection, attempt: Attempt) -> Identity | None:
-    row = attempt.earlier(connection, models, _IDENTITY)
+def _by_key(connection: Connection, key: IdempotencyKey) -> Identity | None:
+    row = key.find_row(connection, models, _IDENTITY)
     return Identity(row.model_id, row.name, row.version, row.revision) if row else None
 
 
 def _insert(
-    connection: Connection, record: Record, attempt: Attempt | None, revision: int
+    connection: Connection, record: Record, key: IdempotencyKey | None, revision: int
 ) -> Identity:
     version = _next_version(connection, record.name) if record.name else None
     row = {
@@ -217,8 +217,8 @@ def _insert(
         "revision": revision,
         "name": record.name,
         "version": version,
-        "request_key": attempt and attempt.key,
-        "request_digest": attempt and attempt.digest,
+        "request_key": key and key.digest,
+        "request_digest": key and key.request_digest,
         "summary": record.summary,
         "document": record.document,
     }

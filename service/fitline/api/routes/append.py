@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fitline.api.appending import append_to
 from fitline.api.creation import (
     CREATED_OR_ACCEPTED,
-    IdempotencyKey,
+    KeyHeader,
     Prefer,
     create_model,
     job_wanted,
@@ -35,7 +35,7 @@ _EXAMPLES = {
     openapi_extra=rows_body(AppendRequest, _EXAMPLES),
 )
 async def append(
-    request: Request, model_id: ModelInPath, key: IdempotencyKey = None, _: Prefer = None
+    request: Request, model_id: ModelInPath, key: KeyHeader = None, _: Prefer = None
 ) -> Response:
     """Makes a new model, as if fitted on the earlier rows and these. The old one stays.
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from fitline.api.creation import (
     CREATED_OR_ACCEPTED,
-    IdempotencyKey,
+    KeyHeader,
     Prefer,
     create_model,
     job_wanted,
@@ -43,7 +43,7 @@ _EXAMPLES = {
     responses=CREATED_OR_ACCEPTED,
     openapi_extra=rows_body(FitRequest, _EXAMPLES),
 )
-async def fit(request: Request, key: IdempotencyKey = None, _: Prefer = None) -> Response:
+async def fit(request: Request, key: KeyHeader = None, _: Prefer = None) -> Response:
     """Send `X` and `y`, a table as `data` or a `file`, or name files on the server as `source`.
 
     The model is stored before the answer. For a long fit, ask for a job with `Prefer`.

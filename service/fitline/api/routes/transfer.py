@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from fitline.api.creation import CREATED, IdempotencyKey, create_model
+from fitline.api.creation import CREATED, KeyHeader, create_model
 from fitline.api.intake import Intake
 from fitline.api.openapi import json_body
 from fitline.api.routing import ModelInPath, Parameters
@@ -53,7 +53,7 @@ async def export(request: Request, model_id: ModelInPath) -> Response:
     openapi_extra=json_body(_DOCUMENT, {"An exported model": _EXPORTED}),
 )
 async def import_model(
-    request: Request, naming: Annotated[_Naming, Query()], key: IdempotencyKey = None
+    request: Request, naming: Annotated[_Naming, Query()], key: KeyHeader = None
 ) -> Response:
     """The model gets a new ID, and no name unless you give one."""
     services = services_of(request)
