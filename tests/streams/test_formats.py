@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 from fitline.contract.options import ReadOptions
-from fitline.streams import csv_cutting
 from fitline.streams.csv_files import open_csv
 from fitline.streams.files import find_in_folder
 from fitline.streams.parquet import open_parquet
+from fitline.tables.csv import cutting
 from tests.streams.helpers import assert_same_model, in_memory, refusal, sales, streamed
 
 ROWS = sales(900).select("region", "x", "y")
@@ -54,7 +54,7 @@ CONTENTS["gzip"] = gzip.compress(CONTENTS["line breaks in quotes"])
 
 @pytest.fixture(autouse=True)
 def small_chunks(small_batches, monkeypatch):
-    monkeypatch.setattr(csv_cutting, "CHUNK_BYTES", 1500)
+    monkeypatch.setattr(cutting, "CHUNK_BYTES", 1500)
 
 
 @pytest.mark.parametrize("name", CONTENTS)
@@ -109,7 +109,7 @@ def test_lines_are_counted_through_quoted_line_breaks(tmp_path):
 
 
 def test_a_quote_that_never_closes_does_not_load_the_rest(tmp_path, monkeypatch):
-    monkeypatch.setattr(csv_cutting, "_LONGEST_UNCUT", 5000)
+    monkeypatch.setattr(cutting, "_LONGEST_UNCUT", 5000)
     (tmp_path / "a.csv").write_text(text([*LINES[:400], '"east,1,2', *LINES[400:]]))
     assert "a quote that never closes" in refusal(streamed, tmp_path, target="y").detail
 

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fitline.errors import FitlineError
-from fitline.streams import csv_cutting, evidence
+from fitline.streams import evidence
+from fitline.tables.csv import cutting
 from tests.streams.helpers import assert_same_model, in_memory, refusal, streamed, write_parts
 from tests.support.fitting import message
 
@@ -97,7 +98,7 @@ def test_any_runs_of_spellings_end_as_in_memory(tmp_path_factory, runs, options)
     rows = rows.with_columns((pl.col("x", "y") * 1000).cast(pl.Int32))
     rows.write_csv(folder / "rows.csv")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(csv_cutting, "CHUNK_BYTES", 300)
+        patch.setattr(cutting, "CHUNK_BYTES", 300)
         assert_same_outcome(folder, rows, target="y", missing="drop", **options)
 
 

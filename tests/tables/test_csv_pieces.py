@@ -6,11 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fitline.tables import csv_body, csv_rows
+from fitline.contract.options import ReadOptions
+from fitline.tables.csv import cutting
+from fitline.tables.csv import rows as csv_rows
+from fitline.tables.files import read_file
 from fitline.tables.table import ColumnRequest
 from tests.tables.samples import contents, from_file, listed, outcome, to_csv
 
-NUMBERS = ["1", "2.5", "-3e2", "0.125"]
+NUMBERS = ["1", "2.5", "-3e2", "0.125", "-0", "1E+2", "9007199254740993", "1e-400"]
 ODDITIES = [
     "",
     "NA",
@@ -23,6 +26,8 @@ ODDITIES = [
     '"b\nc"',
     '"d""\n,\n"',
     'e"f',
+    '"open',
+    "5\r",
     "\ufeff",
 ]
 CELLS = st.sampled_from(NUMBERS * 6 + ODDITIES)
@@ -43,13 +48,13 @@ def test_pieces_give_the_answers_and_errors_of_the_whole(rows, plain_rows, endin
     text = head + ending.join(map(",".join, rows)) + ending * last
     whole = outcome(from_file, text)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(csv_body, "PIECE_BYTES", size + (len(head) - 20) * bool(plain_rows))
+        patch.setattr(csv_rows, "PIECE_BYTES", size + (len(head) - 20) * bool(plain_rows))
         assert outcome(from_file, text) == whole
 
 
 @pytest.mark.parametrize("size", [1, 100, 5000])
 def test_every_cell_arrives_in_its_place(size, monkeypatch):
-    monkeypatch.setattr(csv_body, "PIECE_BYTES", size)
+    monkeypatch.setattr(csv_rows, "PIECE_BYTES", size)
     table = {
         "x": [row / 8 for row in range(300)],
         "note": [f'says "{row}",\nand\nmore' if row % 3 else "short" for row in range(300)],
@@ -58,11 +63,11 @@ def test_every_cell_arrives_in_its_place(size, monkeypatch):
     assert contents(from_file(to_csv(table))) == table
 
 
-def test_a_row_that_is_still_arriving_is_never_cut():
+def test_no_cut_falls_inside_an_unfinished_row():
     row = b'"a\nb","c\n""d"\n'
-    for arrived in range(1, len(row)):
-        content = row + row[:arrived]
-        assert {here.stop for here in csv_rows.cut(content, 0, 1)} == {len(row), len(content)}
+    for length in range(1, len(row)):
+        content = row + row[:length]
+        assert {here.stop for here in cutting.cut(content, 0, 1)} == {len(row), len(content)}
 
 
 @pytest.mark.parametrize("head", ["Title\ra,b\n", "a,b\r"])
@@ -73,7 +78,7 @@ def test_a_lone_cr_above_the_rows_loses_none_of_them(head):
 @pytest.mark.parametrize("size", [100, 2**24])
 @pytest.mark.parametrize("names", [*permutations("abc"), *permutations("abc", 2)], ids="".join)
 def test_columns_that_are_read_again_come_in_the_order_asked(names, size, monkeypatch):
-    monkeypatch.setattr(csv_body, "PIECE_BYTES", size)
+    monkeypatch.setattr(csv_rows, "PIECE_BYTES", size)
     # The gaps come after the rows that are sampled, so each column is first read as numbers.
     table = {
         name: [None if row == 1200 + at else row + at / 4 for row in range(1210)]
@@ -81,3 +86,19 @@ def test_columns_that_are_read_again_come_in_the_order_asked(names, size, monkey
     }
     columns = from_file(to_csv(table)).read([ColumnRequest(name) for name in names])
     assert [listed(column) for column in columns] == [table[name] for name in names]
+
+
+@pytest.mark.parametrize("encoding", ["utf_8", "cp1252", "utf_16"])
+@pytest.mark.parametrize("last", ["é", 'é"'], ids=["regular", "rewritten"])
+def test_a_file_on_disk_may_show_its_encoding_late(tmp_path, monkeypatch, encoding, last):
+    monkeypatch.setattr(csv_rows, "PIECE_BYTES", 5000)
+    path = tmp_path / "upload"
+    path.write_bytes(("a,b\n" + "1.5,word\n" * 2000 + f"2,{last}\n" * 8).encode(encoding))
+    expected = {"a": [1.5] * 2000 + [2] * 8, "b": ["word"] * 2000 + [last] * 8}
+    assert contents(read_file(path, ReadOptions())) == expected
+
+
+@pytest.mark.parametrize("cell", ["+1", ".5", "5.", "007", "18446744073709551616", " 4", "4\t"])
+def test_a_late_number_in_another_spelling_keeps_its_value(cell):
+    table = from_file("a,b\n" + "1.5,2\n" * 260 + f"{cell},2\n")
+    assert contents(table)["a"] == [1.5] * 260 + [float(cell)]

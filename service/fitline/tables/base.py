@@ -1,4 +1,4 @@
-"""What the readers of every format have in common."""
+"""Base classes for the tables that are read from JSON or a file."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ _NUMBERS = {float, int, NoneType}
 
 
 class SourceTable(Table):
-    """Knows the names; a format supplies the cells by position."""
+    """Finds columns by name. A subclass supplies their cells by position."""
 
     def __init__(self, header: Sequence[str]) -> None:
         self.names, self.unnamed = name_columns(header)

@@ -12,8 +12,7 @@ from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError, UnsupportedMediaError
 from fitline.tables import grid
 from fitline.tables.arrow.reader import read_arrow, read_parquet
-from fitline.tables.csv_regular import RegularRows
-from fitline.tables.csv_table import read_csv
+from fitline.tables.csv.reader import read_csv
 from fitline.tables.excel.reader import read_xlsx
 from fitline.tables.faults import damaged
 from fitline.tables.limits import Content, check_size
@@ -35,13 +34,7 @@ _UNSUPPORTED = {
 }
 
 
-def read_file(
-    source: bytes | Path,
-    options: ReadOptions,
-    *,
-    max_bytes: int = 2**30,
-    begun: RegularRows | None = None,
-) -> Table:
+def read_file(source: bytes | Path, options: ReadOptions, *, max_bytes: int = 2**30) -> Table:
     """Columns are read on request, so a file on disk must stay there while the table is in use."""
     size = len(source) if isinstance(source, bytes) else source.stat().st_size
     check_size(size, max_bytes, "The file")
@@ -66,7 +59,7 @@ def read_file(
                 "unsupported_file",
                 f"The file is {what}. Files may be CSV, TSV, xlsx, Parquet or Arrow IPC.",
             )
-    return read_csv(source, content, options, max_bytes, begun)
+    return read_csv(source, content, options, max_bytes)
 
 
 def _content(source: bytes | Path) -> Content:

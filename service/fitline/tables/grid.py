@@ -1,4 +1,4 @@
-"""Where the table stands among the rows of a CSV file or a sheet, which people edit by hand."""
+"""Tells the header and data of a CSV file or a sheet from titles, notes and totals."""
 
 import re
 from collections.abc import Sequence
@@ -26,17 +26,17 @@ def filled(row: Row) -> list[Cell]:
 
 
 def find_header(rows: Sequence[Row]) -> int:
-    """The first row that is nearly as full as the rows below, and is not a title. One is filled."""
+    """The first row that is nearly as full as those below, and no title. Needs a filled row."""
     counts = {at: n for at, row in enumerate(rows[: 2 * _TITLE_ROWS]) if (n := len(filled(row)))}
     if not counts:
         return next(at for at, row in enumerate(rows) if filled(row))
     usual = median_high(list(counts.values())[len(counts) // 2 :])
     full = [at for at, n in counts.items() if 2 * n > usual or _is_index_header(rows[at], usual)]
     for at, below in pairwise(full):
-        # A title may be full too, but then a fuller row of names follows it, or one set apart.
-        outdone = counts[below] > counts[at] + (not filled(rows[at][:1])) or below > at + 1
+        # A full row is still a title if the names below it are more, or follow a gap.
+        may_be_title = counts[below] > counts[at] + (not filled(rows[at][:1])) or below > at + 1
         later = [rows[other] for other in full if other > below][:5]
-        if (outdone or _is_comment(rows[at])) and _heads(rows[below], later):
+        if (may_be_title or _is_comment(rows[at])) and _is_header(rows[below], later):
             continue
         if _has_values(rows[at]) and (names := _names_below(rows, full, counts, at)):
             return names
@@ -57,7 +57,7 @@ def _names_below(rows: Sequence[Row], full: list[int], counts: dict[int, int], a
     """Where names follow a block of lines such as `Exported, 2025-03-04`; else 0."""
     for index, below in enumerate(full[:_TITLE_ROWS]):
         later = [rows[other] for other in full[index + 1 : index + 6]]
-        if below > at and counts[below] >= counts[at] and _heads(rows[below], later):
+        if below > at and counts[below] >= counts[at] and _is_header(rows[below], later):
             return below
     return 0
 
@@ -66,7 +66,7 @@ def _has_values(row: Row) -> bool:
     return any(map(interpret, filled(row)))
 
 
-def _heads(row: Row, later: Sequence[Row]) -> bool:
+def _is_header(row: Row, later: Sequence[Row]) -> bool:
     """Whether the row is all words, above rows that are not."""
     has_gaps = any(spell(cell).strip() in MARKERS for cell in filled(row))
     return bool(later) and not (has_gaps or _has_values(row)) and all(map(_has_values, later))

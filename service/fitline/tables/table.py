@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fitline.wording import quote
 
 Kind = Literal["number", "boolean", "date", "text"]
-# How a column's two-way spellings were read: 1,234 as grouped thousands; 03/04/2025 in that order.
+# How a column's ambiguous cells were read: 1,234 as grouped thousands; 03/04/2025 in that order.
 Reading = Literal["grouped", "dmy", "mdy"]
 
 
@@ -44,18 +44,18 @@ Column = NumberColumn | TextColumn
 @dataclass(frozen=True, slots=True)
 class ColumnRequest:
     name: str
-    # None judges the type on all the rows. A kind is replayed from training, cell by cell.
+    # None infers the type from all the rows. At prediction it is the kind found in training.
     kind: Kind | None = None
     # None means the default markers. An empty cell is always missing.
     na_values: Sequence[str] | None = None
     # The caller calls it a category, so words among numbers make it text, not an error.
     is_category: bool = False
-    # Replayed with `kind`. Other rows can confirm this reading, but never choose another.
+    # Also from training. New rows can confirm this reading, but never choose another.
     reading: Reading | None = None
 
 
 class Table(ABC):
-    """Columns are typed on request, so a fault in a column that nobody uses is no fault."""
+    """Columns are typed on request, so bad cells in an unused column raise no error."""
 
     names: Sequence[str]
     n_rows: int

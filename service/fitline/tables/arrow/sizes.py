@@ -95,7 +95,7 @@ class _Thrift:
 
 
 def arrow_sizes(content: Content, *, is_stream: bool) -> Iterator[int]:
-    """As for Parquet. Numbers passed to `_Flat` are fields of Arrow's Message.fbs and File.fbs."""
+    """Ever larger lower bounds. Field numbers are those of Arrow's Message.fbs and File.fbs."""
     inflated = cells = 0
     for message, body in _stream_messages(content) if is_stream else _file_messages(content):
         kind = message.number(1, "<B")
@@ -113,7 +113,7 @@ def arrow_sizes(content: Content, *, is_stream: bool) -> Iterator[int]:
         yield max(cells * CELL_BYTES, inflated)
 
 
-class _Flat:
+class _FlatTable:
     """A table in a FlatBuffers message, reached through the pointer at `at`."""
 
     def __init__(self, content: Content, at: int) -> None:
@@ -130,8 +130,8 @@ class _Flat:
     def number(self, index: int, layout: str) -> int:
         return self.field(index) and self._read(layout, self.field(index))
 
-    def child(self, index: int) -> "_Flat":
-        return _Flat(self.content, self.field(index))
+    def child(self, index: int) -> "_FlatTable":
+        return _FlatTable(self.content, self.field(index))
 
     def structs(self, index: int, layout: str) -> Iterator[tuple[int, ...]]:
         if at := self.field(index):
@@ -145,24 +145,24 @@ class _Flat:
         return int(struct.unpack_from(layout, self.content, at)[0])
 
 
-def _message(content: Content, at: int) -> tuple[_Flat, int] | None:
+def _message(content: Content, at: int) -> tuple[_FlatTable, int] | None:
     """The message that starts here and where its body starts, or None at the end of a stream."""
     if content[at : at + 4] == b"\xff\xff\xff\xff":
         at += 4
     (length,) = struct.unpack_from("<I", content, at)
-    return (_Flat(content, at + 4), at + 4 + length) if length else None
+    return (_FlatTable(content, at + 4), at + 4 + length) if length else None
 
 
-def _stream_messages(content: Content) -> Iterator[tuple[_Flat, int]]:
+def _stream_messages(content: Content) -> Iterator[tuple[_FlatTable, int]]:
     at = 0
     while at != len(content) and (found := _message(content, at)):
         yield found
         at = found[1] + found[0].number(3, "<Q")
 
 
-def _file_messages(content: Content) -> Iterator[tuple[_Flat, int]]:
+def _file_messages(content: Content) -> Iterator[tuple[_FlatTable, int]]:
     (footer_length,) = struct.unpack("<I", content[-10:-6])
-    footer = _Flat(content, len(content) - 10 - footer_length)
+    footer = _FlatTable(content, len(content) - 10 - footer_length)
     for blocks in (2, 3):
         for offset, header_length, _ in footer.structs(blocks, "<QI4xQ"):
             if found := _message(content, offset):

@@ -1,4 +1,4 @@
-"""A column before it has a type, in the form that every format shares."""
+"""A column's cells before it has a type. Every format is read into this form."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

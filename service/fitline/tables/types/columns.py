@@ -34,32 +34,32 @@ _READINGS: dict[str, Reading] = {"dmy": "dmy", "mdy": "mdy"}
 def type_column(
     cells: Cells, request: ColumnRequest, notation: Notation, place: Callable[[int, str], str]
 ) -> Column:
-    typist = _Typist(cells, request, notation, place)
+    typer = _ColumnTyper(cells, request, notation, place)
     if request.kind == "text":
-        return typist.as_text()
-    meanings = {position: interpret(cells.distinct[position]) for position in typist.present}
-    kind = request.kind or typist.commonest_kind(meanings)
+        return typer.as_text()
+    meanings = {position: interpret(cells.distinct[position]) for position in typer.present}
+    kind = request.kind or typer.commonest_kind(meanings)
     if kind == "text":
-        return typist.as_text()
+        return typer.as_text()
     may_be_text = request.kind is None and (request.is_category or kind == "boolean")
-    if may_be_text and any(_PADDED_CODE.fullmatch(typist.texts[at]) for at in typist.present):
-        return typist.as_text()
+    if may_be_text and any(_PADDED_CODE.fullmatch(typer.texts[at]) for at in typer.present):
+        return typer.as_text()
     try:
-        column = typist.as_numbers(meanings, kind)
+        column = typer.as_numbers(meanings, kind)
     except InvalidError:
         if not may_be_text:
             raise
-        return typist.as_text()
+        return typer.as_text()
     # Long identifiers that differ in their last digits would merge as doubles.
     if may_be_text and (np.abs(column.values) >= EXACT_INTEGERS).any():
-        return typist.as_text()
+        return typer.as_text()
     return column
 
 
 def plain_column(
     values: NDArray[np.float64], markers: dict[str, int], request: ColumnRequest
 ) -> NumberColumn | None:
-    """The short cut past `type_column`, or None if a cell needs it. `markers` counts the NaNs."""
+    """Skips `type_column` for bare numbers; None if it is needed. `markers` counts the NaNs."""
     if np.count_nonzero(np.isfinite(values)) + sum(markers.values()) != len(values):
         return None
     for marker in request.na_values or ():
@@ -72,9 +72,9 @@ def plain_column(
 
 
 def sorter(request: ColumnRequest) -> Callable[[Cell], Hashable]:
-    """Gives two cells the same key only if `type_column` treats them alike, but for their value.
+    """A key function: cells with equal keys differ, for `type_column`, only in their value.
 
-    Streamed fits judge a column on one cell for each key, so a new rule here needs a place in it.
+    Streamed fits judge a column on one cell for each key, so the key must reflect every rule here.
     """
     is_missing = _missing_test(request)
 
@@ -106,7 +106,7 @@ def _missing_test(request: ColumnRequest) -> Callable[[Cell, str], bool]:
     )
 
 
-class _Typist:
+class _ColumnTyper:
     def __init__(
         self,
         cells: Cells,
@@ -196,15 +196,15 @@ class _Typist:
             )
 
     def _settle(self, meanings: dict[int, Meaning], kind: Kind) -> tuple[str, Reading | None]:
-        """The notation that the column is in, and how that reads its two-way spellings."""
+        """The notation that the column is in, and how that reads its ambiguous cells."""
         bound = {at: meaning for at, meaning in meanings.items() if "" not in meaning.values}
         if not bound:
             return "", None
         given = self.notation.given(kind)
-        two_way = [at for at, meaning in bound.items() if len(meaning.values) == 2]
+        ambiguous = [at for at, meaning in bound.items() if len(meaning.values) == 2]
         notation = given or self._shown(bound, kind)
         if notation is None:
-            raise self._ambiguous(two_way, bound, kind)
+            raise self._ambiguous(ambiguous, bound, kind)
         if misfits := [at for at, meaning in bound.items() if notation not in meaning.values]:
             source = "that the request gives" if given else "of the column's other cells"
             raise self._fault(
@@ -215,9 +215,9 @@ class _Typist:
             )
         if not given and self.request.kind is None:
             self._check_guess(notation, list(bound))
-        readings = {at: self._reading(at, notation) for at in two_way}
+        readings = {at: self._reading(at, notation) for at in ambiguous}
         if self.request.kind and not given:
-            unlike = [at for at in two_way if readings[at] != self.request.reading]
+            unlike = [at for at in ambiguous if readings[at] != self.request.reading]
             if unlike:
                 raise self._ambiguous(unlike, bound, kind)
         return notation, _READINGS.get(notation) or next(filter(None, readings.values()), None)

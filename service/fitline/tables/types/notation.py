@@ -11,7 +11,7 @@ from fitline.tables.types.parsing import Meaning, parse_date, parse_number
 
 # A column that does not show its own notation takes it from this many rows of the others.
 SAMPLE_ROWS = 200
-# A number's notation shows in its shape alone, and a column has far fewer shapes than numbers.
+# Notation does not depend on which digits are used, so merging them leaves fewer texts to parse.
 _SHAPE = str.maketrans("23456789", "11111111")
 DOTTED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _MAY_GROUP = re.compile(r"\.\d\d(?:\d\.|0\b)")
@@ -19,7 +19,7 @@ _LONG_RUN = re.compile("(?<=[01])[01]{4,}")
 
 
 def shown_by(meanings: Iterable[Meaning]) -> set[str]:
-    """The notations that some cell can only be in: 1,5 shows a decimal comma, 1,234 nothing."""
+    """The notations that unambiguous cells prove: 1,5 proves a decimal comma, 1,234 nothing."""
     return {
         key for meaning in meanings if len(meaning.values) == 1 for key in meaning.values if key
     }
@@ -45,7 +45,7 @@ class Notation:
 
     @cached_property
     def decimal(self) -> str | None:
-        """The mark that is a decimal mark in a column that says nothing more, as in 1.234."""
+        """The decimal mark to assume for ambiguous cells such as 1.234; None if it is in doubt."""
         if self.options.decimal:
             return self.options.decimal
         text = " ".join([cell for cells in self.sample() for cell in cells if type(cell) is str])
@@ -58,7 +58,7 @@ class Notation:
         return None if is_doubtful else "."
 
     def assumed_points(self) -> int:
-        """How many columns have a cell such as 1.234 read as a fraction, with nothing to go on."""
+        """How many columns have a cell such as 1.234 whose decimal point is only assumed."""
         if self.options.decimal or self.decimal != "." or self.of_table("number"):
             return 0
         return sum(any(map(DOTTED.fullmatch, _texts(cells))) for cells in self.sample())

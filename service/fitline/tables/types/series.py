@@ -17,7 +17,7 @@ def type_series(
     series: pl.Series, request: ColumnRequest, notation: Notation, place: Callable[[int, str], str]
 ) -> Column:
     series = simplified(series.alias(""))  # polars takes a name such as "^a$" for a pattern.
-    return _short_cut(series, request, notation) or type_column(
+    return _fast_path(series, request, notation) or type_column(
         cells_of(series), request, notation, place
     )
 
@@ -25,11 +25,11 @@ def type_series(
 def plain_series(
     series: pl.Series, request: ColumnRequest, notation: Notation
 ) -> NumberColumn | None:
-    """As `type_series`, if no cell needs a closer look."""
-    return _short_cut(simplified(series.alias("")), request, notation)
+    """As `type_series`, but None unless the column is bare numbers or stored dates."""
+    return _fast_path(simplified(series.alias("")), request, notation)
 
 
-def _short_cut(
+def _fast_path(
     series: pl.Series, request: ColumnRequest, notation: Notation
 ) -> NumberColumn | None:
     """What `type_column` would give, at polars' speed; or None, to leave the column to it."""

@@ -1,4 +1,4 @@
-"""Makes sure that polars sees a CSV file's rows as they were meant.
+"""Tells whether a CSV file's rows are regular, and rewrites those that are not.
 
 polars pads short rows, reads blank lines as rows and loses its place at a stray quote. A regular
 file goes to it as it is. Any other is first written out again by Python's csv module.
@@ -9,34 +9,19 @@ import io
 import re
 from array import array
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, TooLargeError, UnreadableError
 from fitline.tables import grid
-from fitline.tables.csv_layout import Layout
+from fitline.tables.csv.layout import CsvLayout
 from fitline.tables.limits import CELL_BYTES, Content, check_decoded
-from fitline.tables.scanning import BLOCK, count_byte
+from fitline.tables.scanning import BLOCK
 from fitline.wording import count
 
-_QUOTE, _CR, _LF = b'"\r\n'
-_REST_OF_ROW = re.compile(rb'[^"]*+"(?:[^"\n]++|"[^"]*+")*+\n')
-_LONGEST_LINE = 2**22
+QUOTE, CR, LF = b'"\r\n'
 _MOST_EMPTY_LINES = 2**21  # Twice what a spreadsheet can leave below its table.
-
-
-def bounded(text: io.TextIOWrapper) -> Iterator[str]:
-    """The lines, refusing one so long that splitting it would take many times its size."""
-    while line := text.readline(_LONGEST_LINE):
-        if len(line) == _LONGEST_LINE:
-            raise TooLargeError(
-                "line_too_long",
-                f"A line of the file reaches the limit of {_LONGEST_LINE:,} characters. "
-                "Put each observation on a line of its own.",
-            )
-        yield line
 
 
 def _blocks(content: Content, here: slice) -> Iterator[tuple[int, NDArray[np.uint8]]]:
@@ -44,37 +29,10 @@ def _blocks(content: Content, here: slice) -> Iterator[tuple[int, NDArray[np.uin
     return ((at, head[at : at + BLOCK]) for at in range(here.start, len(head), BLOCK))
 
 
-def count_line_ends(content: Content, here: slice) -> int:
-    return count_byte(content, _LF, here.start, here.stop)
-
-
-def line_start(content: Content, lines_above: int) -> int:
-    start = 0
-    for _ in range(lines_above):
-        start = content.find(b"\n", start) + 1 or len(content)
-    return start
-
-
-def cut(content: Content, start: int, size: int) -> Iterator[slice]:
-    """A regular file's rows, in one or more pieces of about this many bytes."""
-    while (end := content.find(b"\n", start + size) + 1) not in (0, len(content)):
-        quoted = content.find(b'"', start, end) >= 0
-        if quoted and count_byte(content, _QUOTE, start, end) % 2:
-            end = _end_of_row(content, end)
-        yield slice(start, end)
-        start = end
-    yield slice(start, len(content))
-
-
-def _end_of_row(content: Content, within_quotes: int) -> int:
-    found = _REST_OF_ROW.match(content, within_quotes)
-    return found.end() if found else len(content)
-
-
 def has_lone_cr(content: Content, here: slice) -> bool:
     whole = np.frombuffer(content, np.uint8)
     return content.find(b"\r", here.start, here.stop) >= 0 and any(
-        (whole.take(np.flatnonzero(block == _CR) + at + 1, mode="clip") != _LF).any()
+        (whole.take(np.flatnonzero(block == CR) + at + 1, mode="clip") != LF).any()
         for at, block in _blocks(content, here)
     )
 
@@ -86,10 +44,10 @@ def is_regular(content: Content, rows: slice, separator: str) -> bool:
     if content.find(b'"', rows.start, rows.stop) < 0:
         return True
     whole = np.frombuffer(content, np.uint8)
-    borders = np.isin(np.arange(256), [ord(separator), _QUOTE, _CR, _LF])
+    borders = np.isin(np.arange(256), [ord(separator), QUOTE, CR, LF])
     seen = 0
     for at, block in _blocks(content, rows):
-        quotes = np.flatnonzero(block == _QUOTE) + at
+        quotes = np.flatnonzero(block == QUOTE) + at
         outside = np.concatenate([quotes[seen % 2 :: 2] - 1, quotes[1 - seen % 2 :: 2] + 1])
         if not borders[whole.take(outside, mode="clip")].all():
             return False
@@ -98,10 +56,10 @@ def is_regular(content: Content, rows: slice, separator: str) -> bool:
 
 
 def count_separators(content: Content, start: int, separator: str) -> int:
-    """Those outside quotes, in a regular file."""
+    """Counts the separators outside quotes, in a regular file."""
     total = seen = 0
     for _, block in _blocks(content, slice(start, len(content))):
-        found, quotes = block == ord(separator), np.flatnonzero(block == _QUOTE)
+        found, quotes = block == ord(separator), np.flatnonzero(block == QUOTE)
         if len(quotes) or seen % 2:
             found = (np.searchsorted(quotes, np.flatnonzero(found)) + seen) % 2 == 0
         total += int(np.count_nonzero(found))
@@ -109,20 +67,15 @@ def count_separators(content: Content, start: int, separator: str) -> int:
     return total
 
 
-@dataclass(frozen=True, slots=True)
-class Rewritten:
-    """Regular UTF-8 with commas, below one line that stands for the header."""
+def rewrite(
+    lines: Iterable[str], layout: CsvLayout, max_bytes: int, above: int
+) -> tuple[bytes, "array[int]", list[int]]:
+    """Regular UTF-8 with commas, the line that each row came from, and which rows are empty.
 
-    content: bytes
-    line_numbers: "array[int]"
-    empty_rows: list[int]
-
-
-def rewrite(lines: Iterable[str], layout: Layout, max_bytes: int, above: int) -> Rewritten:
-    """`lines` are rows of the table, and follow `above` other lines of the file."""
+    `lines` are rows of the table, and follow `above` other lines of the file.
+    """
     width = len(layout.header)
     out = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
-    out.write("header\n")
     writer = csv.writer(out)
     line_numbers, empty_rows = array("q"), []
     for line, row in _table_rows(_records(lines, layout, above), layout, above):
@@ -132,10 +85,10 @@ def rewrite(lines: Iterable[str], layout: Layout, max_bytes: int, above: int) ->
         check_decoded(len(line_numbers) * width * CELL_BYTES, max_bytes)
         writer.writerow(row if len(row) == width else [*row, *[""] * width][:width])
     out.seek(0)
-    return Rewritten(out.buffer.read(), line_numbers, empty_rows)
+    return out.buffer.read(), line_numbers, empty_rows
 
 
-def _records(body: Iterable[str], layout: Layout, above: int) -> Iterator[tuple[int, list[str]]]:
+def _records(body: Iterable[str], layout: CsvLayout, above: int) -> Iterator[tuple[int, list[str]]]:
     """Each row below the header, with the line that it starts on."""
     padding = re.compile(rf'" +(?=[{layout.separator}\r\n]|$)')
     if layout.separator == " ":
@@ -157,7 +110,7 @@ def _records(body: Iterable[str], layout: Layout, above: int) -> Iterator[tuple[
 
 
 def _table_rows(
-    records: Iterable[tuple[int, list[str]]], layout: Layout, above: int
+    records: Iterable[tuple[int, list[str]]], layout: CsvLayout, above: int
 ) -> Iterator[tuple[int, list[str]]]:
     """The rows that belong to the table; an empty one is []."""
     width = len(layout.header)
@@ -187,7 +140,7 @@ def _table_rows(
             held, last_line = [], line
 
 
-def _check_ragged(row: list[str], line: int, needed: int, layout: Layout) -> None:
+def _check_ragged(row: list[str], line: int, needed: int, layout: CsvLayout) -> None:
     if len(row) >= needed and not grid.filled(row[len(layout.header) :]):
         return
     if len(row) < needed:

@@ -1,14 +1,18 @@
 """Finds a CSV file's separator, header and width from its first lines."""
 
 import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
+from pathlib import Path
 
 from fitline.contract.options import ReadOptions
-from fitline.errors import InvalidError
+from fitline.errors import InvalidError, TooLargeError
 from fitline.tables import grid
 from fitline.tables.names import MAX_COLUMNS, check_width
 from fitline.tables.types.cells import MARKERS, interpret
@@ -16,28 +20,31 @@ from fitline.tables.types.notation import SAMPLE_ROWS
 from fitline.tables.types.parsing import parse_number
 from fitline.wording import quote
 
-# In order of preference: where two fit, commas are more likely part of the cells.
+# In order of preference. Commas come last, since they often occur inside cells.
 _SEPARATORS = "\t;|,"
 _SPELLED_OUT = {"tab": "\t", "space": " "}
 _SNIFFED_CHARACTERS = 2**21
+_LONGEST_LINE = 2**22
+_FLOAT = re.compile(r"[-+]?\d*(?:\.\d*)?(?:[eE][-+]?\d+)?")
 _SPLIT_NUMBER = re.compile(r"(?:^|,)[-$€£]?\d+,(?:\d+|\d{3}\.\d+)(?:,|$)")
 
 csv.field_size_limit(2**31 - 1)
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class CsvLayout:
     separator: str
-    # One cell for each cell of a row, so "" above R's row names.
+    # As long as a row. R's row names have "" for a name.
     header: list[str]
     # The lines before the first row, the header's included.
     lines_above: int
-    sample: list[list[str]]
+    # The columns whose first cells are bare numbers. One that proves otherwise is read again.
+    floats: frozenset[int]
 
 
 @dataclass(frozen=True)
 class _Split:
-    """The first lines, as one separator would cut them."""
+    """The first lines, split at one candidate separator."""
 
     separator: str
     header: list[str]
@@ -50,16 +57,31 @@ class _Split:
         widths[len(self.header)] += 0
         return max(widths, key=lambda width: (widths[width], width == len(self.header)))
 
-    def merit(self) -> tuple[bool, float, bool]:
+    def score(self) -> tuple[bool, float, bool]:
         width = self.width
         agree = sum(len(row) == width for row in self.body) / len(self.body) if self.body else 1
-        # Names that hold the other separator are likelier than numbers that do.
+        # One name fits two columns only as R writes it, above row names.
         fits = len(self.header) > 1 or (width == 2 and not self.header[0].startswith("#"))
         return fits and width > 1, round(agree, 1), len(self.header) == width
 
 
-def sniff(lines: Iterable[str], options: ReadOptions) -> Layout:
-    head = _head(lines, (options.header_row or 0) + SAMPLE_ROWS + 50)
+def read_lines(source: bytes | Path) -> Generator[str, None, None]:
+    """Refuses a line so long that splitting it would take many times its size."""
+    stream = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+    with io.TextIOWrapper(stream, "utf_8", newline="") as text:
+        while line := text.readline(_LONGEST_LINE):
+            if len(line) == _LONGEST_LINE:
+                raise TooLargeError(
+                    "line_too_long",
+                    f"A line of the file reaches the limit of {_LONGEST_LINE:,} characters. "
+                    "Put each observation on a line of its own.",
+                )
+            yield line
+
+
+def sniff(source: bytes | Path, options: ReadOptions) -> tuple[CsvLayout, list[tuple[str, ...]]]:
+    """The layout of a UTF-8 file, and the first cells of each column."""
+    head = _head(source, (options.header_row or 0) + SAMPLE_ROWS + 50)
     if options.separator:
         split = _split(head, _SPELLED_OUT.get(options.separator, options.separator), options)
     else:
@@ -74,17 +96,27 @@ def sniff(lines: Iterable[str], options: ReadOptions) -> Layout:
     elif split.width > len(header) and not any(grid.filled(r[len(header) :]) for r in split.body):
         header = header + [""] * (split.width - len(header))  # A separator ends every row.
     check_width(len(header))
-    return Layout(split.separator, header, split.lines_above, split.body[:SAMPLE_ROWS])
+    columns = zip_longest(header, *split.body[:SAMPLE_ROWS], fillvalue="")
+    sample = [column[1:] for column in columns][: len(header)]
+    floats = frozenset(at for at, cells in enumerate(sample) if _look_like_floats(cells))
+    return CsvLayout(split.separator, header, split.lines_above, floats), sample
 
 
-def _head(lines: Iterable[str], most: int) -> list[str]:
-    head, size = [], 0
-    for line in lines:
-        head.append(line)
-        size += len(line)
-        if len(head) >= most or (size > _SNIFFED_CHARACTERS and len(head) > 2):
-            break
+def _head(source: bytes | Path, most: int) -> list[str]:
+    head: list[str] = []
+    size = 0
+    with closing(read_lines(source)) as lines:
+        for line in lines:
+            head.append(line if head else line.removeprefix("\ufeff"))
+            size += len(line)
+            if len(head) >= most or (size > _SNIFFED_CHARACTERS and len(head) > 2):
+                break
     return head
+
+
+def _look_like_floats(cells: Sequence[str]) -> bool:
+    others = "".join(cells).encode().translate(None, b"0123456789+-.eE")
+    return bool(cells) and all(cells) and not others and _FLOAT.fullmatch(cells[0]) is not None
 
 
 def _best_split(head: list[str], options: ReadOptions) -> _Split:
@@ -92,18 +124,18 @@ def _best_split(head: list[str], options: ReadOptions) -> _Split:
     if declared := re.match(r'"?sep=([\t;|,])', text):  # Excel's own hint.
         return _split(head, declared[1], options)
     splits = [_split(head, separator, options) for separator in _SEPARATORS if separator in text]
-    best = max(splits, key=_Split.merit, default=None)
-    if best and best.merit()[0] and len(best.header) > 1:
+    best = max(splits, key=_Split.score, default=None)
+    if best and best.score()[0] and len(best.header) > 1:
         return best
     whole = _split(head, next((mark for mark in _SEPARATORS if mark not in text), ","), options)
     if _one_column_of_values(whole):
         return whole
-    if best and (best.merit()[0] or len(best.header) > 1):
+    if best and (best.score()[0] or len(best.header) > 1):
         return best
     spaced = _split(head, " ", options)
     values = [cell for row in spaced.body[:5] for cell in row]
     is_spaced = len(spaced.header) > 1 or text.startswith('"')
-    if is_spaced and spaced.merit()[:2] == (True, 1) and any(map(parse_number, values)):
+    if is_spaced and spaced.score()[:2] == (True, 1) and any(map(parse_number, values)):
         return spaced
     return whole
 
@@ -129,7 +161,7 @@ def _split(head: list[str], separator: str, options: ReadOptions) -> _Split:
 
 def _find_header(rows: Sequence[list[str]]) -> int:
     at = grid.find_header(rows)
-    # R's one name above row names and one column looks like a title, until no names follow it.
+    # R writes one name above row names and one column. It is no title if values follow it.
     if at and len(rows[at - 1]) == 1 and grid.filled(rows[at - 1]):
         names = grid.filled(rows[at])
         if names and (interpret(names[-1]) or interpret(names[0])) and at == 1:
@@ -169,7 +201,7 @@ def _refuse_split_numbers(split: _Split, head: list[str]) -> None:
 
 
 def _has_row_names(split: _Split, head: list[str]) -> bool:
-    """R writes no header cell above them. They are distinct, and quoted, words or in order."""
+    """R's row names have no header cell. They are distinct, and quoted, words or ascending."""
     if split.width != len(split.header) + 1 or not any(row[-1].strip() for row in split.body):
         return False
     names = [row[0].strip() for row in split.body]

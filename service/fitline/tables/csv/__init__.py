@@ -1,0 +1,1 @@
+"""Reads CSV and TSV files, whole or in chunks."""
