@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import fitline
-from fitline.client import bodies
+from fitline.client import payloads
 
 pytestmark = pytest.mark.filterwarnings("ignore::fitline.FitlineWarning")
 
@@ -63,7 +63,7 @@ COLUMNS = {
 
 @pytest.fixture(params=[10**9, 0], ids=["json", "arrow"])
 def either(request, monkeypatch, client):
-    monkeypatch.setattr(bodies, "MOST_JSON_CELLS", request.param)
+    monkeypatch.setattr(payloads, "MOST_JSON_CELLS", request.param)
     return client
 
 
@@ -151,7 +151,7 @@ def test_json_and_arrow_agree_to_the_bit(client, monkeypatch):
     )
     answers = []
     for cells in (10**9, 0):
-        monkeypatch.setattr(bodies, "MOST_JSON_CELLS", cells)
+        monkeypatch.setattr(payloads, "MOST_JSON_CELLS", cells)
         model = client.fit(
             frame, target=7, features=frame.columns[:5], na_values=[], level=np.float64(0.9)
         )

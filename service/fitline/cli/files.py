@@ -16,7 +16,7 @@ _STDIN, _STDOUT = 0, 1
 
 def open_input(name: str) -> bytes | Path:
     """A regular file stays on disk. A pipe can be read only once, so it is read here."""
-    with _explained("read", name):
+    with _file_errors("read", name):
         if name == STANDARD_STREAM:
             return sys.stdin.buffer.read() if sys.stdin else b""
         with open(name, "rb") as file:
@@ -49,7 +49,7 @@ def check_outputs(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> N
 def write_output(name: str, content: bytes) -> None:
     from fitline.client.documents import write_atomically
 
-    with _explained("write", name):
+    with _file_errors("write", name):
         write_atomically(Path(name), content)
 
 
@@ -63,7 +63,7 @@ def _identity(file: str | int) -> object:
 
 
 def _check_writable(name: str) -> None:
-    with _explained("write", name):
+    with _file_errors("write", name):
         if name.endswith(("/", os.sep)) or os.path.isdir(name):
             raise FitlineError("unwritable", f'"{name}" is a folder. Give a file\'s name.')
         with suppress(FileNotFoundError):
@@ -77,7 +77,7 @@ def _check_writable(name: str) -> None:
 
 
 @contextmanager
-def _explained(verb: str, name: str) -> Iterator[None]:
+def _file_errors(verb: str, name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,13 +1,13 @@
-"""The entry point. Commands import what is heavy when they run, so that --help is quick."""
+"""The commands. They import what is heavy when they run, so that --help is quick."""
 
-import sys
+import os
 
 import typer
 
 from fitline.cli.fit import fit
 from fitline.cli.predict import predict
 from fitline.cli.serve import serve
-from fitline.errors import FitlineError
+from fitline.workers.protocol import ONE_BLAS_THREAD
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(fit)
@@ -18,10 +18,5 @@ app.command()(serve)
 @app.callback()
 def fitline() -> None:
     """Linear regression that says when a model should not be trusted."""
-
-
-def main() -> None:
-    try:
-        app()
-    except FitlineError as error:
-        sys.exit(f"fitline: {error.detail}")
+    # Before numpy loads. With a server's BLAS threads, local fits agree to the last digit.
+    os.environ.update(ONE_BLAS_THREAD | dict(os.environ))

@@ -3,20 +3,19 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from fitline.cli import shared, terminal
+from fitline.cli import remote, terminal
 from fitline.cli.files import STANDARD_STREAM, check_outputs, open_input, write_output
 from fitline.cli.flags import given_options, in_flag_terms, with_flags
+from fitline.contract.fit import FitSummary
 from fitline.contract.options import PredictOptions
+from fitline.contract.predict import Predictions
 from fitline.errors import FitlineError, ForbiddenError, InvalidError, NotFoundError
+from fitline.formatting.progress import progress_display
 from fitline.formatting.text import visible
-
-if TYPE_CHECKING:
-    from fitline.contract.fit import FitSummary
-    from fitline.contract.predict import Predictions
 
 Reference = Annotated[
     str,
@@ -24,20 +23,23 @@ Reference = Annotated[
         metavar="MODEL", help="A saved model or, with --url, an ID, name, name@3 or name@live."
     ),
 ]
+Rows = Annotated[
+    str, typer.Argument(metavar="FILE", help="CSV, TSV, xlsx, Parquet or Arrow; - reads stdin.")
+]
 Output = Annotated[
     str | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")
 ]
 
 
 @with_flags(PredictOptions)
-@terminal.ending_in_a_sentence
+@terminal.exit_on_error
 def predict(
     model: Reference,
-    file: shared.Rows,
+    file: Rows,
     output: Output = None,
-    as_json: shared.AsJson = False,
-    url: shared.Url = None,
-    api_key: shared.ApiKey = None,
+    as_json: terminal.AsJson = False,
+    url: remote.Url = None,
+    api_key: remote.ApiKey = None,
     **flags: Any,
 ) -> None:
     """Predict each row of a file, as CSV on stdout. Warnings go to stderr."""
@@ -47,9 +49,9 @@ def predict(
     output = None if output == STANDARD_STREAM else output
     check_outputs({"--output": output}, [file, model])
     if url is None:
-        answer, fitted = _predict_here(_saved_model(model, file), open_input(file), options)
+        answer, fitted = _predict_locally(_saved_model(model, file), open_input(file), options)
     else:
-        answer, fitted = _predict_there(url, api_key, model, open_input(file), options)
+        answer, fitted = _predict_remotely(url, api_key, model, open_input(file), options)
     for notice in answer.warnings:
         terminal.tell(f"Warning: {in_flag_terms(notice.message)}")
     if fitted and _is_transformed(fitted) and "scale" not in options.model_fields_set:
@@ -73,11 +75,10 @@ def _saved_model(name: str, rows_name: str) -> bytes:
     return saved if isinstance(saved, bytes) else saved.read_bytes()
 
 
-def _predict_here(
+def _predict_locally(
     saved: bytes, rows: bytes | Path, options: PredictOptions
-) -> tuple["Predictions", "FitSummary | None"]:
-    shared.compute_as_a_server_does()
-    with terminal.progress() as progress:
+) -> tuple[Predictions, FitSummary | None]:
+    with progress_display() as progress:
         from fitline.model.storage import load
         from fitline.operations.predict import predict
         from fitline.tables.files import read_file
@@ -91,10 +92,10 @@ def _predict_here(
         return predict(model, read_file(rows, options), options), model.summary
 
 
-def _predict_there(
+def _predict_remotely(
     url: str, api_key: str | None, reference: str, rows: bytes | Path, options: PredictOptions
-) -> tuple["Predictions", "FitSummary | None"]:
-    with shared.connected(url, api_key) as client, terminal.progress() as progress:
+) -> tuple[Predictions, FitSummary | None]:
+    with remote.connected(url, api_key) as client, progress_display() as progress:
         progress("Predicting on the server", 0, None)
         try:
             answer = client.predict(reference, rows, **options.model_dump(exclude_unset=True))
@@ -112,7 +113,7 @@ def _is_transformed(fitted: "FitSummary") -> bool:
     return fitted.target != target_in(fitted.formula, ())
 
 
-def _as_csv(answer: "Predictions", *, to_stdout: bool) -> bytes:
+def _as_csv(answer: Predictions, *, to_stdout: bool) -> bytes:
     from fitline.api.replies import predictions_as_csv
 
     if answer.contributions and to_stdout and terminal.is_terminal():

@@ -3,12 +3,9 @@
 import os
 import tempfile
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
-
-if TYPE_CHECKING:
-    from fitline.settings import Settings
 
 
 def serve(
@@ -38,58 +35,42 @@ def serve(
     ] = None,
 ) -> None:
     """Run the REST service. Every setting is also an environment variable, like FITLINE_PORT."""
+    import uvicorn
+
+    from fitline.logs import configure_logging
+    from fitline.registry.database import Database
     from fitline.settings import load_settings
-    from fitline.workers.protocol import ONE_BLAS_THREAD
 
     given = {"host": host, "port": port, "workers": workers, "store": store}
     given |= {"data_dir": data_dir, "dask_scheduler": scheduler}
     # Server processes read their settings from the environment.
-    os.environ.update(
-        {
-            f"FITLINE_{name.upper()}": str(value)
-            for name, value in given.items()
-            if value is not None
-        }
-    )
-    os.environ.update(ONE_BLAS_THREAD | dict(os.environ))
+    for name, value in given.items():
+        if value is not None:
+            os.environ[f"FITLINE_{name.upper()}"] = str(value)
     settings = load_settings()
-    _check_store(settings)
+    # A store that cannot be opened gives one message here, not a traceback in each process.
+    database = Database(settings.store)
+    database.open()
+    database.close()
     with ExitStack() as stack:
         if settings.workers > 1 and "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="fitline-telemetry-"))
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        _run(settings)
-
-
-def _check_store(settings: "Settings") -> None:
-    """A store that cannot be opened ends in a sentence here, not a traceback in each process."""
-    from fitline.registry.database import Database
-
-    database = Database(settings.store)
-    database.open()
-    database.close()
-
-
-def _run(settings: "Settings") -> None:
-    import uvicorn
-
-    from fitline.logs import configure_logging
-
-    configure_logging(settings.log_level)
-    uvicorn.run(
-        "fitline.api.app:app_from_environment",
-        factory=True,
-        host=settings.host,
-        port=settings.port,
-        workers=settings.workers,
-        ws="none",
-        lifespan="on",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        # Longer than the idle time of common load balancers, which would otherwise see resets.
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=settings.drain_seconds,
-        timeout_worker_healthcheck=30,
-    )
+        configure_logging(settings.log_level)
+        uvicorn.run(
+            "fitline.api.app:app_from_environment",
+            factory=True,
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            # Longer than the idle time of common load balancers, which would otherwise see resets.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=settings.drain_seconds,
+            timeout_worker_healthcheck=30,
+        )

@@ -1,13 +1,17 @@
-"""The installed script. It imports nothing first, so that even an early Ctrl-C ends quietly."""
+"""The installed script. It loads the commands late, so that even an early Ctrl-C ends quietly."""
 
 import sys
+
+from fitline.errors import FitlineError
 
 
 def main() -> None:
     try:
-        from fitline.cli.main import main as run
+        from fitline.cli.main import app
 
-        run()
+        app()
+    except FitlineError as error:
+        sys.exit(f"fitline: {error.detail}")
     except KeyboardInterrupt:
         print("fitline: Interrupted.", file=sys.stderr)
         sys.exit(130)

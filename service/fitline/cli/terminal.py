@@ -5,17 +5,18 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated, Any, NoReturn
 
+import typer
 from pydantic import BaseModel
 
 from fitline.cli.flags import Command, flag, in_flag_terms
 from fitline.errors import FitlineError
 from fitline.formatting.text import visible
 
-Progress = Callable[[str, int, int | None], None]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the API's answer instead.")]
 
 # As a shell reports a program that SIGINT or SIGPIPE ended.
 INTERRUPTED, PIPE_CLOSED = 130, 141
@@ -43,7 +44,7 @@ def as_json(answer: BaseModel) -> bytes:
 
 
 def show(content: str | bytes) -> None:
-    """To stdout, with no buffer left to fail at exit."""
+    """Writes to stdout and flushes, so that a failure is raised here and not at exit."""
     if sys.stdout is None:
         raise BrokenPipeError
     if isinstance(content, str):
@@ -64,22 +65,15 @@ def tell(message: str) -> None:
             stream.write(f"{visible(message)}\n".encode(sys.stderr.encoding, "backslashreplace"))
 
 
-def progress() -> AbstractContextManager[Progress]:
-    """A line on stderr that is wiped at the end. Anywhere but on a terminal, nothing."""
-    if sys.stderr is None or not sys.stderr.isatty():
-        return nullcontext(lambda *_: None)
-    from fitline.client.progress import on_terminal
+def exit_on_error(command: Command) -> Command:
+    """Turns any exception into one line on stderr and an exit status."""
 
-    return on_terminal()
-
-
-def ending_in_a_sentence(command: Command) -> Command:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         try:
             command(**arguments)
         except FitlineError as error:
-            # Only here are line breaks ours: the formula follows, with a mark under the fault.
+            # A syntax error ends in two more lines: the formula, and a caret under the fault.
             is_drawn = "position" in error.extra
             sentence, *picture = error.detail.rsplit("\n", 2) if is_drawn else [error.detail]
             _end(in_flag_terms(sentence) + _comma_hint(error, arguments), below=picture)

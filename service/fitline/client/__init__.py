@@ -1,11 +1,11 @@
-"""The Python client. It shares the contract with the server, and nothing else."""
+"""The Python client. It loads none of the server's code."""
 
 from fitline.client.client import Client as Client
+from fitline.client.client import Job as Job
 from fitline.client.documents import Document as Document
 from fitline.client.errors import FitlineWarning as FitlineWarning
 from fitline.client.errors import NetworkError as NetworkError
 from fitline.client.errors import ServerError as ServerError
-from fitline.client.job import Job as Job
 from fitline.client.model import Model as Model
 from fitline.errors import ConflictError as ConflictError
 from fitline.errors import FitlineError as FitlineError

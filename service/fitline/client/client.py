@@ -1,20 +1,18 @@
-"""The client itself: one method for each thing that a server does."""
+"""`Client`, with one method for each thing that a server does, and the jobs that it starts."""
 
 import operator
 import os
 import re
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from fitline.client.bodies import JSON, Body, Naming, Source, body_to_fit, body_to_stream
 from fitline.client.documents import Document
 from fitline.client.errors import warn
-from fitline.client.job import Job, once, see_through, start
-from fitline.client.model import Model, ask_about_rows, fitted
+from fitline.client.job import JobHandle, fit_and_wait, idempotency_header
+from fitline.client.model import Model, ask, new_model
 from fitline.client.options import to_fields
-from fitline.client.progress import Progress
+from fitline.client.payloads import JSON, ColumnNames, Source, payload_for_model, payload_to_fit
 from fitline.client.transport import Transport
 from fitline.contract.compare import Comparison
 from fitline.contract.jobs import JobList, JobState, JobStatus
@@ -22,6 +20,7 @@ from fitline.contract.models import Alias, ModelList, ModelSummary
 from fitline.contract.predict import Predictions
 from fitline.contract.stored import StoredFit
 from fitline.errors import InvalidError
+from fitline.formatting.progress import Progress
 from fitline.wording import quote
 
 P = TypeVar("P", ModelList, JobList)
@@ -29,6 +28,21 @@ P = TypeVar("P", ModelList, JobList)
 KEY_VARIABLE = "FITLINE_API_KEY"
 # A server on default settings gives a request ten minutes, after its wait in the queue.
 DEFAULT_TIMEOUT = 900
+
+
+class Job(JobHandle):
+    """A fit that is running on a server. `status` is the server's whole answer, as last seen."""
+
+    def __init__(self, transport: Transport, status: JobStatus, names: ColumnNames) -> None:
+        super().__init__(transport, status)
+        self._names = names
+
+    def wait(self, progress: Progress | bool = True, *, timeout: float | None = None) -> Model:
+        """The job's model, or its problem raised. `progress` may be a `(stage, done, total)` call.
+
+        After `timeout` seconds it raises `TimeoutError`. Neither that nor Ctrl-C cancels the job.
+        """
+        return new_model(self._transport, self._result(progress, timeout), self._names)
 
 
 class Client:
@@ -70,9 +84,9 @@ class Client:
         In place of `data`, `source` names files in the server's data folder, by path or glob.
         A long fit shows its progress, or gives it to `progress(stage, done, total)`.
         """
-        body = _body(data, y, source, options)
-        finish = partial(fitted, self._transport, body.naming)
-        return see_through(self._transport, "/fit", body, idempotency_key, progress, finish)
+        payload = payload_to_fit(data, y, source, to_fields(options))
+        result = fit_and_wait(self._transport, "/fit", payload, idempotency_key, progress)
+        return new_model(self._transport, result, payload.names)
 
     def submit(
         self,
@@ -84,32 +98,29 @@ class Client:
         **options: Any,
     ) -> Job:
         """As `fit`, but returns as soon as the server has the rows."""
-        body = _body(data, y, source, options)
-        finish = partial(fitted, self._transport, body.naming)
-        return start(self._transport, body, idempotency_key, finish)
+        payload = payload_to_fit(data, y, source, to_fields(options))
+        headers = idempotency_header(idempotency_key)
+        response = payload.post(self._transport, "/fit", Prefer="respond-async", **headers)
+        return Job(self._transport, self._transport.read(JobStatus, response), payload.names)
 
     def job(self, job_id: str) -> Job:
         status = self._transport.ask(JobStatus, "GET", f"/jobs/{_segment(job_id)}")
-        return Job(self._transport, status, partial(fitted, self._transport, Naming()))
+        return Job(self._transport, status, ColumnNames())
 
     def jobs(self, state: JobState | None = None) -> Iterator[Job]:
         """Every job that the server remembers, or those in one state, newest first."""
-        finish = partial(fitted, self._transport, Naming())
         for page in self._pages(JobList, "/jobs", {"state": state} if state else {}):
-            yield from (Job(self._transport, status, finish) for status in page.jobs)
+            yield from (Job(self._transport, status, ColumnNames()) for status in page.jobs)
 
     def predict(self, model: Model | str, data: Any, **options: Any) -> Predictions:
         """Looks `model` up on each call, so it follows an alias. A predict-only key will do."""
         fields = to_fields(options) | {"model_id": _reference(model)}
-        return ask_about_rows(
-            self._transport, Predictions, "/predict", data, None, fields, Naming()
-        )
+        payload = payload_for_model(data, None, fields, ColumnNames())
+        return ask(self._transport, Predictions, "/predict", payload)
 
     def model(self, reference: str) -> Model:
         """The model that an ID, `name`, `name@3` or `name@live` stands for at this moment."""
-        result = self._transport.ask(StoredFit, "GET", f"/models/{_segment(reference)}")
-        warn(result.warnings)
-        return Model(self._transport, result, Naming())
+        return self._stored_model("GET", f"/models/{_segment(reference)}")
 
     def models(self, name: str | None = None) -> Iterator[ModelSummary]:
         """Every stored model, or every version of one name, newest first."""
@@ -128,16 +139,13 @@ class Client:
     ) -> Model:
         """Stores what `Model.export` or `fitline fit --save` made, under a new ID."""
         content = export.content if isinstance(export, Document) else export
-        result = self._transport.ask(
-            StoredFit,
+        return self._stored_model(
             "POST",
             "/models/import",
             params={} if name is None else {"name": name},
             content=content if isinstance(content, bytes) else Path(content).read_bytes(),
-            headers=JSON | once(None),
+            headers=JSON | idempotency_header(None),
         )
-        warn(result.warnings)
-        return Model(self._transport, result, Naming())
 
     def set_alias(self, name: str, alias: str, version: int) -> Alias:
         """Points `name@alias` at a version."""
@@ -163,6 +171,11 @@ class Client:
     def __repr__(self) -> str:
         return f"fitline.Client({self.url!r})"
 
+    def _stored_model(self, method: str, path: str, **request: Any) -> Model:
+        result = self._transport.ask(StoredFit, method, path, **request)
+        warn(result.warnings)
+        return Model(self._transport, result, ColumnNames())
+
     def _pages(self, kind: type[P], path: str, query: dict[str, str | int]) -> Iterator[P]:
         while True:
             page = self._transport.ask(kind, "GET", path, params=query)
@@ -176,16 +189,8 @@ def _reference(model: Model | str) -> str:
     return model.model_id if isinstance(model, Model) else model
 
 
-def _body(data: Any, y: Any, source: Source | None, options: dict[str, Any]) -> Body:
-    fields = to_fields(options)
-    if (data is None) == (source is None) or (data is None and y is not None):
-        detail = "Pass either rows as `data`, or files on the server as `source`."
-        raise InvalidError("invalid_request", detail)
-    return body_to_fit(data, y, fields) if source is None else body_to_stream(source, fields)
-
-
 def _segment(word: str) -> str:
-    """Anything else, such as `..` or `a/b`, would send the request to another route."""
+    """Checks one segment of a path, since `..` or `a/b` would reach another route."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._@-]*", word):
         raise InvalidError(
             "invalid_request",

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 
 import httpx
 from pydantic import ValidationError
@@ -53,21 +54,15 @@ _BY_STATUS = {
 }
 
 
-def refusal(response: httpx.Response, address: str) -> FitlineError:
-    try:
-        problem = Problem.model_validate_json(response.content)
-    except ValidationError:
-        return _foreign(response, address)
-    return as_error(problem)
-
-
 def as_error(problem: Problem) -> FitlineError:
     kind = _BY_STATUS.get(problem.status, ServerError)
     return kind(problem.code, problem.detail, problem.model_dump(exclude={"code", "detail"}))
 
 
-def _foreign(response: httpx.Response, address: str) -> FitlineError:
-    """An error from a proxy, or from another program. Its 404 says nothing about any model."""
+def refusal(response: httpx.Response, address: str) -> FitlineError:
+    with suppress(ValidationError):
+        return as_error(Problem.model_validate_json(response.content))
+    # A proxy or another program answered, so a 404 does not mean that a model is missing.
     status = response.status_code
     moved = f" to {visible(response.headers['Location'])}" if response.has_redirect_location else ""
     detail = (
@@ -79,7 +74,7 @@ def _foreign(response: httpx.Response, address: str) -> FitlineError:
 
 
 def warn(notices: Iterable[Notice]) -> None:
-    """Each is charged to the caller's line, since Python shows a repeat from one line only once."""
+    """Attributed to the caller's line, since Python shows a warning only once for each line."""
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith(("fitline.", "functools")):
         level, frame = level + 1, frame.f_back

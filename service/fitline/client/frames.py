@@ -1,5 +1,6 @@
 """Data frames, arrays, lists and dicts as named columns."""
 
+import io
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,14 +10,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fitline.client.columns import Column, is_category, is_pandas, to_column
-from fitline.client.options import column_name
+from fitline.client.columns import Column, is_category, is_pandas, json_cells, to_column
+from fitline.client.options import Fields, column_name
 from fitline.errors import InvalidError
 from fitline.wording import count, quote, quoted
 
 
 @dataclass
-class Frame:
+class NamedColumns:
     columns: dict[str, Column]
     # The columns that their library declares to be categories.
     categories: list[str]
@@ -24,8 +25,8 @@ class Frame:
     named: bool
 
     @property
-    def n_rows(self) -> int:
-        return len(next(iter(self.columns.values()), ()))
+    def n_cells(self) -> int:
+        return sum(map(len, self.columns.values()))
 
     @property
     def is_numeric(self) -> bool:
@@ -50,8 +51,22 @@ class Frame:
         self.columns[name] = column
         _check_lengths(self.columns)
 
+    def as_data(self) -> Fields:
+        return {"data": {name: json_cells(column) for name, column in self.columns.items()}}
 
-def to_frame(data: Any, is_wanted: Callable[[str], bool]) -> Frame:
+    def as_arrays(self, *, labelled: bool) -> Fields:
+        """If `labelled`, the last column is `y`."""
+        cells = [json_cells(column) for column in self.columns.values()]
+        y = {"y": cells.pop()} if labelled else {}
+        return y | {"X": cells[0] if len(cells) == 1 else list(zip(*cells, strict=True))}
+
+    def as_arrow(self) -> bytes:
+        arrow = io.BytesIO()
+        pl.DataFrame(self.columns).write_ipc(arrow)
+        return arrow.getvalue()
+
+
+def to_frame(data: Any, is_wanted: Callable[[str], bool]) -> NamedColumns:
     """A level of a pandas index becomes a column only if it `is_wanted` by name."""
     pairs = _named_columns(data, is_wanted)
     named = pairs is not None
@@ -62,7 +77,7 @@ def to_frame(data: Any, is_wanted: Callable[[str], bool]) -> Frame:
     given = dict(zip(names, (values for _, values in pairs), strict=True))
     columns = {name: to_column(values) for name, values in given.items()}
     _check_lengths(columns)
-    return Frame(columns, [name for name in names if is_category(given[name])], named)
+    return NamedColumns(columns, [name for name in names if is_category(given[name])], named)
 
 
 def to_target(y: Any, data: Any) -> tuple[str | None, Column]:

@@ -1,38 +1,31 @@
-"""A fit that is running on a server."""
+"""Following a job on a server until it has stored a fit."""
 
 import math
 import secrets
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from typing import Self
 from urllib.parse import quote
 
-from fitline.client.bodies import Body
 from fitline.client.errors import NetworkError, as_error
-from fitline.client.progress import Progress, showing
+from fitline.client.payloads import Payload
 from fitline.client.transport import Transport
 from fitline.contract.jobs import JobState, JobStatus
 from fitline.contract.stored import StoredFit
 from fitline.errors import ConflictError, FitlineError, UnavailableError
-
-if TYPE_CHECKING:
-    from fitline.client.model import Model
-
-Finish = Callable[[StoredFit], "Model"]
+from fitline.formatting.progress import Progress, progress_display
 
 # A fit that takes less is answered in one request, with no job to poll.
 QUICK_SECONDS = 1
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5
 
 
-class Job:
-    """`status` is the server's whole answer, as last seen."""
+class JobHandle:
+    """Polls and cancels a job. It gives the fit's answer, which the caller makes a model of."""
 
-    def __init__(self, transport: Transport, status: JobStatus, finish: Finish) -> None:
+    def __init__(self, transport: Transport, status: JobStatus) -> None:
         self.status = status
         self._transport = transport
-        self._finish = finish
         self._path = f"/jobs/{quote(status.job_id, safe='')}"
 
     @property
@@ -47,18 +40,14 @@ class Job:
         self.status = self._transport.ask(JobStatus, "GET", self._path)
         return self
 
-    def wait(self, progress: Progress | bool = True, *, timeout: float | None = None) -> "Model":
-        """The job's model, or its problem raised. `progress` may be a `(stage, done, total)` call.
-
-        After `timeout` seconds it raises `TimeoutError`. Neither that nor Ctrl-C cancels the job.
-        """
+    def _result(self, progress: Progress | bool, timeout: float | None = None) -> StoredFit:
         if self.status.ended_at is None:
-            with showing(progress) as report:
+            with progress_display(progress) as report:
                 self._follow(report, math.inf if timeout is None else timeout)
         if self.status.problem:
             raise as_error(self.status.problem)
         path = f"/models/{quote(self.status.model_id or '', safe='')}"
-        return self._finish(self._transport.ask(StoredFit, "GET", path))
+        return self._transport.ask(StoredFit, "GET", path)
 
     def cancel(self) -> bool:
         """True if the job is cancelled; False if it had already succeeded or failed."""
@@ -91,41 +80,31 @@ class Job:
             time.sleep(min(max(waited / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE))
 
 
-def once(key: str | None) -> dict[str, str]:
+def idempotency_header(key: str | None) -> dict[str, str]:
     return {"Idempotency-Key": quote(key or secrets.token_hex(16))}
 
 
-def start(transport: Transport, body: Body, key: str | None, finish: Finish) -> Job:
-    with body.opened(once(key) | {"Prefer": "respond-async"}) as request:
-        return Job(transport, transport.ask(JobStatus, "POST", "/fit", **request), finish)
-
-
-def see_through(
-    transport: Transport,
-    path: str,
-    body: Body,
-    key: str | None,
-    progress: Progress | bool,
-    finish: Finish,
-) -> "Model":
-    """Makes a model, by way of a job if it takes long. An interrupted caller leaves none behind."""
-    with body.opened(once(key) | {"Prefer": f"respond-async, wait={QUICK_SECONDS}"}) as request:
-        response = transport.send("POST", path, **request)
+def fit_and_wait(
+    transport: Transport, path: str, payload: Payload, key: str | None, progress: Progress | bool
+) -> StoredFit:
+    """Follows the job if the fit becomes one, and cancels it if the caller is interrupted."""
+    prefer = f"respond-async, wait={QUICK_SECONDS}"
+    response = payload.post(transport, path, Prefer=prefer, **idempotency_header(key))
     if response.status_code != 202:
-        return finish(transport.read(StoredFit, response))
-    job = Job(transport, transport.read(JobStatus, response), finish)
+        return transport.read(StoredFit, response)
+    job = JobHandle(transport, transport.read(JobStatus, response))
     try:
-        return job.wait(progress)
+        return job._result(progress)
     except FitlineError as error:
         error.extra.setdefault("job_id", job.job_id)
         raise
     except BaseException as interruption:
         if job.status.ended_at is None:
-            interruption.add_note(_abandon(job))
+            interruption.add_note(_cancel_and_describe(job))
         raise
 
 
-def _abandon(job: Job) -> str:
+def _cancel_and_describe(job: JobHandle) -> str:
     with suppress(FitlineError):
         job.cancel()
     if job.status.model_id:

@@ -2,17 +2,16 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
-from fitline.client.bodies import Naming, body_for_model
 from fitline.client.documents import Document
 from fitline.client.errors import warn
-from fitline.client.job import see_through
+from fitline.client.job import fit_and_wait
 from fitline.client.notebook import render_html
 from fitline.client.options import Fields, target_in, to_fields
-from fitline.client.progress import Progress
+from fitline.client.payloads import ColumnNames, Payload, payload_for_model
 from fitline.client.summary import Style, render_summary
 from fitline.client.transport import Transport
 from fitline.contract.base import ModelAnswer, Notice
@@ -22,6 +21,7 @@ from fitline.contract.metrics import Metrics, Score
 from fitline.contract.predict import Predictions
 from fitline.contract.stored import Links, StoredFit
 from fitline.errors import FitlineError
+from fitline.formatting.progress import Progress
 from fitline.formatting.text import shorten, visible
 from fitline.wording import listing
 
@@ -31,11 +31,11 @@ A = TypeVar("A", bound=ModelAnswer)
 class Model:
     """One fitted model, which never changes. `result` is the fit's whole answer."""
 
-    def __init__(self, transport: Transport, result: StoredFit, naming: Naming) -> None:
+    def __init__(self, transport: Transport, result: StoredFit, names: ColumnNames) -> None:
         self.result = result
         self._transport = transport
         target = target_in(result.formula, result.features)
-        self._naming = replace(naming, features=result.features, target=target)
+        self._names = replace(names, features=result.features, target=target)
         self._path = f"/models/{quote(result.model_id, safe='')}"
 
     @property
@@ -113,11 +113,9 @@ class Model:
         `ConflictError`, unless `to_newest` adds the rows to whichever version is the newest.
         """
         path = f"/models/{self.name}" if to_newest and self.name else self._path
-        body = body_for_model(data, y, to_fields(options), self._naming)
-        finish = partial(fitted, self._transport, self._naming)
-        return see_through(
-            self._transport, f"{path}/append", body, idempotency_key, progress, finish
-        )
+        payload = payload_for_model(data, y, to_fields(options), self._names)
+        result = fit_and_wait(self._transport, f"{path}/append", payload, idempotency_key, progress)
+        return new_model(self._transport, result, self._names)
 
     def summary(self, *, width: int = 80, all_terms: bool = False) -> str:
         """The coefficient table, metrics, warnings and findings, as text to print."""
@@ -157,7 +155,7 @@ class Model:
 
     def _ask(self, kind: type[A], path: str, data: Any, y: Any, options: Fields) -> A:
         fields = to_fields(options) | {"model_id": self.model_id}
-        return ask_about_rows(self._transport, kind, path, data, y, fields, self._naming)
+        return ask(self._transport, kind, path, payload_for_model(data, y, fields, self._names))
 
     def _document(self, part: str, **query: str) -> Document:
         response = self._transport.send("GET", f"{self._path}/{part}", params=query)
@@ -165,24 +163,16 @@ class Model:
         return Document(response.content, media_type)
 
 
-def fitted(transport: Transport, naming: Naming, result: StoredFit) -> Model:
+def new_model(transport: Transport, result: StoredFit, names: ColumnNames) -> Model:
     """A model that has just been made, with its warnings issued."""
     message = f"The fit shows {listing(result.findings)}. print(model.summary()) explains."
     findings = [Notice(code="findings", message=message)] if result.findings else []
     warn([*result.warnings, *findings])
-    return Model(transport, result, naming)
+    return Model(transport, result, names)
 
 
-def ask_about_rows(
-    transport: Transport,
-    kind: type[A],
-    path: str,
-    data: Any,
-    y: Any,
-    fields: Fields,
-    naming: Naming,
-) -> A:
-    with body_for_model(data, y, fields, naming).opened() as request:
-        answer = transport.ask(kind, "POST", path, **request)
+def ask(transport: Transport, kind: type[A], path: str, payload: Payload) -> A:
+    """A model's answer about some rows, with its warnings issued."""
+    answer = transport.read(kind, payload.post(transport, path))
     warn(answer.warnings)
     return answer

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
-from fitline.client import digest
-from fitline.client.summary import as_keywords
+from fitline.client import summary
 from fitline.contract.diagnostics import Diagnostics, Finding
 from fitline.contract.fit import FitResult
 from fitline.formatting.text import visible
@@ -14,23 +13,23 @@ _NO_MATHS = "tex2jax_ignore mathjax_ignore"
 
 
 def render_html(result: FitResult, diagnostics: Diagnostics | None) -> str:
-    measures = (_text("; ".join(group)) for group in digest.measures(result))
+    measures = (_text("; ".join(group)) for group in summary.metric_groups(result))
     findings = map(_finding, diagnostics.findings) if diagnostics else map(_text, result.findings)
     parts = [
-        f"<p><strong><code>{_text(digest.formula(result))}</code></strong><br>",
-        f"{_text(' '.join(digest.setting(result)))}</p>",
+        f"<p><strong><code>{_text(summary.short_formula(result))}</code></strong><br>",
+        f"{_text(' '.join(summary.describe_fit(result)))}</p>",
         _table(result),
         f"<p>{'<br>'.join(measures)}</p>",
-        _list("Warnings", map(_text, digest.cautions(result, diagnostics))),
+        _list("Warnings", map(_text, summary.warning_messages(result, diagnostics))),
         _list("Findings", findings)
-        or f"<p><strong>Findings:</strong> {digest.no_findings(diagnostics)}</p>",
+        or f"<p><strong>Findings:</strong> {summary.no_findings(diagnostics)}</p>",
     ]
     return f'<div class="{_NO_MATHS}" style="max-width:60em">{"".join(parts)}</div>'
 
 
 def _table(result: FitResult) -> str:
-    rows, note = digest.shown_terms(result, all_terms=False)
-    columns = digest.table(rows, result.level)
+    rows, note = summary.shown_terms(result, all_terms=False)
+    columns = summary.coefficient_columns(rows, result.level)
     head = "".join(f"<th>{_text(heading)}</th>" for heading in ("", *columns))
     body = "".join(
         f'<tr><th scope="row" style="text-align:left">{_text(row.term)}</th>'
@@ -46,10 +45,10 @@ def _table(result: FitResult) -> str:
 
 
 def _finding(finding: Finding) -> str:
-    text = f"<strong>{_text(digest.title(finding))}.</strong> {_text(finding.message)}"
+    text = f"<strong>{_text(summary.finding_title(finding))}.</strong> {_text(finding.message)}"
     if not finding.remedy:
         return text
-    return f"{text}<br>Remedy: <code>{_text(as_keywords(finding.remedy)[0])}</code>"
+    return f"{text}<br>Remedy: <code>{_text(summary.as_keywords(finding.remedy)[0])}</code>"
 
 
 def _list(heading: str, items: Iterable[str]) -> str:

@@ -1,6 +1,5 @@
-"""Keyword arguments as request fields. The server judges them, so its newer options work too."""
+"""Keyword arguments as request fields. The server validates them, so newer options work too."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
@@ -44,10 +43,6 @@ def target_in(formula: str, features: Sequence[str]) -> str:
     left = takewhile(lambda name: name is not None, names)
     plain = (re.sub(r"\\([\\`'\"])", r"\1", name) for name in left)
     return next((name for name in plain if name not in features), "y")
-
-
-def as_form(fields: Fields) -> dict[str, str]:
-    return {name: v if isinstance(v, str) else json.dumps(v) for name, v in fields.items()}
 
 
 def _field(name: str, value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Sends requests, and sends them again where that can do no harm."""
+"""Sends requests, and retries those that are safe to repeat."""
 
 import random
 import re
@@ -20,7 +20,7 @@ A = TypeVar("A", bound=Answer)
 CONNECT_SECONDS = 10
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 30
-_PASSING_STATUSES = frozenset((408, 429, 502, 503, 504))
+_TRANSIENT_STATUSES = frozenset((408, 429, 502, 503, 504))
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout)
 # A timeout is not among these: a second try would only set the same long work going again.
 _BROKEN = (httpx.NetworkError, httpx.RemoteProtocolError)
@@ -70,15 +70,15 @@ class Transport:
             try:
                 response = self._http.request(method, path, **request)
             except httpx.RequestError as error:
-                passing = (*_NOT_SENT, *_BROKEN) if repeatable else _NOT_SENT
-                if not (may_retry and isinstance(error, passing)):
+                retried = (*_NOT_SENT, *_BROKEN) if repeatable else _NOT_SENT
+                if not (may_retry and isinstance(error, retried)):
                     raise self._failure(error) from error
             else:
                 if response.is_success:
                     return response
                 pause = max(pause, _retry_after(response))
-                may_pass = response.status_code in _PASSING_STATUSES and pause <= LONGEST_PAUSE
-                if not (may_retry and repeatable and may_pass):
+                transient = response.status_code in _TRANSIENT_STATUSES and pause <= LONGEST_PAUSE
+                if not (may_retry and repeatable and transient):
                     raise refusal(response, self.address)
             time.sleep(pause)
             attempt += 1

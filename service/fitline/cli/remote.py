@@ -1,6 +1,5 @@
-"""What `fit` and `predict` have in common."""
+"""The flags and the connection of a command that uses a server."""
 
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,10 +13,6 @@ if TYPE_CHECKING:
     from fitline.client import Client
 
 _SERVER = "Server"
-Rows = Annotated[
-    str, typer.Argument(metavar="FILE", help="CSV, TSV, xlsx, Parquet or Arrow; - reads stdin.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the API's answer instead.")]
 Url = Annotated[
     str | None,
     typer.Option(
@@ -41,13 +36,6 @@ Name = Annotated[
         rich_help_panel=_SERVER,
     ),
 ]
-
-
-def compute_as_a_server_does() -> None:
-    """With the same BLAS threads, the last digits agree too. Call it before numpy loads."""
-    from fitline.workers.protocol import ONE_BLAS_THREAD
-
-    os.environ.update(ONE_BLAS_THREAD | dict(os.environ))
 
 
 @contextmanager

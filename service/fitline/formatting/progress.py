@@ -10,10 +10,10 @@ from typing import Any
 from fitline.formatting.text import visible
 
 # Called with the stage, the count so far, and the most that it can come to if that is known.
-Progress = Callable[[str, int, int | None], object]
+Progress = Callable[[str, int, int | None], Any]
 
 
-def showing(progress: Progress | bool) -> AbstractContextManager[Progress]:
+def progress_display(progress: Progress | bool = True) -> AbstractContextManager[Progress]:
     """True shows progress wherever a person can see it, and False nowhere."""
     if not isinstance(progress, bool):
         return nullcontext(progress)
@@ -23,12 +23,12 @@ def showing(progress: Progress | bool) -> AbstractContextManager[Progress]:
         if ipython and hasattr(ipython.get_ipython(), "kernel"):
             return _in_notebook(ipython.display)
         if sys.stderr is not None and sys.stderr.isatty():
-            return on_terminal()
+            return _on_terminal()
     return nullcontext(lambda *_: None)
 
 
 @contextmanager
-def on_terminal() -> Iterator[Callable[[str, int, int | None], None]]:
+def _on_terminal() -> Iterator[Progress]:
     """A line on stderr that is wiped at the end."""
     from rich import progress as bars
     from rich.console import Console

@@ -1,4 +1,4 @@
-"""The files of `fitline fit`, when they are read in batches."""
+"""The files that `fitline fit` is given, and whether and where they are streamed."""
 
 import glob
 import os
@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fitline.cli.terminal import Progress
 from fitline.contract.options import FitOptions
 from fitline.errors import InvalidError
+from fitline.formatting.progress import Progress
 from fitline.streams.files import File, find_anywhere, find_in_folder
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ Scheduler = Annotated[
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFiles:
     patterns: Sequence[str]
     stream: bool = False
     data_dir: str | None = None
@@ -66,8 +66,8 @@ class Source:
         is_glob = glob.has_magic(first) and not os.path.lexists(first)
         return any([others, is_glob, self.stream, self._folder, self.scheduler])
 
-    def check_for_server(self) -> list[str]:
-        """The files that it reads on this machine: none."""
+    def check_for_server(self) -> None:
+        """Refuses flags that make no sense for files in a server's data folder."""
         if self.data_dir or self.scheduler:
             detail = (
                 "A server has its own data folder and scheduler. Leave out either flag, or --url."
@@ -79,7 +79,6 @@ class Source:
                 "Only one file on this machine can be uploaded. To name files in the server's "
                 "data folder, add --stream, and put globs in quotes.",
             )
-        return []
 
     def paths(self) -> list[str]:
         return [os.path.join(file.root, *file.parts) for file in self._files]
@@ -91,7 +90,7 @@ class Source:
         return fit_source(self._files, options, scheduler, progress)
 
     def arguments(self) -> list[str]:
-        """What names the same rows on a command line."""
+        """The words that name the same files on a command line."""
         words = [f"./{name}" if name[:1] == "-" and name != "-" else name for name in self.patterns]
         words += ["--stream"] * self.stream
         for flag, value in (("--data-dir", self.data_dir), ("--scheduler", self.scheduler)):
