@@ -1,22 +1,39 @@
-"""Tiny, degenerate and extreme tables under every option: an answer or a refusal, never a crash."""
+"""Tiny, degenerate and extreme tables under every option: an answer, or a refusal with cause.
+
+The causes are worked out here from the request alone, by the rules of docs/models.md.
+"""
 
 import json
+import math
+from collections import Counter
+from functools import partial
 
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+import pytest
 
-from fitline.errors import FitlineError
+from fitline.errors import InvalidError
 from fitline.model import storage
 from fitline.operations.compare import compare
 from fitline.operations.diagnose import diagnose
 from fitline.operations.score import training_metrics
 from tests.support.fitting import DESCENT, SHRINKING, fit, predict, row_diagnostics, scored
 
-FORMULAS = [
-    *("y ~ a", "y ~ 1", "y ~ a + b", "y ~ 0 + a + b", "y ~ a * g", "y ~ 0 + g + a", "y ~ g"),
-    *("log1p(y) ~ poly(a, 2) + b", "y ~ C(b) + a", "y ~ a:b + g:b", "sqrt(y) ~ ."),
-]
+# The columns that each formula reads, the numeric columns that each of its terms multiplies, and
+# its number of coefficients, given how many levels `g` and `b` have.
+FORMULAS = {
+    "y ~ a": ("a", ["a"], lambda g, b: 2),
+    "y ~ 1": ("", [], lambda g, b: 1),
+    "y ~ a + b": ("ab", ["a", "b"], lambda g, b: 3),
+    "y ~ 0 + a + b": ("ab", ["a", "b"], lambda g, b: 2),
+    "y ~ a * g": ("ag", ["a"], lambda g, b: 2 * g),
+    "y ~ 0 + g + a": ("ag", ["a"], lambda g, b: g + 1),
+    "y ~ g": ("g", [], lambda g, b: g),
+    "log1p(y) ~ poly(a, 2) + b": ("ab", ["a", "aa", "b"], lambda g, b: 4),
+    "y ~ C(b) + a": ("ab", ["a"], lambda g, b: b + 1),
+    "y ~ a:b + g:b": ("abg", ["ab", "b"], lambda g, b: g + 2),
+    "sqrt(y) ~ .": ("abgw", ["a", "b", "w"], lambda g, b: g + 3),
+}
+SEEDS_A_TEST = 250
 
 
 def a_column(generator, n):
@@ -59,28 +76,114 @@ def a_request(seed):
     return data, options, new
 
 
-def answers_to(seed):
-    data, options, new = a_request(seed)
-    model = fit(data, **options)
-    try:
-        model = storage.load(storage.dump(model))
-    except FitlineError as error:
-        raise AssertionError("a model must reopen") from error
-    yield from (model.result(), training_metrics(model), diagnose(model))
-    yield compare([model, model.model_copy(update={"model_id": "twin"})])
-    for rows in (data, new):
-        yield predict(model, rows, interval="prediction", unseen="skip", explain=True)
-        yield predict(model, rows, interval="confidence", unseen="skip", scale="original_mean")
-        yield scored(model, rows, unseen="skip", scale="original")
-        yield row_diagnostics(model, rows, unseen="skip")
+def usable_rows(data, options):
+    needed = {"y", options.get("cluster") or "y"}
+    if options["missing"] != "fill":
+        needed |= set(FORMULAS[options["formula"]][0])
+    if options["formula"].endswith(".") and data["a"] == [None]:
+        needed.discard("a")  # A dot leaves out an empty column.
+    rows = [dict(zip(data, cells, strict=True)) for cells in zip(*data.values(), strict=True)]
+    weighted = [row for row in rows if not options["weights"] or row["w"] > 0]
+    return [row for row in weighted if all(row[name] is not None for name in needed)]
 
 
-@settings(max_examples=500)
-@given(st.integers(0, 2**32))
-def test_an_answer_or_a_refusal(seed):
+def count_levels(rows, name, options):
+    sizes = Counter(row[name] for row in rows).values()
+    common = sum(size >= (options["min_level_count"] or 1) for size in sizes)
+    return common + (common < len(sizes))
+
+
+def sizes_in(cells):
+    return sorted(abs(cell) for cell in cells if cell is not None)
+
+
+def causes_in_values(data, options):
+    """The refusals that these cells warrant, in a fit or afterwards."""
+    formula = options["formula"]
+    largest = {name: max(sizes_in(data[name]), default=0) for name in "abwy"}
+    weights = data["w"] if options["weights"] else []
+    lowest_y = min((y for y in data["y"] if y is not None), default=0)
+    causes = {
+        "value_out_of_range": any(
+            math.prod(map(largest.get, term)) > 1e100 for term in [*FORMULAS[formula][1], "y"]
+        ),
+        "outside_domain": (formula.startswith("sqrt") and lowest_y < 0)
+        or (formula.startswith("log1p") and lowest_y <= -1),
+        "invalid_weight": any(w and not 1e-50 <= w <= 1e50 for w in weights),
+    }
+    return {code for code, holds in causes.items() if holds}
+
+
+def causes_in_a_fit(data, options):
+    """The seed decides which rows `test_size` holds out, so the worst choice is allowed for."""
+    columns, terms, width = FORMULAS[options["formula"]]
+    rows = usable_rows(data, options)
+    n_held = math.ceil(round((options["test_size"] or 0) * len(rows), 9))
+    n = len(rows) - n_held
+    # A category of one level still gets a coefficient, as a constant column does.
+    levels = [max(min(count_levels(rows, name, options), n), 2) for name in "gb"]
+    has_weight = not options["weights"] or any(data["w"])
+    rate = options.get("learning_rate")
+
+    def log_largest(name):
+        """The least that the column's largest training value can be, other than zero."""
+        sizes = sizes_in(row[name] for row in rows)
+        return next((math.log10(size) for size in sizes[-n_held - 1 :] if size), math.inf)
+
+    causes = {
+        "no_rows": not has_weight,
+        "too_many_missing": (has_weight and not rows)
+        or ("a" in columns and 0 < n <= sum(row["a"] is None for row in rows)),
+        "too_few_rows": rows and n < (options["cv"] or 1),
+        "more_terms_than_rows": options["solver"] not in SHRINKING and 0 < n < width(*levels),
+        "too_few_clusters": options.get("cluster")
+        and 0 < n <= max(Counter(row["g"] for row in rows).values()),
+        "value_out_of_range": any(sum(map(log_largest, term)) < -100 for term in [*terms, "y"]),
+        "diverged": rate == 1e300 or (rate == 0.01 and options["standardize"] is False),
+    }
+    return {code for code, holds in causes.items() if holds} | causes_in_values(data, options)
+
+
+def answer_or_none(call, causes):
     try:
-        for answer in answers_to(seed):
-            json.dumps(answer.model_dump(), default=str, allow_nan=False)
-    except FitlineError as error:
-        if error.status != 422:
+        return call()
+    except InvalidError as refusal:
+        if refusal.code not in causes:
             raise
+        return None
+
+
+def is_answered(seed):
+    """Fails on a refusal without cause, and on an answer that JSON cannot hold."""
+    data, options, new = a_request(seed)
+    model = answer_or_none(partial(fit, data, **options), causes_in_a_fit(data, options))
+    if model is None:
+        return False
+    model = storage.load(storage.dump(model))
+    twin = model.model_copy(update={"model_id": "twin"})
+    answers = [model.result(), training_metrics(model), diagnose(model), compare([model, twin])]
+    for rows in (data, new):
+        causes = causes_in_values(rows, options)
+        for call in (
+            partial(predict, interval="prediction", explain=True),
+            partial(predict, interval="confidence", scale="original_mean"),
+            partial(scored, scale="original"),
+            row_diagnostics,
+        ):
+            answers.append(answer_or_none(partial(call, model, rows, unseen="skip"), causes))
+    for answer in filter(None, answers):
+        json.dumps(answer.model_dump(), default=str, allow_nan=False)
+    return True
+
+
+@pytest.mark.parametrize("first", range(0, 4 * SEEDS_A_TEST, SEEDS_A_TEST))
+def test_an_answer_or_a_refusal(first):
+    answered = Counter()
+    for seed in range(first, first + SEEDS_A_TEST):
+        try:
+            answered[a_request(seed)[1]["solver"]] += is_answered(seed)
+        except Exception as error:
+            error.add_note(f"Seed {seed}: {a_request(seed)[1]}")
+            raise
+    assert answered.total() > SEEDS_A_TEST / 2
+    assert set(+answered) == {"ols", *DESCENT, *SHRINKING}
