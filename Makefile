@@ -3,14 +3,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test bench lint format openapi constraints
+# A file's tests stay in one process, so that its fixtures are built once.
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+
+.PHONY: run test check bench lint format openapi constraints
 
 # Options go in ARGS: make run ARGS="--port 9000", make test ARGS=tests/api
 run: .venv/.run
 	$(BIN)/fitline serve $(ARGS)
 
 test: .venv/.test
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+# Any test that would start a server, a cluster or a browser skips itself.
+check: lint .venv/.test
+	SKIP_SERVERS=1 $(PYTEST) -rfE $(ARGS)
 
 # Also needs curl and wrk, and Java to include H2O.
 bench: .venv/.test .venv/.bench

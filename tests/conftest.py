@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.programs import require_servers
 from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -34,6 +35,7 @@ def http(server):
 @pytest.fixture
 def start_server(tmp_path):
     """Starts services with the settings given. By default they share one SQLite file."""
+    require_servers()
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(Server(tmp_path, **options))
 

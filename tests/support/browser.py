@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import sync_playwright
 
-from tests.support.programs import require_program
+from tests.support.programs import require_program, require_servers
 
 _FLAGS = [
     "--disable-gpu",
@@ -20,6 +20,7 @@ _FLAGS = [
 
 @contextmanager
 def chromium():
+    require_servers()
     program = require_program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=_FLAGS)

@@ -12,13 +12,13 @@ from tests.support.server import free_port
 
 class Postgres:
     def __init__(self):
+        self._port = free_port()
         debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
         initdb = require_program("initdb", path=os.pathsep.join([*debian, os.environ["PATH"]]))
         self._programs = Path(initdb).resolve().parent
         # PostgreSQL refuses to run as root, and its user cannot enter pytest's folders.
         self._user = "postgres" if os.geteuid() == 0 else None
         self._folder = Path(tempfile.mkdtemp(prefix="fitline-postgres-"))
-        self._port = free_port()
         self._databases = 0
 
     def __enter__(self):

@@ -1,9 +1,15 @@
-"""Programs that pip cannot install."""
+"""Skips the tests whose programs are not installed, or not wanted."""
 
 import os
 import shutil
 
 import pytest
+
+
+def require_servers():
+    """Called by whatever starts a server, a cluster or a browser, which `make check` does not."""
+    if os.environ.get("SKIP_SERVERS"):
+        pytest.skip("needs a server, a cluster or a browser")
 
 
 def require_program(*names, path=None):

@@ -12,13 +12,22 @@ from pathlib import Path
 import httpx
 import psutil
 
+from tests.support.programs import require_servers
+
 FITLINE = str(Path(sys.executable).with_name("fitline"))
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port for a server that is about to start.
+
+    A closed connection leaves it in TIME_WAIT. For a minute, no parallel test is then given it,
+    but a server, which sets SO_REUSEADDR, can still bind it.
+    """
+    require_servers()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_connection(listener.getsockname()):
+            listener.accept()[0].close()
+        return listener.getsockname()[1]
 
 
 def wait_until(condition, seconds=30):
