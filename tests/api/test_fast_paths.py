@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fitline.api import decode
-from fitline.api.body import Body
-from fitline.api.bulk import parse_with_arrays
-from fitline.api.schemas import FitRequest, PredictRequest
 from fitline.errors import FitlineError
 from fitline.operations.predict import predict
 from fitline.operations.predict_one import predict_one
+from fitline.requests import decode
+from fitline.requests.arrays import parse_with_arrays
+from fitline.requests.decode import RequestBody
+from fitline.requests.schemas import FitRequest, PredictRequest
 from fitline.tables.arrays import Arrays
 from tests.support.fitting import fit
 
@@ -86,7 +86,8 @@ def bodies(draw):
 def decoded(text, schema, large):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(decode, "_LARGE_JSON", large)
-        request, rows = decode.decode(Body(text), schema)
+        parsed = decode.parse_request(RequestBody(text), schema)
+    request, rows = parsed.options, parsed.rows()
     assert isinstance(rows, Arrays)
     y = None if rows.y is None else rows.y.tobytes()
     return request, rows.x.shape, rows.x.tobytes(), y, rows.flat, rows.feature_names
@@ -94,12 +95,12 @@ def decoded(text, schema, large):
 
 @settings(max_examples=1500)
 @given(bodies(), st.sampled_from([FitRequest, FitRequest, PredictRequest]))
-def test_bulk_arrays(text, schema):
+def test_simdjson_arrays(text, schema):
     ordinary = outcome(lambda: decoded(text, schema, large=10**9))
     assert outcome(lambda: decoded(text, schema, large=0)) == ordinary
 
 
-def test_bulk_arrays_take_clean_bodies_and_decline_what_simdjson_would_flatten():
+def test_simdjson_arrays_take_clean_bodies_and_decline_what_simdjson_would_flatten():
     pytest.importorskip("simdjson")
     fields = parse_with_arrays(b'{"X": [[1, 2], [3, 4.5]], "y": [1, 2], "features": ["a[0]"]}')
     assert (fields["X"].tolist(), fields["features"]) == ([[1, 2], [3, 4.5]], ["a[0]"])
@@ -179,11 +180,10 @@ def test_one_row(number, cells, shape, options):
     row = [cells[name] for name in model.features]
     rows = {"record": {"data": [cells]}, "row": {"X": [row]}, "flat": {"X": row[:1]}}[shape]
     text = json.dumps({"model_id": "m", **rows, **options}).encode()
-    request, bulk = decode.read_fields(text, PredictRequest)
-    ordinary = outcome(
-        lambda: predict(model, decode.rows_of(bulk, request), request).model_dump_json()
-    )
-    found = decode.only_row(bulk, request, model)
+    parsed = decode.parse_request(RequestBody(text), PredictRequest)
+    request = parsed.options
+    ordinary = outcome(lambda: predict(model, parsed.rows(), request).model_dump_json())
+    found = parsed.single_row(model)
     quick = found and outcome(lambda: predict_one(model, found, request))
     if quick:
         assert (quick if isinstance(quick, tuple) else quick.model_dump_json()) == ordinary

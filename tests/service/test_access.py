@@ -5,7 +5,7 @@ import subprocess
 import psutil
 import pytest
 
-from fitline.api.guard import Guard
+from fitline.api.middleware.access import AccessControl
 from fitline.errors import ForbiddenError, SetupError
 from fitline.settings import load_settings
 from tests.support.http import LINE, answer_to, open_request, problem
@@ -106,7 +106,7 @@ def test_with_keys_any_host_will_do(keyed):
 
 def test_in_a_container_it_answers_to_its_name_and_address():
     settings = load_settings(host="0.0.0.0", allow_no_keys=True, allowed_hosts="Fitline, api:80")
-    guard = Guard(settings)
+    guard = AccessControl(settings)
     for host in (b"fitline:8000", b"api", b"localhost:8000", b"192.0.2.7:8000"):
         guard.check("POST", "/fit", {b"host": host})
     with pytest.raises(ForbiddenError):

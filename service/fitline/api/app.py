@@ -6,35 +6,17 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from fitline.api.gate import Gate
+from fitline.api.middleware.asgi import RequestMiddleware
 from fitline.api.openapi import complete
 from fitline.api.problems import install_handlers
-from fitline.api.routes import (
-    aliases,
-    append,
-    compare,
-    diagnostics,
-    docs,
-    fit,
-    health,
-    inference,
-    jobs,
-    metrics,
-    models,
-    predict,
-    report,
-    transfer,
-)
+from fitline.api.routes import docs, evaluation, fit, health, jobs, models, predict
 from fitline.api.services import Services
-from fitline.api.shortcut import Shortcut
+from fitline.api.v2 import routes as v2
 from fitline.logs import configure_logging
 from fitline.settings import load_settings
 
 # Tried in this order, so the busiest comes first.
-_ROUTES = (
-    *(predict, fit, append, metrics, diagnostics, report, compare),
-    *(transfer, models, aliases, jobs, inference, health, docs),
-)
+_ROUTES = (predict, fit, evaluation, models, jobs, v2, health, docs)
 _TAGS = {
     "Fit": "Make a model from rows.",
     "Predict": "Use it on new rows.",
@@ -79,8 +61,12 @@ def create_app(services: Services) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.services = services
-    app.add_middleware(Shortcut, route=predict.ROUTE)
-    app.add_middleware(Gate, settings=services.settings, telemetry=services.telemetry)
+    app.add_middleware(
+        RequestMiddleware,
+        settings=services.settings,
+        telemetry=services.telemetry,
+        fast_route=predict.ROUTE,
+    )
     install_handlers(app)
     for module in _ROUTES:
         app.include_router(module.router)

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from fitline.api.guard import is_open
+from fitline.api.middleware.access import is_open
 from fitline.api.problems import is_v2
 from fitline.api.v2.messages import InferenceError
 from fitline.contract.models import EXAMPLE_ID

@@ -1,6 +1,9 @@
 """Every error as an answer: problem+json or, under /v2, that protocol's own shape."""
 
+import asyncio
+import logging
 from http import HTTPStatus
+from typing import Literal
 
 import orjson
 from fastapi import FastAPI
@@ -11,10 +14,14 @@ from starlette.responses import Response
 from starlette.routing import compile_path
 from starlette.types import Scope
 
-from fitline.api.validation import invalid_request
 from fitline.contract.problem import PROBLEM_JSON
-from fitline.errors import FitlineError, NotFoundError
+from fitline.errors import FitlineError, NotFoundError, UnavailableError
+from fitline.logs import describe_fault
+from fitline.requests.validation import invalid_request
 from fitline.wording import listing, quote
+from fitline.workers.protocol import WorkerFaultError
+
+logger = logging.getLogger(__name__)
 
 # Keys of the ASGI scope, which the log reads.
 REQUEST_ID = "fitline.request_id"
@@ -30,6 +37,23 @@ class MethodNotAllowedError(FitlineError):
 
 def is_v2(path: str) -> bool:
     return path == "/v2" or path.startswith("/v2/")
+
+
+def as_fitline_error(
+    error: BaseException, work: Literal["request", "job"], request_id: str
+) -> FitlineError:
+    """What to tell the caller about an exception. An unexpected one is logged as a bug."""
+    if isinstance(error, FitlineError):
+        return error
+    if isinstance(error, asyncio.CancelledError):
+        return UnavailableError(
+            "shutting_down", f"The service stopped before this {work} was done. Send it again."
+        )
+    fault = error.args[0] if isinstance(error, WorkerFaultError) else describe_fault(error)
+    logger.error("A %s failed.", work, extra={"fields": {"request_id": request_id, **fault}})
+    return FitlineError(
+        "internal_error", "This is a bug in Fitline. Its log has the trace, under `request_id`."
+    )
 
 
 def problem_response(scope: Scope, error: FitlineError) -> Response:

@@ -9,18 +9,18 @@ from typing import Self
 from starlette.requests import Request
 from starlette.responses import Response
 
-from fitline.api.body import Body
 from fitline.api.example import fit_examples
-from fitline.api.intake import Intake, unless_gone
-from fitline.api.jobs import Jobs
-from fitline.api.replies import Reply
-from fitline.api.spool import remove_orphans
-from fitline.api.tasks import PRELOAD
-from fitline.api.telemetry import Telemetry
+from fitline.api.jobs.runner import JobRunner
+from fitline.api.middleware.telemetry import Telemetry
+from fitline.api.upload.reader import BodyReader, cancel_on_disconnect
+from fitline.api.upload.spool import remove_orphans
 from fitline.registry.database import Database
 from fitline.registry.jobs import JobStore
 from fitline.registry.registry import Registry
 from fitline.registry.store import Store
+from fitline.requests.decode import RequestBody
+from fitline.requests.replies import Reply
+from fitline.requests.tasks import PRELOAD
 from fitline.settings import Settings
 from fitline.workers.lane import Lane
 from fitline.workers.pool import Pool
@@ -36,7 +36,7 @@ class Services:
     # Two lanes over one pool, so that long fits never hold up a prediction.
     fits: Lane
     scoring: Lane
-    jobs: Jobs
+    jobs: JobRunner
     telemetry: Telemetry
 
     @classmethod
@@ -44,7 +44,7 @@ class Services:
         running = settings.max_running_fits
         database = Database(settings.store)
         registry = Registry(Store(database), settings.cache_size)
-        jobs = Jobs(JobStore(database), registry, settings)
+        jobs = JobRunner(JobStore(database), registry, settings)
         pool = Pool(2 * running, PRELOAD)
         lane = partial(Lane, pool, running=running, seconds=settings.max_fit_seconds)
         fits, scoring = lane(queued=settings.max_queued_fits), lane(queued=MAX_QUEUED_SCORING)
@@ -65,16 +65,18 @@ class Services:
 
     async def compute(self, task: Callable[[], Reply], caller: Request | None = None) -> Response:
         """Answers from a worker. Give `caller` for long work, to stop it if they hang up."""
-        with self.scoring.place():
+        with self.scoring.admit():
             work = self.scoring.run(task)
-            return respond(await (unless_gone(caller.receive, work) if caller else work))
+            return respond(await (cancel_on_disconnect(caller.receive, work) if caller else work))
 
-    async def compute_on_body(self, intake: Intake, task: Callable[[Body], Reply]) -> Response:
+    async def compute_on_body(
+        self, reader: BodyReader, task: Callable[[RequestBody], Reply]
+    ) -> Response:
         """Answers from a worker, which may fetch models, unless the caller hangs up first."""
-        with self.scoring.place():
-            async with intake.spooled() as body:
+        with self.scoring.admit():
+            async with reader.spooled() as body:
                 work = self.scoring.run(partial(task, body), self.registry.get)
-                return respond(await unless_gone(intake.receive, work))
+                return respond(await cancel_on_disconnect(reader.receive, work))
 
 
 def services_of(request: Request) -> Services:

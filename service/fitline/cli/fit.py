@@ -59,7 +59,7 @@ def fit(
     **flags: Any,
 ) -> None:
     """Fit a model to files, and print its summary. Give --target or --formula."""
-    from fitline.api.validation import validate
+    from fitline.requests.validation import validate
 
     given = given_options(flags)
     if name is not None and url is None:

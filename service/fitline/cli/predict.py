@@ -43,7 +43,7 @@ def predict(
     **flags: Any,
 ) -> None:
     """Predict each row of a file, as CSV on stdout. Warnings go to stderr."""
-    from fitline.api.validation import validate
+    from fitline.requests.validation import validate
 
     options = validate(PredictOptions, given_options(flags))
     output = None if output == STANDARD_STREAM else output
@@ -114,7 +114,7 @@ def _is_transformed(fitted: "FitSummary") -> bool:
 
 
 def _as_csv(answer: Predictions, *, to_stdout: bool) -> bytes:
-    from fitline.api.replies import predictions_as_csv
+    from fitline.requests.replies import predictions_as_csv
 
     if answer.contributions and to_stdout and terminal.is_terminal():
         # The header will hold the names of columns.

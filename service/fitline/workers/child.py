@@ -9,20 +9,38 @@ import threading
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+from time import monotonic
 from typing import Any, BinaryIO
 
+from fitline.contract.jobs import JobProgress
 from fitline.errors import FitlineError, TooLargeError
 from fitline.logs import configure_logging, describe_fault
 from fitline.workers.protocol import HEADER, Outcome, Question, WorkerFaultError, frame
+
+_REPORT_SECONDS = 0.2
 
 _inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 _outbox: BinaryIO
 
 
 def ask(question: object) -> Any:
-    """From inside a task: what the `answer` given to `Lane.run` makes of the question."""
+    """From inside a task: has the server call the `answer` given to `Lane.run`, and waits."""
     _send(frame(Question(question)))
     return pickle.loads(_inbox.get()).unwrap()
+
+
+class ProgressReporter:
+    """Sends progress to the server, throttled: a fit may report every epoch, from many threads."""
+
+    def __init__(self) -> None:
+        self._stage, self._due = "", 0.0
+        self._pipe = threading.Lock()
+
+    def __call__(self, stage: str, done: int, total: int | None) -> None:
+        with self._pipe:
+            if stage != self._stage or done == total or monotonic() >= self._due:
+                ask(JobProgress(stage=stage, done=done, total=total))
+                self._stage, self._due = stage, monotonic() + _REPORT_SECONDS
 
 
 def main(preload: list[str]) -> None:
@@ -31,17 +49,17 @@ def main(preload: list[str]) -> None:
     # What a library prints would corrupt the pipe or the log, and a panic may quote a row.
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    _defer_to_server()
+    _leave_shutdown_to_server()
     configure_logging("warning")
     threading.Thread(target=_listen, daemon=True).start()
     for module in preload:
         import_module(module)
     _send(frame(Outcome()))
     while True:
-        _send(_perform(_inbox.get()))
+        _send(_run_task(_inbox.get()))
 
 
-def _defer_to_server() -> None:
+def _leave_shutdown_to_server() -> None:
     # Ctrl-C and systemd signal the whole group, and the server must be able to drain.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -52,7 +70,7 @@ def _defer_to_server() -> None:
 
 
 def _listen() -> None:
-    """Queues the server's messages. When its pipe closes, the server is gone and so are we."""
+    """Queues the server's messages, and exits when the server closes the pipe or dies."""
     pipe = sys.stdin.buffer
     try:
         while len(header := pipe.read(HEADER.size)) == HEADER.size:
@@ -61,16 +79,16 @@ def _listen() -> None:
         os._exit(0)
 
 
-def _perform(task: bytes) -> tuple[bytes, bytes]:
+def _run_task(task: bytes) -> tuple[bytes, bytes]:
     try:
         return frame(Outcome(pickle.loads(task)()))
     except FitlineError as refusal:
         return frame(Outcome(error=refusal))
     except BaseException as fault:  # A panic in a Rust library is no Exception.
-        return frame(Outcome(error=_explain(fault)))
+        return frame(Outcome(error=_as_error(fault)))
 
 
-def _explain(fault: BaseException) -> Exception:
+def _as_error(fault: BaseException) -> Exception:
     # The second is how a Rust library reports that Python could not allocate.
     if isinstance(fault, MemoryError) or str(fault) == "PyObject pointer is null":
         return TooLargeError(

@@ -28,8 +28,8 @@ class Lane:
         self.running = 0
 
     @contextmanager
-    def place(self) -> Iterator[None]:
-        """Held from before a body is read, so that a refusal is quick and uploads are bounded."""
+    def admit(self) -> Iterator[None]:
+        """Holds a place in the queue, or raises. Taken before a body is read, to bound uploads."""
         if self.admitted >= self._places:
             raise UnavailableError(
                 "busy",

@@ -77,7 +77,7 @@ class Pool:
         """Runs a picklable task. Cancelling the call kills its worker."""
         worker = await self._take(spare=True)
         try:
-            outcome = await _converse(worker, task, answer)
+            outcome = await _exchange(worker, task, answer)
         except (asyncio.IncompleteReadError, ConnectionError):
             self.lost += 1
             self._replace(worker)
@@ -147,7 +147,7 @@ class Pool:
         self._idle.append(worker)
 
 
-async def _converse(worker: _Worker, task: object, answer: Answerer | None) -> Outcome:
+async def _exchange(worker: _Worker, task: object, answer: Answerer | None) -> Outcome:
     worker.send(task)
     while isinstance(message := await worker.receive(), Question):
         assert answer is not None, "a task that asks needs an `answer`"

@@ -1,1 +1,1 @@
-"""One router a file. A route decodes, calls an operation and encodes."""
+"""One router for each tag in /docs. A route reads, calls an operation or a task, and responds."""

@@ -1,29 +1,31 @@
-"""POST /fit."""
+"""Fitting a model, and adding rows to one."""
 
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from fitline.api.creation import (
+from fitline.api.example import LABELLED_EXAMPLES, synthetic_flats
+from fitline.api.jobs.pending import PendingModel
+from fitline.api.jobs.submit import (
     CREATED_OR_ACCEPTED,
     KeyHeader,
-    Prefer,
+    PreferHeader,
     create_model,
-    job_wanted,
+    wants_job,
 )
-from fitline.api.example import synthetic_flats
 from fitline.api.openapi import rows_body
-from fitline.api.routing import take_rows
-from fitline.api.schemas import FitRequest
-from fitline.api.sources import Sources
-from fitline.api.tasks import fit_body
+from fitline.api.routes.common import ModelInPath, rows_reader
+from fitline.api.services import services_of
+from fitline.contract.jobs import JobKind
 from fitline.contract.stored import StoredFit
+from fitline.requests.schemas import AppendRequest, FitRequest
+from fitline.requests.tasks import fit_body
 
 router = APIRouter(tags=["Fit"])
 
 _FLATS = synthetic_flats(8)
 _COLUMNS = {name: [flat[name] for flat in _FLATS] for name in _FLATS[0]}
-_EXAMPLES = {
+_FIT_EXAMPLES = {
     "Arrays": {"X": [1, 2, 3, 4, 5], "y": [2.1, 3.9, 6.2, 7.8, 10.1]},
     "A table of records": {"data": _FLATS, "target": "rent"},
     "A formula, under a name": {
@@ -33,6 +35,10 @@ _EXAMPLES = {
     },
     "Gradient descent": {"data": _COLUMNS, "target": "rent", "solver": "sgd"},
 }
+_APPEND_EXAMPLES = {
+    title: {name: value for name, value in body.items() if name != "model_id"}
+    for title, body in LABELLED_EXAMPLES.items()
+}
 
 
 @router.post(
@@ -41,14 +47,41 @@ _EXAMPLES = {
     status_code=201,
     response_model=StoredFit,
     responses=CREATED_OR_ACCEPTED,
-    openapi_extra=rows_body(FitRequest, _EXAMPLES),
+    openapi_extra=rows_body(FitRequest, _FIT_EXAMPLES),
 )
-async def fit(request: Request, key: KeyHeader = None, _: Prefer = None) -> Response:
+async def fit(request: Request, key: KeyHeader = None, _: PreferHeader = None) -> Response:
     """Send `X` and `y`, a table as `data` or a `file`, or name files on the server as `source`.
 
     The model is stored before the answer. For a long fit, ask for a job with `Prefer`.
     """
-    services, intake = take_rows(request)
-    wanted = job_wanted(request, "fit")
-    task = partial(fit_body, sources=Sources.of(services.settings), reports=wanted is not None)
-    return await create_model(services, intake, lambda one: one.make(task), key, "fit", wanted)
+    settings, is_job = services_of(request).settings, wants_job(request)
+    task = partial(
+        fit_body, data_dir=settings.data_dir, scheduler=settings.dask_scheduler, is_job=is_job
+    )
+    build = partial(PendingModel.build, task=task)
+    return await create_model(
+        request, rows_reader(request), build, "fit", key, "fit" if is_job else None
+    )
+
+
+@router.post(
+    "/models/{model_id}/append",
+    summary="Add rows to a model",
+    status_code=201,
+    response_model=StoredFit,
+    responses=CREATED_OR_ACCEPTED,
+    openapi_extra=rows_body(AppendRequest, _APPEND_EXAMPLES),
+)
+async def append(
+    request: Request, model_id: ModelInPath, key: KeyHeader = None, _: PreferHeader = None
+) -> Response:
+    """Makes a new model, as if fitted on the earlier rows and these. The old one stays.
+
+    If the model has a name, the result is its next version. A bare name always adds to the newest
+    version; an ID, `name@3` or `name@live` that is no longer the newest gets 409.
+    """
+    build = partial(PendingModel.append_to, reference=model_id)
+    kind: JobKind | None = "append" if wants_job(request) else None
+    return await create_model(
+        request, rows_reader(request), build, f"append {model_id!a}", key, kind
+    )

@@ -5,22 +5,22 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 
-from fitline.api.replies import as_json
-from fitline.api.routing import Page, example
+from fitline.api.routes.common import PageQuery, example
 from fitline.api.services import respond, services_of
 from fitline.contract.jobs import EXAMPLE_JOB_ID, JobList, JobState, JobStatus
+from fitline.requests.replies import as_json
 
 router = APIRouter(tags=["Jobs"])
 
 _HELP = "The `job_id` in a 202 answer."
 
 
-class _Page(Page):
+class _JobsQuery(PageQuery):
     state: JobState | None = Field(None, description="Lists only the jobs in this state.")
 
 
 @router.get("/jobs", summary="List jobs", response_model=JobList)
-async def list_jobs(request: Request, page: Annotated[_Page, Query()]) -> Response:
+async def list_jobs(request: Request, page: Annotated[_JobsQuery, Query()]) -> Response:
     """Newest first, from every replica."""
     jobs = services_of(request).jobs
     return respond(as_json(await jobs.page(page.limit, page.cursor, page.state)))

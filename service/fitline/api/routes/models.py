@@ -1,26 +1,94 @@
-"""Listing, reading and deleting models."""
+"""Stored models: export and import, listing, reading, deleting, and aliases."""
 
+import json
+from functools import partial
+from importlib.resources import files
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
 
-from fitline.api.replies import as_json, fit_as_json
-from fitline.api.routing import ModelInPath, Page
-from fitline.api.schemas import MODEL_ID_HELP
+from fitline.api.jobs.pending import PendingModel
+from fitline.api.jobs.submit import CREATED, KeyHeader, create_model
+from fitline.api.openapi import json_body
+from fitline.api.routes.common import ModelInPath, PageQuery, QueryParameters, example, read_options
 from fitline.api.services import respond, services_of
-from fitline.contract.models import ModelList, Name
+from fitline.api.upload.reader import BodyReader
+from fitline.contract.models import (
+    ALIAS_PATTERN,
+    EXAMPLE_ID,
+    NAME_PATTERN,
+    Alias,
+    AliasTarget,
+    ModelList,
+    Name,
+)
 from fitline.contract.stored import StoredFit
+from fitline.requests.replies import as_json, fit_as_json
+from fitline.requests.schemas import MODEL_ID_HELP
+from fitline.requests.tasks import export_model, import_body
 
 router = APIRouter(tags=["Models"])
 
+_DOCUMENT = {
+    "type": "object",
+    "description": "A model as exported. Pass it on unchanged: its fields are not an interface.",
+    "properties": {"format_version": {"type": "integer", "description": "The stored form."}},
+}
+_EXPORTED = json.loads(files("fitline.api").joinpath("exported_example.json").read_bytes())
+_ALIAS_PATH = "/models/{name}/aliases/{alias}"
+_Name = Annotated[
+    str,
+    Path(pattern=NAME_PATTERN, description="A model's name.", openapi_examples=example(EXAMPLE_ID)),
+]
+_Alias = Annotated[
+    str,
+    Path(
+        pattern=ALIAS_PATTERN, description="Starts with a letter.", openapi_examples=example("live")
+    ),
+]
 
-class _Page(Page):
+
+class _ImportQuery(QueryParameters):
+    name: Name | None = Field(None, description="Stores the model as this name's next version.")
+
+
+class _ModelsQuery(PageQuery):
     name: Name | None = Field(None, description="Lists only this name's versions.")
 
 
+@router.get(
+    "/models/{model_id}/export",
+    summary="Export a model",
+    responses={200: {"content": {"application/json": {"schema": _DOCUMENT}}}},
+)
+async def export(request: Request, model_id: ModelInPath) -> Response:
+    """Plain JSON, with no training rows. Imported elsewhere, it predicts the same to the bit."""
+    services = services_of(request)
+    model = await services.registry.get(model_id)
+    return await services.compute(partial(export_model, model))
+
+
+@router.post(
+    "/models/import",
+    name="import",
+    summary="Import a model",
+    status_code=201,
+    response_model=StoredFit,
+    responses=CREATED,
+    openapi_extra=json_body(_DOCUMENT, {"An exported model": _EXPORTED}),
+)
+async def import_model(
+    request: Request, query: Annotated[_ImportQuery, Query()], key: KeyHeader = None
+) -> Response:
+    """The model gets a new ID, and no name unless you give one."""
+    reader = BodyReader(request, services_of(request).settings)
+    build = partial(PendingModel.build, task=partial(import_body, name=query.name))
+    return await create_model(request, reader, build, f"import {query.name or ''}", key)
+
+
 @router.get("/models", summary="List models", response_model=ModelList)
-async def list_models(request: Request, page: Annotated[_Page, Query()]) -> Response:
+async def list_models(request: Request, page: Annotated[_ModelsQuery, Query()]) -> Response:
     """Most recently stored first, with the aliases that point at each."""
     registry = services_of(request).registry
     return respond(as_json(await registry.page(page.limit, page.cursor, page.name)))
@@ -39,4 +107,24 @@ async def delete_model(
 ) -> Response:
     """One model: a bare name deletes only its newest version. An alias on it prevents this."""
     await services_of(request).registry.delete(model_id)
+    return Response(status_code=204)
+
+
+@router.put(
+    _ALIAS_PATH,
+    summary="Point an alias at a version",
+    response_model=Alias,
+    openapi_extra=json_body(AliasTarget, {"Promote version 1": {"version": 1}}),
+)
+async def set_alias(request: Request, name: _Name, alias: _Alias) -> Response:
+    """Callers of `name@alias` get this version from now on. To roll back, point it back."""
+    target = await read_options(request, AliasTarget)
+    registry = services_of(request).registry
+    return respond(as_json(await registry.set_alias(name, alias, target.version)))
+
+
+@router.delete(_ALIAS_PATH, summary="Delete an alias", status_code=204)
+async def delete_alias(request: Request, name: _Name, alias: _Alias) -> Response:
+    """The version that it pointed at stays."""
+    await services_of(request).registry.delete_alias(name, alias)
     return Response(status_code=204)

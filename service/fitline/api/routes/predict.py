@@ -6,17 +6,16 @@ from typing import cast
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 
-from fitline.api.decode import only_row, read_fields, rows_of
 from fitline.api.openapi import CSV_ANSWER, rows_body
-from fitline.api.replies import as_json
-from fitline.api.routing import is_quick, take_rows, wants_csv
-from fitline.api.schemas import PredictRequest
-from fitline.api.services import respond
-from fitline.api.tasks import predict_body
+from fitline.api.routes.common import is_quick, rows_reader, wants_csv
+from fitline.api.services import respond, services_of
 from fitline.contract.models import EXAMPLE_ID
 from fitline.contract.predict import Predictions
-from fitline.operations.predict import predict as predict_rows
 from fitline.operations.predict_one import predict_one
+from fitline.requests.decode import RequestBody, parse_request
+from fitline.requests.replies import as_json
+from fitline.requests.schemas import PredictRequest
+from fitline.requests.tasks import predict_body, predict_parsed
 
 router = APIRouter(tags=["Predict"])
 
@@ -40,19 +39,21 @@ _EXAMPLES = {
 )
 async def predict(request: Request) -> Response:
     """One prediction for each row, in order. A row with a missing value gets null."""
-    services, intake = take_rows(request)
-    csv = wants_csv(request)
-    if not csv and (text := await intake.small()) is not None:
-        options, bulk = read_fields(text, PredictRequest)
-        cached = services.registry.cache.get(options.model_id)
-        cells = cached and only_row(bulk, options, cached.model)
-        if cached and cells and (answer := predict_one(cached.model, cells, options)):
-            return respond(as_json(answer))
-        rows = rows_of(bulk, options)
+    services, reader, csv = services_of(request), rows_reader(request), wants_csv(request)
+    if csv or (text := await reader.small()) is None:
+        return await services.compute_on_body(reader, partial(predict_body, csv=csv))
+    parsed = parse_request(RequestBody(text), PredictRequest)
+    options = parsed.options
+    entry = services.registry.cache.get(options.model_id)
+    if entry is None:
+        parsed.rows()  # As in a worker, faulty rows are reported ahead of an unknown model.
         entry = await services.registry.find(options.model_id)
-        if is_quick(entry, rows, options):
-            return respond(as_json(predict_rows(entry.model, rows, options)))
-    return await services.compute_on_body(intake, partial(predict_body, csv=csv))
+    cells = parsed.single_row(entry.model)
+    if cells and (answer := predict_one(entry.model, cells, options)):
+        return respond(as_json(answer))
+    if is_quick(entry, parsed.n_rows, options):
+        return respond(predict_parsed(entry.model, parsed))
+    return await services.compute(partial(predict_parsed, entry.model, parsed), request)
 
 
 ROUTE = cast(APIRoute, router.routes[0])

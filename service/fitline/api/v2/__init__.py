@@ -1,1 +1,1 @@
-"""Tensors and messages of the Open Inference Protocol, version 2."""
+"""The Open Inference Protocol, version 2, over REST."""

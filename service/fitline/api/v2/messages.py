@@ -1,76 +1,9 @@
-"""The protocol's messages. Clients add parameters of their own, so unknown ones are ignored."""
+"""The protocol's answers."""
 
-from typing import Annotated, Any, Literal
-
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from fitline.contract.base import Answer
-from fitline.contract.options import ConfidenceLevel, Scale
-
-Datatype = Literal[
-    "BOOL",
-    "UINT8",
-    "UINT16",
-    "UINT32",
-    "UINT64",
-    "INT8",
-    "INT16",
-    "INT32",
-    "INT64",
-    "FP16",
-    "FP32",
-    "FP64",
-    "BYTES",
-]
-OutputName = Literal["predictions", "lower", "upper"]
-
-
-class _Message(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
-
-
-class InputParameters(_Message):
-    binary_data_size: int | None = Field(
-        None, ge=0, description="In place of `data`: this tensor's bytes after the JSON header."
-    )
-
-
-class InputTensor(_Message):
-    name: str = Field(description="A feature or, for a single tensor of rows, anything.")
-    shape: list[Annotated[int, Field(ge=0, le=2**40)]] = Field(
-        min_length=1, max_length=2, description="[rows, features], or [rows] for one feature."
-    )
-    datatype: Datatype = Field(description="BYTES for text.")
-    parameters: InputParameters | None = Field(None, description="For binary data.")
-    data: list[Any] | None = Field(None, description="Row by row, flat or nested; null is missing.")
-
-
-class OutputParameters(_Message):
-    binary_data: bool | None = Field(None, description="Sends this output as binary.")
-
-
-class RequestedOutput(_Message):
-    name: OutputName = Field(description="`lower` and `upper` bound the `interval`.")
-    parameters: OutputParameters | None = Field(None, description="For binary data.")
-
-
-class InferenceParameters(_Message):
-    binary_data_output: bool = Field(False, description="Sends every output as binary.")
-    interval: Literal["confidence", "prediction"] | None = Field(
-        None, description="As for /predict. Asking for `lower` or `upper` implies `prediction`."
-    )
-    level: ConfidenceLevel | None = Field(None, description="As for /predict.")
-    scale: Scale = Field("model", description="As for /predict.")
-    unseen: Literal["error", "skip"] = Field("error", description="As for /predict.")
-
-
-class InferenceRequest(_Message):
-    id: str | None = Field(None, description="Returned as it is.")
-    parameters: InferenceParameters | None = Field(None, description="Options.")
-    inputs: list[InputTensor] = Field(min_length=1, description="The rows.")
-    outputs: list[RequestedOutput] | None = Field(
-        None, max_length=3, description="Default: `predictions`, and any interval asked for."
-    )
+from fitline.requests.tensors import Datatype
 
 
 class TensorMetadata(Answer):

@@ -1,27 +1,28 @@
-"""The Open Inference Protocol, version 2, over REST."""
+"""The protocol's routes."""
 
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Request, Response
 
-from fitline.api.intake import Intake
 from fitline.api.openapi import json_body
+from fitline.api.routes.common import example, is_quick
 from fitline.api.routes.health import VERSION
-from fitline.api.routing import example, is_quick
-from fitline.api.schemas import MODEL_ID_HELP
 from fitline.api.services import respond, services_of
-from fitline.api.v2.infer import HEADER_LENGTH, Inference, infer_body, model_metadata
+from fitline.api.upload.reader import BodyReader
 from fitline.api.v2.messages import (
-    InferenceRequest,
     InferenceResponse,
     Live,
     ModelMetadata,
     ModelReady,
     Ready,
     ServerMetadata,
+    TensorMetadata,
 )
 from fitline.contract.models import EXAMPLE_ID
+from fitline.requests.inference import HEADER_LENGTH, OUTPUTS, InferenceRequest, ParsedInference
+from fitline.requests.schemas import MODEL_ID_HELP
+from fitline.requests.tasks import infer_body
 
 router = APIRouter(tags=["Open Inference Protocol"])
 
@@ -67,7 +68,18 @@ async def v2_ready(request: Request) -> Ready:
 
 @router.get(_MODEL, summary="Model metadata")
 async def v2_model(request: Request, name: _Name) -> ModelMetadata:
-    return model_metadata(await services_of(request).registry.get(name))
+    model = await services_of(request).registry.get(name)
+    text = {name for name in model.features if model.design.input[name].kind in ("text", "date")}
+    return ModelMetadata(
+        name=model.name or model.model_id,
+        versions=[str(model.version)] if model.version else [],
+        platform="fitline",
+        inputs=[
+            TensorMetadata(name=name, datatype="BYTES" if name in text else "FP64", shape=[-1])
+            for name in model.features
+        ],
+        outputs=[TensorMetadata(name=name, datatype="FP64", shape=[-1]) for name in OUTPUTS],
+    )
 
 
 @router.get(_VERSION, summary="A version's metadata")
@@ -91,13 +103,14 @@ async def v2_infer(request: Request, name: _Name) -> Response:
     """Takes one [rows, features] tensor of any name, or one for each feature; JSON or binary."""
     services = services_of(request)
     entry = await services.registry.find(name)
-    intake = Intake(request, services.settings, any_type=True)
-    header_length = request.headers.get(HEADER_LENGTH)
-    if (content := await intake.small()) is not None:
-        inference = Inference.decode(entry.model, content, header_length)
-        if is_quick(entry, inference.rows, inference.options):
-            return respond(inference.run())
-    return await services.compute_on_body(intake, partial(infer_body, entry.model, header_length))
+    reader = BodyReader(request, services.settings, any_type=True)
+    length = request.headers.get(HEADER_LENGTH)
+    if (content := await reader.small()) is None:
+        return await services.compute_on_body(reader, partial(infer_body, entry.model, length))
+    parsed = ParsedInference.parse(entry.model, content, length)
+    if is_quick(entry, parsed.n_rows, parsed.options):
+        return respond(parsed.run())
+    return await services.compute(parsed.run, request)
 
 
 @router.post(f"{_VERSION}/infer", summary="Infer with a version", **_INFER)

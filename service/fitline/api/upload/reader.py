@@ -1,23 +1,18 @@
-"""Reads a body from the network, within the limits on size and silence."""
+"""Reads a body from the network, within the limits on its size and on stalls."""
 
 import asyncio
+import zlib
 from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive
 
-from fitline.api.body import Body, Form
-from fitline.api.inflation import inflater_for
-from fitline.api.multipart import MAX_FIELD_BYTES, FormReader
-from fitline.api.spool import Spool
-from fitline.errors import (
-    InvalidError,
-    StalledError,
-    TooLargeError,
-    UnsupportedMediaError,
-)
+from fitline.api.upload.multipart import MAX_FIELD_BYTES, FormParser
+from fitline.api.upload.spool import Spool
+from fitline.errors import StalledError, TooLargeError, UnreadableError, UnsupportedMediaError
+from fitline.requests.decode import Form, RequestBody
 from fitline.settings import Settings
 from fitline.wording import quote
 
@@ -25,10 +20,10 @@ T = TypeVar("T")
 
 # JSON up to this size is parsed on the event loop, in well under a millisecond.
 SMALL_BODY = 2**15
-FORM = "multipart/form-data"
+_DECOMPRESSED_CHUNK = 2**18
 
 
-class Intake:
+class BodyReader:
     """`any_type` reads the body as it is, whatever its Content-Type claims."""
 
     def __init__(
@@ -48,28 +43,19 @@ class Intake:
             return None
         size = 0
         while self._more and size <= SMALL_BODY:
-            # The first chunk nearly always has it all, and a timer would cost more than it guards.
-            chunk = await (self._patiently(self._next()) if self._head else self._next())
+            # The first chunk nearly always has it all, and a timer would cost more than reading it.
+            chunk = await (self._next_or_timeout() if self._head else self._next())
             self._head.append(chunk)
             size += len(chunk)
         return b"".join(self._head) if size <= SMALL_BODY else None
 
-    async def require_small(self) -> bytes:
-        body = await self.small()
-        if body is None:
-            raise TooLargeError(
-                "body_too_large",
-                f"This route takes no rows: send at most {SMALL_BODY:,} bytes, uncompressed.",
-            )
-        return body
-
     @asynccontextmanager
-    async def spooled(self) -> AsyncIterator[Body]:
+    async def spooled(self) -> AsyncIterator[RequestBody]:
         self._check_size(self._declared_size())
         spool = Spool()
         try:
             form = await self._read_form(spool) if self._is_form else await self._read_plain(spool)
-            yield Body(await spool.finish(), form)
+            yield RequestBody(await spool.finish(), form)
         finally:
             spool.discard()
 
@@ -80,28 +66,51 @@ class Intake:
         return None
 
     async def _read_form(self, spool: Spool) -> Form:
-        reader = FormReader(self._headers[b"content-type"].decode("latin-1"), spool)
+        parser = FormParser(self._headers[b"content-type"].decode("latin-1"), spool)
         async for chunk in self._chunks():
-            reader.feed(chunk)
+            parser.feed(chunk)
             if spool.size > self._settings.max_file_size:
                 raise self._too_large()
             await spool.spill()
-        reader.finish()
-        return Form(reader.fields, reader.has_file, int(self._settings.max_file_size))
+        parser.finish()
+        return Form(parser.fields, parser.has_file, int(self._settings.max_file_size))
 
-    async def _chunks(self) -> AsyncIterator[bytes]:
-        inflater = inflater_for(self._encoding)
-        sent = inflated = 0
+    def _chunks(self) -> AsyncIterator[bytes]:
+        if self._encoding == b"identity":
+            return self._raw_chunks()
+        if self._encoding in (b"gzip", b"deflate"):
+            return self._decompressed_chunks()
+        raise UnsupportedMediaError(
+            "unsupported_encoding",
+            f"Content-Encoding {quote(self._encoding.decode('latin-1'))} is not read. Use gzip, "
+            "or none.",
+        )
+
+    async def _raw_chunks(self) -> AsyncIterator[bytes]:
+        size = 0
         while self._head or self._more:
-            chunk = self._head.pop(0) if self._head else await self._patiently(self._next())
-            sent += len(chunk)
-            self._check_size(sent)
-            for piece in inflater.inflate(chunk) if inflater else [chunk]:
-                inflated += len(piece)
-                self._check_size(inflated)
-                yield piece
-        if inflater:
-            inflater.finish()
+            chunk = self._head.pop(0) if self._head else await self._next_or_timeout()
+            size += len(chunk)
+            self._check_size(size)
+            yield chunk
+
+    async def _decompressed_chunks(self) -> AsyncIterator[bytes]:
+        """In bounded pieces, so that a small chunk cannot fill the memory."""
+        stream, size = zlib.decompressobj(zlib.MAX_WBITS | 32), 0  # A gzip or a zlib header.
+        with suppress(zlib.error):
+            async for chunk in self._raw_chunks():
+                while piece := stream.decompress(chunk, _DECOMPRESSED_CHUNK):
+                    size += len(piece)
+                    self._check_size(size)
+                    yield piece
+                    chunk = stream.unconsumed_tail
+                if stream.unused_data:
+                    break
+            if stream.eof and not stream.unused_data:
+                return
+        raise UnreadableError(
+            "invalid_encoding", "The body is not one whole stream in its Content-Encoding."
+        )
 
     async def _next(self) -> bytes:
         message = await self.receive()
@@ -111,11 +120,11 @@ class Intake:
         chunk: bytes = message.get("body", b"")
         return chunk
 
-    async def _patiently(self, chunk: Awaitable[bytes]) -> bytes:
+    async def _next_or_timeout(self) -> bytes:
         seconds = self._settings.max_stall_seconds
         try:
             async with asyncio.timeout(seconds):
-                return await chunk
+                return await self._next()
         except TimeoutError:
             raise StalledError(
                 "body_stalled", f"No more of the body came for {seconds:g} seconds. Send it again."
@@ -133,40 +142,31 @@ class Intake:
     def _too_large(self) -> TooLargeError:
         if self._is_form:
             limit = self._settings.max_file_size
-            mend = "Send fewer rows or columns, or raise FITLINE_MAX_FILE_SIZE."
+            remedy = "Send fewer rows or columns, or raise FITLINE_MAX_FILE_SIZE."
         else:
             limit = self._settings.max_json_size
-            mend = "Upload the rows as a file, or raise FITLINE_MAX_JSON_SIZE."
+            remedy = "Upload the rows as a file, or raise FITLINE_MAX_JSON_SIZE."
         return TooLargeError(
-            "body_too_large", f"The body is over the limit of {limit:,} bytes. {mend}"
+            "body_too_large", f"The body is over the limit of {limit:,} bytes. {remedy}"
         )
 
 
-async def unless_gone(receive: Receive, work: Awaitable[T]) -> T:
+async def cancel_on_disconnect(receive: Receive, work: Awaitable[T]) -> T:
     """Cancels the work if the caller hangs up. Any body must have been read."""
-    task, hang_up = asyncio.ensure_future(work), asyncio.ensure_future(_hang_up(receive))
+    task, disconnect = asyncio.ensure_future(work), asyncio.ensure_future(_disconnect(receive))
     try:
-        await asyncio.wait([task, hang_up], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([task, disconnect], return_when=asyncio.FIRST_COMPLETED)
         if not task.done():
             raise ClientDisconnect
         return task.result()
     finally:
         task.cancel()
-        hang_up.cancel()
+        disconnect.cancel()
 
 
-async def _hang_up(receive: Receive) -> None:
+async def _disconnect(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
-
-
-def refuse_query(request: Request) -> None:
-    """An option in the URL would otherwise be ignored without a word."""
-    if request.scope["query_string"] and request.query_params:
-        name = next(iter(request.query_params))
-        raise InvalidError(
-            "invalid_request", f"{quote(name)} is in the URL. This route takes it in the body."
-        )
 
 
 def _is_form(content_type: bytes, forms: bool) -> bool:
@@ -175,7 +175,7 @@ def _is_form(content_type: bytes, forms: bool) -> bool:
     media = content_type.decode("latin-1").partition(";")[0].strip().lower()
     if media in ("", "application/json") or media.endswith("+json"):
         return False
-    if forms and media == FORM:
+    if forms and media == "multipart/form-data":
         return True
     raise UnsupportedMediaError(
         "unsupported_media_type",

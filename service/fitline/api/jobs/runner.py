@@ -1,65 +1,67 @@
-"""The jobs that this process runs, and its share of keeping every job's state true."""
+"""Runs this process's jobs, renews their leases, and fails any replica's jobs that lapse."""
 
 import asyncio
 import logging
 import secrets
+import signal
+import threading
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
+from types import FrameType
 
-from fitline.api.draining import Drain
-from fitline.api.making import Making
+from fitline.api.jobs.pending import PendingModel
+from fitline.api.problems import as_fitline_error
 from fitline.contract.jobs import EXAMPLE_JOB_ID, JobKind, JobList, JobState, JobStatus
 from fitline.contract.models import EXAMPLE_ID
 from fitline.errors import ConflictError, FitlineError, UnavailableError
-from fitline.logs import describe_fault
 from fitline.model import Model
 from fitline.registry.idempotency import IdempotencyKey
 from fitline.registry.jobs import JobStore, NewJob
 from fitline.registry.registry import Registry
 from fitline.settings import Settings
-from fitline.workers.protocol import WorkerFaultError
 
 logger = logging.getLogger(__name__)
 
 RENEW_SECONDS = 0.5
 # After a start or an outage, living jobs get this long to be renewed before any is judged lost.
 GRACE_SECONDS = 5
-_LAST_WORDS_SECONDS = 5
+_CLEANUP_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class _Running:
-    making: Making
+class _RunningJob:
+    pending: PendingModel
     work: asyncio.Future[Model]
     # Never cancelled along with the work, so that it always cleans up and records the end.
-    keeper: asyncio.Task[None]
+    finisher: asyncio.Task[None]
 
 
-class Jobs:
+class JobRunner:
     def __init__(self, store: JobStore, registry: Registry, settings: Settings) -> None:
         self._store = store
         self._call = registry.call
         self._settings = settings
-        self._running: dict[str, _Running] = {}
-        self._drain = Drain(settings.drain_seconds)
+        self._running: dict[str, _RunningJob] = {}
+        self._shutdown = _ShutdownDeadline(settings.drain_seconds)
         self._watcher: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
         example = NewJob(EXAMPLE_JOB_ID, "fit", request_id="", model_id=EXAMPLE_ID)
         await self._call(partial(self._store.add, example))
-        self._drain.listen()
+        self._shutdown.listen()
         self._watcher = asyncio.create_task(self._watch())
 
     async def close(self) -> None:
-        await self._drain.wait_until(lambda: not self._running)
+        await self._shutdown.wait_until(lambda: not self._running)
         left = list(self._running.values())
         for job in left:
             job.work.cancel()
-        tasks = [job.keeper for job in left]
+        tasks = [job.finisher for job in left]
         if tasks:
-            await asyncio.wait(tasks, timeout=_LAST_WORDS_SECONDS)
+            await asyncio.wait(tasks, timeout=_CLEANUP_SECONDS)
         tasks += [self._watcher] if self._watcher else []
         for task in tasks:
             task.cancel()
@@ -87,36 +89,42 @@ class Jobs:
         return job
 
     async def add(
-        self, making: Making, kind: JobKind, request_id: str, model_id: str | None = None
+        self, pending: PendingModel, kind: JobKind, model_id: str | None = None
     ) -> JobStatus:
-        """Makes the work a job, unless an earlier try has one: then `making.job_id` stays None."""
+        """Makes the work a job, unless an earlier try has one: then `pending.job_id` stays None."""
         job_id = secrets.token_hex(16)
-        new = NewJob(job_id, kind, request_id, making.key, making.progress, model_id)
+        new = NewJob(job_id, kind, pending.request_id, pending.key, pending.progress, model_id)
         job = await self._call(partial(self._store.add, new))
         if job.job_id == job_id:
-            making.job_id = job_id
+            pending.job_id = job_id
         return job
 
     def adopt(
-        self, making: Making, work: asyncio.Future[Model], held: AsyncExitStack, request_id: str
+        self, pending: PendingModel, work: asyncio.Future[Model], held: AsyncExitStack
     ) -> None:
         """Takes over from the request its work, its place in the queue and its upload."""
-        job_id = making.job_id
+        job_id = pending.job_id
         assert job_id is not None
 
-        async def keep() -> None:
+        async def finish() -> None:
             async with held:
                 await asyncio.wait([work])
-            outcome = _outcome(work, request_id)
-            if not making.stored:
+            outcome: str | FitlineError
+            # If the caller cancelled the job, the store says so already and ignores this error.
+            error = asyncio.CancelledError() if work.cancelled() else work.exception()
+            if error:
+                outcome = as_fitline_error(error, "job", pending.request_id)
+            else:
+                outcome = work.result().model_id
+            if not pending.stored:
                 # If the store never comes back in time, the job's lease runs out instead.
                 with suppress(UnavailableError):
                     end = partial(self._store.end, job_id, outcome)
-                    await making.patiently(partial(self._call, end))
+                    await pending.retrying(partial(self._call, end))
 
-        keeper = asyncio.create_task(keep())
-        self._running[job_id] = _Running(making, work, keeper)
-        keeper.add_done_callback(lambda _: self._running.pop(job_id))
+        finisher = asyncio.create_task(finish())
+        self._running[job_id] = _RunningJob(pending, work, finisher)
+        finisher.add_done_callback(lambda _: self._running.pop(job_id))
 
     def _stop(self, job_id: str) -> None:
         if job := self._running.get(job_id):
@@ -124,36 +132,52 @@ class Jobs:
 
     async def _watch(self) -> None:
         lease, keep = self._settings.job_lease_seconds, self._settings.keep_jobs_seconds
-        in_touch_since = monotonic()
+        reachable_since = monotonic()
         while True:
             await asyncio.sleep(RENEW_SECONDS)
             try:
                 await self._renew()
-                if monotonic() - in_touch_since >= min(GRACE_SECONDS, lease):
+                if monotonic() - reachable_since >= min(GRACE_SECONDS, lease):
                     await self._call(partial(self._store.sweep, lease, keep))
             except Exception as error:  # Were this loop to end, every job here would be lost.
-                in_touch_since = monotonic()
+                reachable_since = monotonic()
                 if not isinstance(error, UnavailableError):
                     logger.exception("Jobs could not be renewed.")
 
     async def _renew(self) -> None:
         """One write for all the jobs here, which also finds those cancelled on other replicas."""
-        if reports := {job_id: job.making.progress for job_id, job in self._running.items()}:
+        if reports := {job_id: job.pending.progress for job_id, job in self._running.items()}:
             for job_id in await self._call(partial(self._store.renew, reports)):
                 self._stop(job_id)
 
 
-def _outcome(work: asyncio.Future[Model], request_id: str) -> str | FitlineError:
-    """A model's ID, or the problem."""
-    if work.cancelled():  # If the job itself was cancelled, the store says so already.
-        return UnavailableError(
-            "shutting_down", "The service stopped before this job was done. Send it again."
-        )
-    error = work.exception()
-    if error is None:
-        return work.result().model_id
-    if isinstance(error, FitlineError):
-        return error
-    fault = error.args[0] if isinstance(error, WorkerFaultError) else describe_fault(error)
-    logger.error("A job failed.", extra={"fields": {"request_id": request_id, **fault}})
-    return FitlineError("internal_error", "A bug in Fitline. The log has it, under `request_id`.")
+class _ShutdownDeadline:
+    """One deadline for requests and jobs, counted from the signal to stop.
+
+    It hooks the signal, since uvicorn tells the app only after it has drained requests.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._deadline: float | None = None
+
+    def listen(self) -> None:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if callable(handler := signal.getsignal(number)):
+                    signal.signal(number, partial(self._on_signal, handler))
+
+    async def wait_until(self, drained: Callable[[], bool]) -> None:
+        if self._deadline is None:
+            self._deadline = monotonic() + self._seconds
+        while not drained() and monotonic() < self._deadline:
+            await asyncio.sleep(0.05)
+
+    def _on_signal(
+        self, handler: Callable[..., object], number: int, frame: FrameType | None
+    ) -> None:
+        if self._deadline is None:
+            self._deadline = monotonic() + self._seconds
+        elif number == signal.SIGINT:  # A second Ctrl-C will not wait.
+            self._deadline = monotonic()
+        handler(number, frame)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fitline.tables.csv_out import write_csv
+from fitline.requests.replies import write_csv
 
 
 def rows(columns, **dialect):

@@ -19,7 +19,7 @@ class Spool:
     def __init__(self) -> None:
         self.size = 0
         self._pending: list[bytes | memoryview] = []
-        self._handed_over = 0
+        self._spilled = 0
         self._file: BinaryIO | None = None
         self._path: Path | None = None
         self._writing: asyncio.Future[None] | None = None
@@ -31,15 +31,15 @@ class Spool:
     async def spill(self) -> None:
         """Starts to move what is pending to disk, once there is enough to be worth a thread.
         The next batch arrives meanwhile."""
-        if self.size - self._handed_over >= _BATCH:
-            with _as_refusal():
+        if self.size - self._spilled >= _BATCH:
+            with _as_disk_full():
                 await self._written()
                 self._start_writing()
 
     async def finish(self) -> bytes | Path:
         if self._path is None:
             return b"".join(self._pending)
-        with _as_refusal():
+        with _as_disk_full():
             await self._written()
             self._start_writing()
             await self._written()
@@ -53,13 +53,13 @@ class Spool:
             asyncio.get_running_loop().run_in_executor(None, _remove, self._file, self._path)
 
     def _start_writing(self) -> None:
-        chunks, self._pending, self._handed_over = self._pending, [], self.size
+        chunks, self._pending, self._spilled = self._pending, [], self.size
         if self._file is None:
             handle, name = tempfile.mkstemp(prefix=_PREFIX)
             self._file, self._path = os.fdopen(handle, "wb"), Path(name)
-            _claim(self._file)
+            _lock(self._file)
         loop = asyncio.get_running_loop()
-        self._writing = loop.run_in_executor(None, _write_through, self._file, chunks)
+        self._writing = loop.run_in_executor(None, _write, self._file, chunks)
 
     async def _written(self) -> None:
         if self._writing:
@@ -67,7 +67,7 @@ class Spool:
 
 
 @contextmanager
-def _as_refusal() -> Iterator[None]:
+def _as_disk_full() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -85,18 +85,18 @@ def remove_orphans() -> None:
             # An empty file may be so new that its owner has yet to lock it.
             if path.is_file() and path.stat().st_size:
                 with path.open("rb") as file:
-                    _claim(file)
+                    _lock(file)
                 path.unlink()
 
 
-def _claim(file: BinaryIO) -> None:
+def _lock(file: BinaryIO) -> None:
     if sys.platform != "win32":  # There, an open file cannot be deleted in any case.
         import fcntl
 
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def _write_through(file: BinaryIO, chunks: list[bytes | memoryview]) -> None:
+def _write(file: BinaryIO, chunks: list[bytes | memoryview]) -> None:
     file.writelines(chunks)
     file.flush()
 

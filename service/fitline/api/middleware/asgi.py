@@ -1,28 +1,24 @@
-"""The one middleware: request ID, guard, last-resort errors, telemetry and access log.
+"""The one middleware: request ID, access control, last-resort errors, telemetry and access log.
 
-It is plain ASGI, and all in one layer, because every small prediction pays for it.
+It is plain ASGI, and all in one layer, because every small prediction pays for it. For the same
+reason it calls the busiest route itself: FastAPI's routing costs as much as the prediction.
 """
 
 import asyncio
-import logging
 import re
 import secrets
 from itertools import count
 from time import perf_counter
 
-from starlette.requests import ClientDisconnect
+from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fitline.api.access_log import AccessLog
-from fitline.api.guard import Guard
-from fitline.api.problems import ERROR_CODE, REQUEST_ID, problem_response
-from fitline.api.telemetry import Telemetry
-from fitline.errors import FitlineError, UnavailableError
-from fitline.logs import describe_fault
+from fitline.api.middleware.access import AccessControl
+from fitline.api.middleware.access_log import AccessLog
+from fitline.api.middleware.telemetry import Telemetry
+from fitline.api.problems import ERROR_CODE, REQUEST_ID, as_fitline_error, problem_response
 from fitline.settings import Settings
-from fitline.workers.protocol import WorkerFaultError
-
-logger = logging.getLogger(__name__)
 
 _CALLER_GONE = 499
 _USABLE_ID = re.compile(rb"[\w.:=/+-]{1,128}")
@@ -30,10 +26,13 @@ _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "DELETE"))
 _NO_SNIFF = (b"x-content-type-options", b"nosniff")
 
 
-class Gate:
-    def __init__(self, app: ASGIApp, settings: Settings, telemetry: Telemetry) -> None:
+class RequestMiddleware:
+    def __init__(
+        self, app: ASGIApp, settings: Settings, telemetry: Telemetry, fast_route: APIRoute
+    ) -> None:
         self._app = app
-        self._guard = Guard(settings)
+        self._fast_route = fast_route  # Its endpoint must take the request alone.
+        self._access = AccessControl(settings)
         self._telemetry = telemetry
         self._log = AccessLog() if settings.log_level in ("debug", "info") else None
         self._id_prefix = secrets.token_hex(6).encode()
@@ -58,12 +57,18 @@ class Gate:
             await send(message)
 
         try:
-            self._guard.check(scope["method"], scope["path"], headers)
-            await self._app(scope, receive, send_tagged)
+            self._access.check(scope["method"], scope["path"], headers)
+            route = self._fast_route
+            if scope["path"] == route.path and scope["method"] in (route.methods or ()):
+                scope["route"] = route
+                response = await route.endpoint(Request(scope, receive))
+                await response(scope, receive, send_tagged)
+            else:
+                await self._app(scope, receive, send_tagged)
         except ClientDisconnect:
             pass
         except (Exception, asyncio.CancelledError) as error:
-            refusal = _as_refusal(error, scope[REQUEST_ID])
+            refusal = as_fitline_error(error, "request", scope[REQUEST_ID])
             if status == _CALLER_GONE:
                 await problem_response(scope, refusal)(scope, receive, send_tagged)
         self._record(scope, status, perf_counter() - started)
@@ -74,7 +79,7 @@ class Gate:
         return b"%s-%x" % (self._id_prefix, next(self._id_counter))
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
-        # The route's template, never its path: a model's ID is as good as a key to it.
+        # The route's template, never its path: a model's ID gives access to the model.
         route = getattr(scope.get("route"), "path", "none")
         method = scope["method"] if scope["method"] in _METHODS else "other"
         self._telemetry.observe(method, route, status, seconds)
@@ -90,17 +95,3 @@ class Gate:
                     "ms": round(seconds * 1000, 2),
                 }
             )
-
-
-def _as_refusal(error: BaseException, request_id: str) -> FitlineError:
-    if isinstance(error, FitlineError):
-        return error
-    if isinstance(error, asyncio.CancelledError):
-        return UnavailableError(
-            "shutting_down", "The service stopped before this request was done. Send it again."
-        )
-    fault = error.args[0] if isinstance(error, WorkerFaultError) else describe_fault(error)
-    logger.error("A request failed.", extra={"fields": {"request_id": request_id, **fault}})
-    return FitlineError(
-        "internal_error", "This is a bug in Fitline. Its log has the trace, under `request_id`."
-    )

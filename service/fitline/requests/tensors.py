@@ -1,24 +1,36 @@
-"""Input tensors, in JSON or binary, as rows."""
+"""The Open Inference Protocol's input tensors, in JSON or binary, as rows."""
 
 import math
 import struct
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
 
-from fitline.api.cells import numbers
-from fitline.api.v2.messages import InputTensor
-from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError, UnreadableError
 from fitline.model import Model
-from fitline.operations.rows import Rows
+from fitline.requests.arrays import checked_numbers
 from fitline.tables.arrays import Arrays
-from fitline.tables.json_table import table_from_json
 from fitline.wording import count, quote, quoted
 
+Datatype = Literal[
+    "BOOL",
+    "UINT8",
+    "UINT16",
+    "UINT32",
+    "UINT64",
+    "INT8",
+    "INT16",
+    "INT32",
+    "INT64",
+    "FP16",
+    "FP32",
+    "FP64",
+    "BYTES",
+]
 _LENGTH = struct.Struct("<I")
 _NUMPY_TYPES = {
     "BOOL": "?",
@@ -31,7 +43,31 @@ _NUMPY_TYPES = {
 Values = NDArray[Any]
 
 
-def rows_from_tensors(model: Model, tensors: Sequence[InputTensor], binary: memoryview) -> Rows:
+class V2Message(BaseModel):
+    # Clients add parameters of their own, so unknown ones are ignored.
+    model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
+
+
+class InputParameters(V2Message):
+    binary_data_size: int | None = Field(
+        None, ge=0, description="In place of `data`: this tensor's bytes after the JSON header."
+    )
+
+
+class InputTensor(V2Message):
+    name: str = Field(description="A feature or, for a single tensor of rows, anything.")
+    shape: list[Annotated[int, Field(ge=0, le=2**40)]] = Field(
+        min_length=1, max_length=2, description="[rows, features], or [rows] for one feature."
+    )
+    datatype: Datatype = Field(description="BYTES for text.")
+    parameters: InputParameters | None = Field(None, description="For binary data.")
+    data: list[Any] | None = Field(None, description="Row by row, flat or nested; null is missing.")
+
+
+def rows_from_tensors(
+    model: Model, tensors: Sequence[InputTensor], binary: memoryview
+) -> Arrays | dict[str, list[Any]]:
+    """A matrix of numbers, or else the cells of each column."""
     arrays = _read_all(tensors, binary)
     features = model.features
     if len(arrays) == 1 and (len(features) == 1 or tensors[0].name not in features):
@@ -41,8 +77,7 @@ def rows_from_tensors(model: Model, tensors: Sequence[InputTensor], binary: memo
         columns = dict(zip(features, matrix.T, strict=True))
     else:
         columns = _as_columns(tensors, arrays)
-    data = {name: _cells(values) for name, values in columns.items()}
-    return table_from_json(data, ReadOptions())
+    return {name: _cells(values) for name, values in columns.items()}
 
 
 def _as_matrix(tensor: InputTensor, values: Values, features: Sequence[str]) -> Values:
@@ -107,7 +142,7 @@ def _from_json(tensor: InputTensor) -> Values:
         cells = list(chain.from_iterable(cells))
     wanted = {"BYTES": str, "BOOL": bool}.get(tensor.datatype)
     if wanted is None:
-        return numbers(cells, lambda i: f"Element {i} of tensor {quote(tensor.name)}")
+        return checked_numbers(cells, lambda i: f"Element {i} of tensor {quote(tensor.name)}")
     for i, cell in enumerate(cells):
         if cell is not None and type(cell) is not wanted:
             raise _invalid(tensor, f"is {tensor.datatype}, but its element {i} is not")

@@ -1,17 +1,34 @@
-"""`X` and `y` as arrays. Only numbers and null pass; anything else is refused by its place."""
+"""`X` and `y` as arrays. Only numbers and null pass; anything else is refused by its place.
+
+`parse_with_arrays` is a fast path for large bodies, which makes no Python object for each cell.
+It declines any body that it is not sure of, which then gets the ordinary answer or error.
+"""
 
 import math
 from collections.abc import Callable, Iterable
+from functools import cache
 from itertools import chain
+from mmap import mmap
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
-from fitline.errors import InvalidError
+from fitline.errors import FitlineError, InvalidError
+from fitline.requests.validation import parse_json
 from fitline.tables.arrays import Arrays
+from fitline.tables.scanning import count_byte
 from fitline.wording import count, quote
 
+try:
+    import simdjson
+except ImportError:  # It has no wheel for some Pythons, and only speed depends on it.
+    simdjson = None  # type: ignore[assignment]
+
+_ARRAY_FIELDS = ("X", "y")
+_OPEN_BRACKET = ord("[")
+_KEPT_PARSER_BYTES = 2**26
 _CELL_TYPES = {float, int, type(None)}
 
 
@@ -35,7 +52,7 @@ def _list(value: object, field: str, wanted: str) -> list[Any]:
 
 
 def _vector(values: list[Any], field: str) -> NDArray[np.float64]:
-    return numbers(values, lambda i: f"{field}[{i}]")
+    return checked_numbers(values, lambda i: f"{field}[{i}]")
 
 
 def _matrix(rows: list[Any]) -> NDArray[np.float64]:
@@ -51,10 +68,12 @@ def _matrix(rows: list[Any]) -> NDArray[np.float64]:
                 "the same length, with null for a missing value.",
             )
     cells = list(chain.from_iterable(rows))
-    return numbers(cells, lambda i: f"X[{i // width}][{i % width}]").reshape(len(rows), width)
+    return checked_numbers(cells, lambda i: f"X[{i // width}][{i % width}]").reshape(
+        len(rows), width
+    )
 
 
-def numbers(cells: list[Any], place: Callable[[int], str]) -> NDArray[np.float64]:
+def checked_numbers(cells: list[Any], place: Callable[[int], str]) -> NDArray[np.float64]:
     if _CELL_TYPES.issuperset(map(type, cells)):
         try:
             values = np.array(cells, np.float64)
@@ -106,3 +125,52 @@ def _describe(value: object) -> str:
         case float() if math.isnan(value):
             return "NaN"
     return "a number" if _is_finite_number(value) else "infinite, or too large for a 64-bit float"
+
+
+def parse_with_arrays(text: bytes | mmap) -> dict[str, Any] | None:
+    """The body's fields, with `X` and `y` as arrays of finite numbers."""
+    # An escape could hide a bracket from the count below, or spell one key in two ways.
+    if simdjson is None or text.find(b"\\") >= 0 or text.find(b'"X"') < 0:
+        return None
+    try:
+        document: Any = _parser(len(text)).parse(text)
+        names = list(document.keys())
+        if "X" not in names or len(set(names)) < len(names):
+            return None
+        arrays = {name: _array(document[name], name) for name in _ARRAY_FIELDS if name in names}
+        pairs = [
+            b"%s:%s" % (orjson.dumps(n), _as_text(document[n])) for n in names if n not in arrays
+        ]
+        others = b"{%s}" % b",".join(pairs)
+        fields = parse_json(others)
+    except (AttributeError, ValueError, TypeError, RuntimeError, FitlineError):
+        return None
+    # simdjson flattens nested lists silently, so every bracket must be accounted for.
+    expected = others.count(b"[") + sum(1 + len(a) * (a.ndim - 1) for a in arrays.values())
+    found = count_byte(text, _OPEN_BRACKET)
+    return {name: (arrays | fields)[name] for name in names} if found == expected else None
+
+
+def _parser(size: int) -> Any:
+    """Setting up a parser's memory takes as long as parsing, so a moderate one is kept."""
+    return _kept_parser() if size <= _KEPT_PARSER_BYTES else simdjson.Parser()
+
+
+@cache
+def _kept_parser() -> Any:
+    return simdjson.Parser()
+
+
+def _array(values: Any, name: str) -> NDArray[np.float64]:
+    """Raises one of the errors caught above for anything but numbers in rows of one length."""
+    numbers = np.frombuffer(values.as_buffer(of_type="d"), np.float64)
+    if len(numbers) == 0:
+        raise ValueError("no cells")
+    if name == "y" or not isinstance(values[0], simdjson.Array):
+        return numbers
+    (width,) = set(map(len, values))
+    return numbers.reshape(len(values), width)
+
+
+def _as_text(value: Any) -> bytes:
+    return bytes(value.mini) if hasattr(value, "mini") else orjson.dumps(value)

@@ -7,15 +7,15 @@ from fastapi.openapi.models import Example
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.requests import Request
 
-from fitline.api.intake import Intake, refuse_query
-from fitline.api.schemas import MODEL_ID_HELP
-from fitline.api.services import Services, services_of
-from fitline.api.validation import M, parse_object, validate
+from fitline.api.services import services_of
+from fitline.api.upload.reader import SMALL_BODY, BodyReader
 from fitline.contract.models import EXAMPLE_ID
 from fitline.contract.options import PredictOptions
-from fitline.operations.rows import Rows
+from fitline.errors import InvalidError, TooLargeError
 from fitline.registry.cache import Entry
-from fitline.tables.arrays import Arrays
+from fitline.requests.schemas import MODEL_ID_HELP
+from fitline.requests.validation import M, parse_object, validate
+from fitline.wording import quote
 
 _QUICK_CELLS = 50_000
 _QUICK_EXPLAINED_CELLS = 5_000
@@ -30,36 +30,49 @@ def example(value: object) -> dict[str, Example]:
 ModelInPath = Annotated[str, Path(description=MODEL_ID_HELP, openapi_examples=example(EXAMPLE_ID))]
 
 
-class Parameters(BaseModel):
+class QueryParameters(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class Page(Parameters):
+class PageQuery(QueryParameters):
     limit: int = Field(100, ge=1, le=1000, description="The most entries on a page.")
     cursor: int | None = Field(
         None, ge=1, le=2**53, description="The previous page's `next_cursor`."
     )
 
 
-class _ModelParameter(Parameters):
+class _ModelQuery(QueryParameters):
     model_id: str = Field(description=MODEL_ID_HELP, json_schema_extra={"example": EXAMPLE_ID})
 
 
-ModelInQuery = Annotated[_ModelParameter, Query()]
+ModelInQuery = Annotated[_ModelQuery, Query()]
 
 
-def take_rows(request: Request) -> tuple[Services, Intake]:
-    """The first step of every route that takes rows."""
-    refuse_query(request)
-    services = services_of(request)
-    return services, Intake(request, services.settings, forms=True)
+def rows_reader(request: Request) -> BodyReader:
+    """For a route that takes rows, as JSON or in a form."""
+    _refuse_query(request)
+    return BodyReader(request, services_of(request).settings, forms=True)
 
 
 async def read_options(request: Request, schema: type[M]) -> M:
     """The body of a route that takes no rows."""
-    refuse_query(request)
-    text = await Intake(request, services_of(request).settings).require_small()
+    _refuse_query(request)
+    text = await BodyReader(request, services_of(request).settings).small()
+    if text is None:
+        raise TooLargeError(
+            "body_too_large",
+            f"This route takes no rows: send at most {SMALL_BODY:,} bytes, uncompressed.",
+        )
     return validate(schema, parse_object(text))
+
+
+def _refuse_query(request: Request) -> None:
+    """An option in the URL would otherwise be silently ignored."""
+    if request.scope["query_string"] and request.query_params:
+        name = next(iter(request.query_params))
+        raise InvalidError(
+            "invalid_request", f"{quote(name)} is in the URL. This route takes it in the body."
+        )
 
 
 def wants_csv(request: Request) -> bool:
@@ -79,9 +92,8 @@ def _quality(accept: str, media_type: str) -> float:
     return 0
 
 
-def is_quick(entry: Entry, rows: Rows, options: PredictOptions) -> bool:
+def is_quick(entry: Entry, n_rows: int, options: PredictOptions) -> bool:
     """Whether a prediction takes only a millisecond or so, and may run on the event loop."""
-    n_rows = len(rows.x) if isinstance(rows, Arrays) else rows.n_rows
     cells = n_rows * entry.n_coefficients
     if options.interval and cells * entry.n_coefficients > _QUICK_PRODUCTS:
         return False

@@ -3,7 +3,7 @@
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from fitline.api.spool import Spool
+from fitline.api.upload.spool import Spool
 from fitline.errors import InvalidError, TooLargeError, UnreadableError
 from fitline.wording import quote
 
@@ -11,7 +11,7 @@ MAX_FIELDS = 10_000
 MAX_FIELD_BYTES = 2**22
 
 
-class FormReader:
+class FormParser:
     def __init__(self, content_type: str, spool: Spool) -> None:
         self.fields: list[tuple[str, str]] = []
         self.has_file = False

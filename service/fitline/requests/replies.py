@@ -1,5 +1,9 @@
 """Answers as bytes, made where the work was done so that the server only passes them on."""
 
+import csv
+import io
+import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +15,10 @@ from fitline.contract.diagnostics import RowDiagnostics
 from fitline.contract.fit import FitResult
 from fitline.contract.predict import Predictions
 from fitline.contract.stored import Links, StoredFit
+
+# Cells that a spreadsheet would run as a formula, which get a leading apostrophe.
+# A spreadsheet set to another separator starts a new cell at a semicolon, tab or line break.
+_FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=\s+[-=+@])')
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,15 +57,32 @@ def row_diagnostics_as_csv(answer: RowDiagnostics) -> Reply:
     return _as_csv(answer, {name: getattr(answer, name) for name in names}, {})
 
 
+def warning_codes(answer: ModelAnswer) -> str:
+    return ", ".join(dict.fromkeys(warning.code for warning in answer.warnings))
+
+
 def _as_csv(
     answer: ModelAnswer, columns: Mapping[str, Sequence[Any] | None], headers: dict[str, str]
 ) -> Reply:
-    from fitline.tables.csv_out import write_csv  # Spares the server process from loading polars.
-
     headers["Fitline-Model-Id"] = answer.model_id
     if answer.version is not None:
         headers["Fitline-Model-Version"] = str(answer.version)
     if answer.warnings:
-        headers["Fitline-Warnings"] = ", ".join(dict.fromkeys(w.code for w in answer.warnings))
+        headers["Fitline-Warnings"] = warning_codes(answer)
     content = write_csv({name: values for name, values in columns.items() if values is not None})
     return Reply(content, "text/csv", headers)
+
+
+def write_csv(columns: Mapping[str, Sequence[float | str | None]]) -> bytes:
+    """UTF-8. Numbers take the fewest digits that read back exactly; None and NaN are empty."""
+    out = io.StringIO(newline="")
+    writer = csv.writer(out)
+    writer.writerow(map(_cell, columns))
+    writer.writerows(zip(*(map(_cell, cells) for cells in columns.values()), strict=True))
+    return out.getvalue().encode(errors="replace")
+
+
+def _cell(value: float | str | None) -> str:
+    if isinstance(value, str):
+        return _FORMULA.sub("'", value)
+    return str(value) if value is not None and math.isfinite(value) else ""

@@ -1,45 +1,70 @@
-"""A v2 request into a prediction, and the prediction into a v2 response."""
+"""An Open Inference Protocol request into a prediction, and that into its response."""
 
 from dataclasses import dataclass
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import orjson
+from pydantic import Field
 
-from fitline.api.body import Body
-from fitline.api.replies import Reply
-from fitline.api.v2.messages import (
-    InferenceParameters,
-    InferenceRequest,
-    ModelMetadata,
-    OutputName,
-    TensorMetadata,
-)
-from fitline.api.v2.tensors import rows_from_tensors
-from fitline.api.validation import parse_object, validate
-from fitline.contract.options import PredictOptions
+from fitline.contract.options import ConfidenceLevel, PredictOptions, ReadOptions, Scale
 from fitline.contract.predict import Predictions
 from fitline.errors import UnreadableError
 from fitline.model import Model
 from fitline.operations.predict import predict
-from fitline.operations.rows import Rows
+from fitline.requests.replies import Reply, warning_codes
+from fitline.requests.tensors import InputTensor, V2Message, rows_from_tensors
+from fitline.requests.validation import parse_object, validate
+from fitline.tables.arrays import Arrays
+from fitline.tables.json_table import table_from_json
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
-_OUTPUTS = get_args(OutputName)
+OutputName = Literal["predictions", "lower", "upper"]
+OUTPUTS = get_args(OutputName)
+
+
+class OutputParameters(V2Message):
+    binary_data: bool | None = Field(None, description="Sends this output as binary.")
+
+
+class RequestedOutput(V2Message):
+    name: OutputName = Field(description="`lower` and `upper` bound the `interval`.")
+    parameters: OutputParameters | None = Field(None, description="For binary data.")
+
+
+class InferenceParameters(V2Message):
+    binary_data_output: bool = Field(False, description="Sends every output as binary.")
+    interval: Literal["confidence", "prediction"] | None = Field(
+        None, description="As for /predict. Asking for `lower` or `upper` implies `prediction`."
+    )
+    level: ConfidenceLevel | None = Field(None, description="As for /predict.")
+    scale: Scale = Field("model", description="As for /predict.")
+    unseen: Literal["error", "skip"] = Field("error", description="As for /predict.")
+
+
+class InferenceRequest(V2Message):
+    id: str | None = Field(None, description="Returned as it is.")
+    parameters: InferenceParameters | None = Field(None, description="Options.")
+    inputs: list[InputTensor] = Field(min_length=1, description="The rows.")
+    outputs: list[RequestedOutput] | None = Field(
+        None, max_length=3, description="Default: `predictions`, and any interval asked for."
+    )
 
 
 @dataclass(frozen=True, slots=True)
-class Inference:
+class ParsedInference:
+    """A request that is ready to run, on the event loop or in a worker."""
+
     model: Model
-    rows: Rows
+    rows: Arrays | dict[str, list[Any]]
     options: PredictOptions
     request_id: str | None
     # output → whether it goes as binary
     outputs: dict[str, bool]
 
     @classmethod
-    def decode(cls, model: Model, content: bytes, header_length: str | None) -> Self:
-        split = _split(content, header_length)
+    def parse(cls, model: Model, content: bytes, header_length: str | None) -> Self:
+        split = _json_length(content, header_length)
         request = validate(InferenceRequest, parse_object(content[:split]))
         rows = rows_from_tensors(model, request.inputs, memoryview(content)[split:])
         given = request.parameters or InferenceParameters()
@@ -50,8 +75,15 @@ class Inference:
         )
         return cls(model, rows, options, request.id, outputs)
 
+    @property
+    def n_rows(self) -> int:
+        rows = self.rows
+        return len(rows.x if isinstance(rows, Arrays) else next(iter(rows.values()), ()))
+
     def run(self) -> Reply:
-        answer = predict(self.model, self.rows, self.options)
+        rows = self.rows
+        table = rows if isinstance(rows, Arrays) else table_from_json(rows, ReadOptions())
+        answer = predict(self.model, table, self.options)
         n_rows = len(answer.predictions)
         tensors, blocks = [], []
         for name, binary in self.outputs.items():
@@ -72,7 +104,7 @@ class Inference:
     def _envelope(self, answer: Predictions) -> dict[str, Any]:
         parameters = {"model_id": answer.model_id, "scale": answer.scale}
         if answer.warnings:
-            parameters["warnings"] = ", ".join(dict.fromkeys(w.code for w in answer.warnings))
+            parameters["warnings"] = warning_codes(answer)
         envelope = {
             "model_name": answer.name or answer.model_id,
             "model_version": answer.version and str(answer.version),
@@ -82,30 +114,11 @@ class Inference:
         return {name: value for name, value in envelope.items() if value is not None}
 
 
-def infer_body(model: Model, header_length: str | None, body: Body) -> Reply:
-    return Inference.decode(model, body.read(), header_length).run()
-
-
-def model_metadata(model: Model) -> ModelMetadata:
-    text = {name for name in model.features if model.design.input[name].kind in ("text", "date")}
-    return ModelMetadata(
-        name=model.name or model.model_id,
-        versions=[str(model.version)] if model.version else [],
-        platform="fitline",
-        inputs=[
-            TensorMetadata(name=name, datatype="BYTES" if name in text else "FP64", shape=[-1])
-            for name in model.features
-        ],
-        outputs=[TensorMetadata(name=name, datatype="FP64", shape=[-1]) for name in _OUTPUTS],
-    )
-
-
-def _split(content: bytes, header_length: str | None) -> int:
+def _json_length(content: bytes, header_length: str | None) -> int:
     if header_length is None:
         return len(content)
-    if not (header_length.isdecimal() and len(header_length) < 12) or int(header_length) > len(
-        content
-    ):
+    is_number = header_length.isdecimal() and len(header_length) < 12
+    if not is_number or int(header_length) > len(content):
         raise UnreadableError(
             "invalid_tensor",
             f"{HEADER_LENGTH} must be the size of the JSON that opens the body.",
@@ -115,7 +128,7 @@ def _split(content: bytes, header_length: str | None) -> int:
 
 def _outputs(request: InferenceRequest, given: InferenceParameters) -> dict[str, bool]:
     if not request.outputs:
-        return dict.fromkeys(_OUTPUTS if given.interval else _OUTPUTS[:1], given.binary_data_output)
+        return dict.fromkeys(OUTPUTS if given.interval else OUTPUTS[:1], given.binary_data_output)
     chosen = {
         output.name: output.parameters.binary_data if output.parameters else None
         for output in request.outputs

@@ -21,7 +21,7 @@ def is_open(path: str) -> bool:
     return path in _OPEN_PATHS or path.startswith("/docs/")
 
 
-class Guard:
+class AccessControl:
     def __init__(self, settings: Settings) -> None:
         # Looked up by digest, so that timing says nothing about a key. True marks a full key.
         self._keys = {_digest(key.encode()): False for key in settings.predict_keys}
@@ -29,7 +29,7 @@ class Guard:
         self._names = {_hostname(host) or host for host in settings.allowed_hosts}
         self._on_loopback = is_loopback(settings.host)
         self._names.add(settings.host.lower())
-        self._is_our_host = lru_cache(maxsize=64)(self._judge_host)
+        self._is_our_host = lru_cache(maxsize=64)(self._is_allowed_host)
 
     def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> None:
         if self._keys:
@@ -54,7 +54,7 @@ class Guard:
             )
 
     def _check_browser(self, method: str, headers: Mapping[bytes, bytes]) -> None:
-        """Without keys, being able to connect is the only proof, and a web page can borrow that."""
+        """Without keys, refuses what any web page that the user opens could send here."""
         host = headers.get(b"host", b"localhost")
         if not self._is_our_host(host):
             raise ForbiddenError(
@@ -75,11 +75,11 @@ class Guard:
                 "from a program or from /docs, or set FITLINE_API_KEYS.",
             )
 
-    def _judge_host(self, host: bytes) -> bool:
+    def _is_allowed_host(self, host: bytes) -> bool:
         name = _hostname(host.decode("latin-1"))
         if is_loopback(name) or name in self._names:
             return True
-        # Only a name can be re-pointed at us by its owner. An address is what it is.
+        # DNS rebinding needs a name, so a bare address is safe.
         return not self._on_loopback and _is_address(name)
 
 

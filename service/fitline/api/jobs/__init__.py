@@ -1,0 +1,1 @@
+"""Requests that store a model, answered at once or as a job."""

@@ -1,0 +1,133 @@
+"""How well a model fits: metrics, diagnostics, its report and plots, and comparisons."""
+
+from functools import partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.responses import HTMLResponse
+from pydantic import Field
+
+from fitline.api.example import LABELLED_EXAMPLES
+from fitline.api.openapi import CSV_ANSWER, json_body, rows_body
+from fitline.api.routes.common import (
+    ModelInPath,
+    ModelInQuery,
+    QueryParameters,
+    example,
+    read_options,
+    rows_reader,
+    wants_csv,
+)
+from fitline.api.services import respond, services_of
+from fitline.contract.compare import Comparison
+from fitline.contract.diagnostics import Diagnostics, RowDiagnostics
+from fitline.contract.metrics import Score, TrainingMetrics
+from fitline.contract.models import EXAMPLE_IDS
+from fitline.operations.score import training_metrics
+from fitline.report.kinds import KINDS, PlotFormat
+from fitline.report.page import CONTENT_POLICY
+from fitline.report.plots import MEDIA_TYPES
+from fitline.requests import tasks
+from fitline.requests.replies import as_json
+from fitline.requests.schemas import CompareRequest, ScoreRequest
+
+router = APIRouter(tags=["Judge"])
+
+_IMAGE: dict[str, Any] = {"schema": {"type": "string", "format": "binary"}}
+
+# Any text is let in, so that the refusal can list the plots that this model has.
+_Kind = Annotated[
+    str,
+    Path(
+        description="Which plot.",
+        json_schema_extra={"enum": list(KINDS)},
+        openapi_examples=example("fit"),
+    ),
+]
+
+
+class _PlotQuery(QueryParameters):
+    format: PlotFormat = Field("svg", description="The image's format.")
+
+
+@router.get("/metrics", summary="Metrics of the training fit", response_model=TrainingMetrics)
+async def get_metrics(request: Request, query: ModelInQuery) -> Response:
+    """Sums of squares, R², the F test and information criteria, defined as in R's `lm`."""
+    model = await services_of(request).registry.get(query.model_id)
+    return respond(as_json(training_metrics(model)))
+
+
+@router.post(
+    "/metrics",
+    summary="Score labelled rows",
+    response_model=Score,
+    openapi_extra=rows_body(ScoreRequest, LABELLED_EXAMPLES),
+)
+async def score_rows(request: Request) -> Response:
+    """The model's errors on rows whose target is known."""
+    return await services_of(request).compute_on_body(rows_reader(request), tasks.score_body)
+
+
+@router.get("/diagnostics", summary="What may be wrong with a model", response_model=Diagnostics)
+async def get_diagnostics(request: Request, query: ModelInQuery) -> Response:
+    """Findings with their remedies, collinearity, residual tests and influential rows."""
+    services = services_of(request)
+    model = await services.registry.get(query.model_id)
+    return await services.compute(partial(tasks.diagnose_model, model))
+
+
+@router.post(
+    "/diagnostics",
+    summary="Residuals and influence, row by row",
+    response_model=RowDiagnostics,
+    responses=CSV_ANSWER,
+    openapi_extra=rows_body(ScoreRequest, LABELLED_EXAMPLES),
+)
+async def diagnose_rows(request: Request) -> Response:
+    """Send the training rows again to get studentized residuals and Cook's distances too."""
+    task = partial(tasks.diagnose_body, csv=wants_csv(request))
+    return await services_of(request).compute_on_body(rows_reader(request), task)
+
+
+@router.get("/models/{model_id}/report", summary="A report to read", response_class=HTMLResponse)
+async def get_report(request: Request, model_id: ModelInPath) -> Response:
+    """One page with a verdict, findings, tables and plots. Saved or mailed, it needs no network."""
+    services = services_of(request)
+    model = await services.registry.get(model_id)
+    task = partial(tasks.report_model, model, str(request.base_url), services.settings.has_keys)
+    return _protected(await services.compute(task))
+
+
+@router.get(
+    "/models/{model_id}/plots/{kind}",
+    summary="One plot",
+    response_class=Response,
+    responses={200: {"content": dict.fromkeys(MEDIA_TYPES.values(), _IMAGE)}},
+)
+async def get_plot(
+    request: Request, model_id: ModelInPath, kind: _Kind, image: Annotated[_PlotQuery, Query()]
+) -> Response:
+    """A plot that does not apply to the model is a 404 that says why, and lists those that do."""
+    services = services_of(request)
+    model = await services.registry.get(model_id)
+    return _protected(await services.compute(partial(tasks.plot_model, model, kind, image.format)))
+
+
+@router.post(
+    "/compare",
+    summary="Rank models fitted on the same rows",
+    response_model=Comparison,
+    openapi_extra=json_body(CompareRequest, {"Nested models": {"model_ids": EXAMPLE_IDS}}),
+)
+async def compare(request: Request) -> Response:
+    """By AIC, with an F test for each nested pair."""
+    services = services_of(request)
+    wanted = await read_options(request, CompareRequest)
+    models = [await services.registry.get(reference) for reference in wanted.model_ids]
+    return await services.compute(partial(tasks.compare_models, models), request)
+
+
+def _protected(response: Response) -> Response:
+    response.headers["Content-Security-Policy"] = f"{CONTENT_POLICY}; frame-ancestors 'none'"
+    response.headers["Referrer-Policy"] = "no-referrer"  # The address holds the model's ID.
+    return response

@@ -1,0 +1,1 @@
+"""Reads a request's body from the network."""

@@ -1,0 +1,120 @@
+"""What workers run. A task gives back a reply, or a model that is ready to be stored."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from fitline.errors import InvalidError
+from fitline.model import Model
+from fitline.model.model import new_model_id
+from fitline.model.storage import dump, load
+from fitline.operations.append import append
+from fitline.operations.compare import compare
+from fitline.operations.diagnose import diagnose, diagnose_rows
+from fitline.operations.fit import fit
+from fitline.operations.predict import predict
+from fitline.operations.rows import Rows
+from fitline.operations.score import score
+from fitline.registry.candidate import Candidate
+from fitline.report.kinds import PlotFormat
+from fitline.report.page import render_report
+from fitline.report.plots import MEDIA_TYPES, render_plot
+from fitline.requests.decode import ParsedRequest, RequestBody, parse_request
+from fitline.requests.inference import ParsedInference
+from fitline.requests.replies import Reply, as_json, predictions_as_csv, row_diagnostics_as_csv
+from fitline.requests.schemas import AppendRequest, FitRequest, PredictRequest, ScoreRequest
+from fitline.requests.validation import parse_object
+from fitline.streams.files import find_in_folder
+from fitline.workers.child import ProgressReporter, ask
+
+R = TypeVar("R", PredictRequest, ScoreRequest)
+
+PRELOAD = (__name__, "fitline.tables.files")
+
+
+def fit_body(
+    body: RequestBody, data_dir: Path | None, scheduler: str | None, is_job: bool
+) -> Candidate:
+    """The caller names the files of a `source`; only the operator says where they are read."""
+    progress = ProgressReporter() if is_job else None
+    parsed = parse_request(body, FitRequest)
+    request, source = parsed.options, parsed.options.source
+    if source is None:
+        return Candidate.of(fit(parsed.rows(), request.options(), progress), request.name)
+    if data_dir is None:
+        raise InvalidError(
+            "no_data_folder",
+            "This service has no data folder for `source` to name files in. Upload the rows "
+            "as `file`, or have its operator set FITLINE_DATA_DIR.",
+        )
+    files = find_in_folder([source] if isinstance(source, str) else source, data_dir)
+    from fitline.operations.fit_source import fit_source  # Loads polars and pyarrow.
+
+    return Candidate.of(fit_source(files, request.options(), scheduler, progress), request.name)
+
+
+def append_body(model: Model, name: str | None, body: RequestBody) -> Candidate:
+    rows = parse_request(body, AppendRequest).rows()
+    ProgressReporter()("Appending the rows", 0, None)
+    return Candidate.of(append(model, rows), name)
+
+
+def predict_body(body: RequestBody, csv: bool) -> Reply:
+    answer = predict(*_model_and_rows(parse_request(body, PredictRequest)))
+    return predictions_as_csv(answer) if csv else as_json(answer)
+
+
+def predict_parsed(model: Model, parsed: ParsedRequest[PredictRequest]) -> Reply:
+    return as_json(predict(model, parsed.rows(), parsed.options))
+
+
+def infer_body(model: Model, header_length: str | None, body: RequestBody) -> Reply:
+    return ParsedInference.parse(model, body.read(), header_length).run()
+
+
+def score_body(body: RequestBody) -> Reply:
+    return as_json(score(*_model_and_rows(parse_request(body, ScoreRequest))))
+
+
+def diagnose_body(body: RequestBody, csv: bool) -> Reply:
+    answer = diagnose_rows(*_model_and_rows(parse_request(body, ScoreRequest)))
+    return row_diagnostics_as_csv(answer) if csv else as_json(answer)
+
+
+def diagnose_model(model: Model) -> Reply:
+    return as_json(diagnose(model))
+
+
+def compare_models(models: Sequence[Model]) -> Reply:
+    return as_json(compare(models))
+
+
+def report_model(model: Model, url: str, needs_key: bool) -> Reply:
+    page = render_report(model, url=url, served=True, needs_key=needs_key)
+    return Reply(page.encode(), "text/html")
+
+
+def plot_model(model: Model, kind: str, format: PlotFormat) -> Reply:
+    return Reply(render_plot(model, kind, format), MEDIA_TYPES[format])
+
+
+def export_model(model: Model) -> Reply:
+    return Reply(dump(model.without_rows()))
+
+
+def import_body(body: RequestBody, name: str | None) -> Candidate:
+    text = body.read()
+    try:
+        model = load(text)
+    except InvalidError:
+        parse_object(text)  # Faults in the JSON itself get the same answers as on other routes.
+        raise
+    # A new ID, since one that the sender chose could be guessable, or another model's.
+    identity = {"model_id": new_model_id(), "name": None, "version": None}
+    return Candidate.of(model.model_copy(update=identity), name)
+
+
+def _model_and_rows(parsed: ParsedRequest[R]) -> tuple[Model, Rows, R]:
+    """A large body names its model only once it is parsed, so the worker asks the server for it."""
+    rows = parsed.rows()
+    return ask(parsed.options.model_id), rows, parsed.options
