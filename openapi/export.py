@@ -6,8 +6,7 @@ from pathlib import Path
 
 from fitline.api.example import synthetic_flats
 from fitline.contract.options import FitOptions
-from fitline.errors import InvalidError
-from fitline.model.storage import dump, load
+from fitline.model import storage
 from fitline.operations.fit import fit
 from fitline.settings import MEMORY, Settings
 from fitline.tables.json_table import table_from_json
@@ -16,12 +15,10 @@ from fitline.tables.json_table import table_from_json
 def mend_import_example() -> None:
     """The example is a file, since a fresh fit would differ in its ID, time and last digits."""
     path = Path(str(files("fitline.api") / "exported_example.json"))
-    try:
-        load(path.read_bytes())
-    except InvalidError:
+    if json.loads(path.read_bytes())["format_version"] != storage.FORMAT_VERSION:
         options = FitOptions(formula="rent ~ area")
         model = fit(table_from_json(synthetic_flats(30), options), options)
-        path.write_bytes(dump(model.without_rows()) + b"\n")
+        path.write_bytes(storage.export(model) + b"\n")
 
 
 def export() -> None:

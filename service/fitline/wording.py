@@ -22,6 +22,12 @@ def listing(items: Iterable[object], most: int = 10) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def first_of(shown: Collection[object], total: int) -> str:
+    """`a, b and 7 more`, when only the first of so many items are at hand."""
+    rest = [f"{total - len(shown):,} more"] if total > len(shown) else []
+    return listing([*shown, *rest], len(shown) + 1)
+
+
 def quoted(items: Iterable[object], most: int = 10) -> str:
     return listing(map(quote, items), most)
 
@@ -34,5 +40,4 @@ def count(number: int, noun: str) -> str:
 def some_rows(rows: Collection[object]) -> str:
     """`row 3`, or `rows 0, 1, 2, 3, 4 and 95 more`."""
     shown = list(itertools.islice(rows, _LISTED_ROWS))
-    rest = [f"{len(rows) - len(shown):,} more"] if len(rows) > len(shown) else []
-    return f"row{'' if len(rows) == 1 else 's'} {listing([*shown, *rest])}"
+    return f"row{'' if len(rows) == 1 else 's'} {first_of(shown, len(rows))}"

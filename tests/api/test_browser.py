@@ -1,10 +1,8 @@
 """Swagger UI in Chromium, with no network beyond loopback."""
 
-from typing import get_args
-
 import pytest
 
-from fitline.contract.options import Solver
+from fitline.contract.options import SOLVERS
 from tests.support.http import INTERCEPT, SLOPE
 
 
@@ -65,7 +63,7 @@ def test_the_upload_form_fits_with_each_solver(page, server):
     block = open_operation(page, server, "fit")
     choose_upload(block, "a,b,y\n" + "\n".join(",".join(map(str, row)) for row in rows))
     type_into(page, field(block, "target").locator("input[type=text]"), "y")
-    for solver in get_args(Solver):
+    for solver in SOLVERS:
         field(block, "solver").locator("select").select_option(solver)
         response = execute(page, block)
         assert response.status == 201, response.text()

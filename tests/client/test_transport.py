@@ -97,7 +97,7 @@ def test_retry_after_is_waited_out(through):
     assert requests[1]["time"] - requests[0]["time"] >= 1
 
 
-@pytest.mark.parametrize("when", ["3600", "inf", formatdate(time.time() + 86400, usegmt=True)])
+@pytest.mark.parametrize("when", ["3600", "inf", "Fri, 01 Jan 2100 00:00:00 GMT"])
 def test_a_long_retry_after_ends_the_call(through, when):
     flaky, requests = through(answer(503, f"Retry-After: {when}\r\n"))
     with pytest.raises(fitline.UnavailableError):

@@ -9,7 +9,7 @@ from fitline.design import encoding, spec
 from fitline.engine import products, shifted
 from fitline.engine.blocks import run_pass
 from fitline.engine.solvers import refinement
-from tests.support.fitting import fit, predict
+from tests.support.fitting import everything, fit, predict
 
 N = 7000
 
@@ -27,17 +27,14 @@ def numbers(value):
     """Every leaf of a nested answer."""
     if isinstance(value, dict):
         return [leaf for part in value.values() for leaf in numbers(part)]
-    if isinstance(value, list | np.ndarray):
+    if isinstance(value, list | tuple | np.ndarray):
         return [leaf for part in value for leaf in numbers(part)]
     return [value]
 
 
 def answers(model, data):
-    parts = model.model_dump(include={"summary", "checks", "sample", "warnings"})
-    del parts["summary"]["created_at"]
     predicted = predict(model, data, interval="prediction", scale="original_mean")
-    leaves = numbers([parts, predicted.predictions, predicted.upper])
-    return [*leaves, *model.state.hashes]
+    return numbers([everything(model), predicted.predictions, predicted.upper])
 
 
 def assert_alike(found, expected):

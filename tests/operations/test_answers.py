@@ -73,11 +73,13 @@ def test_held_out_rows_have_no_influence():
 
 def test_keep_sample_false_keeps_no_row():
     data = DATA | {"y": np.where(np.arange(200) == 9, 2.718281828, DATA["y"])}
-    assert b"2.718281828" in storage.dump(fit(data))
+    assert np.float64(2.718281828).tobytes() in storage.dump(fit(data))
     model = fit(data, keep_sample=False)
     assert (model.sample, model.checks.influence) == (None, [])
     stored = storage.dump(model)
-    assert not any(repr(v).encode() in stored for column in data.values() for v in column.tolist())
+    # Arrays hold doubles in one byte order, and single numbers are in the other.
+    spellings = [v.tobytes() for column in data.values() for v in column]
+    assert not any(spelt in stored or spelt[::-1] in stored for spelt in spellings)
     assert "extrapolation" not in codes(predict(model, data))
     assert "extrapolation" in codes(predict(model, data | {"x1": data["x1"] * 1.05}))
 

@@ -154,3 +154,14 @@ def test_a_store_from_a_later_release_is_left_alone(path):
         execute(path, "UPDATE fitline_state SET schema_version = 99")
         with pytest.raises(SetupError, match="later Fitline"):
             database.open()
+
+
+def test_a_model_from_a_later_release_says_so(path):
+    async def run():
+        async with opened(path) as writer, opened(path) as reader:
+            await writer.add(candidate("later"))
+            execute(path, "UPDATE fitline_models SET format_version = 3, document = x'00'")
+            with pytest.raises(UnavailableError, match="newer Fitline: it has format version 3"):
+                await reader.get("later")
+
+    asyncio.run(run())

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from fitline.model.storage import dump
+from fitline.model.storage import export
 from fitline.report.page import render_report
 from tests.report.shapes import AWKWARD_NAMES, SHAPES, shape, texts
 from tests.support.http import LINE, problem
@@ -129,7 +129,7 @@ def test_a_remedy_as_shown_cures_its_finding(server, page):
 
 def test_the_curl_of_a_model_fitted_elsewhere_imports_it_first(server, tmp_path):
     model = shape("log target")
-    (tmp_path / "model.json").write_bytes(dump(model.without_rows()))
+    (tmp_path / "model.json").write_bytes(export(model))
     command = command_in(render_report(model, url=server.url))
     x = float(re.search(r'"x": ([\d.]+)', command)[1])
     assert run_command(command, tmp_path)["predictions"] == [pytest.approx(x**2, rel=0.05)]

@@ -1,9 +1,12 @@
 """The verdict on rows whose faults were put there on purpose."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from fitline.formatting.numbers import number, r_squared
+from fitline.model import Model
 from fitline.report.verdict import judge
 from tests.report.shapes import fitted, request, shape
 
@@ -49,9 +52,9 @@ def test_what_was_not_checked_or_not_given_is_never_called_sound(name, expected)
 
 def test_a_model_whose_residuals_were_never_seen_is_not_called_sound():
     model = shape("no rows")
-    residuals = model.checks.residuals.model_copy(update={"quantiles": None})
-    checks = model.checks.model_copy(update={"residuals": residuals})
-    assert set(grades(model.model_copy(update={"checks": checks})).split()) == {"unchecked"}
+    state = {name: getattr(model, name) for name in Model.model_fields}
+    unseen = Model(**state | {"diagnostics": replace(model.diagnostics, quantiles=None)})
+    assert set(grades(unseen).split()) == {"unchecked"}
 
 
 def test_a_model_that_fails_on_held_out_rows_is_condemned():

@@ -12,6 +12,7 @@ from fitline.operations.fit import fit
 from fitline.operations.fit_source import fit_source
 from fitline.streams.files import find_in_folder
 from fitline.tables.files import read_file
+from tests.support.fitting import everything
 
 
 def sales(n=2400):
@@ -65,11 +66,9 @@ def leaves(value):
 def assert_same_model(found, expected, rtol=1e-8):
     words, numbers = [], []
     for model in (found, expected):
-        parts = model.model_dump(include={"summary", "checks", "sample", "warnings", "design"})
-        del parts["summary"]["created_at"]
-        everything = [*leaves(parts), model.state.fingerprint, model.state.rows_sent]
-        words.append([leaf for leaf in everything if not isinstance(leaf, float)])
-        numbers.append([leaf for leaf in everything if isinstance(leaf, float)])
+        held = leaves([everything(model), model.state.rows_sent])
+        words.append([leaf for leaf in held if not isinstance(leaf, float)])
+        numbers.append([leaf for leaf in held if isinstance(leaf, float)])
     unlike = [pair for pair in zip_longest(*words) if pair[0] != pair[1]]
     assert not unlike, unlike[:3]
     np.testing.assert_allclose(*numbers, rtol=rtol, atol=rtol / 100)

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from fitline.contract.options import FitOptions
+from fitline.fitting import pipeline
 from fitline.operations import fit_source
 from fitline.streams import cluster as on_dask
 from fitline.streams import parquet
@@ -61,6 +62,7 @@ def test_the_cluster_listens_on_loopback_alone(cluster):
         {"formula": "log(y) ~ poly(x, 6) + gappy", "weights": "w", "covariance": "hac"},
         {"formula": "y ~ x + C(shop)", "covariance": "cluster", "cluster": "firm", "cv": 3},
         {"target": "y", "solver": "lasso", "test_size": 0.2},
+        {"formula": "y ~ gappy + region", "missing": "fill"},
     ],
     ids=str,
 )
@@ -70,7 +72,7 @@ def test_the_answer_is_the_local_one(cluster, data, options):
 
 
 def test_what_travels_does_not_grow_with_the_rows(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(fit_source, "MOST_RESIDUALS", 1000)
+    monkeypatch.setattr(pipeline, "MOST_STREAMED_RESIDUALS", 1000)
     moved = []
     for n in (24_000, 240_000):
         sales(n).write_parquet(tmp_path / "rows.parquet", row_group_size=n // 2)

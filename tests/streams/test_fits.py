@@ -1,18 +1,18 @@
 """A streamed fit is the fit of the files' rows, one after another, in memory."""
 
-from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
 from fitline.client.summary import Style, render_summary
-from fitline.design.splits import count_folds
+from fitline.design import medians, splits
+from fitline.design.frame import Frame
 from fitline.engine.hashing import lottery
-from fitline.operations import fit_source
+from fitline.fitting import feasibility, pipeline, preparation
 from fitline.operations.diagnose import diagnose
-from fitline.streams import tally
-from fitline.streams.splits import deal
 from tests.streams.helpers import (
     assert_same_model,
     in_memory,
@@ -21,7 +21,7 @@ from tests.streams.helpers import (
     streamed,
     write_parts,
 )
-from tests.support.fitting import codes, column, row_diagnostics
+from tests.support.fitting import codes, column, row_diagnostics, table
 
 ROWS = sales()
 
@@ -54,29 +54,52 @@ def test_the_whole_model_equals_the_one_in_memory(folder, options):
     assert_same_model(streamed(folder, **options), in_memory(ROWS, **options))
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"formula": "y ~ x + z", "cv": 4, "weights": "w"},
-        {"formula": "y ~ x + C(firm)", "cv": 3, "select": "aic"},
-        *({"target": "y", "solver": solver} for solver in ("ridge", "elastic_net", "pcr")),
-    ],
-    ids=str,
-)
-def test_folds_give_what_the_same_folds_give_in_memory(folder, options, monkeypatch):
-    def with_streamed_folds(encoded, cv, tuning, seed):
-        n_folds = count_folds(cv, tuning)
-        return replace(encoded, folds=deal(encoded.rows, n_folds, seed))
+SPLIT = [
+    {"formula": "y ~ x + z", "cv": 4, "weights": "w"},
+    {"formula": "y ~ x + C(firm)", "cv": 3, "select": "aic"},
+    {"formula": "y ~ x + gappy + region", "test_size": 0.2, "seed": 5},
+    {"formula": "y ~ gappy + C(shop)", "test_size": 0.3, "cv": 3, "missing": "fill"},
+    {"target": "y", "solver": "lasso", "test_size": 0.1, "cv": 3},
+    *({"target": "y", "solver": solver} for solver in ("ridge", "elastic_net", "pcr")),
+]
 
-    monkeypatch.setattr("fitline.operations.fit.with_folds", with_streamed_folds)
+
+@pytest.mark.parametrize("options", SPLIT, ids=str)
+def test_hold_outs_folds_and_tuning_are_those_in_memory(folder, options):
     assert_same_model(streamed(folder, **options), in_memory(ROWS, **options))
 
 
-def test_folds_are_even_and_do_not_follow_a_cycle_in_the_rows():
-    rows = np.arange(7000)
-    folds = deal(rows, 7, seed=0)
+def test_the_manuals_homes_are_split_and_tuned_alike():
+    homes = Path(__file__).parents[2] / "docs" / "synthetic-homes.csv"
+    for fit in (partial(streamed, homes.parent, homes.name), partial(in_memory, homes)):
+        assert fit(target="price", test_size=0.2).summary.n_obs == 192  # 240 less a fifth
+        alpha = fit(target="price", solver="lasso").summary.regularization.alpha
+        assert alpha == pytest.approx(0.0213, abs=5e-5)
+
+
+@pytest.mark.parametrize("options", SPLIT[2:5], ids=str)
+def test_rows_too_many_to_rank_are_still_split_alike(folder, options, monkeypatch):
+    ranked = in_memory(ROWS, **options)
+    monkeypatch.setattr(splits, "MOST_RANKED_ROWS", len(ROWS) - 1)
+    found = streamed(folder, **options)
+    assert_same_model(found, in_memory(ROWS, **options))
+    assert found.state.hashes != ranked.state.hashes
+    assert found.summary.n_obs == pytest.approx(ranked.summary.n_obs, rel=0.04)
+
+
+def test_unranked_folds_are_even_and_do_not_follow_a_cycle_in_the_rows():
+    frame = Frame.of(table({"x": [0] * 7000}), {})
+    folds = splits.Split(None, 7, seed=0).training(splits.Part(frame, None)).lots
     assert np.bincount(folds).tolist() == [1000] * 7
-    assert np.bincount(folds[rows % 7 == 0]).min() > 100
+    assert np.bincount(folds[::7]).min() > 100
+
+
+def test_gaps_are_filled_with_the_exact_median_of_all_the_files(folder, monkeypatch):
+    monkeypatch.setattr(medians, "MOST_HELD_VALUES", 10)
+    options = {"formula": "y ~ gappy + log(shop + 1)", "missing": "fill"}
+    model = streamed(folder, **options)
+    assert model.design.input["gappy"].fill == ROWS["gappy"].median()
+    assert_same_model(model, in_memory(ROWS, **options))
 
 
 def test_a_level_in_one_fold_only_is_left_out_of_the_score(tmp_path):
@@ -90,7 +113,7 @@ def test_a_level_in_one_fold_only_is_left_out_of_the_score(tmp_path):
 
 def test_held_out_rows_are_scored_by_a_fit_of_the_others(folder):
     model = streamed(folder, formula="y ~ x + z", test_size=0.25, seed=3)
-    test = lottery(np.arange(len(ROWS)), 3, "hold-out") < np.uint64(2**62)
+    test = np.argsort(np.argsort(lottery(np.arange(len(ROWS)), 3, "hold-out"))) < len(ROWS) / 4
     x, y = np.column_stack([np.ones(len(ROWS)), ROWS["x"], ROWS["z"]]), ROWS["y"].to_numpy()
     theta = np.linalg.lstsq(x[~test], y[~test])[0]
     errors, scores = y[test] - x[test] @ theta, model.summary.test_metrics
@@ -120,7 +143,7 @@ def test_the_files_are_read_no_more_often_than_needed(folder, formula, passes, m
 
 
 def test_quartiles_from_a_sample_say_so(folder, monkeypatch):
-    monkeypatch.setattr(fit_source, "MOST_RESIDUALS", 600)
+    monkeypatch.setattr(pipeline, "MOST_STREAMED_RESIDUALS", 600)
     found, exact = streamed(folder, formula="y ~ x"), in_memory(ROWS, formula="y ~ x")
     assert "approximate_quantiles" in codes(found.checks)
     assert "(quartiles from a sample)" in render_summary(found.result(), diagnose(found), Style())
@@ -134,7 +157,6 @@ def test_quartiles_from_a_sample_say_so(folder, monkeypatch):
     [
         ({"solver": "sgd"}, "`solver: sgd`"),
         ({"solver": "batch"}, "`solver: batch`"),
-        ({"missing": "fill"}, "`missing: fill`"),
         ({"sheet": "a"}, "`sheet`"),
     ],
 )
@@ -145,9 +167,9 @@ def test_what_cannot_be_streamed_is_refused_by_name(folder, options, name):
 
 
 def test_levels_and_groups_are_bounded(folder, monkeypatch):
-    monkeypatch.setattr(tally, "MAX_LEVELS", 40)
+    monkeypatch.setattr(preparation, "MAX_STREAMED_LEVELS", 40)
     assert refusal(streamed, folder, formula="y ~ C(shop)").code == "too_many_levels"
-    monkeypatch.setattr(fit_source, "MAX_CLUSTER_SUMS", 50)
+    monkeypatch.setattr(feasibility, "MAX_CLUSTER_SUMS", 50)
     options = {"formula": "y ~ x", "covariance": "cluster", "cluster": "firm"}
     assert refusal(streamed, folder, **options).code == "design_too_large"
 

@@ -41,7 +41,13 @@ class Cluster:
     def scale(self, count):
         """Starts workers of one thread each, or kills the newest without warning."""
         while len(self.workers) < count:
-            options = ["--no-nanny", "--nthreads", "1", "--preload", "fitline.streams.training"]
+            options = [
+                "--no-nanny",
+                "--nthreads",
+                "1",
+                "--preload",
+                "fitline.operations.fit_source",
+            ]
             self.workers.append(self._start("worker", self.address, *options))
         while len(self.workers) > count:
             worker = self.workers.pop()

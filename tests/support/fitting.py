@@ -1,6 +1,9 @@
 """Short ways to call the operations on tables written as Python dicts."""
 
+from dataclasses import asdict
+
 import numpy as np
+import pytest
 
 from fitline.contract.options import FitOptions, PredictOptions, ReadOptions, ScoreOptions
 from fitline.operations import diagnose, score
@@ -71,3 +74,26 @@ def linear_data(n=200, p=3, seed=0, noise=1.0):
     x = generator.normal(size=(p, n))
     y = 1 + np.arange(1, p + 1) @ x + noise * generator.normal(size=n)
     return {**{f"x{j + 1}": x[j] for j in range(p)}, "y": y}
+
+
+def everything(model):
+    """What a model answers and keeps of its rows, as nested lists and dicts."""
+    summary = model.summary.model_dump(exclude={"created_at"})
+    warnings = [notice.model_dump() for notice in model.warnings]
+    state = [asdict(model.design), model.sample and asdict(model.sample)]
+    return [summary, warnings, model.checks.model_dump(), state, model.state.hashes]
+
+
+def assert_contains(found, expected, place=()):
+    """A later release may add fields, but loses and changes none."""
+    if isinstance(expected, dict):
+        for name, part in expected.items():
+            assert_contains(found[name], part, (*place, name))
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), place
+        for at, part in enumerate(expected):
+            assert_contains(found[at], part, (*place, at))
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=1e-9, abs=1e-12), place
+    else:
+        assert found == expected, place

@@ -119,7 +119,7 @@ def _fitted(
 
 def _fit_locally(rows: Rows, options: FitOptions) -> FittedModel:
     with progress_display() as progress:
-        from fitline.model.storage import dump
+        from fitline.model.storage import export
         from fitline.operations.diagnose import diagnose
 
         model = _read_and_fit(rows, options, progress)
@@ -129,9 +129,7 @@ def _fit_locally(rows: Rows, options: FitOptions) -> FittedModel:
 
         return render_report(model).encode()
 
-    return FittedModel(
-        model.result(), lambda: diagnose(model), lambda: dump(model.without_rows()), report
-    )
+    return FittedModel(model.result(), lambda: diagnose(model), lambda: export(model), report)
 
 
 def _read_and_fit(rows: Rows, options: FitOptions, progress: Progress) -> "Model":

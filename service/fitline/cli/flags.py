@@ -12,7 +12,7 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from fitline.contract.options import OPTION_NEEDS, FitOptions, PredictOptions, ReadOptions
+from fitline.contract.options import SOLVERS, FitOptions, PredictOptions, ReadOptions, option_needs
 from fitline.errors import InvalidError
 from fitline.wording import quote
 
@@ -118,7 +118,7 @@ def _shell_word(text: str) -> str:
 
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
-    kind = _kind(field.annotation)
+    kind: Any = Literal[*SOLVERS] if name == "solver" else _kind(field.annotation)
     spelt = _OFF + name if name in _ON_BY_DEFAULT else name
     option = typer.Option(
         flag(spelt),
@@ -127,7 +127,7 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
         case_sensitive=False,
         rich_help_panel=_panel(name),
     )
-    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    annotation = Annotated[kind | None, option]
     return inspect.Parameter(
         spelt, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
@@ -155,6 +155,6 @@ def _kind(annotation: Any) -> Any:
 def _panel(name: str) -> str:
     if name in ReadOptions.model_fields:
         return "Reading the file"
-    parent, values = OPTION_NEEDS.get(name, ("", ()))
+    parent, values = option_needs().get(name, ("", ()))
     is_tuning = parent == "solver" and "ols" not in values
     return "Solver" if is_tuning or name in ("solver", "seed") else "Model"

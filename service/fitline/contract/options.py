@@ -1,38 +1,45 @@
 """What a caller may ask for, apart from the rows themselves."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, field_validator, model_validator
 
 from fitline.wording import listing
 
-Solver = Literal["ols", "batch", "sgd", "minibatch", "ridge", "lasso", "elastic_net", "pcr", "pls"]
 CovarianceKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac"]
 Scale = Literal["model", "original", "original_mean"]
 ConfidenceLevel = Annotated[float, Field(gt=0, lt=1)]
 
-DESCENT_SOLVERS = ("batch", "sgd", "minibatch")
-PENALISED_SOLVERS = ("ridge", "lasso", "elastic_net")
-COMPONENT_SOLVERS = ("pcr", "pls")
-LEAST_SQUARES_SOLVERS = ("ols", *DESCENT_SOLVERS)
-SHRINKING_SOLVERS = (*PENALISED_SOLVERS, *COMPONENT_SOLVERS)
-
-# option → (the option that it depends on, the values under which it has a use)
-OPTION_NEEDS: dict[str, tuple[str, tuple[str, ...]]] = {
-    "learning_rate": ("solver", DESCENT_SOLVERS),
-    "max_epochs": ("solver", DESCENT_SOLVERS),
-    "tolerance": ("solver", DESCENT_SOLVERS),
-    "batch_size": ("solver", ("minibatch",)),
-    "standardize": ("solver", (*DESCENT_SOLVERS, *SHRINKING_SOLVERS)),
-    "alpha": ("solver", PENALISED_SOLVERS),
-    "l1_ratio": ("solver", ("elastic_net",)),
-    "n_components": ("solver", COMPONENT_SOLVERS),
-    "covariance": ("solver", LEAST_SQUARES_SOLVERS),
-    "select": ("solver", LEAST_SQUARES_SOLVERS),
-    "max_vif": ("select", ("vif",)),
-    "cluster": ("covariance", ("cluster",)),
-    "lags": ("covariance", ("hac",)),
+_DESCENT = ("covariance", "select", "standardize", "learning_rate", "max_epochs", "tolerance")
+# Each solver, and the options that it takes beyond those that all do.
+SOLVERS: dict[str, tuple[str, ...]] = {
+    "ols": ("covariance", "select"),
+    "batch": _DESCENT,
+    "sgd": _DESCENT,
+    "minibatch": (*_DESCENT, "batch_size"),
+    "ridge": ("standardize", "alpha"),
+    "lasso": ("standardize", "alpha"),
+    "elastic_net": ("standardize", "alpha", "l1_ratio"),
+    "pcr": ("standardize", "n_components"),
+    "pls": ("standardize", "n_components"),
 }
+# Any text in an answer, since a stored model may name a later release's solver.
+Solver = Annotated[str, WithJsonSchema({"enum": list(SOLVERS), "type": "string"})]
+
+
+def option_needs() -> dict[str, tuple[str, list[str]]]:
+    """option → (the option that it depends on, the values under which it has a use)
+
+    An option comes before those that depend on it."""
+    needs: dict[str, tuple[str, list[str]]] = {}
+    for solver, options in SOLVERS.items():
+        for option in options:
+            needs.setdefault(option, ("solver", []))[1].append(solver)
+    return needs | {
+        "max_vif": ("select", ["vif"]),
+        "cluster": ("covariance", ["cluster"]),
+        "lags": ("covariance", ["hac"]),
+    }
 
 
 class Options(BaseModel):
@@ -166,9 +173,21 @@ class FitOptions(ReadOptions):
         True, description="False keeps no row-level values, so plots of points are unavailable."
     )
 
+    def given(self) -> dict[str, Any]:
+        """These options alone, since a subclass may carry the rows, which a model must not keep."""
+        return {n: v for n in FitOptions.model_fields if (v := getattr(self, n)) is not None}
+
+    @field_validator("solver", mode="before")
+    @classmethod
+    def _known_solver(cls, solver: object) -> object:
+        if solver not in list(SOLVERS):
+            *others, last = map(repr, SOLVERS)
+            raise ValueError(f"Input should be {', '.join(others)} or {last}")
+        return solver
+
     @model_validator(mode="after")
     def _refuse_unused_options(self) -> Self:
-        for option, (parent, values) in OPTION_NEEDS.items():
+        for option, (parent, values) in option_needs().items():
             if getattr(self, option) is not None and getattr(self, parent) not in values:
                 raise ValueError(
                     f"`{option}` is used only when `{parent}` is one of {listing(values)}. "

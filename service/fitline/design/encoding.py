@@ -1,42 +1,32 @@
 """Replays a design spec on any rows, giving the engine its blocks."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 
-from fitline.design.expression import Expression, UndefinedError, evaluate, whole_power
+from fitline.design.expression import Expression, UndefinedError, evaluate
 from fitline.design.frame import Frame
-from fitline.design.magnitudes import check_magnitudes
+from fitline.design.magnitudes import TooSmall, check_magnitudes
 from fitline.design.spec import DesignSpec, Recipe
-from fitline.engine import compensated
+from fitline.design.terms import Numeric
 from fitline.engine.blocks import (
     Block,
     Columns,
     PassT,
-    RowSource,
     as_one_view,
     block_rows,
     run_pass,
 )
-from fitline.engine.linalg import Indices, Matrix, Vector
+from fitline.engine.linalg import Indices, Mask, Matrix, Vector
 from fitline.errors import InvalidError
 from fitline.parallel import MOST_THREADS, in_threads
 from fitline.wording import listing, quote
 
 _LEAST_STRETCH = 25_000
-
-
-class DesignSource(RowSource, Protocol):
-    @property
-    def spec(self) -> DesignSpec: ...
-
-    def under(self, spec: DesignSpec) -> Self:
-        """The same rows, for a spec that has only some of the terms."""
-        ...
 
 
 @dataclass(frozen=True)
@@ -45,11 +35,12 @@ class Encoded:
 
     spec: DesignSpec
     rows: Indices
-    numbers: Mapping[int, Vector]  # by variable, before its powers are taken
+    numbers: Mapping[int, Vector]  # by variable, before it makes its columns of them
     codes: Mapping[int, Indices]  # by variable
     inputs: Mapping[str, Vector]  # the numeric features, with their gaps filled
     y: Vector
     raw_target: Vector  # the column that `y` is computed from
+    too_small: TooSmall
     weights: Vector | None = None
     clusters: Indices | None = None
     folds: Indices | None = None
@@ -71,8 +62,16 @@ class Encoded:
             gathered.merge(later)
         return gathered
 
-    def under(self, spec: DesignSpec) -> Self:
-        return replace(self, spec=spec)
+    def where(self, chosen: Mask) -> Self:
+        def kept(held: Any) -> Any:
+            if isinstance(held, Mapping):
+                return {key: values[chosen] for key, values in held.items()}
+            return None if held is None else held[chosen]
+
+        by_row = (field.name for field in fields(self) if field.name not in ("spec", "too_small"))
+        return (
+            self if chosen.all() else replace(self, **{n: kept(getattr(self, n)) for n in by_row})
+        )
 
     def blocks(self) -> Iterator[Block]:
         return self._blocks(0, len(self))
@@ -106,7 +105,7 @@ class Encoded:
         """The dense columns, if they are those of a matrix that the caller sent."""
         columns = []
         for (number, power), *rest in self.spec.dense_recipes:
-            if rest or power != 1 or number not in self.numbers:
+            if rest or power != 1 or not isinstance(self.spec.variables[number], Numeric):
                 return None
             columns.append(self.numbers[number])
         return as_one_view(columns)
@@ -118,9 +117,8 @@ class Encoded:
         return column
 
     def _piece(self, number: int, choice: int, here: slice) -> Vector:
-        if number in self.codes:
-            return np.equal(self.codes[number][here], choice).astype(np.float64)
-        return whole_power(self.numbers[number][here], choice)
+        values = self.codes[number] if number in self.codes else self.numbers[number]
+        return self.spec.variables[number].column(values[here], choice)
 
     def _wide_codes(self, here: slice) -> Indices | None:
         if self.spec.wide_term is None:
@@ -130,48 +128,47 @@ class Encoded:
 
     def _remainders(self, here: slice) -> dict[int, Vector]:
         remainders = {}
-        for column, ((number, power), *rest) in enumerate(self.spec.dense_recipes):
-            if not rest and number in self.numbers and power > 1:
-                high, low = compensated.power(self.numbers[number][here], power)
-                remainders[column] = (high - self._piece(number, power, here)) + low
+        for column, ((number, choice), *rest) in enumerate(self.spec.dense_recipes):
+            if not rest and number in self.numbers:
+                lost = self.spec.variables[number].remainder(self.numbers[number][here], choice)
+                if lost is not None:
+                    remainders[column] = lost
         return remainders
 
 
+def level_codes(spec: DesignSpec, frame: Frame) -> dict[int, Indices]:
+    """By category: each row's position in its levels, or GAP, or UNSEEN."""
+    return {n: one.codes(frame.columns[one.expression.name]) for n, one in spec.categories.items()}
+
+
 def encode(
-    spec: DesignSpec,
-    frame: Frame,
-    codes: Mapping[int, Indices],
-    *,
-    labelled: bool = True,
-    training: bool = False,
+    spec: DesignSpec, frame: Frame, codes: Mapping[int, Indices], *, labelled: bool = True
 ) -> Encoded:
-    """`frame` has no gaps but those that the spec fills, and `codes` no unseen levels.
-    `training` says that these are all the rows that the spec was learnt from."""
-    inputs = {name: _filled(frame, name, spec.input[name].fill) for name in spec.numeric_features}
+    """`frame` has no gaps but those that the spec fills, and `codes` no unseen levels."""
+    inputs = {name: filled(frame, name, spec.input[name].fill) for name in spec.numeric_features}
     numbers = {
-        number: _values(spec.variables[number].expression, inputs, frame)
+        number: values_of(spec.variables[number].expression, inputs, frame)
         for number in spec.used_variables
         if number not in codes
     }
     if labelled:
         sources = {name: frame.numbers(name) for name in spec.target.columns()}
-        y, raw = _values(spec.target, sources, frame), next(iter(sources.values()))
+        y, raw = values_of(spec.target, sources, frame), next(iter(sources.values()))
     else:
         y = raw = np.zeros(len(frame))
     weighted = spec.weights is not None and spec.weights in frame.columns
     weights = frame.numbers(str(spec.weights)) if weighted else None
-    if len(frame):
-        check_magnitudes(spec, numbers, y, frame, training)
+    too_small = check_magnitudes(spec, numbers, y, frame) if len(frame) else {}
     rows = frame.rows + frame.offset if frame.offset else frame.rows
-    return Encoded(spec, rows, numbers, codes, inputs, y, raw, weights)
+    return Encoded(spec, rows, numbers, codes, inputs, y, raw, too_small, weights)
 
 
-def _filled(frame: Frame, name: str, fill: float | None) -> Vector:
+def filled(frame: Frame, name: str, fill: float | None) -> Vector:
     values = frame.numbers(name)
     return values if fill is None else np.where(np.isnan(values), fill, values)
 
 
-def _values(expression: Expression, inputs: Mapping[str, Vector], frame: Frame) -> Vector:
+def values_of(expression: Expression, inputs: Mapping[str, Vector], frame: Frame) -> Vector:
     try:
         return evaluate(expression, inputs, len(frame))
     except UndefinedError as error:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
 from fitline.engine.linalg import Vector
 from fitline.limits import MAX_POWER
 
+_Base = TypeVar("_Base", Vector, float)
 Function = Literal["log", "log1p", "sqrt", "exp", "I"]
 Operation = Literal["column", "number", "sum", "negate", "*", "/", "^"] | Function
 
@@ -140,7 +141,7 @@ def evaluate(expression: Expression, columns: Mapping[str, Vector], n: int) -> V
     return values
 
 
-def whole_power(base: Vector, exponent: int) -> Vector:
+def whole_power(base: _Base, exponent: int) -> _Base:
     result = base
     for _ in range(exponent - 1):
         result = result * base

@@ -1,19 +1,22 @@
 """Which rows a fit cannot use, and what to tell the caller about them."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from fitline.contract.base import Notice
 from fitline.design.frame import Frame
 from fitline.engine.linalg import Mask
 from fitline.errors import InvalidError
 from fitline.limits import MAX_WEIGHT
-from fitline.wording import count, listing, quote
+from fitline.wording import count, first_of, listing, quote
 
 _FEW_ROWS = 10
+_LISTED_COLUMNS = 20
+
+# A column, its number of gaps, and how often each marker was met in it.
+ColumnGaps = tuple[str, int, list[tuple[str, int]]]
 
 
 @dataclass
@@ -30,25 +33,17 @@ class Gaps:
     def __add__(self, other: "Gaps") -> "Gaps":
         return Gaps(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
-    def describe(self, columns: Counter[str], most: int = 20) -> str:
-        """`"age" (3 empty, 2 "NA")` for each column, worst first."""
+    def worst(self, columns: Counter[str], order: Iterable[str]) -> list[ColumnGaps]:
+        """Those of `dropping` or `filling` with the most gaps first, and then in this order."""
+        markers = sorted(self.markers.items())
+        ranked = (+Counter({name: columns[name] for name in order})).most_common(_LISTED_COLUMNS)
+        return [
+            (name, total, [(text, n) for (of, text), n in markers if of == name])
+            for name, total in ranked
+        ]
 
-        def entry(name: str, total: int) -> str:
-            spellings = {text: n for (of, text), n in sorted(self.markers.items()) if of == name}
-            if sum(spellings.values()) != total:  # `X` has none, and removed rows hold some
-                marks = listing(quote(text) if text else "empty" for text in spellings)
-                return f"{quote(name)} ({total:,} {marks or 'missing'})"
-            parts = (f"{n:,} {quote(text) if text else 'empty'}" for text, n in spellings.items())
-            return f"{quote(name)} ({', '.join(parts)})"
-
-        worst = columns.most_common()
-        shown = [entry(*pair) for pair in worst[:most]]
-        return listing([*shown, *worst[most:]], most)
-
-    def enforce(self, policy: str | None, *, can_fill: bool = True) -> None:
+    def enforce(self, policy: str | None, order: Iterable[str]) -> None:
         """Refuses to lose every row, or by default a large share of them."""
-        fill = "Send `missing: fill` to keep every row" if can_fill else "Fill the gaps"
-        hint = f"{fill}, or leave those columns out"
         if self.rows == 0:
             raise InvalidError("no_rows", "Every row has a weight of zero, so none is left to fit.")
         too_many = policy is None and self.dropped > max(_FEW_ROWS, self.rows / 4)
@@ -56,26 +51,25 @@ class Gaps:
             way_out = (
                 ", or send `missing: drop` to accept the loss." if self.dropped < self.rows else "."
             )
+            worst = describe_gaps(self.worst(self.dropping, order)[:5], len(self.dropping))
             raise InvalidError(
                 "too_many_missing",
                 f"Missing values would drop {self.dropped:,} of {count(self.rows, 'row')}. "
-                f"The worst columns are {self.describe(self.dropping, 5)}. {hint}{way_out}",
+                f"The worst columns are {worst}. Send `missing: fill` to keep every row, or leave "
+                f"those columns out{way_out}",
             )
 
-    def notices(self) -> list[Notice]:
-        notices = []
-        if self.dropped:
-            message = f"Dropped {count(self.dropped, 'row')} for missing values in "
-            message += f"{self.describe(self.dropping)}."
-            notices.append(Notice(code="rows_dropped", message=message))
-        if self.filling:
-            message = f"Filled gaps in {self.describe(self.filling)}: numbers with the median, "
-            message += "categories with `(missing)`. Standard errors take filled values as real."
-            notices.append(Notice(code="values_filled", message=message))
-        if self.weightless:
-            message = f"Removed {count(self.weightless, 'row')} of weight zero."
-            notices.append(Notice(code="zero_weights", message=message))
-        return notices
+
+def describe_gaps(worst: Sequence[ColumnGaps], n_columns: int) -> str:
+    """`"age" (3 empty, 2 "NA")` for each of the worst among so many columns."""
+
+    def entry(name: str, total: int, markers: list[tuple[str, int]]) -> str:
+        spelt = [(quote(text) if text else "empty", n) for text, n in markers]
+        if sum(n for _, n in spelt) != total:  # `X` has none, and removed rows hold some
+            return f"{quote(name)} ({total:,} {listing(text for text, _ in spelt) or 'missing'})"
+        return f"{quote(name)} ({', '.join(f'{n:,} {text}' for text, n in spelt)})"
+
+    return first_of([entry(*column) for column in worst], n_columns)
 
 
 def usable_rows(
@@ -101,8 +95,9 @@ def usable_rows(
     gaps.dropped = int(lost.sum())
     frame = frame.where(~lost)
     gaps.filling.update({name: int(m.sum()) for name, m in find_gaps(frame, filled).items()})
-    for name in (*gaps.dropping, *gaps.filling):
-        gaps.markers.update({(name, text): n for text, n in frame.columns[name].markers.items()})
+    for name, cells in frame.columns.items():
+        if cells.markers:
+            gaps.markers.update({(name, text): n for text, n in cells.markers.items()})
     return frame, gaps
 
 

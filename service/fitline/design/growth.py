@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.design.learning import Census, check_width
 from fitline.design.spec import DesignSpec, Input, Recipe
-from fitline.design.variable import MISSING, OTHER, Variable
+from fitline.design.terms.category import MISSING, OTHER, Category
 from fitline.engine.linalg import triangularise
 from fitline.engine.summary import Summary
 from fitline.errors import InvalidError
@@ -23,9 +23,8 @@ _Named = frozenset[tuple[int, int | str]]
 def widened(spec: DesignSpec, census: Census, pooling: bool) -> DesignSpec:
     """The spec that the earlier rows and these together would have given."""
     variables = list(spec.variables)
-    for number in spec.used_variables:
-        if variables[number].is_category:
-            variables[number] = _with_new_levels(variables[number], census, pooling)
+    for number, category in spec.categories.items():
+        variables[number] = _with_new_levels(category, census, pooling)
     inputs = tuple(_with_range(one, census) for one in spec.inputs)
     grown = replace(spec, variables=tuple(variables), inputs=inputs)
     check_width(grown)
@@ -39,7 +38,7 @@ def _with_range(one: Input, census: Census) -> Input:
     return replace(one, low=min(one.low, low), high=max(one.high, high))
 
 
-def _with_new_levels(variable: Variable, census: Census, pooling: bool) -> Variable:
+def _with_new_levels(variable: Category, census: Census, pooling: bool) -> Category:
     name = variable.expression.name
     kind = census.kinds[name]
     seen = (label(v, kind) if isinstance(v, float) else v for v in census.levels[name])
@@ -79,9 +78,7 @@ def restated(summary: Summary, old: DesignSpec, new: DesignSpec) -> Summary:
 
 def _named(spec: DesignSpec, recipe: Recipe) -> _Named:
     return frozenset(
-        (number, spec.variables[number].levels[choice])
-        if spec.variables[number].is_category
-        else (number, choice)
+        (number, spec.categories[number].levels[choice] if number in spec.categories else choice)
         for number, choice in recipe
     )
 
@@ -91,10 +88,10 @@ def _as_old_columns(recipe: _Named, old: DesignSpec, positions: dict[_Named, int
     if not recipe or recipe in positions:
         return Counter([positions.get(recipe, 0)])
     levels = sorted((number, level) for number, level in recipe if isinstance(level, str))
-    if any(level not in old.variables[number].levels for number, level in levels):
+    if any(level not in old.categories[number].levels for number, level in levels):
         return Counter()
     for number, level in levels:
-        baseline, *others = old.variables[number].levels
+        baseline, *others = old.categories[number].levels
         if level == baseline:  # it had no column: it is whatever the other levels leave
             rest = recipe - {(number, level)}
             parts = _as_old_columns(rest, old, positions)

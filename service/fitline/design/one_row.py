@@ -7,8 +7,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fitline.design.expression import UndefinedError, evaluate
+from fitline.design.expression import UndefinedError, column, evaluate
 from fitline.design.spec import DesignSpec
+from fitline.design.terms import Category, Numeric
 from fitline.limits import MAX_MAGNITUDE
 from fitline.tables.labels import EXACT_INTEGERS, label
 from fitline.tables.names import name_columns
@@ -26,17 +27,8 @@ class OneRowEncoder:
         numeric = (spec.input[name] for name in spec.numeric_features)
         self.ranges = [(one.name, one.low, one.high) for one in numeric]
         # Whether the design's columns are just the features themselves, in order.
-        self.bare = (
-            spec.wide is None
-            and spec.column_names == spec.numeric_features
-            and all(
-                spec.variables[number].expression.operation == "column"
-                and spec.variables[number].powers == (1,)
-                and len(term.variables) == 1
-                for term in spec.terms
-                for number in term.variables
-            )
-        )
+        held = [[spec.variables[number] for number in term.variables] for term in spec.terms]
+        self.bare = held == [[Numeric(column(name))] for name in spec.numeric_features]
 
     def encode(self, cells: Mapping[str, object]) -> tuple[list[float], int] | None:
         """The values of the columns that a block holds, and the wide category's code."""
@@ -63,7 +55,7 @@ class OneRowEncoder:
         for number in self.spec.used_variables:
             variable = self.spec.variables[number]
             expression = variable.expression
-            if variable.is_category:
+            if isinstance(variable, Category):
                 level = self._level(expression.name, cells.get(expression.name))
                 if level not in variable.exact_codes:
                     return None
@@ -88,18 +80,13 @@ class OneRowEncoder:
     def _columns(self, values: Mapping[int, float]) -> tuple[list[float], int] | None:
         spec, columns = self.spec, []
         for recipe in spec.dense_recipes:
-            column = size = 1.0
+            product = size = 1.0
             for number, choice in recipe:
-                piece = value = values[number]
-                if spec.variables[number].is_category:
-                    piece = float(value == choice)
-                else:
-                    for _ in range(choice - 1):
-                        piece *= value
-                column, size = column * piece, size * max(1.0, abs(piece))
+                piece = spec.variables[number].cell(values[number], choice)
+                product, size = product * piece, size * max(1.0, abs(piece))
             if not size < _SAFE_MAGNITUDE:
                 return None
-            columns.append(column)
+            columns.append(product)
         if spec.wide_term is None:
             return columns, 0
         term = spec.terms[spec.wide_term]

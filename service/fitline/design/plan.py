@@ -1,20 +1,29 @@
 """Settles which model the options name, and reads the columns that it needs."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fitline.contract.base import Notice
 from fitline.contract.options import FitOptions
 from fitline.design.expression import column
 from fitline.design.formula.expansion import Formula, parse_formula
-from fitline.design.variable import Variable
+from fitline.design.frame import Frame
+from fitline.design.gaps import Gaps, usable_rows
+from fitline.design.terms import Category, Numeric, Polynomial, Variable
 from fitline.errors import InvalidError
 from fitline.limits import MAX_COEFFICIENTS
 from fitline.tables.names import resolve
 from fitline.tables.table import Column, ColumnRequest, Table, TextColumn
 from fitline.wording import listing, quote, quoted
+
+# A column, why it is no feature, and for text its distinct values and the cells that hold one.
+LeftOut = tuple[str, str, int, int]
+_WHY_LEFT_OUT = {
+    "unnamed": "has no header, so it is taken for a row index",
+    "empty": "is empty",
+    "unique": "is text that is nearly unique by row ({:,} values in {:,} rows)",
+}
 
 
 @dataclass(frozen=True)
@@ -24,8 +33,11 @@ class Plan:
     formula: Formula
     weights: str | None
     cluster: str | None
-    na_values: Mapping[str, tuple[str, ...] | None]
-    notices: tuple[Notice, ...]
+    missing: str | None
+    # For each column that is read, in the order in which messages list them.
+    na_values: Mapping[str, tuple[str, ...] | None] = field(default_factory=dict)
+    left_out: tuple[LeftOut, ...] = ()
+    positions: tuple[str, ...] = ()  # the columns of `X`, if the rows came as arrays
 
     @property
     def features(self) -> list[str]:
@@ -35,6 +47,10 @@ class Plan:
     def never_filled(self) -> list[str]:
         extras = [name for name in (self.weights, self.cluster) if name is not None]
         return list(dict.fromkeys([*self.formula.target.columns(), *extras]))
+
+    def usable(self, frame: Frame) -> tuple[Frame, Gaps]:
+        fillable = set(self.features) - set(self.never_filled)
+        return usable_rows(frame, self.weights, fillable, self.missing)
 
 
 # Of a named column of text: its distinct values, the cells that hold one, and all its cells.
@@ -53,18 +69,23 @@ def make_plan(
     formula = planner.formula()
     if not formula.terms and not formula.intercept:
         raise InvalidError("no_features", "The model has no terms and no intercept. Add one.")
-    plan = Plan(formula, planner.weights, planner.cluster, {}, ())
+    plan = Plan(formula, planner.weights, planner.cluster, options.missing)
     names = [*plan.features, *plan.never_filled]
-    in_c = {v.expression.name for v in formula.variables if v.is_category}
+    in_c = {v.expression.name for v in formula.variables if isinstance(v, Category)}
     columns = planner.read(names, in_c)
     plan = replace(
         plan,
         formula=_poly_after_plain(planner.with_categories(formula, columns)),
         na_values={name: planner.markers(name) for name in names},
-        notices=planner.notices(set(names)),
+        left_out=tuple(one for name, one in planner.left_out.items() if name not in columns),
     )
     _require_numbers(plan, table, columns)
     return plan, columns
+
+
+def describe_left_out(columns: Iterable[LeftOut]) -> str:
+    reasons = (f"{quote(name)} {_WHY_LEFT_OUT[why].format(*n)}" for name, why, *n in columns)
+    return f"Left out of the model: {listing(reasons)}. Name a column in `features` to use it."
 
 
 class _Planner:
@@ -77,7 +98,7 @@ class _Planner:
         names = self._all(by_column, "`na_values`")
         self.markers_by_column = dict(zip(names, by_column.values(), strict=True))
         self.columns: dict[str, Column] = {}
-        self.left_out: dict[str, str] = {}
+        self.left_out: dict[str, LeftOut] = {}
 
     def formula(self) -> Formula:
         options = self.options
@@ -92,7 +113,7 @@ class _Planner:
                 f"The columns are {quoted(self.table.names, 30)}.",
             )
         names = self._features(target)
-        variables = tuple(Variable(column(name)) for name in names)
+        variables = tuple(Numeric(column(name)) for name in names)
         terms = tuple((number,) for number in range(len(names)))
         return Formula(column(target), variables, terms, options.fit_intercept)
 
@@ -100,7 +121,7 @@ class _Planner:
         if self.options.features is None:
             if names := self._others({target}):
                 return names
-            reasons = "".join(f" {notice.message}" for notice in self.notices(set()))
+            reasons = f" {describe_left_out(self.left_out.values())}" if self.left_out else ""
             raise InvalidError(
                 "no_features",
                 f"The table has no column to predict {quote(target)} from.{reasons}",
@@ -124,9 +145,9 @@ class _Planner:
             )
         for name in names:
             if name in self.table.unnamed:
-                self.left_out[name] = "has no header, so it is taken for a row index"
+                self.left_out[name] = (name, "unnamed", 0, 0)
         for name, cells in self.read(n for n in names if n not in self.left_out).items():
-            if name not in self.categorical and (reason := _uselessness(name, cells, self.variety)):
+            if name not in self.categorical and (reason := _why_useless(name, cells, self.variety)):
                 self.left_out[name] = reason
         return [name for name in names if name not in self.left_out]
 
@@ -151,21 +172,12 @@ class _Planner:
     def with_categories(self, formula: Formula, columns: Mapping[str, Column]) -> Formula:
         def typed(variable: Variable) -> Variable:
             name = variable.expression.name
-            bare = variable.form == "plain" and variable.expression.operation == "column"
+            bare = type(variable) is Numeric and variable.expression.operation == "column"
             if bare and (name in self.categorical or isinstance(columns[name], TextColumn)):
-                return replace(variable, form="category")
+                return Category(variable.expression)
             return variable
 
         return replace(formula, variables=tuple(map(typed, formula.variables)))
-
-    def notices(self, used: set[str]) -> tuple[Notice, ...]:
-        reasons = [f"{quote(n)} {why}" for n, why in self.left_out.items() if n not in used]
-        if not reasons:
-            return ()
-        message = (
-            f"Left out of the model: {listing(reasons)}. Name a column in `features` to use it."
-        )
-        return (Notice(code="columns_left_out", message=message),)
 
     def _in_formula(self, name: str) -> str:
         return resolve(name, self.table.names, "It")
@@ -177,14 +189,14 @@ class _Planner:
         return [resolve(name, self.table.names, role) for name in names]
 
 
-def _uselessness(name: str, cells: Column, variety: Variety) -> str | None:
+def _why_useless(name: str, cells: Column, variety: Variety) -> LeftOut | None:
     if not isinstance(cells, TextColumn):
         empty = np.isnan(cells.values[0]) and np.isnan(cells.values).all()
-        return "is empty" if empty else None
+        return (name, "empty", 0, 0) if empty else None
     distinct, present, rows = variety(name, cells)
     every_row = distinct >= max(3, 0.8 * rows)
     if every_row or distinct > max(10, present / 2):
-        return f"is text that is nearly unique by row ({distinct:,} values in {present:,} rows)"
+        return name, "unique", distinct, present
     return None
 
 
@@ -194,8 +206,8 @@ def _poly_after_plain(formula: Formula) -> Formula:
     alone = {variables[term[0]] for term in formula.terms if len(term) == 1}
     interacting = {number for term in formula.terms if len(term) > 1 for number in term}
     for number, variable in enumerate(variables):
-        repeats = variable.form == "poly" and Variable(variable.expression) in alone
-        if repeats and len(variable.powers) > 1 and number not in interacting:
+        repeats = Numeric(variable.expression) in alone and number not in interacting
+        if repeats and isinstance(variable, Polynomial) and len(variable.powers) > 1:
             variables[number] = replace(variable, powers=variable.powers[1:])
     return replace(formula, variables=tuple(variables))
 
@@ -204,7 +216,7 @@ def _require_numbers(plan: Plan, table: Table, columns: Mapping[str, Column]) ->
     uses = dict.fromkeys(plan.formula.target.columns(), "the target")
     uses |= {} if plan.weights is None else {plan.weights: "the weights"}
     for variable in plan.formula.variables:
-        if not variable.is_category:
+        if not isinstance(variable, Category):
             uses |= dict.fromkeys(variable.expression.columns(), quote(variable.label))
     for name, use in uses.items():
         if isinstance(cells := columns[name], TextColumn):

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.contract.base import Notice
-from fitline.design.encoding import Encoded, encode
+from fitline.design.encoding import Encoded, encode, level_codes
 from fitline.design.frame import Frame
 from fitline.design.gaps import carries_weight, find_gaps
-from fitline.design.levels import level_codes, refuse_unseen
 from fitline.design.spec import DesignSpec
-from fitline.design.variable import GAP, UNSEEN
+from fitline.design.terms.category import GAP, UNSEEN, Category, distinct
 from fitline.engine.linalg import Mask
 from fitline.errors import InvalidError
 from fitline.tables.labels import label
@@ -58,11 +57,11 @@ def replay(spec: DesignSpec, frame: Frame, *, labelled: bool, skip_unseen: bool)
     )
     unseen: dict[str, Mask] = {}
     for number, levels in codes.items():
-        variable = spec.variables[number]
+        variable = spec.categories[number]
         if levels.min(initial=0) >= 0:
             continue
         if (levels == UNSEEN).any() and not skip_unseen:
-            raise refuse_unseen(variable, frame, int(np.argmax(levels == UNSEEN)))
+            raise _unseen_level(variable, frame, int(np.argmax(levels == UNSEEN)))
         for causes, mark in ((gaps, GAP), (unseen, UNSEEN)):
             if (levels == mark).any():
                 causes[variable.expression.name] = levels == mark
@@ -83,6 +82,17 @@ def replay(spec: DesignSpec, frame: Frame, *, labelled: bool, skip_unseen: bool)
     kept = {number: levels[usable] for number, levels in codes.items()}
     return Replayed(
         encode(spec, frame.where(usable), kept, labelled=labelled), frame.table.n_rows, notices
+    )
+
+
+def _unseen_level(variable: Category, frame: Frame, position: int) -> InvalidError:
+    name = variable.expression.name
+    levels, positions = distinct(frame.columns[name])
+    return InvalidError(
+        "unseen_level",
+        f"The model never saw the level {quote(levels[positions[position]])} of {quote(name)}, at "
+        f"{frame.place(position, name)}. It knows {quoted(variable.levels, 20)}. "
+        "Send `unseen: skip` to get null for such rows.",
     )
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from fitline.design.expression import Expression
 from fitline.design.formula.syntax import spell_name
-from fitline.design.variable import Variable
+from fitline.design.terms import Category, Numeric, Variable
 from fitline.engine.blocks import WideLayout
 from fitline.engine.terms import Term
 from fitline.tables.table import Kind, Reading
@@ -18,7 +18,7 @@ INTERCEPT = "Intercept"
 # From this many columns on, a category travels as codes instead of indicators.
 _WIDE = 32
 
-# A design column is a product of pieces: (variable, its power or its level's position).
+# A design column is a product of pieces: (variable, which of its columns).
 Recipe = tuple[tuple[int, int], ...]
 
 
@@ -78,6 +78,12 @@ class DesignSpec:
         return sorted({number for term in self.terms for number in term.variables})
 
     @cached_property
+    def categories(self) -> dict[int, Category]:
+        """Of the variables in use, by number."""
+        used = ((number, self.variables[number]) for number in self.used_variables)
+        return {number: variable for number, variable in used if isinstance(variable, Category)}
+
+    @cached_property
     def features(self) -> list[str]:
         variables = (self.variables[number] for number in self.used_variables)
         used = dict.fromkeys(name for v in variables for name in v.expression.columns())
@@ -87,22 +93,13 @@ class DesignSpec:
     @cached_property
     def numeric_features(self) -> list[str]:
         """Those that are used as numbers, and not only as categories."""
-        variables = (self.variables[number] for number in self.used_variables)
-        used = {name for v in variables if not v.is_category for name in v.expression.columns()}
+        numeric = (self.variables[n] for n in self.used_variables if n not in self.categories)
+        used = {name for variable in numeric for name in variable.expression.columns()}
         return [name for name in self.features if name in used]
 
     def choices(self, term: TermSpec) -> list[Sequence[int]]:
-        """For each of the term's variables, the powers or the levels that get a column."""
-
-        def of(number: int) -> Sequence[int]:
-            variable = self.variables[number]
-            if not variable.is_category:
-                return variable.powers
-            # A lone level keeps its column, so that it is reported as aliased and not lost.
-            all_levels = number in term.with_baseline or len(variable.levels) == 1
-            return range(0 if all_levels else 1, len(variable.levels))
-
-        return [of(number) for number in term.variables]
+        """For each of the term's variables, those of its columns that the term uses."""
+        return [self.variables[n].choices(n in term.with_baseline) for n in term.variables]
 
     @cached_property
     def recipes(self) -> list[list[Recipe]]:
@@ -117,20 +114,17 @@ class DesignSpec:
 
     @cached_property
     def column_names(self) -> list[str]:
-        def name(number: int, choice: int) -> str:
-            variable = self.variables[number]
-            if variable.is_category:
-                return f"{variable.label}[{variable.levels[choice]}]"
-            return variable.power_name(choice)
-
         recipes = itertools.chain.from_iterable(self.recipes)
-        return [_apart(":".join(name(*piece) for piece in recipe)) for recipe in recipes]
+        return [
+            _apart(":".join(self.variables[n].column_name(choice) for n, choice in recipe))
+            for recipe in recipes
+        ]
 
     @cached_property
     def term_labels(self) -> list[str]:
-        numeric = {v.label for v in self.variables if not v.is_category}
+        numeric = {v.label for v in self.variables if not isinstance(v, Category)}
         labels = [
-            f"C({v.label})" if v.is_category and v.label in numeric else v.label
+            f"C({v.label})" if isinstance(v, Category) and v.label in numeric else v.label
             for v in self.variables
         ]
         return [_apart(":".join(labels[n] for n in term.variables)) for term in self.terms]
@@ -147,7 +141,7 @@ class DesignSpec:
         variables = [self.variables[number] for number in term.variables]
         names = frozenset(name for v in variables for name in v.expression.columns())
         power = None
-        if len(variables) == 1 and not variables[0].is_category:
+        if len(variables) == 1 and isinstance(variables[0], Numeric):
             base = variables[0].expression
             # (x − 3)² is a power of x as much as x² is.
             subject = spell_name(min(names)) if base.as_line() else base.spelt(spell_name)
@@ -160,7 +154,7 @@ class DesignSpec:
         widths = {
             index: len(self.recipes[index])
             for index, term in enumerate(self.terms)
-            if len(term.variables) == 1 and self.variables[term.variables[0]].is_category
+            if len(term.variables) == 1 and term.variables[0] in self.categories
         }
         widest = max(widths, key=widths.__getitem__, default=None)
         return widest if widest is not None and widths[widest] >= _WIDE else None
@@ -195,8 +189,10 @@ class DesignSpec:
     def term_formula(self, term: TermSpec) -> str:
         def spelt(variable: Variable) -> str:
             name = variable.expression.name
-            by_nature = variable.is_category and self.input[name].kind == "text"
-            return spell_name(name) if by_nature and variable.baseline is None else variable.formula
+            plain = isinstance(variable, Category) and variable.baseline is None
+            return (
+                spell_name(name) if plain and self.input[name].kind == "text" else variable.formula
+            )
 
         return ":".join(spelt(self.variables[number]) for number in term.variables)
 

@@ -1,19 +1,74 @@
-"""Hold-outs and folds, drawn from the seed and the row numbers alone."""
+"""Hold-outs and folds. They depend on the seed and the row numbers, and not on any partitions."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fitline.design.encoding import Encoded
 from fitline.design.frame import Frame
 from fitline.engine.hashing import lottery
 from fitline.engine.linalg import Indices, Mask
-from fitline.errors import InvalidError
-from fitline.wording import count
 
 # Tuning uses at least this many folds, so that it still has several inside each fold of `cv`.
 TUNING_FOLDS = 10
+# Ranking the rows takes memory for each. Past this many, a row's own number decides its lot.
+MOST_RANKED_ROWS = 10_000_000
+
+# For each row: its fold, or `_HELD_OUT`.
+Lots = NDArray[np.uint8]
+_HELD_OUT = 255
+
+
+@dataclass(frozen=True)
+class Part:
+    """One partition's rows."""
+
+    frame: Frame
+    lots: Lots | None  # by position in the frame's table
+
+
+@dataclass(frozen=True)
+class Split:
+    test_size: float | None
+    n_folds: int
+    seed: int
+
+    @property
+    def divides(self) -> bool:
+        return self.test_size is not None or self.n_folds > 1
+
+    def rank(self, usable: Mask) -> Lots:
+        """Holds out exactly the share asked for, and deals the rest into folds of equal size."""
+        rows, lots = np.flatnonzero(usable), np.full(len(usable), _HELD_OUT, dtype=np.uint8)
+        if self.test_size is not None:
+            rows = rows[~held_out(rows, self.test_size, self.seed)]
+        if self.n_folds > 1:
+            rows = rows[np.argsort(lottery(rows, self.seed, "folds"))]
+        for fold in range(self.n_folds):
+            lots[rows[fold :: self.n_folds]] = fold
+        return lots
+
+    def training(self, part: Part) -> Part:
+        if not self.divides:
+            return part
+        lots = self._lots(part)
+        return Part(part.frame.where(lots[part.frame.rows] != _HELD_OUT), lots)
+
+    def test(self, part: Part) -> Frame:
+        return part.frame.where(self._lots(part)[part.frame.rows] == _HELD_OUT)
+
+    def _lots(self, part: Part) -> Lots:
+        if part.lots is not None:
+            return part.lots
+        rows = np.arange(part.frame.table.n_rows) + part.frame.offset
+        # Each run of k rows gives one to every fold, starting from a random fold.
+        turns = lottery(rows // self.n_folds, self.seed, "folds") % np.uint64(self.n_folds)
+        lots = ((rows + turns.astype(np.intp)) % self.n_folds).astype(np.uint8)
+        if self.test_size is not None:
+            tickets = lottery(rows, self.seed, "hold-out")
+            lots[tickets < np.uint64(int(self.test_size * 2**64))] = _HELD_OUT
+        return lots
 
 
 def held_out(rows: Indices, test_size: float, seed: int) -> Mask:
@@ -23,41 +78,7 @@ def held_out(rows: Indices, test_size: float, seed: int) -> Mask:
     return np.asarray(tickets <= np.partition(tickets, wanted - 1)[wanted - 1])
 
 
-def split(frame: Frame, test_size: float | None, seed: int) -> tuple[Frame, Frame | None]:
-    if test_size is None:
-        return frame, None
-    test = held_out(frame.rows, test_size, seed)
-    if test.all():
-        raise InvalidError(
-            "too_few_rows",
-            f"A `test_size` of {test_size:g} leaves none of the {count(len(frame), 'row')} to "
-            "fit on. Lower it, or send more rows.",
-        )
-    return frame.where(~test), frame.where(test)
-
-
-def with_folds(encoded: Encoded, cv: int | None, tuning: bool, seed: int) -> Encoded:
-    """Deals the rows into folds of equal size. A row's fold for `cv` is its number modulo cv."""
-    if cv is not None and cv > len(encoded):
-        raise InvalidError(
-            "too_few_rows",
-            f"`cv` asks for {cv} folds, but there are only {count(len(encoded), 'row')}. Lower it.",
-        )
-    folds = np.empty(len(encoded), dtype=np.intp)
-    folds[np.argsort(lottery(encoded.rows, seed, "folds"))] = np.arange(len(encoded))
-    return replace(encoded, folds=folds % count_folds(cv, tuning))
-
-
 def count_folds(cv: int | None, tuning: bool) -> int:
+    """A row's fold for `cv` is its fold among these, modulo `cv`."""
     outer = cv or 1
     return outer * math.ceil(TUNING_FOLDS / outer if tuning else 1)
-
-
-def has_levels_elsewhere(encoded: Encoded, folds: Indices) -> Mask:
-    """False for a row with a level that no other fold holds, which no fit can predict."""
-    known, n_folds = np.ones(len(encoded), dtype=bool), int(folds.max()) + 1
-    for number in encoded.spec.used_variables:
-        if (codes := encoded.codes.get(number)) is not None:
-            cells = codes * n_folds + folds
-            known &= np.bincount(cells)[cells] < np.bincount(codes)[codes]
-    return known

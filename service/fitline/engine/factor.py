@@ -119,6 +119,18 @@ def factorise(summary: Summary, intercept: bool, columns: Sequence[int] | None =
     )
 
 
+def inverse_of_kept(summary: Summary, intercept: bool, aliased: Sequence[int]) -> Matrix:
+    """`Factor.inverse`, when it is known which design columns are aliased."""
+    if intercept and not aliased:
+        return invert_upper(summary.r[: len(summary.shift), :-1])
+    if not intercept:
+        summary = summary.shifted_to(np.zeros_like(summary.shift))
+    kept = np.setdiff1d(np.arange(1 - intercept, len(summary.shift)), np.add(aliased, 1))
+    inverse = np.zeros((len(summary.shift), len(kept)))
+    inverse[kept] = invert_upper(triangularise(summary.r[:, kept]))
+    return inverse
+
+
 def _has_full_rank(r: Matrix, sizes: Vector) -> bool:
     width = len(sizes)
     if len(r) < width or not r.diagonal()[:width].all():

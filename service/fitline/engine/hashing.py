@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,3 +59,16 @@ class Fingerprint:
     def __add__(self, other: "Fingerprint") -> "Fingerprint":
         any_order, in_place = self.any_order + other.any_order, self.in_place + other.in_place
         return Fingerprint(any_order % _MODULUS, in_place % _MODULUS)
+
+
+class Fingerprinter:
+    """The pass that finds a fingerprint."""
+
+    def __init__(self) -> None:
+        self.total = Fingerprint()
+
+    def add(self, block: Block) -> None:
+        self.total += Fingerprint.of(block)
+
+    def merge(self, later: Self) -> None:
+        self.total += later.total

@@ -1,5 +1,7 @@
 """Array types, and thin calls into LAPACK."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
@@ -27,7 +29,14 @@ def triangularise(rows: Matrix) -> Matrix:
     return r
 
 
-def fold_rows(r: Matrix, rows: Matrix) -> Matrix:
+def as_triangle(factor: Matrix) -> Matrix:
+    """U with U·Uᵀ = factor·factorᵀ, and zeros below the diagonal that ends at its last entry."""
+    if factor.size == 0:
+        return factor
+    return np.ascontiguousarray(triangularise(factor[::-1].T)[::-1, ::-1].T)
+
+
+def add_rows(r: Matrix, rows: Matrix) -> Matrix:
     """The R of `r` and `rows` stacked. Overwrites `rows`."""
     width = r.shape[1]
     if len(r) < width:
@@ -80,3 +89,15 @@ def norms(matrix: Matrix, axis: int) -> Vector:
 
 def sum_of_squares(values: Vector) -> float:
     return float(values @ values)
+
+
+def finite(value: float | None) -> float | None:
+    """From the engine's NaN to the answers' null."""
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def finite_list(values: Vector) -> list[float | None]:
+    listed: list[float | None] = values.tolist()
+    for position in np.flatnonzero(~np.isfinite(values)).tolist():
+        listed[position] = None
+    return listed

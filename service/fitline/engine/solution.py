@@ -1,14 +1,13 @@
-"""What every solver is given, and what it returns."""
+"""What the solvers return."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from fitline.engine import compensated
-from fitline.engine.blocks import RowSource
-from fitline.engine.factor import Factor
 from fitline.engine.linalg import Matrix, Vector
 
 # Told the stage, the work done and the work to do (None when unknown).
@@ -16,8 +15,8 @@ Progress = Callable[[str, int, int | None], None]
 
 
 @dataclass(frozen=True)
-class Settings:
-    """Each solver reads those that concern it; None leaves the choice to the solver."""
+class DescentOptions:
+    """None leaves the choice to the solver."""
 
     standardize: bool = True
     seed: int = 0
@@ -25,15 +24,7 @@ class Settings:
     max_epochs: int | None = None
     tolerance: float | None = None
     batch_size: int = 32
-    strength: float | None = None  # `alpha`, or the number of components
-    l1_ratio: float = 0.5
     progress: Progress | None = None
-
-
-@dataclass(frozen=True)
-class Problem:
-    factor: Factor
-    source: RowSource | None = None  # None when the rows are gone, as in an append
 
 
 @dataclass(frozen=True)
@@ -73,10 +64,25 @@ class Descent:
 
 
 @dataclass(frozen=True)
+class TuningCurve:
+    strengths: Vector
+    rmse: Vector
+    folds: int
+
+    @property
+    def best(self) -> float:
+        """The simplest fit among those that differ from the best only by rounding."""
+        return float(self.strengths[np.argmax(self.rmse <= self.rmse.min() * (1 + 1e-9))])
+
+
+@dataclass(frozen=True)
 class Shrinkage:
+    parameter: Literal["alpha", "n_components"]
     strength: float
     effective_df: float
+    l1_ratio: float | None = None
     explained: Matrix | None = None  # for each component: its share of X's variance, and of y's
+    tuning: TuningCurve | None = None
 
 
 @dataclass(frozen=True)
@@ -86,10 +92,3 @@ class Solution:
     hat: Matrix  # a row's leverage is ‖z·hat‖²
     descent: Descent | None = None
     shrinkage: Shrinkage | None = None
-
-    @property
-    def is_least_squares(self) -> bool:
-        return self.shrinkage is None and (self.descent is None or self.descent.at_optimum)
-
-
-Solver = Callable[[Problem, Settings], Solution]

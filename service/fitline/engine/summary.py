@@ -12,15 +12,15 @@ from fitline.engine.linalg import (
     Indices,
     Matrix,
     Vector,
+    add_rows,
     condensed,
-    fold_rows,
     norms,
     triangularise,
 )
 from fitline.engine.products import gram_matrix
 from fitline.engine.shifted import ShiftedBlock, tiles
 
-# Two foldings of the same rows give cross products within this of each other, at unit length.
+# Two summaries of the same rows give cross products within this of each other, at unit length.
 _AGREEMENT = 1e-11
 _TALL = 4000
 
@@ -63,7 +63,7 @@ class Summary:
         return replace(self, r=r, shift=shift)
 
     def merged(self, other: "Summary") -> "Summary":
-        r = fold_rows(self.r, other.shifted_to(self.shift).r)
+        r = add_rows(self.r, other.shifted_to(self.shift).r)
         return Summary(r, self.shift, self.n + other.n, self.log_weight_sum + other.log_weight_sum)
 
     def subset(self, columns: Sequence[int]) -> "Summary":
@@ -82,10 +82,10 @@ class Summary:
 
 
 def summarise(source: RowSource) -> Summary:
-    return source.run(Fold).summary()
+    return source.run(Summariser).summary()
 
 
-class Fold:
+class Summariser:
     """The pass that builds a summary."""
 
     def __init__(self, shift: Vector | None = None) -> None:
@@ -93,7 +93,7 @@ class Fold:
         self.n = 0
         self.log_weight_sum = 0.0
         self._r: Matrix | None = None
-        self._levels: _LevelFold | None = None
+        self._levels: _WithinLevels | None = None
         self._condensing = True  # until one block proves too ill-conditioned for it
         self._later: list[Summary] = []
 
@@ -104,12 +104,12 @@ class Fold:
         if self.shift is None:
             self.shift = _typical_row(block)
         if block.wide:
-            self._levels = self._levels or _LevelFold(block.wide, len(block.columns) + 1)
+            self._levels = self._levels or _WithinLevels(block.wide, len(block.columns) + 1)
             self._levels.add(block, self.shift)
         else:
-            self._r = self._folded(block, self.shift)
+            self._r = self._updated(block, self.shift)
 
-    def _folded(self, block: Block, shift: Vector) -> Matrix:
+    def _updated(self, block: Block, shift: Vector) -> Matrix:
         width = len(block.columns) + 2
         r = np.zeros((0, width)) if self._r is None else self._r
         if len(block.y) > max(_TALL, width):
@@ -118,10 +118,10 @@ class Fold:
             if self._condensing:
                 grams = [gram_matrix(tile.matrix.T) for _, tile in tiles(block, shift)]
                 if (triangle := condensed(np.sum(grams, axis=0))) is not None:
-                    return fold_rows(r, triangle)
+                    return add_rows(r, triangle)
                 self._condensing = False
         for _, tile in tiles(block, shift):
-            r = fold_rows(r, tile.matrix)
+            r = add_rows(r, tile.matrix)
         return r
 
     def merge(self, later: Self) -> None:
@@ -132,7 +132,7 @@ class Fold:
 
     def summary(self) -> Summary:
         r = self._levels.factor() if self._levels else self._r
-        assert r is not None, "no rows were folded"
+        assert r is not None, "no rows were added"
         assert self.shift is not None
         return merge_all([Summary(r, self.shift, self.n, self.log_weight_sum), *self._later])
 
@@ -157,8 +157,8 @@ def _typical_row(block: Block) -> Vector:
     return shift
 
 
-class _LevelFold:
-    """Folds only the deviations from each level's mean, so a wide category is never expanded."""
+class _WithinLevels:
+    """Factors only the deviations from each level's mean, so a wide category is never expanded."""
 
     def __init__(self, wide: WideLayout, width: int) -> None:
         self.wide = wide
@@ -179,7 +179,7 @@ class _LevelFold:
         for column, means in zip(values, self.means.T, strict=True):
             means[:] = np.bincount(codes, shares * column)
             column -= means[codes]
-        self.within = fold_rows(self.within, (values * np.sqrt(weights)).T)
+        self.within = add_rows(self.within, (values * np.sqrt(weights)).T)
 
     def factor(self) -> Matrix:
         levels, width = self.means.shape

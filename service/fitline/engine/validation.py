@@ -1,7 +1,6 @@
-"""Cross-validation on merged summaries: the rows are folded once, not refitted for each fold."""
+"""Cross-validation on merged summaries: the rows are read once, not refitted for each fold."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -10,28 +9,17 @@ import numpy as np
 from fitline.engine.blocks import Block, RowSource
 from fitline.engine.linalg import Matrix, Vector
 from fitline.engine.shifted import ShiftedBlock
-from fitline.engine.solution import Line
+from fitline.engine.solution import Line, TuningCurve
 from fitline.engine.solvers.shrinking import Shrinker
-from fitline.engine.summary import Fold, Summary, merge_all
-
-
-@dataclass(frozen=True)
-class Curve:
-    strengths: Vector
-    rmse: Vector
-
-    @property
-    def best(self) -> float:
-        """The simplest fit among those that differ from the best only by rounding."""
-        return float(self.strengths[np.argmax(self.rmse <= self.rmse.min() * (1 + 1e-9))])
+from fitline.engine.summary import Summariser, Summary, merge_all
 
 
 def summarise_folds(source: RowSource) -> dict[int, Summary]:
-    folds = source.run(_FoldEach).folds
+    folds = source.run(_SummariseEach).folds
     return {number: folds[number].summary() for number in sorted(folds)}
 
 
-def tune(folds: Sequence[Summary], make: Callable[[Summary], Shrinker]) -> Curve:
+def tune(folds: Sequence[Summary], make: Callable[[Summary], Shrinker]) -> TuningCurve:
     """Each fold is predicted by a fit, scaling and all, that has seen only the others."""
     strengths = make(merge_all(folds)).candidates()
     rss = np.zeros(len(strengths))
@@ -40,7 +28,7 @@ def tune(folds: Sequence[Summary], make: Callable[[Summary], Shrinker]) -> Curve
             fits = make(rest)
             thetas = fits.data.thetas(fits.path(strengths.tolist()))
             rss += _rss_of(thetas, held_out.shifted_to(fits.data.summary.shift))
-    return Curve(strengths, np.sqrt(rss / sum(fold.n for fold in folds)))
+    return TuningCurve(strengths, np.sqrt(rss / sum(fold.n for fold in folds)), len(folds))
 
 
 def _rss_of(thetas: Matrix, summary: Summary) -> Vector:
@@ -64,18 +52,18 @@ def held_out_predictions(source: RowSource, lines: Sequence[Line]) -> Vector:
     return np.concatenate([np.zeros(0), *source.run(partial(_PredictEach, lines)).predictions])
 
 
-class _FoldEach:
+class _SummariseEach:
     def __init__(self) -> None:
-        self.folds: dict[int, Fold] = {}
+        self.folds: dict[int, Summariser] = {}
 
     def add(self, block: Block) -> None:
         assert block.folds is not None
         for number in np.unique(block.folds).tolist():
-            self.folds.setdefault(number, Fold()).add(block.take(block.folds == number))
+            self.folds.setdefault(number, Summariser()).add(block.take(block.folds == number))
 
     def merge(self, later: Self) -> None:
         for number, fold in later.folds.items():
-            self.folds.setdefault(number, Fold()).merge(fold)
+            self.folds.setdefault(number, Summariser()).merge(fold)
 
 
 class _PredictEach:

@@ -1,22 +1,27 @@
-"""The model itself."""
+"""A fit's state with an identity, and what is derived from that state on first use."""
 
 import secrets
+from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
-from typing import Annotated, Any, Literal
+from functools import cached_property, partial
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+import numpy as np
+from pydantic import Field, ValidationError
 
 from fitline.contract.base import Notice
 from fitline.contract.fit import FitResult, FitSummary
 from fitline.contract.options import FitOptions
 from fitline.design.one_row import OneRowEncoder
-from fitline.design.spec import DesignSpec
+from fitline.engine.factor import inverse_of_kept
+from fitline.engine.inference.covariance import Covariance
+from fitline.engine.linalg import Matrix
 from fitline.engine.prediction import Predictor
-from fitline.model.parts import Checks, Equation, PlotSample, TrainingState
-from fitline.model.record import Record
-
-FORMAT_VERSION = 1
+from fitline.errors import InvalidError
+from fitline.fitting.caveats import caveat
+from fitline.fitting.state import Fitted
+from fitline.model import answers
+from fitline.wording import quote
 
 
 def new_model_id() -> str:
@@ -24,24 +29,24 @@ def new_model_id() -> str:
     return secrets.token_hex(16)
 
 
-class Model(Record):
-    format_version: Literal[1] = 1
+def needs_newer_fitline(what: str) -> InvalidError:
+    detail = f"The model comes from a newer Fitline: {what}. Open it with that release or later."
+    return InvalidError("unknown_format_version", detail)
+
+
+class Model(Fitted):
     model_id: str
     name: str | None = None
     version: int | None = None
+    created_at: datetime
     seconds: Annotated[float, Field(ge=0)]
-    options: FitOptions
-    design: DesignSpec
-    equation: Equation
-    state: TrainingState
-    summary: FitSummary
-    warnings: list[Notice]
-    checks: Checks
-    sample: PlotSample | None
+    # Those of a later release, which are passed on untouched.
+    unknown_sections: dict[str, Any] = Field(default_factory=dict)
 
     @property
-    def created_at(self) -> datetime:
-        return self.summary.created_at
+    def identity(self) -> dict[str, Any]:
+        """The fields by which an answer says which model gave it."""
+        return {"model_id": self.model_id, "name": self.name, "version": self.version}
 
     @property
     def features(self) -> list[str]:
@@ -52,21 +57,48 @@ class Model(Record):
         return all(self.design.input[name].kind != "text" for name in self.features)
 
     @property
-    def identity(self) -> dict[str, Any]:
-        """The fields by which an answer says which model gave it."""
-        return {"model_id": self.model_id, "name": self.name, "version": self.version}
+    def options(self) -> FitOptions:
+        """For fitting on. That needs every option and section to be understood."""
+        for section in self.unknown_sections:
+            raise needs_newer_fitline(f"it has the section {quote(section)}")
+        try:
+            return FitOptions(**self.request)
+        except ValidationError as error:
+            option = "".join(map(str, error.errors()[0]["loc"][:1])) or "options"
+            raise needs_newer_fitline(f"this one cannot fit with its {quote(option)}") from None
+
+    @cached_property
+    def summary(self) -> FitSummary:
+        return answers.fit_summary(self, self.created_at)
+
+    @cached_property
+    def warnings(self) -> list[Notice]:
+        return [one.notice() for one in self.caveats]
+
+    @cached_property
+    def checks(self) -> answers.Checks:
+        return answers.checks(self)
+
+    def result(self) -> FitResult:
+        return FitResult(**self.identity, warnings=self.warnings, **dict(self.summary))
+
+    @cached_property
+    def hat(self) -> Matrix:
+        """A row's leverage is ‖z·hat‖²."""
+        equation, summary = self.equation, self.state.summary
+        if equation.hat is not None:
+            return equation.hat
+        inverse = inverse_of_kept(summary, self.design.intercept, equation.unestimated)
+        return np.ascontiguousarray(inverse)
+
+    def covariance(self) -> Covariance | None:
+        return self.equation.covariance(self.hat)
 
     @cached_property
     def predictor(self) -> Predictor:
-        equation = self.equation
-        return Predictor(
-            equation.line,
-            self.design.wide,
-            equation.hat,
-            equation.covariance,
-            equation.dependencies,
-            self.state.summary,
-        )
+        equation, wide, summary = self.equation, self.design.wide, self.state.summary
+        covariance = partial(equation.covariance, self.hat)
+        return Predictor(equation.line, wide, self.hat, covariance, equation.dependencies, summary)
 
     @cached_property
     def row_encoder(self) -> OneRowEncoder:
@@ -76,23 +108,17 @@ class Model(Record):
     def size_bytes(self) -> int:
         """Roughly, counting what prediction derives and keeps."""
         points = len(self.sample.rows) if self.sample else 0
-        levels = sum(len(v.levels) + len(v.pooled) for v in self.design.variables)
-        arrays = self.state.r.nbytes + 4 * self.equation.hat.nbytes
+        levels = sum(len(one.levels) + len(one.pooled) for one in self.design.categories.values())
+        arrays = self.state.r.nbytes + 4 * self.hat.nbytes
         return arrays + 100 * points + 300 * levels + 4000 * len(self.equation.theta) + 150_000
 
-    def result(self) -> FitResult:
-        return FitResult(**self.identity, warnings=self.warnings, **dict(self.summary))
-
-    def without_rows(self, *, blurred: bool = False) -> "Model":
+    def without_rows(self, *, blurred: bool = False) -> Self:
         """With no sample and no list of rows. `blurred` hides the features' extremes too."""
-        checks = self.checks
-        if checks.influence:
-            notice = Notice(
-                code="rows_not_kept",
-                message="This model keeps no row-level values, so `influence` is empty. "
-                "Send the rows to POST /diagnostics for theirs.",
-            )
-            update = {"influence": [], "warnings": [*checks.warnings, notice]}
-            checks = checks.model_copy(update=update)
+        values = self.diagnostics
+        if len(values.influence):
+            caveats = (*values.caveats, caveat("rows_not_kept"))
+            values = replace(values, influence=values.influence[:0], caveats=caveats)
         design = self.design.without_extremes(blurred=blurred)
-        return self.model_copy(update={"sample": None, "checks": checks, "design": design})
+        # Built afresh, since a copy would keep the answers derived from the rows.
+        kept = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self)(**kept | {"sample": None, "diagnostics": values, "design": design})

@@ -1,42 +1,184 @@
-"""A model's one serialised form: plain JSON whose numbers read back to the bit."""
+"""Format 2: a model as a tree of plain values. Stores hold it as MessagePack, exports as JSON."""
 
+import base64
+import hashlib
+import json
+import math
+from collections.abc import Callable
+from dataclasses import MISSING, Field, fields, is_dataclass
+from functools import cache
+from typing import Any
+
+import msgpack
+import numpy as np
 import orjson
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
+from fitline.design.terms import KINDS, Variable
 from fitline.errors import FitlineError, InvalidError
+from fitline.limits import MAX_COEFFICIENTS
 from fitline.model.consistency import check_consistency
-from fitline.model.model import FORMAT_VERSION, Model
+from fitline.model.migrations import check_format_1, from_format_1
+from fitline.model.model import Model, needs_newer_fitline
 from fitline.wording import quote
+
+FORMAT_VERSION = 2
+SECTIONS = ("sample", "test_scores", "cv_scores", "descent", "shrinkage", "selection")
+
+Document = dict[str, Any]
+_HOLD_ARRAYS = ("equation", "state", "statistics", "diagnostics", *SECTIONS)
+_ARRAY_KEYS = {"shape", "nonzero", "values"}
+# More than all the matrices of the widest model.
+_MOST_CELLS = 6 * (MAX_COEFFICIENTS + 2) ** 2
+_UNKNOWN_HERE = ("extra_forbidden", "unexpected_keyword_argument", "literal_error")
 
 
 def dump(model: Model) -> bytes:
-    return orjson.dumps(model.model_dump(), option=orjson.OPT_SERIALIZE_NUMPY)
+    return bytes(msgpack.packb(_document(model, bytes)))
+
+
+def export(model: Model) -> bytes:
+    """With no training rows, and with a digest that shows any edit."""
+    document = _document(model.without_rows(), lambda data: base64.b64encode(data).decode())
+    return orjson.dumps(document | {"digest": _digest(document)})
 
 
 def load(data: bytes) -> Model:
-    """Trusts nothing: the bytes may come from any caller."""
+    """What `dump` or `export` wrote, in this release or an earlier one."""
+    is_json = data[:1] < b"\x80"
     try:
-        document = orjson.loads(data)
-    except orjson.JSONDecodeError as error:
+        document = from_json(data) if is_json else msgpack.unpackb(data)
+    except ValueError as error:
         raise _refusal(f"it is not valid JSON ({error})") from None
+    return from_document(document, is_export=is_json)
+
+
+def from_document(document: Any, *, is_export: bool = True) -> Model:
+    """Trusts nothing: the document may come from any caller."""
     version = document.get("format_version") if isinstance(document, dict) else None
-    if type(version) is not int:
+    if type(version) is not int or version < 1:
         raise _refusal("it has no `format_version`")
-    if version != FORMAT_VERSION:
-        raise InvalidError(
-            "unknown_format_version",
-            f"The model has format version {version}, and this Fitline reads version "
-            f"{FORMAT_VERSION}. Open it with a newer Fitline.",
-        )
+    check_version(version)
     try:
-        model = Model.model_validate(document)
+        parts = from_format_1(document) if version == 1 else _parts(document, is_export)
+        variables = [_variable(**stored) for stored in parts["design"]["variables"]]
+        model = Model.model_validate(parts | {"design": parts["design"] | {"variables": variables}})
         check_consistency(model)
+        if version == 1:
+            check_format_1(document, model)
+        if is_export:  # JSON can bring numbers, such as NaN and 2⁷⁰, that cannot be written again.
+            outline = _document(model, lambda _: "")
+            msgpack.packb(outline), _digest(outline)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
-        raise _refusal(f"at {quote('.'.join(map(str, first['loc'])))}: {first['msg']}") from None
+        place = quote(".".join(map(str, first["loc"])))
+        if version > 1 and first["type"] in _UNKNOWN_HERE:
+            raise needs_newer_fitline(f"this one does not know its {place}") from None
+        raise _refusal(f"at {place}: {first['msg']}") from None
     except (ValueError, FitlineError) as error:
+        if getattr(error, "code", None) == "unknown_format_version":
+            raise
         raise _refusal(str(error).rstrip(".")) from None
+    except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        raise _refusal(f"a part is absent or of the wrong kind ({quote(error)})") from None
     return model
+
+
+def check_version(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise needs_newer_fitline(
+            f"it has format version {version}, and this one reads up to {FORMAT_VERSION}"
+        )
+
+
+def _document(model: Model, encode: Callable[[bytes], bytes | str]) -> Document:
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            # Zeros take one bit each, so a triangular matrix takes half the room of a full one.
+            nonzero = value != 0
+            packed = np.packbits(nonzero).tobytes(), value[nonzero].astype("<f8").tobytes()
+            return {"shape": value.shape, "nonzero": encode(packed[0]), "values": encode(packed[1])}
+        if is_dataclass(value):
+            # A field at its default is left out, so that adding one changes no other model.
+            held = ((field, getattr(value, field.name)) for field in fields(value))
+            kind = {"kind": kinds[type(value)]} if isinstance(value, Variable) else {}
+            return kind | {f.name: plain(part) for f, part in held if not _is_default(f, part)}
+        if isinstance(value, dict):
+            return {name: plain(part) for name, part in value.items()}
+        if isinstance(value, list | tuple):
+            return [part if type(part) in (int, str) else plain(part) for part in value]
+        if isinstance(value, bytes):  # in a later release's section
+            return encode(value)
+        return value.item() if isinstance(value, np.generic) else value
+
+    kinds = {kind: name for name, kind in KINDS.items()}
+    parts = {name: plain(getattr(model, name)) for name in Model.model_fields}
+    sections = {name: part for name in SECTIONS if (part := parts.pop(name)) is not None}
+    parts["sections"] = sections | parts.pop("unknown_sections")
+    return {"format_version": FORMAT_VERSION, **parts, "created_at": model.created_at.isoformat()}
+
+
+def _is_default(field: Field[Any], value: Any) -> bool:
+    default = field.default if field.default_factory is MISSING else field.default_factory()
+    return type(value) is type(default) and value == default
+
+
+def _parts(document: Document, is_export: bool) -> Document:
+    parts = dict(document)
+    if is_export and parts.pop("digest", None) != _digest(parts):
+        raise ValueError("it does not match its `digest`, so it was changed after the export")
+    del parts["format_version"]
+    sections = dict(parts.pop("sections"))
+    parts |= {name: sections.pop(name) for name in SECTIONS if name in sections}
+    room = _MOST_CELLS
+
+    def unpacked(value: Any) -> Any:
+        nonlocal room
+        if not isinstance(value, dict):
+            return value
+        if value.keys() != _ARRAY_KEYS:
+            return {name: unpacked(part) for name, part in value.items()}
+        cells = math.prod(map(int, value["shape"][:3]))
+        nonzero, values = (
+            part if isinstance(part, bytes) else base64.b64decode(part, validate=True)
+            for part in (value["nonzero"], value["values"])
+        )
+        if not 0 <= cells <= room or len(nonzero) != (cells + 7) // 8:
+            raise ValueError("an array does not have the size that it claims")
+        array, room = np.zeros(cells), room - cells
+        mask = np.unpackbits(np.frombuffer(nonzero, np.uint8), count=cells).view(bool)
+        array[mask] = np.frombuffer(values, "<f8")
+        return array.reshape(value["shape"])
+
+    arrays = {name: unpacked(parts[name]) for name in _HOLD_ARRAYS if name in parts}
+    return parts | arrays | {"unknown_sections": sections}
+
+
+def _variable(kind: str, **state: Any) -> Variable:
+    if kind not in KINDS:
+        raise needs_newer_fitline(f"this one does not know terms of the kind {quote(kind)}")
+    variable: Variable = _validator(KINDS[kind]).validate_python([state])[0]
+    return variable
+
+
+@cache
+def _validator(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(list[kind], config=Model.model_config)
+
+
+def _digest(document: Document) -> str:
+    """Of the content, so that a JSON tool may indent, sort, or write 1.0 as 1."""
+
+    def canonical(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: canonical(part) for name, part in value.items()}
+        if isinstance(value, list | tuple):
+            return [canonical(part) for part in value]
+        return value + 0.0 if type(value) in (int, float) else value
+
+    text = json.dumps(canonical(document), sort_keys=True, allow_nan=False)
+    return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
 
 
 def _refusal(reason: str) -> InvalidError:

@@ -8,10 +8,9 @@ from fitline.contract.base import Notice
 from fitline.contract.compare import Comparison, NestedTest, RankedModel
 from fitline.engine.factor import factorise
 from fitline.engine.inference.covariance import FTest
-from fitline.engine.linalg import EPSILON
+from fitline.engine.linalg import EPSILON, finite
 from fitline.errors import InvalidError
 from fitline.model import Model
-from fitline.operations.values import finite
 from fitline.wording import count, quote, quoted
 
 
@@ -55,14 +54,13 @@ def _ranked(model: Model, delta: float | None, total: float) -> RankedModel:
 
 
 def _excess_loss(model: Model) -> float | None:
-    summary = model.summary
-    if summary.training:
-        return summary.training.excess_loss
-    if summary.regularization is None:
+    if model.descent:
+        return model.descent.excess_loss
+    if "least_squares" in model.statistics.theories:
         return 0.0
     factor = factorise(model.state.summary, model.design.intercept)
     least = max(factor.least_rss, EPSILON * factor.tss)
-    return finite(max(0.0, (summary.metrics.rss or 0.0) / least - 1)) if least else 0.0
+    return finite(max(0.0, model.equation.influence.rss / least - 1)) if least else 0.0
 
 
 def _require_same_rows(first: Model, other: Model) -> None:
@@ -108,7 +106,7 @@ def _columns_agree(first: Model, other: Model) -> bool:
 def _nested_test(smaller: Model, larger: Model) -> NestedTest | None:
     """Terms are matched by name, and then checked to hold the same numbers."""
     small, large = smaller.summary.metrics, larger.summary.metrics
-    covariance = larger.equation.covariance()
+    covariance = larger.covariance()
     if covariance is None or smaller.equation.inference is None:
         return None
     df = (small.df_resid or 0) - (large.df_resid or 0)

@@ -11,14 +11,14 @@ from fitline.design.encoding import Encoded
 from fitline.design.splits import held_out
 from fitline.engine.diagnostics.collinearity import correlations
 from fitline.engine.hashing import Fingerprint
-from fitline.engine.linalg import Mask
-from fitline.engine.summary import Fold
+from fitline.engine.linalg import Mask, finite_list
+from fitline.engine.summary import Summariser
 from fitline.errors import InvalidError
+from fitline.fitting.caveats import caveat
 from fitline.model import Model
-from fitline.operations.answering import by_block, meet
+from fitline.operations.new_rows import by_block, encode_rows, for_each_row
 from fitline.operations.rows import Rows
 from fitline.operations.score import unweighted_notices
-from fitline.operations.values import finite_list, for_each_row
 
 MOST_CORRELATED = 500
 
@@ -53,15 +53,18 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
         raise InvalidError(
             "invalid_field", "Row diagnostics are on the model's scale. Omit `scale`."
         )
-    met = meet(model, rows, options, labelled=True, weighted=True)
-    encoded, notices = met.encoded, [*met.notices, *unweighted_notices(model, met)]
+    replayed = encode_rows(model, rows, options, labelled=True, weighted=True)
+    encoded, notices = replayed.encoded, [*replayed.notices, *unweighted_notices(model, replayed)]
     weights = np.ones(1) if encoded.weights is None else encoded.weights
     fitted = by_block(encoded, model.predictor.predict)
     residual = encoded.y - fitted
     leverage = by_block(encoded, model.predictor.leverage) * weights
-    listed = partial(for_each_row, rows=encoded.rows, n_sent=met.n_sent)
+    listed = partial(for_each_row, rows=encoded.rows, n_sent=replayed.n_sent)
     studentized = distance = None
-    if (trained := _training_rows(model, encoded)) is None:
+    if "residual_checks" not in model.statistics.theories:
+        leverage = np.full(len(encoded), np.nan)
+        notices.append(caveat("no_residual_checks", solver=model.statistics.solver).notice())
+    elif (trained := _training_rows(model, encoded)) is None:
         message = (
             "These are not the rows that the model was fitted on, so `studentized_residual` and "
             "`cooks_distance` are null, and `leverage` may exceed 1."
@@ -94,16 +97,16 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
 def _training_rows(model: Model, encoded: Encoded) -> Mask | None:
     """Which of these rows the model was fitted on, if all that it was fitted on are here."""
     trained = np.ones(len(encoded), dtype=bool)
-    test_size = model.options.test_size
-    if test_size is not None and len(encoded) > model.state.n:
+    seed = model.state.hold_out_seed
+    if seed is not None and len(encoded) > model.state.n:
         n_test = len(encoded) - model.state.n
-        trained = ~held_out(encoded.rows, n_test / len(encoded), model.options.seed)
+        trained = ~held_out(encoded.rows, n_test / len(encoded), seed)
     if trained.sum() != model.state.n:
         return None
-    fold, fingerprint = Fold(), Fingerprint()
+    summariser, fingerprint = Summariser(), Fingerprint()
     for block in encoded.blocks():
         if (chosen := trained[np.searchsorted(encoded.rows, block.rows)]).any():
-            fold.add(part := block.take(chosen))
+            summariser.add(part := block.take(chosen))
             fingerprint += Fingerprint.of(part)
     same_target = fingerprint.any_order == model.state.fingerprint.any_order
-    return trained if same_target and model.state.summary.matches(fold.summary()) else None
+    return trained if same_target and model.state.summary.matches(summariser.summary()) else None

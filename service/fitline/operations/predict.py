@@ -13,19 +13,37 @@ from fitline.engine.linalg import Mask, Matrix, Vector
 from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import MAX_EXPLAINED_CELLS
 from fitline.model import Model
-from fitline.operations.answering import by_block, meet, rescale
-from fitline.operations.interval_warnings import interval_warnings
+from fitline.operations.new_rows import by_block, encode_rows, for_each_row, rescale
 from fitline.operations.rows import Rows
-from fitline.operations.values import for_each_row
 from fitline.wording import count, quote, some_rows
+
+_PREDICTION_HARMS = {
+    "heteroscedasticity": "The errors are not equally spread (heteroscedasticity), so these "
+    "prediction intervals are too narrow for some rows and too wide for others. Robust errors "
+    "do not mend that; `weights` or a log target can.",
+    "non_normal_residuals": "The errors are not normal, so these prediction intervals will miss "
+    "their stated coverage, at least on one side.",
+}
+_CONFIDENCE_HARMS = {
+    "heteroscedasticity": "The errors are not equally spread (heteroscedasticity), so these "
+    "confidence intervals are off. Fit again with `covariance: hc3`.",
+    "autocorrelation": "Neighbouring rows have related errors, so these confidence intervals are "
+    "off. Fit again with `covariance: hac`.",
+}
+_NONLINEARITY = (
+    "The model misses a curve in the data, so these intervals are centred wrongly over parts of "
+    "the range. Its `nonlinearity` finding has the remedy."
+)
 
 
 # A row far outside the training range may overflow. That gives null and a warning.
 @np.errstate(all="ignore")
 def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
     _check(model, options)
-    met = meet(model, rows, options, labelled=False, weighted=options.interval == "prediction")
-    encoded, notices = met.encoded, met.notices
+    replayed = encode_rows(
+        model, rows, options, labelled=False, weighted=options.interval == "prediction"
+    )
+    encoded, notices = replayed.encoded, replayed.notices
     fitted = by_block(encoded, model.predictor.predict)
     answers = {"predictions": rescale(model, fitted, options.scale)}
     if options.interval is not None:
@@ -36,7 +54,8 @@ def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
     if undefined.any():
         notices.append(_undefined_notice(encoded, undefined))
     lists = {
-        name: for_each_row(values, encoded.rows, met.n_sent) for name, values in answers.items()
+        name: for_each_row(values, encoded.rows, replayed.n_sent)
+        for name, values in answers.items()
     }
     return Predictions.model_construct(
         **model.identity,
@@ -45,7 +64,7 @@ def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
         lower=lists.get("lower"),
         upper=lists.get("upper"),
         scale=options.scale,
-        contributions=_contributions(model, encoded, met.n_sent) if options.explain else None,
+        contributions=_contributions(model, encoded, replayed.n_sent) if options.explain else None,
     )
 
 
@@ -82,6 +101,42 @@ def interval_ends(
     below, above = rescale(model, fitted - margin, scale), rescale(model, fitted + margin, scale)
     falling = below > above
     return np.where(falling, above, below), np.where(falling, below, above)
+
+
+def interval_warnings(model: Model, interval: str, has_weights: bool) -> list[Notice]:
+    """Says when an interval should not be taken at its word."""
+    inference = model.equation.inference
+    if inference is None:
+        message = "`lower` and `upper` are null: this model has no standard errors. "
+        message += "Its own warnings say why."
+        return [Notice(code="no_intervals", message=message)]
+    predicting = interval == "prediction"
+    harms = {
+        "nonlinearity": _NONLINEARITY,
+        **(_PREDICTION_HARMS if predicting else _CONFIDENCE_HARMS),
+    }
+    messages = {
+        finding.code: harms[finding.code]
+        for finding in model.faults
+        if finding.code in harms and (predicting or not finding.treated)
+    }
+    if predicting and inference.robust and "heteroscedasticity" not in messages:
+        messages["constant_variance_assumed"] = (
+            "Robust errors cover the uncertainty of the fitted mean only. These prediction "
+            "intervals still take every row's error to have the same variance."
+        )
+    if predicting and model.design.weights is not None and not has_weights:
+        messages["weights_assumed"] = (
+            f"The rows have no {quote(model.design.weights)} column, so these prediction "
+            "intervals are for a weight of 1. Send it to get each row's own."
+        )
+    if model.diagnostics.quantiles is None:
+        messages["residuals_unchecked"] = (
+            "Rows were appended to this model, so its errors have not been checked for the uneven "
+            "spread, curvature or shape that would make these intervals wrong."
+        )
+    kept = [notice for notice in model.warnings if notice.code == "post_selection_inference"]
+    return [Notice(code=code, message=message) for code, message in messages.items()] + kept
 
 
 def _undefined_notice(encoded: Encoded, undefined: Mask) -> Notice:

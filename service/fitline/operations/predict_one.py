@@ -8,9 +8,8 @@ import numpy as np
 from fitline.contract.options import PredictOptions
 from fitline.contract.predict import Predictions
 from fitline.model import Model
-from fitline.operations.answering import rescale, standing_notices
-from fitline.operations.interval_warnings import interval_warnings
-from fitline.operations.predict import interval_ends
+from fitline.operations.new_rows import rescale, standing_notices
+from fitline.operations.predict import interval_ends, interval_warnings
 
 
 def predict_one(

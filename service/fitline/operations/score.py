@@ -6,42 +6,50 @@ from fitline.contract.base import Notice
 from fitline.contract.metrics import Score, TrainingMetrics
 from fitline.contract.options import ScoreOptions
 from fitline.design.replay import Replayed
-from fitline.engine.inference.errors import error_sums
+from fitline.engine.inference.errors import ErrorSums
+from fitline.fitting.validation import scores_of
 from fitline.model import Model
-from fitline.operations.answering import by_block, meet, rescale
-from fitline.operations.fit_warnings import METRIC_CODES
-from fitline.operations.held_out import error_fields, error_notices
+from fitline.model.answers import error_fields
+from fitline.operations.new_rows import by_block, encode_rows, rescale
 from fitline.operations.rows import Rows
 from fitline.wording import quote
 
+# The fit's warnings that also explain nulls in `/metrics`.
+_METRIC_CODES = (
+    *("constant_target", "exact_fit", "no_residual_df", "uncentred_r2", "undefined_statistic"),
+    *("not_converged", "loose_tolerance", "no_inference", "no_classical_inference"),
+    *("post_selection_inference", "needs_earlier_rows"),
+)
+
 
 def training_metrics(model: Model) -> TrainingMetrics:
-    warnings = [notice for notice in model.warnings if notice.code in METRIC_CODES]
+    warnings = [notice for notice in model.warnings if notice.code in _METRIC_CODES]
     return TrainingMetrics(**model.identity, warnings=warnings, **dict(model.summary.metrics))
 
 
 @np.errstate(all="ignore")
 def score(model: Model, rows: Rows, options: ScoreOptions) -> Score:
-    met = meet(model, rows, options, labelled=True, weighted=True)
-    encoded = met.encoded
+    replayed = encode_rows(model, rows, options, labelled=True, weighted=True)
+    encoded = replayed.encoded
     predicted = rescale(model, by_block(encoded, model.predictor.predict), options.scale)
     actual = encoded.y if options.scale == "model" else encoded.raw_target
-    sums = error_sums(actual, predicted, encoded.weights)
+    sums = ErrorSums.of(actual, predicted, encoded.weights)
+    scores, caveats = scores_of(sums, replayed.n_sent, "sent")
     return Score(
         **model.identity,
         warnings=[
-            *met.notices,
-            *unweighted_notices(model, met),
-            *error_notices(sums, "these rows"),
+            *replayed.notices,
+            *unweighted_notices(model, replayed),
+            *(caveat.notice() for caveat in caveats),
         ],
-        **error_fields(sums),
-        rows_dropped=met.n_sent - sums.n,
+        **error_fields(scores),
+        rows_dropped=scores.skipped,
         scale=options.scale,
     )
 
 
-def unweighted_notices(model: Model, met: Replayed) -> list[Notice]:
-    if model.design.weights is None or met.encoded.weights is not None:
+def unweighted_notices(model: Model, replayed: Replayed) -> list[Notice]:
+    if model.design.weights is None or replayed.encoded.weights is not None:
         return []
     message = f"The rows have no {quote(model.design.weights)} column, so each has a weight of 1."
     return [Notice(code="weights_assumed", message=message)]

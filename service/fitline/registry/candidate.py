@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import orjson
 
 from fitline.model import Model
-from fitline.model.storage import dump
+from fitline.model.storage import FORMAT_VERSION, dump
 from fitline.registry.cache import Entry
 
 
@@ -15,6 +15,7 @@ class Record:
     name: str | None
     summary: str
     document: bytes
+    format_version: int = FORMAT_VERSION
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from fitline.errors import SetupError, UnavailableError
-from fitline.registry.schema import SCHEMA_VERSION, metadata, state
+from fitline.registry.schema import MIGRATIONS, SCHEMA_VERSION, metadata, state
 from fitline.settings import MEMORY
 
 _POSTGRES_DEFAULTS = {
@@ -61,7 +61,7 @@ class Database:
         return str(self._path or MEMORY)
 
     def open(self) -> None:
-        """Creates whatever is missing."""
+        """Creates whatever is missing, and brings an earlier release's tables up to date."""
         try:
             if self._path and not self._path.exists():
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -107,10 +107,14 @@ class Database:
             if self._is_postgres
             else "BEGIN IMMEDIATE"
         )
-        metadata.create_all(connection)
+        state.create(connection, checkfirst=True)
         found: int | None = connection.scalar(select(state.c.schema_version))
         if found is None:
+            metadata.create_all(connection)
             connection.execute(state.insert().values(schema_version=SCHEMA_VERSION, revision=0))
+        for version in range(found or SCHEMA_VERSION, SCHEMA_VERSION):
+            connection.exec_driver_sql(MIGRATIONS[version])
+            connection.execute(state.update().values(schema_version=version + 1))
         return found or SCHEMA_VERSION
 
     def _follow_file(self) -> None:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from fitline.contract.models import Alias, ModelList
 from fitline.errors import InvalidError, UnavailableError
 from fitline.model import Model
-from fitline.model.storage import load
+from fitline.model.storage import check_version, load
 from fitline.registry.cache import Cache, Entry
 from fitline.registry.candidate import Candidate
 from fitline.registry.database import store_unavailable
@@ -156,19 +156,21 @@ class Registry:
 
     async def _fetch(self, reference: str) -> Entry:
         [found] = await self.call(lambda: self._store.resolve([reference]))
-        entry = found and (
-            self.cache.get(found.model_id) or await self.call(lambda: self._load(found))
-        )
+        entry = found and (self.cache.get(found.model_id) or await self._load(found))
         if not found or not entry:
             raise model_not_found(reference)
         self.cache.put(entry)
         self.cache.point(reference, found.model_id)
         return entry
 
-    def _load(self, found: Identity) -> Entry | None:
-        document = self._store.document(found.model_id)
+    async def _load(self, found: Identity) -> Entry | None:
+        stored = await self.call(lambda: self._store.document(found.model_id))
+        if stored is None:
+            return None
         try:
-            return _identified(Entry.of(load(document)), found) if document else None
+            check_version(stored[0])
+            # Outside the store's time limit, which a wide model of format 1 would pass.
+            return _identified(await asyncio.to_thread(lambda: Entry.of(load(stored[1]))), found)
         except InvalidError as error:
             raise UnavailableError(
                 "model_unreadable", f"The stored model cannot be opened here. {error.detail}"

@@ -3,7 +3,12 @@
 from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, MetaData, Table, Text
 from sqlalchemy.schema import UniqueConstraint
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
+# What takes a store from each version to the next, in SQL that SQLite and PostgreSQL share.
+MIGRATIONS = {
+    # With this default, a replica of the earlier release that still runs labels its models truly.
+    1: "ALTER TABLE fitline_models ADD COLUMN format_version INTEGER NOT NULL DEFAULT 1",
+}
 
 metadata = MetaData()
 
@@ -26,6 +31,7 @@ models = Table(
     Column("request_digest", Text),
     Column("summary", Text, nullable=False),
     Column("document", LargeBinary, nullable=False),
+    Column("format_version", Integer, nullable=False, server_default="1"),
     UniqueConstraint("name", "version"),
 )
 

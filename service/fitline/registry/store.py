@@ -19,6 +19,7 @@ from fitline.registry.schema import aliases, changes, models, names, state
 from fitline.wording import quote, quoted
 
 KEPT_CHANGES = 10_000
+PIECE_BYTES = 2**28
 
 _IDENTITY = select(models.c.model_id, models.c.name, models.c.version, models.c.revision)
 _REVISION = select(state.c.revision)
@@ -128,11 +129,21 @@ class Store:
         with self.database.reading() as connection:
             return _by_key(connection, key)
 
-    def document(self, model_id: str) -> bytes | None:
+    def document(self, model_id: str) -> tuple[int, bytes] | None:
+        """With its format's version. In pieces, since PostgreSQL sends no value over 512 MB."""
+        size, chosen = func.length(models.c.document), models.c.model_id == model_id
         with self.database.reading() as connection:
-            query = select(models.c.document).where(models.c.model_id == model_id)
-            document: bytes | None = connection.scalar(query)
-        return document
+            row = connection.execute(select(models.c.format_version, size).where(chosen)).first()
+            if row is None:
+                return None
+            pieces = [
+                connection.scalar(
+                    select(func.substr(models.c.document, at, PIECE_BYTES)).where(chosen)
+                )
+                for at in range(1, row[1] + 1, PIECE_BYTES)
+            ]
+        # A piece is None if the model was deleted meanwhile.
+        return (row.format_version, b"".join(pieces)) if pieces and None not in pieces else None
 
     def page(self, limit: int, cursor: int | None, name: str | None) -> ModelList:
         named = [models.c.name == name] if name else []
@@ -221,6 +232,7 @@ def _insert(
         "request_digest": key and key.request_digest,
         "summary": record.summary,
         "document": record.document,
+        "format_version": record.format_version,
     }
     connection.execute(models.insert(), row)
     return Identity(record.model_id, record.name, version, revision)

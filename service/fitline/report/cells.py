@@ -3,7 +3,7 @@
 from fitline.contract.options import PredictOptions
 from fitline.contract.predict import Predictions
 from fitline.design.spec import DesignSpec, Input
-from fitline.design.variable import MISSING, OTHER, Variable
+from fitline.design.terms.category import MISSING, OTHER, Category
 from fitline.model import Model
 from fitline.operations.predict import predict
 from fitline.tables.json_table import table_from_json
@@ -12,10 +12,9 @@ from fitline.tables.labels import label
 Cell = float | str | bool | None
 
 
-def categories(spec: DesignSpec) -> dict[str, Variable]:
+def categories(spec: DesignSpec) -> dict[str, Category]:
     """By column."""
-    used = (spec.variables[number] for number in spec.used_variables)
-    return {variable.expression.name: variable for variable in used if variable.is_category}
+    return {category.expression.name: category for category in spec.categories.values()}
 
 
 def number_cell(column: Input, value: float) -> Cell:
@@ -26,7 +25,7 @@ def number_cell(column: Input, value: float) -> Cell:
     return int(value) if value.is_integer() and abs(value) < 1e15 else value
 
 
-def level_cell(column: Input, variable: Variable, level: str) -> Cell:
+def level_cell(column: Input, variable: Category, level: str) -> Cell:
     if level == MISSING:
         return None
     if level == OTHER and variable.pooled:

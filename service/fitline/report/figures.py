@@ -20,12 +20,12 @@ _ERRORS = {
 
 
 @dataclass(frozen=True)
-class Equation:
+class WrittenEquation:
     pieces: list[tuple[str, str]]  # a signed coefficient, and its term unless it is the intercept
     left_out: int
 
 
-def equation(model: Model) -> Equation:
+def equation(model: Model) -> WrittenEquation:
     rows = model.summary.coefficients
     names = [""] * model.design.intercept + [row.term for row in rows[model.design.intercept :]]
     terms = [(row.estimate, name) for row, name in zip(rows, names, strict=True) if row.estimate]
@@ -34,7 +34,7 @@ def equation(model: Model) -> Equation:
     for place, (value, name) in enumerate(shown or [(0.0, "")]):
         sign = ("− " if value < 0 else "+ ") if place else ("−" if value < 0 else "")
         pieces.append((sign + number(abs(value), 5, padded=False), shorten(name, 60)))
-    return Equation(pieces, len(terms) - len(shown))
+    return WrittenEquation(pieces, len(terms) - len(shown))
 
 
 def held_out_rmse(model: Model) -> float | None:

@@ -94,6 +94,8 @@ def _why_no_vif(model: Model) -> str | None:
 def _why_no_residuals(model: Model, kind: PlotKind) -> str | None:
     if model.sample is None:
         return _why_no_rows(model)
+    if "residual_checks" not in model.statistics.theories:
+        return f"checks of the residuals do not hold for `{model.summary.solver}`"
     if not np.isfinite(model.sample.standardized).any():
         return "the fit is exact, and leaves no errors to examine"
     if kind != "qq" and not model.design.terms:
@@ -102,6 +104,6 @@ def _why_no_residuals(model: Model, kind: PlotKind) -> str | None:
 
 
 def _why_no_rows(model: Model) -> str:
-    if not model.options.keep_sample:
+    if model.request.get("keep_sample") is False:
         return "the model was fitted with `keep_sample: false`, so it keeps no rows"
     return "the model keeps no rows, as it was imported, loaded from a file or appended to"

@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup, escape
 
 from fitline.contract.fit import Coefficient
+from fitline.fitting.findings import CHECKS
+from fitline.fitting.findings.check import Grade
+from fitline.fitting.findings.influence import DF_TO_JUDGE_INFLUENCE
 from fitline.formatting import numbers, text
 from fitline.model import Model
-from fitline.operations.findings.influence import DF_TO_JUDGE_INFLUENCE
 from fitline.report import figures
 from fitline.report.command import as_json, prediction_command
 from fitline.report.kinds import HEALTHY, KINDS, TITLES, PlotKind, why_absent
-from fitline.report.verdict import GRADES, Grade, judge, why_unchecked
+from fitline.report.verdict import GRADES, judge, why_unchecked
 from fitline.wording import count
 
 if TYPE_CHECKING:
@@ -32,14 +34,6 @@ CONTENT_POLICY = (
     "base-uri 'none'; form-action 'none'"
 )
 
-_FAULTS = {
-    "nonlinearity": "The model misses a pattern",
-    "heteroscedasticity": "The errors are unevenly spread",
-    "autocorrelation": "Neighbouring rows err together",
-    "non_normal_residuals": "The errors are not normal",
-    "influential_rows": "A few rows steer the fit",
-    "multicollinearity": "Some terms overlap",
-}
 _FAULT_SHOWN_BY: dict[PlotKind, str] = {
     "residuals": "nonlinearity",
     "scale_location": "heteroscedasticity",
@@ -75,6 +69,7 @@ def render_report(
         model=model,
         summary=model.summary,
         verdict=judge(model),
+        faults={code: check.title for code, check in CHECKS.items()},
         notes=list(dict.fromkeys(notice.message for notice in model.warnings)),
         unchecked=why_unchecked(model),
         plots={kind: _plot(model, kind) for kind in KINDS if reasons[kind] is None},
@@ -102,7 +97,7 @@ def _template() -> "Template":
     environment.filters |= {"prose": _prose, "breakable": _breakable}
     constants = {"style": Markup(_STYLE), "policy": CONTENT_POLICY, "figures": figures}
     source = (_TEMPLATES / "report.html").read_text(encoding="utf-8")
-    return environment.from_string(source, constants | {"grades": GRADES, "faults": _FAULTS})
+    return environment.from_string(source, constants | {"grades": GRADES})
 
 
 def _prose(message: str) -> Markup:
@@ -137,8 +132,8 @@ def _status(model: Model, kind: PlotKind) -> tuple[Grade, str] | None:
         return "care", "Fault found"
     if kind == "vif" and model.checks.aliased:
         return "care", "Terms repeat"
-    if kind == "vif" and model.summary.regularization:
-        return "unchecked", "Met by shrinking"
+    if kind == "vif" and "degrees_of_freedom" not in model.statistics.theories:
+        return "unchecked", "Met by shrinking" if model.shrinkage else "Not checked"
     if kind == "influence" and model.equation.influence.df_resid < DF_TO_JUDGE_INFLUENCE:
         return "unchecked", "Not checked"
     if kind not in ("vif", "influence") and why_unchecked(model):

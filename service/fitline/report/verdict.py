@@ -3,17 +3,15 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 from fitline.contract.diagnostics import Finding
+from fitline.fitting.caveats import FROM_A_LATER_RELEASE
+from fitline.fitting.findings import CHECKS
+from fitline.fitting.findings.check import Doubt, Grade, Use
 from fitline.formatting.numbers import number, r_squared
 from fitline.model import Model
 from fitline.report.figures import held_out_rmse
 from fitline.wording import count, listing
-
-Use = Literal["predictions", "prediction intervals", "coefficients", "p-values"]
-Grade = Literal["sound", "unchecked", "care", "unsound", "absent"]
-Doubt = tuple[Use, Grade, str]
 
 GRADES: dict[Grade, str] = {  # each outranks those before it
     "sound": "Sound",
@@ -34,34 +32,7 @@ _MANY_ROWS = 200
 _OVERFIT = 1.5
 _ROWS_A_COEFFICIENT = 5
 
-_BY_CODE: dict[str, list[Doubt]] = {
-    "nonlinearity": [
-        ("predictions", "care", "They are biased in places, since the model misses a pattern."),
-        ("prediction intervals", "care", "They are centred on biased predictions."),
-        ("coefficients", "care", "Each slope is only an average of an effect that varies."),
-        ("p-values", "care", "They test a model of the wrong shape."),
-    ],
-    "heteroscedasticity": [
-        ("prediction intervals", "unsound", "Uneven spread makes some too narrow, some too wide."),
-        ("p-values", "unsound", "They assume an even spread, which these errors lack."),
-    ],
-    "autocorrelation": [
-        ("predictions", "care", "Errors run in streaks, so the accuracy shown may flatter."),
-        ("p-values", "unsound", "They assume unrelated rows, but neighbours err together."),
-    ],
-    "non_normal_residuals": [
-        ("prediction intervals", "unsound", "They assume normal errors, which these are not."),
-    ],
-    "multicollinearity": [
-        ("coefficients", "care", "Overlapping terms blur each other, and may even swap signs."),
-        ("p-values", "care", "A term that matters can look idle beside one that repeats it."),
-    ],
-    "influential_rows": [
-        ("predictions", "care", "They would shift without a few rows."),
-        ("prediction intervals", "care", "Their width depends on a few rows."),
-        ("coefficients", "care", "They hinge on a few rows."),
-        ("p-values", "care", "They hinge on a few rows."),
-    ],
+_BY_WARNING: dict[str, list[Doubt]] = {
     "not_converged": [
         ("predictions", "unsound", "The descent stopped short of the best fit."),
         ("coefficients", "unsound", "They are where the descent stopped, not the optimum."),
@@ -115,7 +86,7 @@ class Verdict:
 def judge(model: Model) -> Verdict:
     doubts = [*_from_findings(model), *_from_accuracy(model), *_from_gaps(model)]
     for code in dict.fromkeys(notice.code for notice in model.warnings):
-        doubts += _BY_CODE.get(code, [])
+        doubts += _BY_WARNING.get(code, [])
     judgements = [_weigh(use, [doubt for doubt in doubts if doubt[0] == use]) for use in _SOUND]
     if size := _size_of_errors(model):
         judgements[0].reasons.insert(0, size)
@@ -126,6 +97,8 @@ def judge(model: Model) -> Verdict:
 
 def why_unchecked(model: Model) -> str | None:
     """Why the residuals were not searched for faults, as a clause; None if they were."""
+    if "residual_checks" not in model.statistics.theories:
+        return f"such checks do not hold for `{model.summary.solver}`"
     if model.checks.residuals.quantiles is None:
         return "the rows were not all at hand"
     if not model.summary.metrics.rss:
@@ -163,8 +136,10 @@ def _from_findings(model: Model) -> Iterator[Doubt]:
 
 
 def _harms(finding: Finding) -> list[Doubt]:
+    if finding.code not in CHECKS:
+        return [(use, "care", FROM_A_LATER_RELEASE) for use in _SOUND]
+    doubts = CHECKS[finding.code].doubts
     # Robust errors mend the coefficient table and nothing else.
-    doubts = _BY_CODE.get(finding.code, [])
     return [doubt for doubt in doubts if not (finding.treated and doubt[0] == "p-values")]
 
 
@@ -193,7 +168,7 @@ def _from_gaps(model: Model) -> Iterator[Doubt]:
     """What the model does not give, and what nobody looked at."""
     summary = model.summary
     cause = "This fit has no standard errors; the notes below say why."
-    if summary.regularization:
+    if "degrees_of_freedom" not in model.statistics.theories:
         cause = f"`{summary.solver}` has no standard errors to build them on."
     if model.equation.inference is None:
         yield "prediction intervals", "absent", cause

@@ -1,6 +1,6 @@
 """Request bodies: the contract's options, plus the rows and the model that they are for."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
@@ -50,13 +50,6 @@ class FitRequest(FitOptions, LabelledRowFields):
     name: Name | None = Field(
         None, description="A handle for the model. Each fit under a name is its next version."
     )
-
-    def options(self) -> FitOptions:
-        values: dict[str, Any] = {
-            field: getattr(self, field)
-            for field in self.model_fields_set & FitOptions.model_fields.keys()
-        }
-        return FitOptions.model_construct(**values)
 
 
 class AppendRequest(ReadOptions, LabelledRowFields):

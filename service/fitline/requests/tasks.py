@@ -7,7 +7,7 @@ from typing import TypeVar
 from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.model.model import new_model_id
-from fitline.model.storage import dump, load
+from fitline.model.storage import export, from_document
 from fitline.operations.append import append
 from fitline.operations.compare import compare
 from fitline.operations.diagnose import diagnose, diagnose_rows
@@ -40,7 +40,7 @@ def fit_body(
     parsed = parse_request(body, FitRequest)
     request, source = parsed.options, parsed.options.source
     if source is None:
-        return Candidate.of(fit(parsed.rows(), request.options(), progress), request.name)
+        return Candidate.of(fit(parsed.rows(), request, progress), request.name)
     if data_dir is None:
         raise InvalidError(
             "no_data_folder",
@@ -50,7 +50,7 @@ def fit_body(
     files = find_in_folder([source] if isinstance(source, str) else source, data_dir)
     from fitline.operations.fit_source import fit_source  # Loads polars and pyarrow.
 
-    return Candidate.of(fit_source(files, request.options(), scheduler, progress), request.name)
+    return Candidate.of(fit_source(files, request, scheduler, progress), request.name)
 
 
 def append_body(model: Model, name: str | None, body: RequestBody) -> Candidate:
@@ -99,16 +99,11 @@ def plot_model(model: Model, kind: str, format: PlotFormat) -> Reply:
 
 
 def export_model(model: Model) -> Reply:
-    return Reply(dump(model.without_rows()))
+    return Reply(export(model))
 
 
 def import_body(body: RequestBody, name: str | None) -> Candidate:
-    text = body.read()
-    try:
-        model = load(text)
-    except InvalidError:
-        parse_object(text)  # Faults in the JSON itself get the same answers as on other routes.
-        raise
+    model = from_document(parse_object(body.read()))
     # A new ID, since one that the sender chose could be guessable, or another model's.
     identity = {"model_id": new_model_id(), "name": None, "version": None}
     return Candidate.of(model.model_copy(update=identity), name)

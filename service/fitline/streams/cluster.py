@@ -15,8 +15,9 @@ from itertools import islice
 from time import monotonic
 from typing import Any
 
+from fitline.design.dataset import G
 from fitline.errors import FitlineError, UnavailableError
-from fitline.streams.runners import G, Task, Tick
+from fitline.streams.runners import Task, Tick
 from fitline.wording import quote
 
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}")

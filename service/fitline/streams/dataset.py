@@ -1,108 +1,170 @@
-"""Several files as one table that can be read again and again."""
+"""Files as a dataset. Its plan is the one that all their rows would get as one table."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from itertools import accumulate
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Generic, Self
 
-from fitline.contract.options import ReadOptions
+from fitline.contract.options import FitOptions
+from fitline.design.dataset import G, Partitions, U
+from fitline.design.frame import Frame
+from fitline.design.gaps import Gaps
+from fitline.design.plan import Plan, make_plan
+from fitline.design.splits import Lots, Part
 from fitline.engine.solution import Progress
-from fitline.errors import InvalidError, UnsupportedMediaError
-from fitline.streams.batches import Opened, Partition
-from fitline.streams.csv_files import open_csv
+from fitline.errors import InvalidError, TooLargeError
+from fitline.streams.batches import Batch, Typing
+from fitline.streams.evidence import ColumnEvidence, Survey
 from fitline.streams.files import File
-from fitline.streams.parquet import open_parquet
-from fitline.streams.runners import G, Runner, Task
-from fitline.tables.names import check_width, find
-from fitline.tables.types.cells import Cell
-from fitline.tables.types.notation import SAMPLE_ROWS, Notation
+from fitline.streams.reader import FileReader
+from fitline.streams.runners import Runner, Step
+from fitline.tables.table import Column, ColumnRequest, Table, TextColumn
 
-_PARQUET = re.compile(rb"(?s)PAR[1E].*[\x00-\x08\x15]")
-_OTHER_FORMATS = re.compile(
-    rb"PK\x03\x04|ARROW1\0\0|\xff{4}|\xd0\xcf\x11\xe0|\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ"
-    rb'|\s*(\{\s*"|\[\s*[\[{])'
-)
+Read = Callable[[Sequence[str], Callable[[], Survey]], Survey]
 
 
-class Dataset:
+class FileDataset:
+    in_memory = False
+
     def __init__(
-        self, files: Sequence[File], options: ReadOptions, runner: Runner, progress: Progress
+        self, files: Sequence[File], options: FitOptions, runner: Runner, progress: Progress
     ) -> None:
-        self.names: list[str] = []
-        self.unnamed: frozenset[str] = frozenset()
-        self.partitions: list[Partition] = []
-        self._runner, self._progress, self._passes = runner, progress, 0
-        self._sample: dict[str, list[Cell]] = {}
-        self._sampled_rows, semicolons = 0, False
-        for done, file in enumerate(files):
-            progress("files opened", done, len(files))
-            with file.named():
-                opened = _open(file, options, sampled=self._sampled_rows < SAMPLE_ROWS)
-                self._include(opened)
-            semicolons |= opened.semicolons
-        if not self.partitions:
-            raise InvalidError("no_rows", "There are no rows to fit: the files hold none.")
-        self.notation = Notation(options, self._sample.values, semicolons)
-        self._sizes = [partition.n_rows for partition in self.partitions]
+        self._options, self._reader = options, FileReader(files, options, runner, progress)
+
+    def survey(self, start: Callable[[Plan], G]) -> tuple[Plan, G]:
+        """One pass serves for the types and for the gatherer, if the first batch's types hold."""
+        reader, draft, gathered = self._reader, None, None
+        sketch, whole = _Surveyed(reader, reader.peek), _Surveyed(reader, reader.run)
+        with suppress(InvalidError):  # Later rows may settle what the first leave open.
+            draft = sketch.plan(self._options)
+        if draft:
+            both = partial(_FirstPass, whole.survey(sketch.requests), draft, start)
+            first = reader.run([request.name for request in sketch.requests], both)
+            whole.evidence, gathered = first.survey.evidence, first.gathered
+        else:
+            whole.gather(sketch.requests, skim=True)
+        typed = self._typed = whole.plan(self._options)
+        if gathered is None or draft is None or not typed.reads_like(draft):
+            gathered = reader.run(typed.names, partial(start, typed.plan), typed.usable)
+        return typed.plan, gathered
+
+    def parts(self, lots: Lots | None) -> Partitions[Part]:
+        return _Batches(self._reader, self._typed.names, lots, self._typed.part)
+
+
+@dataclass(frozen=True)
+class _TypedPlan:
+    plan: Plan
+    typings: tuple[Typing, ...]
 
     @property
-    def n_rows(self) -> int | None:
-        """Unknown, as rows' numbers are, until CSV files have been read once."""
-        return None if None in self._sizes else sum(size or 0 for size in self._sizes)
+    def names(self) -> list[str]:
+        return [typing.request.name for typing in self.typings]
 
-    def run(self, names: Sequence[str], start: Callable[[], G]) -> G:
-        """One pass over these columns. Each partition's result is merged as it comes."""
-        self._passes += 1
-        stage, total, done = f"rows read in pass {self._passes}", self.n_rows, 0
+    def usable(self, batch: Batch, _: Lots | None = None) -> tuple[Frame, Gaps]:
+        return self.plan.usable(Frame.of(batch, batch.typed(self.typings), batch.offset))
 
-        def tick(rows: int) -> None:
-            nonlocal done
-            done += rows
-            self._progress(stage, done, total)
+    def part(self, batch: Batch, lots: Lots | None) -> Part:
+        return Part(self.usable(batch)[0], lots)
 
-        tick(0)
-        whole = start()
-        for at, (gathered, rows) in enumerate(self._runner.run(self._tasks(names, start), tick)):
-            whole.merge(gathered)
-            self._sizes[at] = rows
-        return whole
-
-    def peek(self, names: Sequence[str], start: Callable[[], G]) -> G:
-        """As `run`, but here, and on the first batch alone."""
-        gathered, first = start(), self.partitions[0]
-        with first.file.named(), closing(first.batches(names)) as batches:
-            if (batch := next(batches, None)) and batch.n_rows:
-                gathered.add(batch)
-        return gathered
-
-    def _tasks(self, names: Sequence[str], start: Callable[[], G]) -> Iterator[Task[G]]:
-        offsets = accumulate([size or 0 for size in self._sizes], initial=0)
-        pairs = zip(self.partitions, offsets, strict=False)
-        return (Task(partition, offset, names, start) for partition, offset in pairs)
-
-    def _include(self, opened: Opened) -> None:
-        known = set(self.names)
-        fresh = (name for name in opened.names if name not in known)
-        self.names += [name for name in fresh if not known or find(name, self.names) is None]
-        check_width(len(self.names))
-        self.unnamed |= opened.unnamed
-        self.partitions += opened.partitions
-        if (wanted := SAMPLE_ROWS - self._sampled_rows) > 0:
-            for name, cells in opened.sample.items():
-                self._sample.setdefault(name, []).extend(cells[:wanted])
-            counted = sum(partition.n_rows or 0 for partition in opened.partitions)
-            self._sampled_rows += counted or max(map(len, opened.sample.values()), default=0)
+    def reads_like(self, other: Self) -> bool:
+        return (self.plan.formula, self.typings) == (other.plan.formula, other.typings)
 
 
-def _open(file: File, options: ReadOptions, *, sampled: bool) -> Opened:
-    with file.open() as stream:
-        start = stream.read(256)
-    if _PARQUET.match(start):
-        return open_parquet(file, sampled=sampled)
-    if _OTHER_FORMATS.match(start):
-        raise UnsupportedMediaError(
-            "unsupported_file",
-            "Only Parquet and CSV files, plain or gzip, can be streamed. Convert this one, or "
-            "use a pattern that passes it by.",
-        )
-    return open_csv(file, options)
+@dataclass(frozen=True)
+class _Batches:
+    """Every pass reads the files and takes the steps again."""
+
+    reader: FileReader
+    names: Sequence[str]
+    lots: Lots | None
+    step: Step
+
+    def map(self, step: Callable[[Any], U]) -> Partitions[U]:
+        return replace(self, step=partial(_then, self.step, step))
+
+    def run(self, start: Callable[[], G]) -> G:
+        return self.reader.run(self.names, start, self.step, self.lots)
+
+
+def _then(first: Step, second: Callable[[Any], U], batch: Batch, lots: Lots | None) -> U:
+    return second(first(batch, lots))
+
+
+class _FirstPass(Generic[G]):
+    """A refusal under the draft only drops the gatherer. If it is real, it recurs later."""
+
+    def __init__(
+        self, survey: Callable[[], Survey], draft: _TypedPlan, start: Callable[[Plan], G]
+    ) -> None:
+        self.survey, self.draft = survey(), draft
+        self.gathered: G | None = start(draft.plan)
+
+    def add(self, batch: Batch) -> None:
+        self.survey.add(batch)
+        self._try(lambda gathered: gathered.add(self.draft.usable(batch)))
+
+    def merge(self, later: Self) -> None:
+        self.survey.merge(later.survey)
+        if (other := later.gathered) is None:
+            self.gathered = None
+        else:
+            self._try(lambda gathered: gathered.merge(other))
+
+    def _try(self, step: Callable[[G], None]) -> None:
+        try:
+            if self.gathered is not None:
+                step(self.gathered)
+        except (InvalidError, TooLargeError):
+            self.gathered = None
+
+
+class _Surveyed(Table):
+    """Stands in for all the rows. Asking for a column of which it knows nothing reads them."""
+
+    def __init__(self, reader: FileReader, read: Read) -> None:
+        self.names, self.unnamed = reader.names, reader.unnamed
+        self.requests: list[ColumnRequest] = []
+        self.evidence: dict[str, ColumnEvidence] = {}
+        self._typings: dict[str, Typing] = {}
+        self._notation, self._read = reader.notation, read
+
+    def plan(self, options: FitOptions) -> _TypedPlan:
+        plan, columns = make_plan(self, options, self._variety)
+        return _TypedPlan(plan, tuple(self._typings[name] for name in columns))
+
+    def survey(self, requests: Sequence[ColumnRequest], skim: bool = True) -> Callable[[], Survey]:
+        return partial(Survey, requests, self._notation.decimal, skim)
+
+    def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
+        self.requests += requests
+        self.gather([one for one in requests if one.name not in self.evidence], skim=True)
+        columns = {request.name: self._judge(request) for request in requests}
+        # Numbers that turn out to be levels count by their spelling, which skimming did not see.
+        if again := [request for request in requests if self._is_doubtful(request.name)]:
+            self.gather(again, skim=False)
+            columns |= {request.name: self._judge(request) for request in again}
+        return list(columns.values())
+
+    def place(self, row: int, name: str) -> str:
+        return self.evidence[name].place(row, name)
+
+    def gather(self, requests: Sequence[ColumnRequest], *, skim: bool) -> None:
+        if requests:
+            names = [request.name for request in requests]
+            self.evidence |= self._read(names, self.survey(requests, skim)).evidence
+
+    def _judge(self, request: ColumnRequest) -> Column:
+        evidence = self.evidence[request.name]
+        if not evidence.witnesses:
+            raise InvalidError("no_rows", "There are no rows to fit: the files hold none.")
+        column, self._typings[request.name] = evidence.judge(request, self._notation)
+        return column
+
+    def _is_doubtful(self, name: str) -> bool:
+        kind = self._typings[name].request.kind
+        return self.evidence[name].skimmed and kind in ("text", "boolean")
+
+    def _variety(self, name: str, column: TextColumn) -> tuple[int, int, int]:
+        return self.evidence[name].variety(column)

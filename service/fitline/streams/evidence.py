@@ -31,7 +31,7 @@ class Witness:
 
 
 @dataclass
-class Evidence:
+class ColumnEvidence:
     witnesses: dict[Hashable, Witness] = field(default_factory=dict)
     # The distinct cells of lowest hash: an even sample, whose spacing tells how many there are.
     values: dict[int, Cell] = field(default_factory=dict)
@@ -126,7 +126,7 @@ class Survey:
 
     def __init__(self, requests: Sequence[ColumnRequest], mark: str | None, skim: bool) -> None:
         self.requests, self.mark, self.skim = requests, mark, skim
-        self.evidence = {request.name: Evidence() for request in requests}
+        self.evidence = {request.name: ColumnEvidence() for request in requests}
 
     def add(self, batch: Batch) -> None:
         for request in self.requests:

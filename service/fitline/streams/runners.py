@@ -3,29 +3,29 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol
 
+from fitline.design.dataset import G
+from fitline.design.splits import Lots
 from fitline.parallel import one_blas_thread
 from fitline.streams.batches import Batch, Partition
 
-
-class Gatherer(Protocol):
-    """As the engine's `Pass`, but shown the batches before they are encoded."""
-
-    def add(self, batch: Batch) -> None: ...
-
-    def merge(self, later: Self) -> None: ...
-
-
-G = TypeVar("G", bound=Gatherer)
+# Turns a batch into what the gatherer is shown.
+Step = Callable[[Batch, Lots | None], Any]
 Tick = Callable[[int], None]  # told of each further number of rows read
+
+
+def as_read(batch: Batch, lots: Lots | None) -> Batch:
+    return batch
 
 
 @dataclass(frozen=True)
 class Task(Generic[G]):
     partition: Partition
     offset: int
+    lots: Lots | None  # of this partition's rows
     names: Sequence[str]
+    step: Step
     start: Callable[[], G]
 
     @one_blas_thread()
@@ -36,7 +36,8 @@ class Task(Generic[G]):
             for batch in batches:
                 batch.offset = self.offset + rows
                 if batch.n_rows:
-                    gathered.add(batch)
+                    lots = None if self.lots is None else self.lots[rows : rows + batch.n_rows]
+                    gathered.add(self.step(batch, lots))
                 rows += batch.n_rows
                 tick(batch.n_rows)
         return gathered, rows

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from fitline.design.expression import Expression, column
+from fitline.design.formula.arithmetic import ArithmeticReader
 from fitline.design.formula.syntax import FormulaText, Node
-from fitline.design.formula.variables import VariableReader
-from fitline.design.variable import Variable
+from fitline.design.terms import KINDS, Numeric, Power, Variable
 from fitline.limits import MAX_COEFFICIENTS, MAX_POWER
 
 # Terms as sets of variable numbers, in order of appearance.
@@ -28,7 +28,7 @@ def parse_formula(
 ) -> Formula:
     """`resolve` finds the column for a name; `others` lists what `.` means, less those given."""
     source = FormulaText(text)
-    reader = VariableReader(source, resolve)
+    reader = ArithmeticReader(source, resolve, _term_functions())
     target = reader.target(source.left)
     expander = _Expander(source, reader, target, others)
     terms = sorted(expander.expand(source.right, top=True), key=len)
@@ -43,11 +43,24 @@ def parse_formula(
     )
 
 
+def _term_functions() -> dict[str, type[Variable]]:
+    return {function: kind for kind in KINDS.values() for function in kind.functions}
+
+
+def _read_variable(node: Node, reader: ArithmeticReader) -> Variable:
+    if node.kind == "call" and (kind := _term_functions().get(node.text)):
+        return kind.parse(node, reader)
+    expression = reader.expression(node)
+    if expression.operation == "I" and (power := expression.operands[0].as_power()):
+        return Power(power[0], (power[1],))
+    return Numeric(expression)
+
+
 class _Expander:
     def __init__(
         self,
         source: FormulaText,
-        reader: VariableReader,
+        reader: ArithmeticReader,
         target: Expression,
         others: Callable[[set[str]], Sequence[str]],
     ) -> None:
@@ -132,12 +145,12 @@ class _Expander:
     def _dot(self, node: Node) -> _Terms:
         if self.dot is None:
             names = self.others(set(self.target.columns()))
-            self.dot = {self._term(Variable(column(name))): None for name in names}
+            self.dot = {self._term(Numeric(column(name))): None for name in names}
         self._spend(node, len(self.dot))
         return dict(self.dot)
 
     def _variable(self, node: Node) -> _Terms:
-        variable = self.reader.variable(node)
+        variable = _read_variable(node, self.reader)
         if variable.expression == self.target:
             raise self.source.refusal(node.position, "the target cannot also be a feature.")
         return {self._term(variable): None}

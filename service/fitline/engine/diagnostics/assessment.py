@@ -28,7 +28,7 @@ MIN_DF = 15
 
 
 @dataclass(frozen=True)
-class Layout:
+class TermLayout:
     """Columns are counted among those that a block holds."""
 
     intercept: bool
@@ -60,7 +60,7 @@ class Assessment:
         return {code for code, evidence in found.items() if evidence}
 
 
-def assess(sample: Block, layout: Layout, *, log_target: bool = False) -> Assessment | None:
+def assess(sample: Block, layout: TermLayout, *, log_target: bool = False) -> Assessment | None:
     """None when too few degrees of freedom are left to judge by."""
     series = sample.stacked()
     y = np.log(sample.y) if log_target else sample.y
@@ -91,12 +91,12 @@ def assess(sample: Block, layout: Layout, *, log_target: bool = False) -> Assess
     return replace(found, spread=spread, shape=shape)
 
 
-def _curvature(fit: SampleFit, layout: Layout) -> Curvature:
+def _curvature(fit: SampleFit, layout: TermLayout) -> Curvature:
     return find_curvature(fit, layout.curves, layout.groups, layout.crossed)
 
 
 def _judge_order(
-    found: Assessment, plain: SampleFit, layout: Layout
+    found: Assessment, plain: SampleFit, layout: TermLayout
 ) -> tuple[Assessment, SampleFit]:
     """Neighbours resemble each other in any file that is sorted by the target, or by a feature
     whose curve is not quite followed. Neither makes it a time series."""

@@ -24,21 +24,21 @@ class CoefficientTable:
     standardized: Vector
 
 
-def coefficient_table(
-    line: Line, summary: Summary, covariance: Covariance | None, level: float
-) -> CoefficientTable:
-    estimate = line.coefficients
-    spreads = summary.spreads
-    with np.errstate(divide="ignore", invalid="ignore"):
-        standardized = np.concatenate([[np.nan], estimate[1:] * spreads[:-1] / spreads[-1]])
-    if covariance is None:
-        unknown = np.full(len(estimate), np.nan)
-        return CoefficientTable(estimate, unknown, unknown, unknown, unknown, unknown, standardized)
+def standard_errors(line: Line, covariance: Covariance) -> Vector:
     at_origin = covariance.of(np.concatenate([[1.0], -line.shift[:-1]])[None, :])
-    errors = np.concatenate([at_origin.std_errors, covariance.std_errors[1:]])
+    return np.concatenate([at_origin.std_errors, covariance.std_errors[1:]])
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def coefficient_table(
+    line: Line, summary: Summary, errors: Vector | None, df: int, level: float
+) -> CoefficientTable:
+    estimate, spreads = line.coefficients, summary.spreads
+    standardized = np.concatenate([[np.nan], estimate[1:] * spreads[:-1] / spreads[-1]])
+    errors = np.full(len(estimate), np.nan) if errors is None else errors
     t = estimate / np.where(errors > 0, errors, np.nan)
-    margin = t_quantile(level, covariance.df) * errors
-    p_value = 2 * special.stdtr(covariance.df, -np.abs(t))
+    margin = t_quantile(level, df) * errors
+    p_value = 2 * special.stdtr(df, -np.abs(t))
     return CoefficientTable(
         estimate, errors, t, p_value, estimate - margin, estimate + margin, standardized
     )

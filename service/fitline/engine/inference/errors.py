@@ -9,16 +9,8 @@ from fitline.engine.factor import EXACT_ROUNDINGS
 from fitline.engine.linalg import EPSILON, Vector, sum_of_squares
 
 
-@dataclass(frozen=True)
-class ErrorSums:
-    n: int
-    rss: float
-    tss: float  # about these rows' own mean; 0 when they are constant
-    absolute: float
-
-
 @dataclass
-class RunningErrors:
+class ErrorSums:
     """Those of two batches of rows merge."""
 
     n: int = 0
@@ -27,7 +19,7 @@ class RunningErrors:
     weight: float = 0.0
     origin: float = 0.0  # a value of the target, so that differences from it are exact
     mean: float = 0.0  # less the origin
-    tss: float = 0.0
+    scatter: float = 0.0
     squares: float = 0.0
 
     @classmethod
@@ -44,7 +36,7 @@ class RunningErrors:
             weight=sum_of_squares(roots),
             origin=float(actual[0]),
             mean=mean,
-            tss=sum_of_squares(roots * (offsets - mean)),
+            scatter=sum_of_squares(roots * (offsets - mean)),
             squares=sum_of_squares(roots * actual),
         )
 
@@ -54,15 +46,13 @@ class RunningErrors:
             return
         step = (later.origin - self.origin) + later.mean - self.mean
         share = later.weight / (self.weight + later.weight)
-        self.tss += later.tss + self.weight * share * step * step
+        self.scatter += later.scatter + self.weight * share * step * step
         self.mean += share * step
         for name in ("n", "rss", "absolute", "weight", "squares"):
             setattr(self, name, getattr(self, name) + getattr(later, name))
 
-    def sums(self) -> ErrorSums:
-        constant = self.tss <= (EXACT_ROUNDINGS * EPSILON) ** 2 * self.squares
-        return ErrorSums(self.n, self.rss, 0.0 if constant else self.tss, self.absolute)
-
-
-def error_sums(actual: Vector, predicted: Vector, weights: Vector | None) -> ErrorSums:
-    return RunningErrors.of(actual, predicted, weights).sums()
+    @property
+    def tss(self) -> float:
+        """About these rows' own mean; 0 when they are constant."""
+        constant = self.scatter <= (EXACT_ROUNDINGS * EPSILON) ** 2 * self.squares
+        return 0.0 if constant else self.scatter

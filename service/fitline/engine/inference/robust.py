@@ -9,14 +9,15 @@ import numpy as np
 from scipy import sparse
 
 from fitline.engine.inference.covariance import Covariance
-from fitline.engine.linalg import Matrix, fold_rows, norms, slices, triangularise
+from fitline.engine.linalg import Matrix, add_rows, norms, slices, triangularise
 from fitline.engine.residuals import FULL_LEVERAGE, ResidualBlock
 from fitline.engine.shifted import ShiftedBlock, tiles
 from fitline.engine.solution import Solution
-from fitline.engine.summary import Fold
+from fitline.engine.summary import Summariser
 
 # Beside the classical error, a robust one this small is only rounding.
 _VANISHED = 1e-7
+_ROUNDING = 1e-13
 
 
 class Sandwich(ABC):
@@ -51,7 +52,10 @@ class Sandwich(ABC):
         unseen = np.vstack(
             [self._blind @ hat, hat[vanished] / norms(hat[vanished], axis=1)[:, None]]
         )
-        return Covariance(factor, self.df, hat @ triangularise(unseen).T, hat)
+        blind = hat @ (triangularise(unseen) if len(unseen) > len(hat) else unseen).T
+        # A level's only row moves that level's coefficient alone. Exact zeros take no storage.
+        blind[np.abs(blind) < _ROUNDING * norms(hat, axis=1)[:, None]] = 0.0
+        return Covariance(factor, self.df, blind, hat)
 
     @property
     def is_singular(self) -> bool:
@@ -66,26 +70,26 @@ class Sandwich(ABC):
 
 
 class Heteroscedastic(Sandwich):
-    """HC0 to HC3: the same fold as the fit's, with each row weighted by its squared residual."""
+    """HC0 to HC3: a summary like the fit's, with each row weighted by its squared residual."""
 
     def __init__(self, solution: Solution, n: int, kind: str) -> None:
         super().__init__(solution, n)
         self.leverage_power = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}[kind]
         self.correction = n / self.df if kind == "hc1" else 1.0
-        self.fold = Fold(self.shift)
+        self.summariser = Summariser(self.shift)
 
     def add(self, part: ResidualBlock) -> None:
         super().add(part)
         room = np.where(part.leverage < FULL_LEVERAGE, 1 - part.leverage, np.inf)
         weights = np.square(part.scaled / self.unit * part.root_weights)
-        self.fold.add(replace(part.block, weights=weights / room**self.leverage_power))
+        self.summariser.add(replace(part.block, weights=weights / room**self.leverage_power))
 
     def merge(self, later: Self) -> None:
         super().merge(later)
-        self.fold.merge(later.fold)
+        self.summariser.merge(later.summariser)
 
     def meat(self) -> Matrix:
-        return self.fold.summary().r[:, :-1] * (self.unit * float(np.sqrt(self.correction)))
+        return self.summariser.summary().r[:, :-1] * (self.unit * float(np.sqrt(self.correction)))
 
 
 class Clustered(Sandwich):
@@ -137,10 +141,10 @@ class NeweyWest(Sandwich):
     def merge(self, later: Self) -> None:
         super().merge(later)
         self._append(later.head, later.tail)
-        self.r = fold_rows(self.r, later.r.copy())
+        self.r = add_rows(self.r, later.r.copy())
 
     def _append(self, head: Matrix, tail: Matrix) -> None:
-        self.r = fold_rows(self.r, self._runs(np.vstack([self.tail, head])))
+        self.r = add_rows(self.r, self._runs(np.vstack([self.tail, head])))
         self.head = np.vstack([self.head, head[: self.lags]])[: self.lags]
         ending = np.vstack([self.tail, tail])
         self.tail = ending[max(0, len(ending) - self.lags) :]

@@ -6,36 +6,32 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitline.engine.linalg import Vector
-from fitline.engine.solution import Problem, Settings, Solution
-from fitline.engine.solvers.descent import Schedule, descend
-from fitline.engine.solvers.working_rows import Rows
+from fitline.engine.solution import DescentOptions
+from fitline.engine.solvers.descent import Schedule
+from fitline.engine.solvers.working_rows import WorkingRows
 
 
-def solve(problem: Problem, settings: Settings) -> Solution:
-    return descend(problem, settings, _plan)
-
-
-def _plan(rows: Rows, settings: Settings) -> Schedule:
-    if settings.learning_rate is None:
+def schedule(rows: WorkingRows, options: DescentOptions) -> Schedule:
+    if options.learning_rate is None:
         rate = 1 / rows.curvature
         return Schedule("nesterov_momentum", rate, _accelerated(rows, rate))
     return Schedule(
         "plain",
-        settings.learning_rate,
-        _plain(rows, settings.learning_rate),
+        options.learning_rate,
+        _plain(rows, options.learning_rate),
         safe_rate=lambda: 1 / rows.curvature,
         tolerated_growth=1.0,  # at a stable rate, the cost never rises
     )
 
 
-def _plain(rows: Rows, rate: float) -> Iterator[tuple[Vector, int]]:
+def _plain(rows: WorkingRows, rate: float) -> Iterator[tuple[Vector, int]]:
     w = np.zeros(rows.z.shape[1])
     while True:
         w = w - rate * rows.gradient(w)
         yield w, 1
 
 
-def _accelerated(rows: Rows, rate: float) -> Iterator[tuple[Vector, int]]:
+def _accelerated(rows: WorkingRows, rate: float) -> Iterator[tuple[Vector, int]]:
     """Nesterov's method, with its momentum dropped whenever it points uphill."""
     w = ahead = np.zeros(rows.z.shape[1])
     pace = 1.0

@@ -10,6 +10,8 @@ from fitline.engine.solvers.shrinking import Shrinker
 
 
 class ComponentRegression(Shrinker):
+    parameter = "n_components"
+
     @abstractmethod
     def directions(self, count: int) -> Matrix:
         """Up to `count` columns D such that the scores A·D are orthonormal."""

@@ -1,4 +1,4 @@
-"""What the descent solvers share: the epoch loop and the verdict.
+"""What the descent solvers share: the epoch loop and the test of convergence.
 
 The solvers step by the rows alone. The QR factor only tells the loop how far they have to go.
 """
@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.engine.blocks import RowSource
 from fitline.engine.factor import EXACT_ROUNDINGS, Factor
 from fitline.engine.linalg import EPSILON, Vector
-from fitline.engine.solution import Descent, Line, Problem, Settings, Solution
-from fitline.engine.solvers.working_rows import Rows, Units, lay_out
+from fitline.engine.solution import Descent, DescentOptions, Line, Solution
+from fitline.engine.solvers.working_rows import Units, WorkingRows, lay_out
 from fitline.errors import InvalidError
 
 _MOST_COSTS = 1000
@@ -35,57 +36,61 @@ class Schedule:
 
 
 def descend(
-    problem: Problem, settings: Settings, plan: Callable[[Rows, Settings], Schedule]
+    factor: Factor,
+    source: RowSource,
+    options: DescentOptions,
+    plan: Callable[[WorkingRows, DescentOptions], Schedule],
 ) -> Solution:
     started = time.perf_counter()
-    factor = problem.factor
-    units = Units(factor, settings)
-    assert problem.source is not None, "descent needs the rows"
-    schedule = plan(lay_out(problem.source, units), settings)
-    gauge = _Gauge(factor, settings.tolerance)
-    theta, history, updates = _run(schedule, units, gauge, settings)
-    excess = gauge.excess_loss(history[-1])
+    units = Units(factor, options)
+    schedule = plan(lay_out(source, units), options)
+    convergence = _Convergence(factor, options.tolerance)
+    theta, history, updates = _run(schedule, units, convergence, options)
+    excess = convergence.excess_loss(history[-1])
     to_cost = 1 / (2 * factor.summary.n)
     shown = np.unique(np.linspace(0, len(history) - 1, _MOST_COSTS).round().astype(int))
     record = Descent(
         method=schedule.method,
-        converged=excess <= (gauge.tolerance or gauge.optimum_tolerance),
-        at_optimum=excess <= min(gauge.tolerance or math.inf, gauge.optimum_tolerance),
+        converged=excess <= (convergence.tolerance or convergence.optimum_tolerance),
+        at_optimum=excess <= min(convergence.tolerance or math.inf, convergence.optimum_tolerance),
         epochs=len(history) - 1,
         updates=updates,
         seconds=time.perf_counter() - started,
         learning_rate=schedule.rate,
-        costs=[(int(i), (gauge.least_rss + history[i]) * to_cost) for i in shown],
-        least_cost=gauge.least_rss * to_cost,
+        costs=[(int(i), (convergence.least_rss + history[i]) * to_cost) for i in shown],
+        least_cost=convergence.least_rss * to_cost,
         excess_loss=excess,
     )
-    exact = gauge.least_rss == 0 and record.at_optimum
-    rss = 0.0 if exact else gauge.least_rss + history[-1]
+    exact = convergence.least_rss == 0 and record.at_optimum
+    rss = 0.0 if exact else convergence.least_rss + history[-1]
     return Solution(Line.of(factor.summary.shift, theta), rss, factor.inverse, descent=record)
 
 
 def _run(
-    schedule: Schedule, units: Units, gauge: "_Gauge", settings: Settings
+    schedule: Schedule, units: Units, convergence: "_Convergence", options: DescentOptions
 ) -> tuple[Vector, list[float], int]:
     """The final θ, the RSS above the least after each epoch, and the number of updates."""
     factor = units.factor
     budget = _CELL_BUDGET // (factor.summary.n * max(factor.rank, 1))
-    most_epochs = settings.max_epochs or min(5000, max(100, budget))
+    most_epochs = options.max_epochs or min(5000, max(100, budget))
     theta = units.theta(np.zeros(factor.rank))
     history, updates = [factor.excess_rss(theta)], 0
-    first_rss = gauge.floor + gauge.least_rss + history[0]
+    first_rss = convergence.floor + convergence.least_rss + history[0]
     with np.errstate(over="ignore", invalid="ignore"):
         for epoch in range(1, most_epochs + 1):
             w, made = next(schedule.epochs)
             theta, updates = units.theta(w), updates + made
             history.append(factor.excess_rss(theta))
-            if settings.progress:
-                settings.progress("epochs", epoch, most_epochs)
+            if options.progress:
+                options.progress("epochs", epoch, most_epochs)
             if not history[-1] <= _RUNAWAY * first_rss:
                 break
-            if gauge.tolerance > 0 and gauge.excess_loss(history[-1]) <= gauge.tolerance:
+            if (
+                convergence.tolerance > 0
+                and convergence.excess_loss(history[-1]) <= convergence.tolerance
+            ):
                 break
-    if not gauge.least_rss + history[-1] <= schedule.tolerated_growth * first_rss:
+    if not convergence.least_rss + history[-1] <= schedule.tolerated_growth * first_rss:
         raise _diverged(schedule, len(history) - 1)
     return theta, history, updates
 
@@ -102,7 +107,7 @@ def _diverged(schedule: Schedule, epochs: int) -> InvalidError:
     )
 
 
-class _Gauge:
+class _Convergence:
     def __init__(self, factor: Factor, tolerance: float | None) -> None:
         exact = factor.roundings_left(factor.solve(), factor.least_rss) <= EXACT_ROUNDINGS
         self.least_rss = 0.0 if exact or factor.tss == 0 else factor.least_rss

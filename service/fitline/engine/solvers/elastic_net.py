@@ -19,6 +19,8 @@ _SLACK = 1e-10
 
 
 class ElasticNet(Shrinker):
+    l1_ratio: float
+
     @cached_property
     def _gram(self) -> Matrix:
         return self.data.a.T @ self.data.a
@@ -34,7 +36,7 @@ class ElasticNet(Shrinker):
 
     def candidates(self) -> Vector:
         """Down from the penalty that zeroes every coefficient."""
-        ratio = self.settings.l1_ratio
+        ratio = self.l1_ratio
         largest = float(np.abs(self._pull).max(initial=0.0)) or 1.0
         highest = largest / max(ratio, 1e-3)
         lowest = largest * (1e-4 if self.data.summary.n > len(self._pull) else 1e-3)
@@ -46,7 +48,7 @@ class ElasticNet(Shrinker):
         return np.geomspace(highest, lowest, min(100, max(50, int(8 * np.log10(highest / lowest)))))
 
     def path(self, strengths: Sequence[float]) -> Matrix:
-        beta, ratio = np.zeros(len(self._pull)), self.settings.l1_ratio
+        beta, ratio = np.zeros(len(self._pull)), self.l1_ratio
         betas = np.empty((len(beta), len(strengths)))
         for position, alpha in enumerate(strengths):
             self._minimise(beta, alpha * ratio, alpha * (1 - ratio))
@@ -56,7 +58,7 @@ class ElasticNet(Shrinker):
     def smoother(self, strength: float, beta: Vector) -> Matrix:
         active = np.flatnonzero(beta)
         smoother = np.zeros((len(beta), len(active)))
-        ridge = strength * (1 - self.settings.l1_ratio)
+        ridge = strength * (1 - self.l1_ratio)
         smoother[active] = invert_upper(np.triu(self._cholesky(active, ridge)))
         return smoother
 

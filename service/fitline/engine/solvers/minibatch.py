@@ -6,23 +6,19 @@ from functools import partial
 import numpy as np
 
 from fitline.engine.linalg import Matrix, Vector
-from fitline.engine.solution import Problem, Settings, Solution
+from fitline.engine.solution import DescentOptions
 from fitline.engine.solvers import variance_reduction
-from fitline.engine.solvers.descent import Schedule, descend
-from fitline.engine.solvers.working_rows import Rows, largest_curvature
+from fitline.engine.solvers.descent import Schedule
+from fitline.engine.solvers.working_rows import WorkingRows, largest_curvature
 
 _CURVATURE_ROWS = 4096
 
 
-def solve(problem: Problem, settings: Settings) -> Solution:
-    return descend(problem, settings, _plan)
-
-
-def _plan(rows: Rows, settings: Settings) -> Schedule:
+def schedule(rows: WorkingRows, options: DescentOptions) -> Schedule:
     n = len(rows.y)
-    size = min(settings.batch_size, n)
-    if settings.learning_rate is None:
-        sampler = variance_reduction.RowSampler(rows, settings.seed)
+    size = min(options.batch_size, n)
+    if options.learning_rate is None:
+        sampler = variance_reduction.RowSampler(rows, options.seed)
         curvature = largest_curvature(sampler.draw(_CURVATURE_ROWS))
         # A batch is steeper than the whole table, and the more so the smaller it is.
         rate = 1 / (curvature + 2 * sampler.squared_length / size)
@@ -31,13 +27,13 @@ def _plan(rows: Rows, settings: Settings) -> Schedule:
     last_size = n % size or size
     return Schedule(
         "plain",
-        settings.learning_rate,
-        _plain(rows, settings.learning_rate, size, settings.seed),
+        options.learning_rate,
+        _plain(rows, options.learning_rate, size, options.seed),
         safe_rate=lambda: 1 / (rows.curvature + float(rows.squared_lengths.max()) / last_size),
     )
 
 
-def _plain(rows: Rows, rate: float, size: int, seed: int) -> Iterator[tuple[Vector, int]]:
+def _plain(rows: WorkingRows, rate: float, size: int, seed: int) -> Iterator[tuple[Vector, int]]:
     generator = np.random.default_rng(seed)
     w, starts = np.zeros(rows.z.shape[1]), range(0, len(rows.y), size)
     while True:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fitline.engine.blocks import RowSource
 from fitline.engine.factor import ALIAS_ROUNDINGS, EXACT_ROUNDINGS, Factor
-from fitline.engine.solution import Line, Problem, Settings, Solution
+from fitline.engine.solution import Line, Solution
 from fitline.engine.solvers.refinement import refine, sharpen_inverse
 
 # Up to this many cells, refinement costs too little to be worth deciding about.
@@ -13,8 +14,7 @@ WELL_CONDITIONED = 100.0
 _SHARPEN_OPERATIONS = 5_000_000
 
 
-def solve(problem: Problem, settings: Settings) -> Solution:
-    factor, source = problem.factor, problem.source
+def solve(factor: Factor, source: RowSource | None) -> Solution:
     if factor.tss == 0:
         return constant_fit(factor)
     theta, remainder, rss, hat = factor.solve(), None, factor.least_rss, factor.inverse

@@ -7,29 +7,25 @@ import numpy as np
 from scipy.linalg import blas
 
 from fitline.engine.linalg import Matrix, Vector
-from fitline.engine.solution import Problem, Settings, Solution
+from fitline.engine.solution import DescentOptions
 from fitline.engine.solvers import variance_reduction
-from fitline.engine.solvers.descent import Schedule, descend
-from fitline.engine.solvers.working_rows import Rows
+from fitline.engine.solvers.descent import Schedule
+from fitline.engine.solvers.working_rows import WorkingRows
 
 # Rows whose updates are worked out together. It changes the speed, not the result.
 _RUN = 64
 
 
-def solve(problem: Problem, settings: Settings) -> Solution:
-    return descend(problem, settings, _plan)
-
-
-def _plan(rows: Rows, settings: Settings) -> Schedule:
-    if settings.learning_rate is None:
-        sampler = variance_reduction.RowSampler(rows, settings.seed)
+def schedule(rows: WorkingRows, options: DescentOptions) -> Schedule:
+    if options.learning_rate is None:
+        sampler = variance_reduction.RowSampler(rows, options.seed)
         rate = 0.5 / sampler.squared_length
         epochs = variance_reduction.epochs(sampler, partial(_corrected_steps, rate))
         return Schedule("svrg", rate, epochs)
     return Schedule(
         "plain",
-        settings.learning_rate,
-        _plain(rows, settings.learning_rate, settings.seed),
+        options.learning_rate,
+        _plain(rows, options.learning_rate, options.seed),
         safe_rate=lambda: 1 / float(rows.squared_lengths.max()),
     )
 
@@ -45,7 +41,7 @@ def _row_by_row(z: Matrix, errors: Vector, rate: float) -> Vector:
     return rate * (met @ z)
 
 
-def _plain(rows: Rows, rate: float, seed: int) -> Iterator[tuple[Vector, int]]:
+def _plain(rows: WorkingRows, rate: float, seed: int) -> Iterator[tuple[Vector, int]]:
     generator = np.random.default_rng(seed)
     w, n = np.zeros(rows.z.shape[1]), len(rows.y)
     while True:

@@ -4,12 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from fitline.engine.factor import ALIAS_ROUNDINGS, EXACT_ROUNDINGS
 from fitline.engine.linalg import EPSILON, Indices, Matrix, Vector, sum_of_squares
-from fitline.engine.solution import Line, Settings, Shrinkage, Solution
+from fitline.engine.solution import Line, Shrinkage, Solution
 from fitline.engine.summary import Summary
 
 
@@ -63,9 +64,10 @@ class Standardised:
 class Shrinker(ABC):
     """A family of fits, from the most shrunken to the least."""
 
-    def __init__(self, summary: Summary, intercept: bool, settings: Settings) -> None:
-        self.data = Standardised(summary, intercept, settings.standardize)
-        self.settings = settings
+    parameter: ClassVar[Literal["alpha", "n_components"]] = "alpha"
+
+    def __init__(self, data: Standardised, l1_ratio: float | None) -> None:
+        self.data, self.l1_ratio = data, l1_ratio
 
     @abstractmethod
     def candidates(self) -> Vector:
@@ -100,5 +102,7 @@ class Shrinker(ABC):
             line=Line.of(data.summary.shift, data.thetas(betas)[:, 0]),
             rss=0.0 if exact else rss * weight_sum,
             hat=hat / math.sqrt(weight_sum),
-            shrinkage=Shrinkage(strength, effective_df, self.explained(strength)),
+            shrinkage=Shrinkage(
+                self.parameter, strength, effective_df, self.l1_ratio, self.explained(strength)
+            ),
         )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fitline.engine.linalg import Matrix, Vector
-from fitline.engine.solvers.working_rows import Rows
+from fitline.engine.solvers.working_rows import WorkingRows
 
 # Epochs start this short and double up to the number of rows: on a large, well-conditioned
 # table a few thousand updates already use up all that one full gradient knows.
@@ -22,7 +22,7 @@ Steps = Callable[[Matrix, Vector], tuple[list[Vector], int]]
 class RowSampler:
     """Draws long rows more often and shortens them to match, so no outlier limits the rate."""
 
-    def __init__(self, rows: Rows, seed: int) -> None:
+    def __init__(self, rows: WorkingRows, seed: int) -> None:
         self.rows = rows
         self.generator = np.random.default_rng(seed)
         self.cumulative = np.cumsum(rows.squared_lengths)

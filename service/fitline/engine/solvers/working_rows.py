@@ -12,7 +12,7 @@ from fitline.engine.blocks import Block, RowSource
 from fitline.engine.factor import Factor
 from fitline.engine.linalg import THIN, Matrix, Vector, norms, slices
 from fitline.engine.shifted import tiles
-from fitline.engine.solution import Settings
+from fitline.engine.solution import DescentOptions
 from fitline.parallel import in_threads
 
 _CACHED_CELLS = 100_000
@@ -20,7 +20,7 @@ _PIECES_A_TURN = 16
 
 
 @dataclass(frozen=True)
-class Rows:
+class WorkingRows:
     """Scaled by √w with the weights averaging one."""
 
     z: Matrix
@@ -65,18 +65,18 @@ def largest_curvature(z: Matrix) -> float:
 class Units:
     """Converts between the solver's working columns and the factor's."""
 
-    def __init__(self, factor: Factor, settings: Settings) -> None:
+    def __init__(self, factor: Factor, options: DescentOptions) -> None:
         summary = factor.summary
         self.factor = factor
         self.origin = np.zeros(factor.size)
         scale = np.ones(factor.size)
-        if settings.standardize:
+        if options.standardize:
             lengths = summary.spreads if factor.intercept else summary.sizes
             scale[1:] = lengths[:-1] / math.sqrt(summary.weight_sum)
             if factor.intercept:
                 self.origin[:-1] = summary.means[:-1]
         self.row_scale = self.target_scale = math.sqrt(summary.n / summary.weight_sum)
-        if factor.intercept and settings.learning_rate is None:
+        if factor.intercept and options.learning_rate is None:
             self.origin[-1] = summary.means[-1] if factor.tss else summary.shift[-1]
             self.target_scale *= factor.tss > 0  # what varies in a constant target is rounding
         self.scale = scale[factor.kept]
@@ -88,7 +88,7 @@ class Units:
         return theta
 
 
-def lay_out(source: RowSource, units: Units) -> Rows:
+def lay_out(source: RowSource, units: Units) -> WorkingRows:
     factor, blocks = units.factor, source.run(_Gather).blocks
     z, y = np.empty((factor.summary.n, factor.rank)), np.empty(factor.summary.n)
     # One product picks the kept columns, scales them and turns them row-major.
@@ -111,7 +111,7 @@ def lay_out(source: RowSource, units: Units) -> Rows:
             y[here] = tile.y * units.target_scale
 
     in_threads(place, list(waiting), z.size)
-    return Rows(z, y)
+    return WorkingRows(z, y)
 
 
 class _Gather:

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from fitline.fitting.state import PlotSample
 from fitline.formatting.numbers import percent
 from fitline.model import Model
-from fitline.model.parts import PlotSample
 from fitline.report.cells import categories
 from fitline.report.curves import Curves, fitted_curves
 from fitline.report.drawing.chart import (

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from fitline.engine.linalg import Vector
+from fitline.fitting.state import PlotSample
 from fitline.formatting.numbers import number
 from fitline.model import Model
-from fitline.model.parts import PlotSample
 from fitline.report.drawing.chart import (
     INK,
     MUTED,

@@ -1,0 +1,149 @@
+"""A column of levels, with an indicator for each: text, or `C(x)`."""
+
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fitline.design.formula.arithmetic import ArithmeticReader, argument
+from fitline.design.formula.syntax import Node, spell_name, spell_string
+from fitline.design.terms.variable import Variable
+from fitline.engine.linalg import Indices, Vector
+from fitline.errors import InvalidError
+from fitline.tables.labels import label
+from fitline.tables.table import Column, Kind, TextColumn
+from fitline.wording import quote, quoted
+
+OTHER = "(other)"
+MISSING = "(missing)"
+# Codes of a cell that has no level.
+GAP = -1
+UNSEEN = -2
+# A level as the table holds it; None is a gap.
+Level = str | float | None
+
+
+@dataclass(frozen=True)
+class Category(Variable):
+    """Its values are codes: each row's position in `levels`."""
+
+    baseline: str | None = None  # as the formula asked
+    levels: tuple[str, ...] = ()  # the baseline first
+    pooled: tuple[str, ...] = ()  # the rare levels that count as `(other)`
+
+    functions = ("C", "factor", "as.factor")
+
+    @classmethod
+    def parse(cls, call: Node, reader: ArithmeticReader) -> Self:
+        _, subject, *rest = call.children
+        baseline = argument(rest[0], ("baseline", "base", "ref", "reference")) if rest else None
+        spelt = None if baseline is None else _literal(baseline)
+        if subject.kind != "NAME" or len(rest) > 1 or (rest and spelt is None):
+            raise reader.refusal(call, 'write C(column), or C(column, "baseline level").')
+        return cls(reader.expression(subject), spelt)
+
+    def with_levels(self, counts: Mapping[Level, int], kind: Kind, min_count: int) -> Self:
+        # Numbers sort as numbers, and text by code point, whatever the machine's locale.
+        words = sorted(level for level in counts if isinstance(level, str))
+        numbers = sorted(level for level in counts if isinstance(level, float))
+        sizes = {w: counts[w] for w in words} | {label(n, kind): counts[n] for n in numbers}
+        pooled = [level for level, size in sizes.items() if size < min_count]
+        levels = [level for level, size in sizes.items() if size >= min_count]
+        levels += [OTHER] * bool(pooled) + [MISSING] * (None in counts)
+        if self.baseline is not None:
+            levels.insert(0, self._find_baseline(self.baseline, list(dict.fromkeys(levels))))
+        return replace(self, levels=tuple(dict.fromkeys(levels)), pooled=tuple(pooled))
+
+    def _find_baseline(self, wanted: str, levels: Sequence[str]) -> str:
+        alike = [one for one in levels if normalised(wanted) in (normalised(one), f"{one}.0")]
+        if wanted in levels or len(alike) == 1:
+            return wanted if wanted in levels else alike[0]
+        raise InvalidError(
+            "unknown_level",
+            f"The baseline {quote(wanted)} is not a level of {quote(self.label)}. "
+            f"Its levels are {quoted(levels, 20)}.",
+        )
+
+    def codes(self, cells: Column) -> Indices:
+        levels, positions = distinct(cells)
+        return np.array([self.code_of(level) for level in levels], dtype=np.intp)[positions]
+
+    def code_of(self, level: str | None) -> int:
+        """Small differences of spelling count only where they tell two levels apart."""
+        exact = self.exact_codes
+        if level is None:
+            return exact.get(MISSING, GAP)
+        level = canonical(level)
+        return exact[level] if level in exact else self._loose_codes.get(normalised(level), UNSEEN)
+
+    @cached_property
+    def exact_codes(self) -> dict[str, int]:
+        codes = {level: code for code, level in enumerate(self.levels)}
+        return codes | dict.fromkeys(self.pooled, codes.get(OTHER, UNSEEN))
+
+    @cached_property
+    def _loose_codes(self) -> dict[str, int]:
+        spellings = Counter(map(normalised, self.exact_codes))
+        codes = {normalised(level): code for level, code in self.exact_codes.items()}
+        return {level: code for level, code in codes.items() if spellings[level] == 1}
+
+    def choices(self, with_baseline: bool) -> Sequence[int]:
+        # A lone level keeps its column, so that it is reported as aliased and not lost.
+        return range(0 if with_baseline or len(self.levels) == 1 else 1, len(self.levels))
+
+    def column(self, values: Indices, choice: int) -> Vector:
+        return np.equal(values, choice).astype(np.float64)
+
+    def cell(self, value: float, choice: int) -> float:
+        return float(value == choice)
+
+    def spelt(self, spell: Callable[[str], str]) -> str:
+        return spell(self.expression.name)
+
+    def column_name(self, choice: int) -> str:
+        return f"{self.label}[{self.levels[choice]}]"
+
+    @property
+    def formula(self) -> str:
+        baseline = "" if self.baseline is None else f", {spell_string(self.baseline)}"
+        return f"C({self.spelt(spell_name)}{baseline})"
+
+    def is_valid(self) -> bool:
+        has_pool = OTHER in self.levels or not self.pooled
+        return has_pool and len(set(self.levels)) == len(self.levels) > 0
+
+
+def canonical(level: str) -> str:
+    """Unicode can spell ü as one character or two, and both are the same text."""
+    return unicodedata.normalize("NFC", level)
+
+
+def normalised(level: str) -> str:
+    """Without the differences of case, width, spacing and a final stop that typing brings."""
+    return " ".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
+
+
+def raw_levels(cells: Column) -> tuple[list[Level], Indices]:
+    """The column's levels, and each row's position among them."""
+    if isinstance(cells, TextColumn):
+        return [None, *map(canonical, cells.levels)], np.add(cells.codes, 1, dtype=np.intp)
+    values, positions = np.unique(cells.values, return_inverse=True)
+    return [None if math.isnan(value) else value for value in values.tolist()], positions
+
+
+def distinct(cells: Column) -> tuple[list[str | None], Indices]:
+    """As `raw_levels`, with numbers and dates spelt as text."""
+    levels, positions = raw_levels(cells)
+    kind = "text" if isinstance(cells, TextColumn) else cells.kind
+    return [label(one, kind) if isinstance(one, float) else one for one in levels], positions
+
+
+def _literal(node: Node) -> str | None:
+    if node.kind == "signed" and node.children[1].kind == "NUMBER":
+        return node.text + node.children[1].text
+    return node.text if node.kind in ("STRING", "NAME", "NUMBER") else None

@@ -1,0 +1,77 @@
+"""What every kind of variable provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitline.design.expression import Expression
+from fitline.design.formula.arithmetic import ArithmeticReader
+from fitline.design.formula.syntax import Node, spell_name
+from fitline.engine.linalg import Vector
+
+
+@dataclass(frozen=True)
+class Variable(ABC):
+    """Turns the values of `expression` into design columns. Its fields are its stored state."""
+
+    expression: Expression
+
+    # The functions of a formula that `parse` reads.
+    functions: ClassVar[tuple[str, ...]] = ()
+    # Whether it has state to `learn` from the training rows.
+    learns: ClassVar[bool] = False
+
+    @classmethod
+    def parse(cls, call: Node, reader: ArithmeticReader) -> Self:
+        if len(call.children) != 2:
+            raise reader.refusal(call.children[2], f"{call.text}() takes one argument.")
+        return cls(reader.expression(call.children[1]))
+
+    def gather(self, values: Vector) -> Any:
+        """What one partition's values tell. Those of all partitions are added up with `+`."""
+        raise NotImplementedError
+
+    def learn(self, gathered: Any) -> Self:
+        raise NotImplementedError
+
+    def choices(self, with_baseline: bool) -> Sequence[int]:
+        """A number for each of its columns, such as a power or a level's position."""
+        return (1,)
+
+    @abstractmethod
+    def column(self, values: NDArray[Any], choice: int) -> Vector:
+        """Finite, and each entry from its own row alone."""
+
+    def cell(self, value: float, choice: int) -> float:
+        """`column` for one row."""
+        return float(self.column(np.array([value]), choice)[0])
+
+    def degree(self, choice: int) -> int:
+        """The power of the values that bounds this column's size."""
+        return 1
+
+    def remainder(self, values: Vector, choice: int) -> Vector | None:
+        """What rounding took from the column, if refinement should put it back."""
+        return None
+
+    def spelt(self, spell: Callable[[str], str]) -> str:
+        return f"{self.functions[0]}({self.expression.spelt(spell)})"
+
+    def column_name(self, choice: int) -> str:
+        return self.label
+
+    @property
+    def label(self) -> str:
+        return self.spelt(str)
+
+    @property
+    def formula(self) -> str:
+        return self.spelt(spell_name)
+
+    def is_valid(self) -> bool:
+        """Whether learnt state that came from outside can be used."""
+        return True

@@ -1,0 +1,220 @@
+"""A fit's warnings. A model stores each as a kind and some facts, and words it when asked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fitline.contract.base import Notice
+from fitline.design.gaps import describe_gaps
+from fitline.design.plan import describe_left_out
+from fitline.wording import count, first_of, listing, quote, quoted, some_rows
+
+ENOUGH_CLUSTERS = 30
+FROM_A_LATER_RELEASE = "A later release of Fitline recorded this, and can say what it means."
+
+
+@dataclass(frozen=True)
+class Caveat:
+    kind: str  # the warning's code, then "/variant" where a code has several meanings
+    facts: dict[str, Any] = field(default_factory=dict)
+    wording: str | None = None  # only from format 1, which kept the words and not the facts
+
+    @property
+    def code(self) -> str:
+        return self.kind.partition("/")[0]
+
+    def notice(self) -> Notice:
+        words = WORDINGS.get(self.kind, FROM_A_LATER_RELEASE)
+        message = self.wording or (words if isinstance(words, str) else words(**self.facts))
+        return Notice(code=self.code, message=message)
+
+
+def caveat(kind: str, /, **facts: Any) -> Caveat:
+    assert kind in WORDINGS, kind
+    return Caveat(kind, facts)
+
+
+def _pooled(columns: Sequence[tuple[str, list[str], int]]) -> str:
+    entries = (
+        f"{first_of([*map(quote, levels)], total)} of {quote(name)}"
+        for name, levels, total in columns
+    )
+    return f"Pooled rare levels into `(other)`: {listing(entries)}."
+
+
+def _similar(groups: Sequence[tuple[str, list[str]]], total: int) -> str:
+    entries = [f"{quoted(levels, 3)} in {quote(name)}" for name, levels in groups]
+    return (
+        "Levels that differ only in case, spacing or a final stop were kept apart: "
+        f"{first_of(entries, total)}. If they mean the same, spell them alike and fit again."
+    )
+
+
+def _stopped_short(epochs: int, excess: float, cure: str) -> str:
+    advice = {
+        "learning_rate": "omit `learning_rate` and `standardize` so that the solver tunes itself",
+        "max_epochs": "raise `max_epochs`",
+        "terms": "use less collinear terms",
+        "tolerance": "lower `tolerance`",
+    }
+    return (
+        f"After {count(epochs, 'epoch')} the RSS is above the least possible by a share of "
+        f"{excess:.3g}, so these are not the least squares coefficients. Standard errors, tests "
+        f"and AIC are null. Use the solver `ols`, or {advice[cure]}."
+    )
+
+
+def _needs_earlier_rows(covariance: str | None, metrics: Sequence[str]) -> str:
+    lost = [f"`{covariance}` standard errors with their tests and intervals"] if covariance else []
+    lost += ["`mae`", "residual tests", "influence", "findings about the errors", "plots of points"]
+    lost += [f"`{name}`" for name in metrics]
+    return (
+        "A model does not keep its rows, so after an append these are null or absent: "
+        f"{listing(lost)}. Fit all the rows together to get them."
+    )
+
+
+def _frozen(settings: Sequence[str]) -> str:
+    names = {
+        "select": "the selected terms",
+        "fills": "the medians that fill gaps",
+        "pooled": "the pooled levels",
+        "terms": "what the terms learnt from the rows",
+        "test_size": "the rows held out",
+    }
+    return f"Kept as the first fit chose them: {listing(names.get(s, f'`{s}`') for s in settings)}."
+
+
+_SCORED = {"test": "the held-out rows", "cv": "the rows in `cv`", "sent": "these rows"}
+
+# Stored models hold these kinds and the names of their facts, so neither may change.
+WORDINGS: dict[str, str | Callable[..., str]] = {
+    # The rows
+    "columns_left_out": describe_left_out,
+    "rows_dropped": lambda rows, worst, n_columns: (
+        f"Dropped {count(rows, 'row')} for missing values in {describe_gaps(worst, n_columns)}."
+    ),
+    "values_filled": lambda worst, n_columns: (
+        f"Filled gaps in {describe_gaps(worst, n_columns)}: numbers with the median, categories "
+        "with `(missing)`. Standard errors take filled values as real."
+    ),
+    "zero_weights": lambda rows: f"Removed {count(rows, 'row')} of weight zero.",
+    "levels_pooled": _pooled,
+    "similar_levels": _similar,
+    # Scores
+    "undefined_metrics/no_rows": lambda scored: (
+        f"None of {_SCORED[scored]} could be scored, so their metrics are null."
+    ),
+    "undefined_metrics/overflow": lambda scored: (
+        f"The errors on {_SCORED[scored]} are too large to add up, so some metrics are null."
+    ),
+    "undefined_metrics/constant": lambda scored: (
+        f"The target is the same on all of {_SCORED[scored]}, so their R² is null."
+    ),
+    "undefined_metrics/no_refit": (
+        "`cv_metrics` is null, since the descent stopped short of the optimum."
+    ),
+    "held_out_rows_skipped": lambda scored, rows: (
+        f"The score of {_SCORED[scored]} leaves out {count(rows, 'row')} with a level that the "
+        "training part lacked. `min_level_count` pools rare levels."
+    ),
+    # The design
+    "aliased_terms": lambda terms, total: (
+        f"No coefficient can be estimated for {first_of([*map(quote, terms)], total)}: on these "
+        f"rows, {'it is' if total == 1 else 'each is'} constant or follows from earlier terms, "
+        "up to rounding. The other coefficients include that effect."
+    ),
+    "no_residual_df": (
+        "There are as many coefficients as rows, so the fit passes through every row whatever "
+        "the truth is. Standard errors, tests, intervals and AIC are null. Send more rows."
+    ),
+    "constant_target": (
+        "The target never varies, so nothing can be explained: R², F, t, p and AIC are null."
+    ),
+    "exact_fit": (
+        "The terms give the target exactly, up to rounding. The errors are 0, so t, p, F and "
+        "AIC are null. If that is a surprise, a feature may be computed from the target."
+    ),
+    "uncentred_r2": (
+        "Without an intercept, TSS and R² are uncentred: measured from zero, not from the "
+        "mean. R² is then usually higher, and cannot be set beside one with an intercept."
+    ),
+    "post_selection_inference": (
+        "The terms were chosen on these same rows, so p-values and intervals look surer than "
+        "they are, and the coefficients take in the effects of correlated terms that were "
+        "dropped. Confirm them on fresh rows."
+    ),
+    # The estimator
+    "not_converged": _stopped_short,
+    "loose_tolerance": _stopped_short,
+    "no_inference": lambda solver: (
+        f"Least squares theory does not hold for `{solver}`, so standard errors, tests, intervals "
+        "and AIC are null. Judge the model by `cv` or `test_size`."
+    ),
+    "no_classical_inference": lambda solver: (
+        f"`{solver}` biases the coefficients on purpose, so classical standard errors, tests, "
+        "intervals, degrees of freedom and AIC do not hold, and are null. "
+        "Judge the model by `cv` or `test_size`."
+    ),
+    "fewer_components": lambda asked, used: (
+        f"`n_components` asked for {asked}, but these rows hold only {used} that add anything. "
+        "All of those were used."
+    ),
+    # The covariance
+    "full_leverage": lambda rows: (
+        f"The fit passes exactly through {some_rows(rows)} (leverage 1), as it does when a level "
+        "holds a single row. Robust errors cannot be estimated for what depends on such a row, "
+        "and are null. Pool rare levels with `min_level_count`."
+    ),
+    "singular_covariance": (
+        "The robust covariance is singular, as when there are no more clusters than "
+        "coefficients, or clusters have coefficients of their own. Errors of terms that vary "
+        "only between clusters, the intercept included, are then too small or null. Those of "
+        "terms that vary within clusters still hold."
+    ),
+    "few_clusters": lambda clusters: (
+        f"With only {clusters} clusters, clustered errors tend to be too small. "
+        f"They need about {ENOUGH_CLUSTERS} or more."
+    ),
+    "undefined_statistic/no_slopes": "F is null, since the model has no slopes to test.",
+    "undefined_statistic/robust_f": (
+        "F is null, since the robust covariance cannot judge all the slopes at once."
+    ),
+    "undefined_statistic/aicc": "AICc is null, since it needs 3 residual degrees of freedom.",
+    # An append
+    "needs_earlier_rows": _needs_earlier_rows,
+    "settings_frozen": _frozen,
+    "solver_changed": "Descent needs all the rows, so `ols` found the exact optimum.",
+    "reduced_precision": lambda digits: (
+        "The terms are ill-conditioned, and refinement needs the earlier rows. Expect about "
+        f"{digits} correct digits in the coefficients, or a few more. "
+        "One fit on all the rows has about 13."
+    ),
+    # The diagnostics
+    "too_few_rows_to_check": lambda df: (
+        "The residuals were not checked for curvature, uneven spread, serial correlation or "
+        f"shape, which takes at least {df} more rows than coefficients."
+    ),
+    "no_residual_checks": lambda solver: (
+        f"Leverage, influence and the tests of the residuals do not hold for `{solver}`, "
+        "and are null or empty."
+    ),
+    "undefined_statistic/vif": (
+        "A VIF or the condition number is null where it has no finite value: for an aliased "
+        "term, with no terms, or with more terms than rows."
+    ),
+    "undefined_statistic/tests": lambda tests: (
+        f"{listing(f'`{name}`' for name in tests)} cannot be computed here. Each needs spare rows "
+        "and residuals and fitted values that vary, and `reset` needs a least squares fit."
+    ),
+    "undefined_statistic/studentized": (
+        "A studentized residual is null where the other rows fit exactly."
+    ),
+    "approximate_quantiles": lambda rows: (
+        f"The residuals' quartiles come from an even sample of {rows:,}."
+    ),
+    "rows_not_kept": (
+        "This model keeps no row-level values, so `influence` is empty. "
+        "Send the rows to POST /diagnostics for theirs."
+    ),
+}

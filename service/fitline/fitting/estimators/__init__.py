@@ -1,0 +1,26 @@
+"""The estimators, by the name that `solver` gives."""
+
+from fitline.contract.options import FitOptions
+from fitline.engine.solution import Progress
+from fitline.fitting.estimators import descent, shrinkage
+from fitline.fitting.estimators.estimator import Estimator
+from fitline.fitting.estimators.least_squares import OrdinaryLeastSquares
+
+__all__ = ["ESTIMATORS", "Estimator", "estimator_for"]
+
+# `contract.options.SOLVERS` lists the same names, with the options that each takes.
+ESTIMATORS: dict[str, type[Estimator]] = {
+    "ols": OrdinaryLeastSquares,
+    "batch": descent.BatchDescent,
+    "sgd": descent.StochasticDescent,
+    "minibatch": descent.MiniBatchDescent,
+    "ridge": shrinkage.RidgeRegression,
+    "lasso": shrinkage.LassoRegression,
+    "elastic_net": shrinkage.ElasticNetRegression,
+    "pcr": shrinkage.PrincipalComponentRegression,
+    "pls": shrinkage.PartialLeastSquaresRegression,
+}
+
+
+def estimator_for(options: FitOptions, progress: Progress | None = None) -> Estimator:
+    return ESTIMATORS[options.solver](options, progress)

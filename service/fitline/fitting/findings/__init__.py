@@ -1,0 +1,49 @@
+"""Finds a model's faults, each with the request that treats it, and words them when asked."""
+
+from fitline.contract.diagnostics import Finding
+from fitline.engine.diagnostics.assessment import MIN_DF
+from fitline.engine.diagnostics.collinearity import Overlap
+from fitline.fitting.caveats import FROM_A_LATER_RELEASE, Caveat, caveat
+from fitline.fitting.estimation import Estimate
+from fitline.fitting.evidence import Evidence
+from fitline.fitting.findings import errors
+from fitline.fitting.findings.check import Check
+from fitline.fitting.findings.collinearity import Multicollinearity
+from fitline.fitting.findings.influence import InfluentialRows
+from fitline.fitting.findings.nonlinearity import Nonlinearity
+from fitline.fitting.findings.review import Review
+from fitline.fitting.state import Fault
+
+# In the order in which findings are listed.
+CHECKS: dict[str, Check] = {
+    check.code: check
+    for check in (
+        Multicollinearity(),
+        Nonlinearity(),
+        errors.Heteroscedasticity(),
+        errors.Autocorrelation(),
+        errors.NonNormalResiduals(),
+        InfluentialRows(),
+    )
+}
+
+
+def find_faults(
+    found: Estimate, evidence: Evidence | None, overlap: Overlap | None
+) -> tuple[list[Fault], list[Caveat]]:
+    checkable = found.holds("residual_checks") and found.solution.rss > 0
+    review = Review(found, evidence if checkable else None, overlap)
+    faults = [fault for check in CHECKS.values() if (fault := check.detect(review))]
+    too_few = review.evidence and not review.assessment
+    return faults, [caveat("too_few_rows_to_check", df=MIN_DF)] if too_few else []
+
+
+def worded(fault: Fault) -> Finding:
+    check = CHECKS.get(fault.code)
+    return Finding(
+        code=fault.code,
+        message=fault.wording or (check.describe(fault) if check else FROM_A_LATER_RELEASE),
+        evidence=fault.evidence,
+        remedy=fault.remedy,
+        treated=fault.treated,
+    )

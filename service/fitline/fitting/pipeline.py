@@ -1,0 +1,107 @@
+"""dataset → prepared rows → summary → estimate → evidence → state."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fitline.design.dataset import Dataset
+from fitline.design.growth import restated
+from fitline.engine.accuracy import expected_digits
+from fitline.engine.hashing import Fingerprint, Fingerprinter
+from fitline.engine.solvers.ols import WELL_CONDITIONED
+from fitline.engine.summary import merge_all, summarise
+from fitline.engine.validation import summarise_folds
+from fitline.fitting import statistics
+from fitline.fitting.caveats import Caveat, caveat
+from fitline.fitting.diagnostics import diagnose, plot_sample
+from fitline.fitting.estimation import Estimate, estimate, unshifted_where_wide
+from fitline.fitting.estimators import Estimator
+from fitline.fitting.evidence import Evidence, gather_evidence
+from fitline.fitting.feasibility import check_enough_rows, check_feasible
+from fitline.fitting.preparation import Prepared, prepare
+from fitline.fitting.state import Fitted, TrainingState
+from fitline.fitting.validation import cross_validate, score_test_rows
+
+# A streamed fit holds about this many residuals for their quantiles.
+MOST_STREAMED_RESIDUALS = 1_000_000
+_PROMISED_DIGITS = 10
+
+
+def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
+    prepared, k = prepare(dataset, estimator), estimator.options.cv
+    check_feasible(prepared, estimator, dataset.in_memory)
+    rows, held_out = prepared.rows, prepared.held_out
+    folds = summarise_folds(rows) if k or estimator.tunes else {}
+    each_fold = list(folds.values())
+    summary = merge_all(each_fold) if estimator.tunes else prepared.summary or summarise(rows)
+    found = estimate(estimator, rows.spec, summary, rows, each_fold)
+
+    most = prepared.n if dataset.in_memory else MOST_STREAMED_RESIDUALS
+    evidence = gather_evidence(found, rows.under(found.spec), prepared.n_clusters, most)
+    tested, test_caveats = score_test_rows(found, held_out) if held_out else (None, [])
+    crossed, cv_caveats = cross_validate(found, rows, folds, k) if k else (None, [])
+    prepared = replace(prepared, caveats=[*prepared.caveats, *test_caveats, *cv_caveats])
+    return _assemble(
+        prepared, found, evidence, evidence.fingerprint, test_scores=tested, cv_scores=crossed
+    )
+
+
+def append(
+    earlier: Fitted, dataset: Dataset, estimator: Estimator, caveats: list[Caveat]
+) -> Fitted:
+    """As one fit of the earlier rows and these, less whatever needs the earlier residuals."""
+    prepared, state = prepare(dataset, estimator, earlier.design), earlier.state
+    rows, spec = prepared.rows, prepared.rows.spec
+    check_enough_rows(len(spec.column_names) + spec.intercept, state.n + prepared.n, estimator)
+    before = unshifted_where_wide(restated(state.summary, earlier.design, spec), spec)
+    found = estimate(estimator, spec, before.merged(summarise(rows)), None)
+
+    caveats, factor = [*prepared.caveats, *caveats], found.factor
+    refines = (
+        found.holds("least_squares") and factor.tss and factor.amplification > WELL_CONDITIONED
+    )
+    if refines and (digits := expected_digits(factor, found.solution)) < _PROMISED_DIGITS:
+        caveats.append(caveat("reduced_precision", digits=digits))
+    sent, dropped = state.rows_sent + prepared.rows_sent, state.rows_dropped + prepared.rows_dropped
+    prepared = replace(prepared, rows_sent=sent, rows_dropped=dropped, caveats=caveats)
+    return _assemble(prepared, found, None, state.fingerprint + rows.run(Fingerprinter).total)
+
+
+def _assemble(
+    prepared: Prepared,
+    found: Estimate,
+    evidence: Evidence | None,
+    fingerprint: Fingerprint,
+    **sections: Any,
+) -> Fitted:
+    options, summary = found.estimator.options, found.summary
+    covariance = statistics.covariance_of(found, evidence)
+    equation = statistics.equation(found, evidence, covariance)
+    figures = statistics.statistics(found, evidence, covariance)
+    diagnostics, faults = diagnose(found, evidence, covariance)
+    state = TrainingState(
+        r=np.ascontiguousarray(summary.r),  # as after a reload, since sums follow the layout
+        shift=summary.shift,
+        n=summary.n,
+        log_weight_sum=summary.log_weight_sum,
+        hashes=(f"{fingerprint.any_order:016x}", f"{fingerprint.in_place:016x}"),
+        rows_sent=prepared.rows_sent,
+        rows_dropped=prepared.rows_dropped,
+        hold_out_seed=None if options.test_size is None else options.seed,
+    )
+    return Fitted(
+        request=options.given(),
+        design=found.spec,
+        equation=equation,
+        state=state,
+        statistics=figures,
+        diagnostics=diagnostics,
+        caveats=(*prepared.caveats, *statistics.fit_caveats(found, evidence, equation, figures)),
+        faults=tuple(faults),
+        sample=plot_sample(found, evidence) if evidence else None,
+        descent=found.solution.descent,
+        shrinkage=found.solution.shrinkage,
+        selection=statistics.selection_log(found),
+        **sections,
+    )

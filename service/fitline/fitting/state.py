@@ -1,0 +1,187 @@
+"""What a fit leaves: numbers and codes, from which every answer follows.
+
+These fields are the stored format. None may be renamed, and no default may change.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fitline.design.spec import DesignSpec
+from fitline.design.target_scale import Smearing
+from fitline.engine.diagnostics.influence import InfluenceScale
+from fitline.engine.hashing import Fingerprint
+from fitline.engine.inference.covariance import Covariance
+from fitline.engine.linalg import Matrix, Vector
+from fitline.engine.solution import Descent, Line, Shrinkage
+from fitline.engine.summary import Summary
+from fitline.fitting.caveats import Caveat
+
+Count = Annotated[int, Field(ge=0, le=2**53)]
+# As text, because most JSON tools round 64-bit integers.
+Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+
+
+@dataclass(frozen=True)
+class Robust:
+    factor: Matrix
+    blind: Matrix
+
+
+@dataclass(frozen=True)
+class Inference:
+    df: Annotated[Count, Field(ge=1)]
+    error_variance: Annotated[float, Field(ge=0)]
+    robust: Robust | None = None
+
+
+@dataclass(frozen=True)
+class Equation:
+    """What prediction needs. Matrices have a row for the ones column, then one a column."""
+
+    shift: Vector
+    theta: Vector
+    intercept: float
+    dependencies: Matrix
+    influence: InfluenceScale
+    unestimated: tuple[Count, ...] = ()  # the design columns that have no coefficient
+    hat: Matrix | None = None  # None when it is the inverse of the summary's factor
+    inference: Inference | None = None
+    smearing: Smearing | None = None
+
+    @property
+    def line(self) -> Line:
+        return Line(self.shift, self.theta, self.intercept)
+
+    def covariance(self, hat: Matrix) -> Covariance | None:
+        if (inference := self.inference) is None:
+            return None
+        if robust := inference.robust:
+            return Covariance(robust.factor, inference.df, robust.blind, hat)
+        factor = hat * math.sqrt(inference.error_variance)
+        return Covariance(factor, inference.df, hat[:, :0], hat)
+
+
+@dataclass(frozen=True)
+class TrainingState:
+    """The rows' summary, from which they can be compared with others or added to."""
+
+    r: Matrix
+    shift: Vector
+    n: Annotated[Count, Field(ge=1)]
+    log_weight_sum: float
+    hashes: tuple[Hash, Hash]
+    rows_sent: Count
+    rows_dropped: Count
+    hold_out_seed: Count | None = None
+
+    @property
+    def summary(self) -> Summary:
+        return Summary(self.r, self.shift, self.n, self.log_weight_sum)
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(*(int(text, 16) for text in self.hashes))
+
+
+@dataclass(frozen=True)
+class Statistics:
+    solver: str
+    theories: tuple[str, ...]  # what the estimator declared to hold for this fit
+    level: Annotated[float, Field(gt=0, lt=1)]
+    tss: float
+    ess: float | None = None
+    mae: float | None = None
+    rank: Count | None = None
+    covariance: str | None = None
+    std_errors: Vector | None = None
+    f_statistic: float | None = None
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A finding, before it is worded. Callers are shown `evidence`, but not `facts`."""
+
+    code: str
+    evidence: dict[str, Any]
+    facts: dict[str, Any] = field(default_factory=dict)
+    remedy: dict[str, Any] | None = None
+    treated: bool = False
+    wording: str | None = None  # only from format 1, which kept the words and not the facts
+
+
+@dataclass(frozen=True)
+class DiagnosticValues:
+    """Those that need the rows, or are slow to derive. NaN is undefined."""
+
+    vif: Matrix  # for each term: its VIF, degrees of freedom, and VIF per degree of freedom
+    tests: Matrix  # for Jarque-Bera, Breusch-Pagan and RESET: the statistic and p
+    influence: Matrix  # for each listed row: its number, leverage, studentized residual and Cook's
+    condition_number: float | None = None
+    aliased: tuple[Count, ...] = ()
+    quantiles: Vector | None = None
+    durbin_watson: float | None = None
+    anova: Matrix | None = None  # for each term: its degrees of freedom, sum of squares, F and p
+    caveats: tuple[Caveat, ...] = ()
+
+
+@dataclass(frozen=True)
+class PlotSample:
+    """A bounded sample of the training rows that includes the extreme and influential ones."""
+
+    rows: list[Count]
+    actual: Vector
+    fitted: Vector
+    residual: Vector  # times √weight
+    leverage: Vector
+    standardized: Vector  # NaN where undefined, as is the next
+    cooks_distance: Vector
+    # The normal plot, thinned from all the rows: normal quantiles, and residuals over their RMS.
+    normal_quantiles: Vector
+    ordered_residuals: Vector
+    axis: Vector | None = None  # the model's only numeric feature, if it has just one
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Errors on rows that the fit did not see."""
+
+    n: Count
+    skipped: Count
+    rss: float | None = None
+    tss: float | None = None
+    mae: float | None = None
+
+
+@dataclass(frozen=True)
+class SelectionLog:
+    method: str
+    dropped: tuple[str, ...]
+    moves: tuple[tuple[Literal["start", "drop", "add"], str | None], ...]  # each with its term
+    figures: Matrix  # for each move: the VIF, R², change in R², AIC and BIC
+
+
+class Fitted(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True
+    )
+
+    # The options as they were given. Prediction reads none, so unknown ones do it no harm.
+    request: dict[str, Any]
+    design: DesignSpec
+    equation: Equation
+    state: TrainingState
+    statistics: Statistics
+    diagnostics: DiagnosticValues
+    caveats: tuple[Caveat, ...] = ()
+    faults: tuple[Fault, ...] = ()
+
+    # The sections: parts that only some models have, and without which any still predicts.
+    sample: PlotSample | None = None
+    test_scores: Scores | None = None
+    cv_scores: Scores | None = None
+    descent: Descent | None = None
+    shrinkage: Shrinkage | None = None
+    selection: SelectionLog | None = None

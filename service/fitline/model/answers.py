@@ -1,0 +1,198 @@
+"""The contract's answers, worked out from a fit's state."""
+
+import math
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from fitline.contract import diagnostics, fit
+from fitline.contract.base import Notice
+from fitline.contract.metrics import HeldOutMetrics, Metrics
+from fitline.design.spec import INTERCEPT
+from fitline.engine.inference.coefficients import coefficient_table
+from fitline.engine.inference.covariance import FTest
+from fitline.engine.inference.likelihood import likelihood
+from fitline.engine.linalg import Vector, finite, finite_list
+from fitline.engine.solution import Descent, Shrinkage
+from fitline.fitting.diagnostics import TESTS
+from fitline.fitting.findings import worded
+from fitline.fitting.state import Fitted, Scores, SelectionLog
+
+
+class Checks(BaseModel):
+    """The diagnostics, less the correlations, which are large and quick to derive."""
+
+    findings: list[diagnostics.Finding]
+    vif: list[diagnostics.Vif]
+    condition_number: float | None
+    aliased: list[str]
+    residuals: diagnostics.Residuals
+    influence: list[diagnostics.InfluentialRow]
+    anova: list[diagnostics.AnovaRow] | None
+    warnings: list[Notice]
+
+
+def fit_summary(model: Fitted, created_at: datetime) -> fit.FitSummary:
+    spec, statistics = model.design, model.statistics
+    return fit.FitSummary(
+        created_at=created_at,
+        solver=statistics.solver,
+        formula=spec.formula,
+        target=spec.target.spelt(),
+        features=spec.features,
+        n_obs=model.state.n,
+        rows_dropped=model.state.rows_dropped,
+        covariance=statistics.covariance,
+        level=statistics.level,
+        coefficients=_coefficients(model),
+        metrics=_metrics(model),
+        test_metrics=_held_out(model.test_scores) if model.test_scores else None,
+        cv_metrics=_held_out(model.cv_scores) if model.cv_scores else None,
+        training=_training(model.descent) if model.descent else None,
+        regularization=_regularization(model.shrinkage) if model.shrinkage else None,
+        selection=_selection(model.selection) if model.selection else None,
+        findings=[fault.code for fault in model.faults],
+    )
+
+
+def _named(names: str, values: Vector) -> dict[str, Any]:
+    return dict(zip(names.split(), finite_list(values), strict=True))
+
+
+def _coefficients(model: Fitted) -> list[fit.Coefficient]:
+    equation, errors, level = model.equation, model.statistics.std_errors, model.statistics.level
+    df = equation.inference.df if equation.inference else 1
+    table = vars(coefficient_table(equation.line, model.state.summary, errors, df, level))
+    values, fields = np.array(list(table.values())), " ".join(table)
+    values[:, [column + 1 for column in equation.unestimated]] = np.nan
+    rows = list(zip([INTERCEPT, *model.design.column_names], values.T, strict=True))
+    return [
+        fit.Coefficient(term=term, **_named(fields, row))
+        for term, row in rows[int(not model.design.intercept) :]
+    ]
+
+
+def _metrics(model: Fitted) -> Metrics:
+    statistics, n, intercept = model.statistics, model.state.n, model.design.intercept
+    rss, tss, ess, rank = (
+        model.equation.influence.rss,
+        statistics.tss,
+        statistics.ess,
+        statistics.rank,
+    )
+    df_model, df_resid = (None, None) if rank is None else (rank - intercept, n - rank)
+    f, inference = statistics.f_statistic, model.equation.inference
+    test = FTest(f, df_model, inference.df) if f is not None and df_model and inference else None
+    has_likelihood = "least_squares" in statistics.theories
+    criteria = likelihood(model.state.summary, rss, rank or 0) if has_likelihood else None
+    return Metrics(
+        n_obs=n,
+        df_model=df_model,
+        df_resid=df_resid,
+        ess=ess,
+        rss=finite(rss),
+        tss=tss,
+        rse=finite(math.sqrt(rss / df_resid)) if df_resid else None,
+        mse=finite(rss / n),
+        rmse=finite(math.sqrt(rss / n)),
+        mae=statistics.mae,
+        r2=finite(ess / tss) if tss and ess is not None else None,
+        adj_r2=finite(1 - rss / tss * (n - intercept) / df_resid) if tss and df_resid else None,
+        f_statistic=f,
+        f_p_value=finite(test.p_value) if test else None,
+        log_likelihood=criteria.log_likelihood if criteria else None,
+        aic=criteria.aic if criteria else None,
+        aicc=criteria.aicc if criteria else None,
+        bic=criteria.bic if criteria else None,
+    )
+
+
+def error_fields(scores: Scores) -> dict[str, Any]:
+    rss, tss = scores.rss, scores.tss
+    return {
+        "n_obs": scores.n,
+        "rss": rss,
+        "tss": tss,
+        "mse": None if rss is None else rss / scores.n,
+        "rmse": None if rss is None else math.sqrt(rss / scores.n),
+        "mae": scores.mae,
+        "r2": finite(1 - rss / tss) if tss and rss is not None else None,
+    }
+
+
+def _held_out(scores: Scores) -> HeldOutMetrics:
+    return HeldOutMetrics(**error_fields(scores), rows_skipped=scores.skipped)
+
+
+def _training(descent: Descent) -> fit.Training:
+    history = [fit.Cost(epoch=epoch, cost=cost) for epoch, cost in descent.costs]
+    return fit.Training.model_validate({**vars(descent), "cost_history": history})
+
+
+def _regularization(shrinkage: Shrinkage) -> fit.Regularization:
+    explained = tuning = None
+    if shrinkage.explained is not None:
+        explained = [
+            fit.ExplainedVariance(component=number, **_named("features target", shares))
+            for number, shares in enumerate(shrinkage.explained, start=1)
+        ]
+    if curve := shrinkage.tuning:
+        tried = zip(curve.strengths.tolist(), curve.rmse.tolist(), strict=True)
+        points = [fit.CurvePoint(value=v, rmse=rmse) for v, rmse in tried if math.isfinite(rmse)]
+        tuning = fit.Tuning(parameter=shrinkage.parameter, folds=curve.folds, curve=points)
+    penalised = shrinkage.parameter == "alpha"
+    return fit.Regularization(
+        alpha=shrinkage.strength if penalised else None,
+        l1_ratio=shrinkage.l1_ratio,
+        n_components=None if penalised else int(shrinkage.strength),
+        effective_df=shrinkage.effective_df,
+        explained_variance=explained,
+        tuning=tuning,
+    )
+
+
+def _selection(log: SelectionLog) -> fit.Selection:
+    steps = [
+        fit.SelectionStep(action=action, term=term, **_named("vif r2 r2_change aic bic", figures))
+        for (action, term), figures in zip(log.moves, log.figures, strict=True)
+    ]
+    return fit.Selection(method=log.method, dropped=list(log.dropped), steps=steps)
+
+
+def checks(model: Fitted) -> Checks:
+    values, labels = model.diagnostics, model.design.term_labels
+    quantiles = anova = None
+    if values.quantiles is not None:
+        quantiles = diagnostics.Quantiles(**_named("min q1 median q3 max", values.quantiles))
+    if values.anova is not None:
+        anova = [
+            diagnostics.AnovaRow(term=term, **_named("df sum_sq f_statistic p_value", row))
+            for term, row in zip(labels, values.anova, strict=True)
+        ]
+    tests = {
+        name: diagnostics.Significance(**_named("statistic p_value", row))
+        for name, row in zip(TESTS, values.tests, strict=True)
+    }
+    influence = "row leverage studentized_residual cooks_distance"
+    return Checks(
+        findings=[worded(fault) for fault in model.faults],
+        vif=[
+            diagnostics.Vif(term=term, vif=finite(vif), df=df, level=_vif_level(per_df))
+            for term, (vif, df, per_df) in zip(labels, values.vif.tolist(), strict=True)
+        ],
+        condition_number=values.condition_number,
+        aliased=[model.design.column_names[column] for column in values.aliased],
+        residuals=diagnostics.Residuals(
+            quantiles=quantiles, durbin_watson=values.durbin_watson, **tests
+        ),
+        influence=[diagnostics.InfluentialRow(**_named(influence, r)) for r in values.influence],
+        anova=anova,
+        warnings=[one.notice() for one in values.caveats],
+    )
+
+
+def _vif_level(vif: float) -> diagnostics.VifLevel:
+    vif = round(vif, 9)  # a VIF of exactly 5 must not be decided by rounding
+    return "ok" if vif < 4 else "watch" if vif <= 5 else "high" if vif <= 10 else "severe"

@@ -1,0 +1,117 @@
+"""Several files as one table that can be read again and again."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from itertools import accumulate
+
+from fitline.contract.options import ReadOptions
+from fitline.design.dataset import G
+from fitline.design.splits import Lots
+from fitline.engine.solution import Progress
+from fitline.errors import InvalidError, UnsupportedMediaError
+from fitline.streams.batches import Opened, Partition
+from fitline.streams.csv_files import open_csv
+from fitline.streams.files import File
+from fitline.streams.parquet import open_parquet
+from fitline.streams.runners import Runner, Step, Task, as_read
+from fitline.tables.names import check_width, find
+from fitline.tables.types.cells import Cell
+from fitline.tables.types.notation import SAMPLE_ROWS, Notation
+
+_PARQUET = re.compile(rb"(?s)PAR[1E].*[\x00-\x08\x15]")
+_OTHER_FORMATS = re.compile(
+    rb"PK\x03\x04|ARROW1\0\0|\xff{4}|\xd0\xcf\x11\xe0|\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ"
+    rb'|\s*(\{\s*"|\[\s*[\[{])'
+)
+
+
+class FileReader:
+    def __init__(
+        self, files: Sequence[File], options: ReadOptions, runner: Runner, progress: Progress
+    ) -> None:
+        self.names: list[str] = []
+        self.unnamed: frozenset[str] = frozenset()
+        self.partitions: list[Partition] = []
+        self._runner, self._progress, self._passes = runner, progress, 0
+        self._sample: dict[str, list[Cell]] = {}
+        self._sampled_rows, semicolons = 0, False
+        for done, file in enumerate(files):
+            progress("files opened", done, len(files))
+            with file.named():
+                opened = _open(file, options, sampled=self._sampled_rows < SAMPLE_ROWS)
+                self._include(opened)
+            semicolons |= opened.semicolons
+        if not self.partitions:
+            raise InvalidError("no_rows", "There are no rows to fit: the files hold none.")
+        self.notation = Notation(options, self._sample.values, semicolons)
+        self._sizes = [partition.n_rows for partition in self.partitions]
+
+    @property
+    def n_rows(self) -> int | None:
+        """Unknown, as rows' numbers are, until CSV files have been read once."""
+        return None if None in self._sizes else sum(size or 0 for size in self._sizes)
+
+    def run(
+        self,
+        names: Sequence[str],
+        start: Callable[[], G],
+        step: Step = as_read,
+        lots: Lots | None = None,
+    ) -> G:
+        """One pass over these columns. Each partition's result is merged as it comes."""
+        self._passes += 1
+        stage, total, done = f"rows read in pass {self._passes}", self.n_rows, 0
+
+        def tick(rows: int) -> None:
+            nonlocal done
+            done += rows
+            self._progress(stage, done, total)
+
+        tick(0)
+        whole, sizes = start(), [size or 0 for size in self._sizes]
+        tasks = (
+            Task(partition, at, None if lots is None else lots[at : at + size], names, step, start)
+            for partition, at, size in zip(
+                self.partitions, accumulate([0, *sizes]), sizes, strict=False
+            )
+        )
+        for at, (gathered, rows) in enumerate(self._runner.run(tasks, tick)):
+            whole.merge(gathered)
+            self._sizes[at] = rows
+        return whole
+
+    def peek(self, names: Sequence[str], start: Callable[[], G]) -> G:
+        """As `run`, but here, and on the first batch alone."""
+        gathered, first = start(), self.partitions[0]
+        with first.file.named(), closing(first.batches(names)) as batches:
+            if (batch := next(batches, None)) and batch.n_rows:
+                gathered.add(batch)
+        return gathered
+
+    def _include(self, opened: Opened) -> None:
+        known = set(self.names)
+        fresh = (name for name in opened.names if name not in known)
+        self.names += [name for name in fresh if not known or find(name, self.names) is None]
+        check_width(len(self.names))
+        self.unnamed |= opened.unnamed
+        self.partitions += opened.partitions
+        if (wanted := SAMPLE_ROWS - self._sampled_rows) > 0:
+            for name, cells in opened.sample.items():
+                self._sample.setdefault(name, []).extend(cells[:wanted])
+            counted = sum(partition.n_rows or 0 for partition in opened.partitions)
+            self._sampled_rows += counted or max(map(len, opened.sample.values()), default=0)
+
+
+def _open(file: File, options: ReadOptions, *, sampled: bool) -> Opened:
+    with file.open() as stream:
+        start = stream.read(256)
+    if _PARQUET.match(start):
+        return open_parquet(file, sampled=sampled)
+    if _OTHER_FORMATS.match(start):
+        raise UnsupportedMediaError(
+            "unsupported_file",
+            "Only Parquet and CSV files, plain or gzip, can be streamed. Convert this one, or "
+            "use a pattern that passes it by.",
+        )
+    return open_csv(file, options)

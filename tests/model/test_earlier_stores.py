@@ -1,0 +1,67 @@
+"""Stores and exports, as earlier releases wrote them, under a running service."""
+
+import gzip
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from tests.model.record_stores import answers
+from tests.support.fitting import assert_contains
+from tests.support.postgres import Postgres
+
+FORMATS = sorted(Path(__file__).parent.glob("format_*"))
+
+
+@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def recorded(request):
+    return json.loads(gzip.decompress((request.param / "stores.json.gz").read_bytes()))
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with Postgres() as cluster:
+        yield cluster
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_an_earlier_store_opens_whole(recorded, kind, start_server, tmp_path, request):
+    old = recorded[kind]
+    if kind == "sqlite":
+        with closing(sqlite3.connect(store := tmp_path / "models.db")) as connection:
+            connection.executescript(old["sql"])
+    else:
+        with psycopg.connect(store := request.getfixturevalue("postgres").new_database()) as link:
+            link.execute(old["sql"])
+    # The second finds the tables migrated already.
+    http, replica = start_server(store=store).http, start_server(store=store).http
+    assert_contains(http.get("/models").json(), old["list"])
+    for reference, expected in old["answers"].items():
+        assert_contains(answers(http, reference, old["rows"]), expected)
+        assert http.get(f"/models/{reference}/plots/coefficients").status_code == 200
+    assert http.get("/models/plain@live/plots/qq").status_code == 200
+    assert [job["state"] for job in http.get("/jobs").json()["jobs"]] == ["succeeded"] * 2
+
+    body = {"data": old["rows"]}
+    retried = http.post("/models/plain/append", json=body, headers={"Idempotency-Key": "once"})
+    assert (retried.json()["version"], retried.headers["idempotent-replayed"]) == (2, "true")
+    appended = http.post("/models/plain/append", json=body).json()
+    assert (appended["version"], appended["n_obs"]) == (3, 64 + 80 + 80)
+    assert replica.get("/models/plain@3").json() == appended
+
+
+def test_an_earlier_export_imports_whole(recorded, http):
+    old = recorded["sqlite"]
+    for reference, text in old["exports"].items():
+        imported = http.post("/models/import", content=text)
+        assert imported.status_code == 201, imported.text
+        found = answers(http, imported.json()["model_id"], old["rows"])
+        for name in ("fit", "metrics", "predict", "rows"):
+            expected = old["answers"][reference][name]
+            identity = dict.fromkeys(["model_id", "name", "version", "links"])
+            assert_contains(found[name] | identity, expected | identity)
+        findings = old["answers"][reference]["diagnostics"]["findings"]
+        assert found["diagnostics"]["findings"] == findings
