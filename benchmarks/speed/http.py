@@ -63,7 +63,7 @@ def _csv_fits(server, stock):
             h2o = stack.enter_context(services.h2o_cluster(server.folder))
             runners["H2O"] = lambda: _h2o_fit(h2o, path)
         rested, busy = race(runners, 5), race(runners, 5, primed=True)
-    targets = {peer: 2.5 for peer in runners if peer != "Fitline"}
+    targets = {peer: 2 for peer in runners if peer != "Fitline"}
     yield from timed_rows("`/fit`, CSV by curl, 1,000,000 × 20", rested, targets)
     yield from timed_rows("The same, straight after another such fit", busy, targets)
 
