@@ -13,7 +13,7 @@ from benchmarks.planted import FAULTY, HEALTHY, draw
 from fitline.contract.options import FitOptions
 from fitline.operations.fit import fit
 from fitline.tables.array_table import ArrayTable
-from fitline.tables.arrays import Arrays
+from fitline.tables.table import Arrays
 
 SIZES = (100, 1000, 100_000)
 

@@ -10,7 +10,7 @@ from benchmarks.speed import peers
 from benchmarks.speed.measuring import Row, as_frame, print_table
 from fitline.contract.options import FitOptions
 from fitline.operations.fit import fit
-from fitline.tables.arrays import Arrays
+from fitline.tables.table import Arrays
 from tests.reference import nist
 
 _LM = """d <- read.csv(file("stdin"))

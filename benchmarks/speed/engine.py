@@ -7,7 +7,7 @@ from benchmarks.speed import peers
 from benchmarks.speed.measuring import as_frame, race, synthetic, timed_rows
 from fitline.contract.options import FitOptions
 from fitline.operations.fit import fit
-from fitline.tables.arrays import Arrays
+from fitline.tables.table import Arrays
 
 
 def rows():

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.speed.measuring import Row, duration, print_table, race, synthetic
 from fitline.contract.options import FitOptions
 from fitline.operations.fit import fit
-from fitline.tables.arrays import Arrays
+from fitline.tables.table import Arrays
 
 BASE = (1_000_000, 20)
 # Growth up to this many times the job's own is put down to caches and noise.

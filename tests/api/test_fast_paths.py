@@ -14,7 +14,7 @@ from fitline.requests import decode
 from fitline.requests.arrays import parse_with_arrays
 from fitline.requests.decode import RequestBody
 from fitline.requests.schemas import FitRequest, PredictRequest
-from fitline.tables.arrays import Arrays
+from fitline.tables.table import Arrays
 from tests.support.fitting import fit
 
 

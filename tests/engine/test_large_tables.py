@@ -11,7 +11,7 @@ from fitline import parallel
 from fitline.contract.options import FitOptions
 from fitline.engine.linalg import condensed
 from fitline.operations.fit import fit
-from fitline.tables.arrays import Arrays
+from fitline.tables.table import Arrays
 from tests.reference.nist import digits
 from tests.reference.test_exact_arithmetic import exact_fit
 from tests.support.fitting import column

@@ -2,7 +2,7 @@ import numpy as np
 
 from fitline.contract.options import FitOptions
 from fitline.operations.fit import fit
-from fitline.tables.arrays import Arrays
+from fitline.tables.table import Arrays
 
 
 def test_a_fit_in_memory_counts_its_rows_and_is_unchanged_by_that():

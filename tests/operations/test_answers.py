@@ -12,7 +12,7 @@ from fitline.model import storage
 from fitline.operations.compare import compare
 from fitline.operations.diagnose import diagnose
 from fitline.operations.predict import predict as predict_rows
-from fitline.tables.arrays import Arrays
+from fitline.tables.table import Arrays
 from tests.support.fitting import codes, fit, linear_data, predict, row_diagnostics, scored
 
 DATA = linear_data()

@@ -11,8 +11,8 @@ from pydantic.json_schema import models_json_schema
 from fitline.api.middleware.access import is_open
 from fitline.api.problems import is_v2
 from fitline.api.v2.messages import InferenceError
+from fitline.contract.base import PROBLEM_JSON, Problem
 from fitline.contract.models import EXAMPLE_ID
-from fitline.contract.problem import PROBLEM_JSON, Problem
 
 Json = dict[str, Any]
 

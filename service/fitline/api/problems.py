@@ -14,7 +14,7 @@ from starlette.responses import Response
 from starlette.routing import compile_path
 from starlette.types import Scope
 
-from fitline.contract.problem import PROBLEM_JSON
+from fitline.contract.base import PROBLEM_JSON
 from fitline.errors import FitlineError, NotFoundError, UnavailableError
 from fitline.logs import describe_fault
 from fitline.requests.validation import invalid_request

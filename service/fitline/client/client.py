@@ -15,10 +15,10 @@ from fitline.client.options import to_fields
 from fitline.client.payloads import JSON, ColumnNames, Source, payload_for_model, payload_to_fit
 from fitline.client.transport import Transport
 from fitline.contract.compare import Comparison
+from fitline.contract.fit import StoredFit
 from fitline.contract.jobs import JobList, JobState, JobStatus
 from fitline.contract.models import Alias, ModelList, ModelSummary
 from fitline.contract.predict import Predictions
-from fitline.contract.stored import StoredFit
 from fitline.errors import InvalidError
 from fitline.formatting.progress import Progress
 from fitline.wording import quote

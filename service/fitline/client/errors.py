@@ -9,8 +9,7 @@ import httpx
 from pydantic import ValidationError
 
 from fitline import errors
-from fitline.contract.base import Notice
-from fitline.contract.problem import Problem
+from fitline.contract.base import Notice, Problem
 from fitline.errors import FitlineError
 from fitline.formatting.text import visible
 

@@ -10,8 +10,8 @@ from urllib.parse import quote
 from fitline.client.errors import NetworkError, as_error
 from fitline.client.payloads import Payload
 from fitline.client.transport import Transport
+from fitline.contract.fit import StoredFit
 from fitline.contract.jobs import JobState, JobStatus
-from fitline.contract.stored import StoredFit
 from fitline.errors import ConflictError, FitlineError, UnavailableError
 from fitline.formatting.progress import Progress, progress_display
 

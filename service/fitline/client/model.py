@@ -16,10 +16,9 @@ from fitline.client.summary import Style, render_summary
 from fitline.client.transport import Transport
 from fitline.contract.base import ModelAnswer, Notice
 from fitline.contract.diagnostics import Diagnostics, RowDiagnostics
-from fitline.contract.fit import Coefficient
+from fitline.contract.fit import Coefficient, Links, StoredFit
 from fitline.contract.metrics import Metrics, Score
 from fitline.contract.predict import Predictions
-from fitline.contract.stored import Links, StoredFit
 from fitline.errors import FitlineError
 from fitline.formatting.progress import Progress
 from fitline.formatting.text import shorten, visible

@@ -104,3 +104,14 @@ class FitSummary(Answer):
 
 class FitResult(FitSummary, ModelAnswer):
     """A fitted model."""
+
+
+class Links(Answer):
+    report: str = Field(description="The path of a page with the verdict, findings and plots.")
+    diagnostics: str = Field(description="The path of the findings as JSON.")
+
+
+class StoredFit(FitResult):
+    """A fitted model, as the service holds it."""
+
+    links: Links = Field(description="Where to look next.")

@@ -5,8 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from fitline.contract.base import Answer
-from fitline.contract.problem import Problem
+from fitline.contract.base import Answer, Problem
 
 EXAMPLE_JOB_ID = "example"
 

@@ -1,12 +1,11 @@
 """Array types, and thin calls into LAPACK."""
 
+import ctypes
 import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
-
-from fitline.engine.tpqrt import tpqrt
+from scipy.linalg import cython_lapack, lapack
 
 Vector = NDArray[np.float64]
 Matrix = NDArray[np.float64]
@@ -41,7 +40,7 @@ def add_rows(r: Matrix, rows: Matrix) -> Matrix:
     width = r.shape[1]
     if len(r) < width:
         return triangularise(np.vstack([r, rows]) if len(r) else rows)
-    return tpqrt(r, rows, _panel_width(width), CACHED_ROWS)
+    return _tpqrt(r, rows)
 
 
 def condensed(gram: Matrix) -> Matrix | None:
@@ -101,3 +100,37 @@ def finite_list(values: Vector) -> list[float | None]:
     for position in np.flatnonzero(~np.isfinite(values)).tolist():
         listed[position] = None
     return listed
+
+
+def _dtpqrt_address() -> int:
+    """SciPy's own wrapper of `dtpqrt` holds the GIL, and a call through ctypes does not."""
+    capsule = cython_lapack.__pyx_capi__["dtpqrt"]
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    signature = name(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    if not signature.startswith(b"void (int *, int *, int *, int *, "):
+        raise ImportError("Fitline needs a SciPy whose Cython LAPACK takes 32-bit integers")
+    return int(pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, signature))
+
+
+_dtpqrt = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 12)(_dtpqrt_address())
+
+
+def _tpqrt(r: Matrix, rows: Matrix) -> Matrix:
+    """The triangular factor of the square `r` stacked on `rows`, which may be overwritten."""
+    r, rows = np.array(r, np.float64, order="F"), np.require(rows, np.float64, ["F", "W", "A"])
+    height, width = rows.shape
+    panel = _panel_width(width)
+    if r.shape != (width, width) or not 1 <= panel <= width:
+        raise ValueError("the shapes do not fit")
+    reflectors, work = np.empty((2, panel * width))
+    ldb, n, zero, nb, info = map(_by_reference, (height, width, 0, panel, 0))
+    a, b, t, scratch = (array.ctypes.data for array in (r, rows, reflectors, work))
+    for start in range(0, height, CACHED_ROWS):
+        m = _by_reference(min(CACHED_ROWS, height - start))
+        _dtpqrt(m, n, zero, nb, a, n, b + start * rows.itemsize, ldb, t, nb, scratch, info)
+    return r
+
+
+def _by_reference(value: int) -> object:
+    return ctypes.byref(ctypes.c_int(value))

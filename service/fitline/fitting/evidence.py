@@ -16,7 +16,7 @@ from fitline.engine.diagnostics.samples import (
 )
 from fitline.engine.hashing import Fingerprint, Fingerprinter
 from fitline.engine.inference import robust
-from fitline.engine.inference.smearing import SmearingSums
+from fitline.engine.inference.errors import SmearingSums
 from fitline.engine.linalg import Vector, finite
 from fitline.engine.residuals import Collector, ResidualBlock, collect
 from fitline.fitting.estimation import Estimate

@@ -7,9 +7,8 @@ import numpy as np
 
 from fitline.design.dataset import Dataset
 from fitline.design.growth import restated
-from fitline.engine.accuracy import expected_digits
 from fitline.engine.hashing import Fingerprint, Fingerprinter
-from fitline.engine.solvers.ols import WELL_CONDITIONED
+from fitline.engine.solvers.ols import WELL_CONDITIONED, expected_digits
 from fitline.engine.summary import merge_all, summarise
 from fitline.engine.validation import summarise_folds
 from fitline.fitting import statistics

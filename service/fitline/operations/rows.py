@@ -8,9 +8,8 @@ from fitline.design.formula.syntax import FormulaText, Node
 from fitline.design.spec import DesignSpec
 from fitline.errors import InvalidError
 from fitline.tables.array_table import ArrayTable
-from fitline.tables.arrays import Arrays
 from fitline.tables.names import find
-from fitline.tables.table import Table
+from fitline.tables.table import Arrays, Table
 from fitline.wording import count, quote, quoted
 
 Rows = Table | Arrays

@@ -17,8 +17,7 @@ from fitline.registry.cache import Cache, Entry
 from fitline.registry.candidate import Candidate
 from fitline.registry.database import store_unavailable
 from fitline.registry.idempotency import IdempotencyKey
-from fitline.registry.references import model_not_found, split_reference
-from fitline.registry.store import Identity, Store
+from fitline.registry.store import Identity, Store, model_not_found, split_reference
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)

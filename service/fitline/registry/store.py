@@ -1,6 +1,7 @@
 """What is kept, as SQL. Models are opaque documents here."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +15,6 @@ from fitline.registry.candidate import Record
 from fitline.registry.database import Database
 from fitline.registry.idempotency import IdempotencyKey
 from fitline.registry.jobs import release_key, succeed
-from fitline.registry.references import model_not_found, split_reference
 from fitline.registry.schema import aliases, changes, models, names, state
 from fitline.wording import quote, quoted
 
@@ -25,6 +25,8 @@ _IDENTITY = select(models.c.model_id, models.c.name, models.c.version, models.c.
 _REVISION = select(state.c.revision)
 _NEXT_REVISION = state.update().values(revision=state.c.revision + 1).returning(state.c.revision)
 _FORGET_CHANGES = changes.delete().where(changes.c.revision <= bindparam("oldest"))
+# An ID, `name`, `name@3` or `name@live`.
+_REFERENCE = re.compile(r"([\w.-]{1,100})(?:@([1-9]\d{0,8}|[A-Za-z][\w.-]{0,99}))?", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -270,4 +272,20 @@ def _summary(row: Row[*tuple[Any, ...]], pointing: list[str]) -> ModelSummary:
         version=row.version,
         aliases=pointing,
         **json.loads(row.summary),
+    )
+
+
+def split_reference(reference: str) -> tuple[str, str | None]:
+    """The ID or name, and the version or alias. What cannot name a model is not found."""
+    match = _REFERENCE.fullmatch(reference)
+    if match is None:
+        raise model_not_found(reference)
+    return match[1], match[2]
+
+
+def model_not_found(reference: str) -> NotFoundError:
+    return NotFoundError(
+        "model_not_found",
+        f"There is no model {quote(reference)}. Give an ID from /fit, a name, name@version or "
+        "name@alias; GET /models lists them.",
     )

@@ -19,6 +19,7 @@ from fitline.model import Model
 from fitline.report import figures
 from fitline.report.command import as_json, prediction_command
 from fitline.report.kinds import HEALTHY, KINDS, TITLES, PlotKind, why_absent
+from fitline.report.plots import draw
 from fitline.report.verdict import GRADES, judge, why_unchecked
 from fitline.wording import count
 
@@ -116,8 +117,6 @@ def _breakable(term: str) -> Markup:
 
 
 def _plot(model: Model, kind: PlotKind) -> _Plot:
-    from fitline.report.drawing.catalogue import draw
-
     svg = Markup(draw(model, kind, "svg", titled=False).svg())
     has_no_points = kind == "fit" and model.sample is None
     return _Plot(TITLES[kind], svg, "" if has_no_points else HEALTHY[kind], _status(model, kind))

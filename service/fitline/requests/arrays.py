@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from fitline.errors import FitlineError, InvalidError
 from fitline.requests.validation import parse_json
-from fitline.tables.arrays import Arrays
-from fitline.tables.scanning import count_byte
+from fitline.tables.content import count_byte
+from fitline.tables.table import Arrays
 from fitline.wording import count, quote
 
 try:

@@ -15,8 +15,8 @@ from fitline.operations.predict import predict
 from fitline.requests.replies import Reply, warning_codes
 from fitline.requests.tensors import InputTensor, V2Message, rows_from_tensors
 from fitline.requests.validation import parse_object, validate
-from fitline.tables.arrays import Arrays
 from fitline.tables.json_table import table_from_json
+from fitline.tables.table import Arrays
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 OutputName = Literal["predictions", "lower", "upper"]

@@ -12,9 +12,8 @@ from pydantic import BaseModel
 
 from fitline.contract.base import ModelAnswer
 from fitline.contract.diagnostics import RowDiagnostics
-from fitline.contract.fit import FitResult
+from fitline.contract.fit import FitResult, Links, StoredFit
 from fitline.contract.predict import Predictions
-from fitline.contract.stored import Links, StoredFit
 
 # Cells that a spreadsheet would run as a formula, which get a leading apostrophe.
 # A spreadsheet set to another separator starts a new cell at a semicolon, tab or line break.

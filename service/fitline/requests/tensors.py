@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from fitline.errors import InvalidError, UnreadableError
 from fitline.model import Model
 from fitline.requests.arrays import checked_numbers
-from fitline.tables.arrays import Arrays
+from fitline.tables.table import Arrays
 from fitline.wording import count, quote, quoted
 
 Datatype = Literal[

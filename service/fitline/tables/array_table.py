@@ -7,9 +7,8 @@ import numpy as np
 
 from fitline.errors import InvalidError
 from fitline.parallel import MOST_THREADS, in_threads
-from fitline.tables.arrays import Arrays
 from fitline.tables.labels import label
-from fitline.tables.table import Column, ColumnRequest, NumberColumn, Table, TextColumn
+from fitline.tables.table import Arrays, Column, ColumnRequest, NumberColumn, Table, TextColumn
 from fitline.wording import count, quote
 
 _CACHED_CELLS = 200_000

@@ -12,10 +12,10 @@ from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError, UnsupportedMediaError
 from fitline.tables import grid
 from fitline.tables.arrow.reader import read_arrow, read_parquet
+from fitline.tables.content import Content, check_size
 from fitline.tables.csv.reader import read_csv
 from fitline.tables.excel.reader import read_xlsx
 from fitline.tables.faults import damaged
-from fitline.tables.limits import Content, check_size
 from fitline.tables.table import Table
 
 _GZIP = b"\x1f\x8b"

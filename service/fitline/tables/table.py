@@ -1,4 +1,4 @@
-"""The one table type that every format is read into."""
+"""The one table type that every format is read into, and the arrays `X` and `y`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -76,3 +76,14 @@ class Table(ABC):
     def place(self, row: int, name: str) -> str:
         """Where a cell is, in the terms of the format that it came in."""
         return f"row {row}, column {quote(name)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Arrays:
+    """`x` is rows × features and `y` is as long. Values are finite, or NaN where missing."""
+
+    x: NDArray[np.float64]
+    y: NDArray[np.float64] | None = None
+    feature_names: Sequence[str] | None = None
+    # X came as a flat list, so its cells are X[i] and not X[i][0].
+    flat: bool = False

@@ -16,8 +16,8 @@ from fitline.api.jobs.submit import (
 from fitline.api.openapi import rows_body
 from fitline.api.routes.common import ModelInPath, rows_reader
 from fitline.api.services import services_of
+from fitline.contract.fit import StoredFit
 from fitline.contract.jobs import JobKind
-from fitline.contract.stored import StoredFit
 from fitline.requests.schemas import AppendRequest, FitRequest
 from fitline.requests.tasks import fit_body
 

@@ -7,7 +7,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from fitline.api.services import services_of
-from fitline.contract.health import Health
+from fitline.contract.base import Health
 
 router = APIRouter(tags=["Service"])
 

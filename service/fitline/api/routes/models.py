@@ -14,6 +14,7 @@ from fitline.api.openapi import json_body
 from fitline.api.routes.common import ModelInPath, PageQuery, QueryParameters, example, read_options
 from fitline.api.services import respond, services_of
 from fitline.api.upload.reader import BodyReader
+from fitline.contract.fit import StoredFit
 from fitline.contract.models import (
     ALIAS_PATTERN,
     EXAMPLE_ID,
@@ -23,7 +24,6 @@ from fitline.contract.models import (
     ModelList,
     Name,
 )
-from fitline.contract.stored import StoredFit
 from fitline.requests.replies import as_json, fit_as_json
 from fitline.requests.schemas import MODEL_ID_HELP
 from fitline.requests.tasks import export_model, import_body

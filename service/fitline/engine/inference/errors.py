@@ -1,4 +1,4 @@
-"""Sums of prediction errors on rows that a model may not have seen."""
+"""Mergeable sums of prediction errors, for scoring and for back-transforming a target."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,11 +7,12 @@ import numpy as np
 
 from fitline.engine.factor import EXACT_ROUNDINGS
 from fitline.engine.linalg import EPSILON, Vector, sum_of_squares
+from fitline.engine.residuals import ResidualBlock
 
 
 @dataclass
 class ErrorSums:
-    """Those of two batches of rows merge."""
+    """On rows that the model may not have been fitted on."""
 
     n: int = 0
     rss: float = 0.0
@@ -56,3 +57,18 @@ class ErrorSums:
         """About these rows' own mean; 0 when they are constant."""
         constant = self.scatter <= (EXACT_ROUNDINGS * EPSILON) ** 2 * self.squares
         return 0.0 if constant else self.scatter
+
+
+class SmearingSums:
+    """Σe, Σe² and Σexp(e) of the unweighted residuals, for Duan's smearing estimate."""
+
+    def __init__(self) -> None:
+        self.sums = np.zeros(3)
+
+    def add(self, part: ResidualBlock) -> None:
+        errors = part.scaled / part.root_weights
+        with np.errstate(over="ignore"):
+            self.sums += [errors.sum(), errors @ errors, np.exp(errors).sum()]
+
+    def merge(self, later: Self) -> None:
+        self.sums += later.sums

@@ -1,9 +1,12 @@
 """Least squares through the QR factor, refined where that adds digits."""
 
+import math
+
 import numpy as np
 
 from fitline.engine.blocks import RowSource
 from fitline.engine.factor import ALIAS_ROUNDINGS, EXACT_ROUNDINGS, Factor
+from fitline.engine.linalg import EPSILON, norms
 from fitline.engine.solution import Line, Solution
 from fitline.engine.solvers.refinement import refine, sharpen_inverse
 
@@ -33,3 +36,17 @@ def solve(factor: Factor, source: RowSource | None) -> Solution:
 def constant_fit(factor: Factor) -> Solution:
     """The target never varies, so its typical value is the whole model."""
     return Solution(Line.of(factor.summary.shift, np.zeros(factor.size)), 0.0, factor.inverse)
+
+
+def expected_digits(factor: Factor, solution: Solution) -> int:
+    """The worst coefficient's correct digits without refinement, by the first-order bound."""
+    lengths, line = norms(factor.summary.r, axis=0), solution.line
+    inverse = factor.inverse.copy()
+    inverse[0] -= line.shift[:-1] @ inverse[1:]  # the intercept in the original units
+    through_fit = norms(inverse, axis=1) * (lengths[-1] + np.abs(line.theta) @ lengths[:-1])
+    scaled = factor.inverse * lengths[:-1, None]
+    through_residual = np.abs(inverse @ scaled.T).sum(axis=1) * math.sqrt(solution.rss)
+    errors = EPSILON * (through_fit + through_residual)[factor.kept]
+    sizes = np.abs(line.coefficients[factor.kept])
+    worst = float(np.max(errors / np.maximum(sizes, errors + 1e-300), initial=EPSILON))
+    return int(-math.log10(worst))

@@ -7,9 +7,8 @@ from typing import ClassVar
 from fitline.engine.blocks import RowSource
 from fitline.engine.factor import Factor
 from fitline.engine.solution import Shrinkage, Solution
+from fitline.engine.solvers.components import PartialLeastSquares, PrincipalComponents
 from fitline.engine.solvers.elastic_net import ElasticNet
-from fitline.engine.solvers.pcr import PrincipalComponents
-from fitline.engine.solvers.pls import PartialLeastSquares
 from fitline.engine.solvers.ridge import Ridge
 from fitline.engine.solvers.shrinking import Shrinker, Standardised
 from fitline.engine.summary import Summary

@@ -22,7 +22,6 @@ from fitline.report.drawing.chart import (
     read_as,
     target_kind,
 )
-from fitline.report.drawing.trend import trend
 from fitline.wording import count
 
 # The mean of √|Z| for a standard normal Z.
@@ -30,6 +29,9 @@ _EVEN_SPREAD = 2**0.25 * math.gamma(0.75) / math.sqrt(math.pi)
 _LABELLED_ROWS = 5
 # About the least room, in points, that the influence plot's axes get.
 _ROOM = np.array([275.0, 155.0])
+_FEWEST_TREND_POINTS = 15
+_TREND_STEPS = 60
+_TREND_SPAN = 0.5
 
 
 def residuals(chart: Chart, model: Model) -> None:
@@ -164,3 +166,27 @@ def _free_offset(place: Vector, half: Vector, taken: list[tuple[Vector, Vector]]
 def _sample(model: Model) -> PlotSample:
     assert model.sample is not None
     return model.sample
+
+
+def trend(x: Vector, y: Vector) -> tuple[Vector, Vector, Vector] | None:
+    """A grid, the local linear mean of y along it, and that mean's standard error.
+
+    Weights are tricube over the nearest half of the points, as in loess. It is not made robust,
+    since it is the mean of the residuals that least squares takes to be zero.
+    """
+    if len(x) < _FEWEST_TREND_POINTS or np.ptp(x) <= 1e-12 * np.abs(x).max():
+        return None
+    unit = (x - x.min()) / np.ptp(x)
+    # Quantiles keep the grid where the points are, and off a lone point far from the rest.
+    grid = np.unique(np.quantile(unit, np.linspace(0.01, 0.99, _TREND_STEPS), method="nearest"))
+    offsets = unit - grid[:, None]
+    reach = np.maximum(np.quantile(np.abs(offsets), _TREND_SPAN, axis=1, keepdims=True), 1e-9)
+    offsets /= reach
+    weights = np.clip(1 - np.abs(offsets) ** 3, 0, None) ** 3
+    weights /= weights.sum(axis=1, keepdims=True)
+    centre = (weights * offsets).sum(axis=1, keepdims=True)
+    variance = (weights * (offsets - centre) ** 2).sum(axis=1, keepdims=True)
+    kernel = weights * (1 - centre * (offsets - centre) / (variance + 1e-9))
+    mean = kernel @ y
+    errors = y - np.interp(unit, grid, mean)
+    return x.min() + grid * np.ptp(x), mean, np.sqrt(kernel**2 @ errors**2)

@@ -8,8 +8,8 @@ import polars as pl
 from fitline.contract.options import ReadOptions
 from fitline.tables.arrow.sizes import HEADER_FAULTS, arrow_sizes, parquet_sizes
 from fitline.tables.base import SourceTable
+from fitline.tables.content import CELL_BYTES, Content, check_decoded
 from fitline.tables.faults import damaged, nested_column, reading
-from fitline.tables.limits import CELL_BYTES, Content, check_decoded
 from fitline.tables.table import Column, ColumnRequest, Table
 from fitline.tables.types.cells import Cell, Cells
 from fitline.tables.types.notation import SAMPLE_ROWS, Notation

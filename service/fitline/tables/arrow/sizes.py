@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from fitline.tables.limits import CELL_BYTES, Content
+from fitline.tables.content import CELL_BYTES, Content
 
 HEADER_FAULTS = (
     LookupError,

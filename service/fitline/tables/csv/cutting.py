@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 from fitline.errors import InvalidError
 from fitline.tables import grid
+from fitline.tables.content import Content, count_byte
 from fitline.tables.csv.layout import CsvLayout
 from fitline.tables.csv.regular import QUOTE, is_regular
-from fitline.tables.limits import Content
-from fitline.tables.scanning import count_byte
 
 CHUNK_BYTES = 2**24
 _LONGEST_UNCUT = 2**26

@@ -7,8 +7,8 @@ import numpy as np
 from charset_normalizer import from_bytes
 
 from fitline.errors import UnreadableError, UnsupportedMediaError
+from fitline.tables.content import Content
 from fitline.tables.faults import damaged
-from fitline.tables.limits import Content
 
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
 _BLOCK = 2**20

@@ -8,10 +8,10 @@ from pathlib import Path
 from fitline.contract.options import ReadOptions
 from fitline.tables import grid
 from fitline.tables.base import SourceTable
+from fitline.tables.content import Content
 from fitline.tables.csv import decoding
 from fitline.tables.csv.layout import sniff
 from fitline.tables.csv.rows import CsvRows, is_blank
-from fitline.tables.limits import Content
 from fitline.tables.table import Column, ColumnRequest, Table
 from fitline.tables.types.cells import Cells
 from fitline.tables.types.notation import Notation

@@ -15,9 +15,8 @@ from numpy.typing import NDArray
 
 from fitline.errors import InvalidError, TooLargeError, UnreadableError
 from fitline.tables import grid
+from fitline.tables.content import BLOCK, CELL_BYTES, Content, check_decoded
 from fitline.tables.csv.layout import CsvLayout
-from fitline.tables.limits import CELL_BYTES, Content, check_decoded
-from fitline.tables.scanning import BLOCK
 from fitline.wording import count
 
 QUOTE, CR, LF = b'"\r\n'

@@ -13,12 +13,11 @@ import numpy as np
 import polars as pl
 
 from fitline.parallel import reading_ahead
+from fitline.tables.content import CELL_BYTES, Content, check_decoded, count_byte
 from fitline.tables.csv import decoding, regular
 from fitline.tables.csv.cutting import cut
 from fitline.tables.csv.layout import CsvLayout, read_lines
 from fitline.tables.faults import POLARS_FAULTS, reading
-from fitline.tables.limits import CELL_BYTES, Content, check_decoded
-from fitline.tables.scanning import count_byte
 from fitline.tables.table import ColumnRequest, NumberColumn
 from fitline.tables.types.columns import plain_column
 

@@ -14,8 +14,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fitline.errors import TooLargeError, UnsupportedMediaError
+from fitline.tables.content import CELL_BYTES, check_decoded, check_size
 from fitline.tables.faults import damaged
-from fitline.tables.limits import CELL_BYTES, check_decoded, check_size
 from fitline.tables.types.cells import Cell, Day
 from fitline.tables.types.parsing import parse_date
 

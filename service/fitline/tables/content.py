@@ -1,0 +1,40 @@
+"""A file's bytes: counting in them, and how large they may grow when they are unpacked."""
+
+from mmap import mmap
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitline.errors import TooLargeError
+from fitline.parallel import MOST_THREADS, in_threads
+
+# A file's bytes, in memory or mapped from disk.
+Content = bytes | mmap
+
+# Columnar files compress well, so their decoded size may be this multiple of `max_bytes`.
+DECODED_MULTIPLE = 4
+CELL_BYTES = 8
+BLOCK = 2**18  # Small enough to stay in the processor's cache.
+
+
+def check_size(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise TooLargeError(
+            "file_too_large",
+            f"{what} is over the limit of {limit:,} bytes. Send fewer rows or columns.",
+        )
+
+
+def check_decoded(size: int, max_bytes: int) -> None:
+    check_size(size, DECODED_MULTIPLE * max_bytes, "Once decoded, the table")
+
+
+def count_byte(content: Content, byte: int, start: int = 0, end: int | None = None) -> int:
+    """Block by block, so that no temporary array is as long as the content."""
+
+    def count_in(part: NDArray[np.uint8]) -> int:
+        blocks = (part[at : at + BLOCK] for at in range(0, len(part), BLOCK))
+        return sum(int(np.count_nonzero(block == byte)) for block in blocks)
+
+    span = np.frombuffer(content, np.uint8)[start:end]
+    return sum(in_threads(count_in, np.array_split(span, MOST_THREADS), len(span) // 8))
