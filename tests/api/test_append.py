@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from fitline.report.kinds import KINDS
+from fitline.report.plots import KINDS
 from tests.support.http import INTERCEPT, LINE, SLOPE, problem
 from tests.support.jobs import ended, submit
 

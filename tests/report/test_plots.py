@@ -15,8 +15,7 @@ from scipy import stats
 from fitline.errors import InvalidError, NotFoundError
 from fitline.report.drawing.lettering import for_png
 from fitline.report.drawing.residuals import normal_band, trend
-from fitline.report.kinds import applicable
-from fitline.report.plots import draw, render_plot
+from fitline.report.plots import applicable, draw, render_plot
 from tests.report.shapes import GROUP, NOISE, X, Y, Z, fitted, request, shape, texts
 
 OF_ROWS = {"fit", "residuals", "scale_location", "qq", "influence"}

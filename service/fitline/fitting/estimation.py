@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fitline.design.spec import DesignSpec
-from fitline.engine.diagnostics.influence import InfluenceScale
 from fitline.engine.factor import Factor, factorise
+from fitline.engine.residuals import InfluenceScale
 from fitline.engine.selection import Search, select
 from fitline.engine.solution import Solution
 from fitline.engine.summary import Summary

@@ -11,10 +11,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import Smearing
-from fitline.engine.diagnostics.influence import InfluenceScale
 from fitline.engine.hashing import Fingerprint
 from fitline.engine.inference.covariance import Covariance
 from fitline.engine.linalg import Matrix, Vector
+from fitline.engine.residuals import InfluenceScale
 from fitline.engine.solution import Descent, Line, Shrinkage
 from fitline.engine.summary import Summary
 from fitline.fitting.caveats import Caveat

@@ -18,8 +18,7 @@ from fitline.formatting import numbers, text
 from fitline.model import Model
 from fitline.report import figures
 from fitline.report.command import as_json, prediction_command
-from fitline.report.kinds import HEALTHY, KINDS, TITLES, PlotKind, why_absent
-from fitline.report.plots import draw
+from fitline.report.plots import HEALTHY, KINDS, TITLES, PlotKind, draw, why_absent
 from fitline.report.verdict import GRADES, judge, why_unchecked
 from fitline.wording import count
 

@@ -16,9 +16,8 @@ from fitline.operations.predict import predict
 from fitline.operations.rows import Rows
 from fitline.operations.score import score
 from fitline.registry.candidate import Candidate
-from fitline.report.kinds import PlotFormat
 from fitline.report.page import render_report
-from fitline.report.plots import MEDIA_TYPES, render_plot
+from fitline.report.plots import MEDIA_TYPES, PlotFormat, render_plot
 from fitline.requests.decode import ParsedRequest, RequestBody, parse_request
 from fitline.requests.inference import ParsedInference
 from fitline.requests.replies import Reply, as_json, predictions_as_csv, row_diagnostics_as_csv

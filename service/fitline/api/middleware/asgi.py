@@ -7,15 +7,18 @@ reason it calls the busiest route itself: FastAPI's routing costs as much as the
 import asyncio
 import re
 import secrets
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import count
 from time import perf_counter
 
+import orjson
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fitline.api.middleware.access import AccessControl
-from fitline.api.middleware.access_log import AccessLog
 from fitline.api.middleware.telemetry import Telemetry
 from fitline.api.problems import ERROR_CODE, REQUEST_ID, as_fitline_error, problem_response
 from fitline.settings import Settings
@@ -24,6 +27,7 @@ _CALLER_GONE = 499
 _USABLE_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "DELETE"))
 _NO_SNIFF = (b"x-content-type-options", b"nosniff")
+_FLUSH_SECONDS = 0.05
 
 
 class RequestMiddleware:
@@ -95,3 +99,25 @@ class RequestMiddleware:
                     "ms": round(seconds * 1000, 2),
                 }
             )
+
+
+class AccessLog:
+    """One line a request, in batches: `logging` would cost a fifth of a small prediction."""
+
+    def __init__(self) -> None:
+        self._lines: list[bytes] = []
+
+    def write(self, fields: dict[str, object]) -> None:
+        if not self._lines:
+            asyncio.get_running_loop().call_later(_FLUSH_SECONDS, self.flush)
+        line = {"time": datetime.now(UTC), "level": "info", "message": "request", **fields}
+        self._lines.append(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+
+    def flush(self) -> None:
+        lines, self._lines = self._lines, []
+        # A log that cannot be written, on a full disk say, must not stop the answers.
+        with suppress(OSError):
+            # A pipe keeps a write whole only up to 4 KiB, and other processes share this one.
+            for start in range(0, len(lines), 8):
+                sys.stderr.buffer.write(b"".join(lines[start : start + 8]))
+                sys.stderr.buffer.flush()

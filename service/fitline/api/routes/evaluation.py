@@ -24,9 +24,8 @@ from fitline.contract.diagnostics import Diagnostics, RowDiagnostics
 from fitline.contract.metrics import Score, TrainingMetrics
 from fitline.contract.models import EXAMPLE_IDS
 from fitline.operations.score import training_metrics
-from fitline.report.kinds import KINDS, PlotFormat
 from fitline.report.page import CONTENT_POLICY
-from fitline.report.plots import MEDIA_TYPES
+from fitline.report.plots import KINDS, MEDIA_TYPES, PlotFormat
 from fitline.requests import tasks
 from fitline.requests.replies import as_json
 from fitline.requests.schemas import CompareRequest, ScoreRequest

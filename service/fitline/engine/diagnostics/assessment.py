@@ -11,7 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.engine.blocks import Block
-from fitline.engine.diagnostics.curvature import Curvature, Curve, Interplay, find_curvature
+from fitline.engine.diagnostics.curvature import (
+    Curvature,
+    Curve,
+    Interplay,
+    TermLayout,
+    find_curvature,
+)
 from fitline.engine.diagnostics.error_checks import (
     NonNormality,
     SerialCorrelation,
@@ -25,16 +31,6 @@ from fitline.engine.linalg import Matrix, Vector, norms
 from fitline.engine.residuals import FULL_LEVERAGE
 
 MIN_DF = 15
-
-
-@dataclass(frozen=True)
-class TermLayout:
-    """Columns are counted among those that a block holds."""
-
-    intercept: bool
-    curves: Sequence[Curve]
-    groups: Sequence[Sequence[int]]  # the columns of each main effect
-    crossed: frozenset[tuple[int, int]]  # pairs of groups that already interact
 
 
 @dataclass(frozen=True)
@@ -72,7 +68,7 @@ def assess(sample: Block, layout: TermLayout, *, log_target: bool = False) -> As
         return None
     noise_floor = 1e-24 * len(y) * max(1.0, float(np.abs(y).max()) / unit / 1000) ** 2
     noise_floor = max(noise_floor, 1e-20 * fit.rss)
-    curvature = _curvature(fit, layout) if fit.rss > noise_floor else Curvature(fit)
+    curvature = find_curvature(fit, layout) if fit.rss > noise_floor else Curvature(fit)
     found, mended = Assessment(curvature), curvature.fit
     if mended.rss > noise_floor:
         found, mended = _judge_order(found, fit, layout)
@@ -91,10 +87,6 @@ def assess(sample: Block, layout: TermLayout, *, log_target: bool = False) -> As
     return replace(found, spread=spread, shape=shape)
 
 
-def _curvature(fit: SampleFit, layout: TermLayout) -> Curvature:
-    return find_curvature(fit, layout.curves, layout.groups, layout.crossed)
-
-
 def _judge_order(
     found: Assessment, plain: SampleFit, layout: TermLayout
 ) -> tuple[Assessment, SampleFit]:
@@ -111,7 +103,7 @@ def _judge_order(
         explained = flexible.serial_correlation(flexible.residual) < order.correlation / 3
         if explained or (flexible.rss < 0.05 * plain.rss and _is_smooth(fit)):
             # The first search held back for fear of a drifting series, which this is not.
-            curvature = _curvature(plain.unordered(), layout)
+            curvature = find_curvature(plain.unordered(), layout)
             evidence = Interplay(1 - flexible.rss / fit.rss, fit.p_value_of(flexible))
             wiggle = None if index in curvature.bends else (index, evidence)
             return replace(found, curvature=curvature, wiggle=wiggle), flexible

@@ -32,6 +32,16 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class TermLayout:
+    """Columns are counted among those that a block holds."""
+
+    intercept: bool
+    curves: Sequence[Curve]
+    groups: Sequence[Sequence[int]]  # the columns of each main effect
+    crossed: frozenset[tuple[int, int]]  # pairs of groups that already interact
+
+
+@dataclass(frozen=True)
 class Bend:
     share: float  # of the residual variance, when it was found
     p_value: float
@@ -58,14 +68,8 @@ class Curvature:
         return bool(self.bends or self.interactions or self.diffuse)
 
 
-def find_curvature(
-    fit: SampleFit,
-    curves: Sequence[Curve],
-    groups: Sequence[Sequence[int]],
-    crossed: frozenset[tuple[int, int]],
-) -> Curvature:
-    """`groups` hold the series of each main effect; `crossed` pairs of them already interact."""
-    search = _Search(fit, curves, groups, crossed)
+def find_curvature(fit: SampleFit, layout: TermLayout) -> Curvature:
+    search = _CurvatureSearch(fit, layout)
     for _ in range(_MOST_ROUNDS):
         if search.found.fit.rss <= 1e-20 * fit.rss or not search.mend_worst():
             break
@@ -86,23 +90,17 @@ def _evidence(fit: SampleFit, series: Matrix, n_tried: int) -> Interplay | None:
     return Interplay(share, p_value) if p_value < FALSE_ALARM_RATE / 2 else None
 
 
-class _Search:
-    def __init__(
-        self,
-        fit: SampleFit,
-        curves: Sequence[Curve],
-        groups: Sequence[Sequence[int]],
-        crossed: frozenset[tuple[int, int]],
-    ) -> None:
+class _CurvatureSearch:
+    def __init__(self, fit: SampleFit, layout: TermLayout) -> None:
         self.found = Curvature(fit)
-        self.raw, self.curves, self.groups = fit.series, curves, groups
+        self.raw, self.curves, self.groups = fit.series, layout.curves, layout.groups
         self.z = standardised(fit.series, centre=fit.intercept)
-        self.degrees = {index: curve.degree for index, curve in enumerate(curves)}
+        self.degrees = {index: curve.degree for index, curve in enumerate(self.curves)}
         self.group_of = np.full(len(self.z), -1)
-        for group, members in enumerate(groups):
+        for group, members in enumerate(self.groups):
             self.group_of[list(members)] = group
         self.untried = (self.group_of[:, None] < self.group_of) & (self.group_of[:, None] >= 0)
-        for pair in crossed:
+        for pair in layout.crossed:
             self._close(pair)
 
     def mend_worst(self) -> bool:

@@ -8,10 +8,9 @@ import numpy as np
 from scipy import special
 
 from fitline.engine.blocks import Block, concatenate
-from fitline.engine.diagnostics.influence import LISTED_ROWS, InfluenceScale
 from fitline.engine.hashing import lottery
 from fitline.engine.linalg import Indices, Matrix, Vector
-from fitline.engine.residuals import ResidualBlock
+from fitline.engine.residuals import LISTED_ROWS, InfluenceScale, ResidualBlock
 
 RUN_LENGTH = 16
 _ASSESSED_ROWS = 6000

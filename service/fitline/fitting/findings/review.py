@@ -9,9 +9,9 @@ from fitline.contract.options import FitOptions
 from fitline.design.expression import Expression
 from fitline.design.spec import DesignSpec
 from fitline.engine.blocks import dense_positions
-from fitline.engine.diagnostics.assessment import Assessment, TermLayout, assess
+from fitline.engine.diagnostics.assessment import Assessment, assess
 from fitline.engine.diagnostics.collinearity import Overlap
-from fitline.engine.diagnostics.curvature import Curve
+from fitline.engine.diagnostics.curvature import Curve, TermLayout
 from fitline.fitting.estimation import Estimate
 from fitline.fitting.evidence import Evidence
 

@@ -22,7 +22,7 @@ from fitline.formatting.numbers import number
 from fitline.model import Model
 from fitline.report.drawing.lettering import OWN_FONT, fitted, png_fonts
 from fitline.report.drawing.svg import to_svg
-from fitline.report.kinds import PlotFormat
+from fitline.report.plots import PlotFormat
 from fitline.tables.labels import label
 from fitline.tables.table import Kind
 
