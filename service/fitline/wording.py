@@ -1,7 +1,7 @@
 """Puts users' names and values into messages without echoing bulk data."""
 
 import itertools
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 _LONGEST_QUOTE = 60
 _LISTED_ROWS = 5
@@ -9,9 +9,15 @@ _LISTED_ROWS = 5
 
 def quote(text: object) -> str:
     """The text in quotes, cut short, with control characters spelled out."""
-    whole = str(text)
-    short = whole if len(whole) <= _LONGEST_QUOTE else whole[: _LONGEST_QUOTE - 1] + "…"
-    return '"' + "".join(c if c.isprintable() else repr(c)[1:-1] for c in short) + '"'
+    return f'"{escape_unless(str.isprintable, truncate(str(text), _LONGEST_QUOTE))}"'
+
+
+def truncate(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def escape_unless(keep: Callable[[str], bool], text: str) -> str:
+    return "".join(c if keep(c) else ascii(c)[1:-1] for c in text)
 
 
 def listing(items: Iterable[object], most: int = 10) -> str:

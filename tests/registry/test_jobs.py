@@ -6,7 +6,7 @@ from fitline.errors import ConflictError
 from fitline.registry.candidate import Record
 from fitline.registry.database import Database
 from fitline.registry.jobs import JobStore, NewJob
-from fitline.registry.store import OvertakenError, Store
+from fitline.registry.store import StaleParentError, Store
 
 
 def record(model_id):
@@ -46,7 +46,7 @@ def test_a_version_is_stored_only_on_top_of_its_parent(stores):
     store, jobs = stores
     store.add(record("base"))
     store.add(record("winner"), parent="base")
-    with pytest.raises(OvertakenError):
+    with pytest.raises(StaleParentError):
         store.add(record("loser"), parent="base", job_id="j")
     assert jobs.get("j").state == "queued"
     assert store.add(record("redone"), parent="winner", job_id="j").version == 3

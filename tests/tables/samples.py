@@ -28,6 +28,12 @@ def column(table, name="x", **request):
     return table.read([ColumnRequest(name, **request)])[0]
 
 
+def raw_cells(table, name):
+    """A CSV column as text, before padding, types and missing markers apply."""
+    at = table.names.index(name)
+    return table._rows.as_text([at])[at].fill_null("").to_list()
+
+
 def listed(typed):
     if isinstance(typed, TextColumn):
         return [typed.levels[code] if code >= 0 else None for code in typed.codes]

@@ -6,7 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fitline.errors import FitlineError
-from tests.tables.samples import column, contents, from_file, from_json, listed, refusal, to_csv
+from tests.tables.samples import (
+    column,
+    contents,
+    from_file,
+    from_json,
+    listed,
+    raw_cells,
+    refusal,
+    to_csv,
+)
 
 CLEAN = "town,x,y\nZürich,1.5,1200\nOslo,2.25,30\nSão Paulo,3.125,4\n"
 TABLE = {"town": ["Zürich", "Oslo", "São Paulo"], "x": [1.5, 2.25, 3.125], "y": [1200, 30, 4]}
@@ -97,7 +106,8 @@ def test_refusals(text, code, words):
     st.sampled_from(["utf-8", "utf-16", "cp1252"]),
 )
 def test_short_files_full_of_symbols_are_decoded_right(cells, encoding):
-    assert from_file("\n".join(["x", *cells]).encode(encoding), header_row=1).raw("x") == cells
+    table = from_file("\n".join(["x", *cells]).encode(encoding), header_row=1)
+    assert raw_cells(table, "x") == cells
 
 
 def test_options_override_the_layout():
@@ -187,6 +197,6 @@ def test_csv_spectrum(shared_data):
     assert paths
     for path in paths:
         table = from_file(path)
-        rows = zip(*map(table.raw, table.names), strict=True)
+        rows = zip(*(raw_cells(table, name) for name in table.names), strict=True)
         expected = json.loads((path.parents[1] / "json" / f"{path.stem}.json").read_bytes())
         assert [dict(zip(table.names, row, strict=True)) for row in rows] == expected, path.name

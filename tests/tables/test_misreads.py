@@ -13,6 +13,7 @@ from tests.tables.samples import (
     from_file,
     from_json,
     listed,
+    raw_cells,
     refusal,
     workbook,
     written,
@@ -125,7 +126,7 @@ def test_a_file_in_two_encodings_is_refused_at_the_line(first, last):
 def test_the_sample_for_the_encoding_cuts_no_character(encoding, word):
     for shift in range(12):
         text = "\ufeffx\n" + "a" * shift + f"{word * 20}\n" * 400
-        assert from_file(text.encode(encoding), separator=",").raw("x")[-1] == word * 20
+        assert raw_cells(from_file(text.encode(encoding), separator=","), "x")[-1] == word * 20
 
 
 def test_records_of_one_length_still_match_by_key():

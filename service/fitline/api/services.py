@@ -14,6 +14,7 @@ from fitline.api.jobs.runner import JobRunner
 from fitline.api.middleware.telemetry import Telemetry
 from fitline.api.upload.reader import BodyReader, cancel_on_disconnect
 from fitline.api.upload.spool import remove_orphans
+from fitline.model import Model
 from fitline.registry.database import Database
 from fitline.registry.jobs import JobStore
 from fitline.registry.registry import Registry
@@ -68,6 +69,9 @@ class Services:
         with self.scoring.admit():
             work = self.scoring.run(task)
             return respond(await (cancel_on_disconnect(caller.receive, work) if caller else work))
+
+    async def compute_on_model(self, reference: str, task: Callable[[Model], Reply]) -> Response:
+        return await self.compute(partial(task, await self.registry.get(reference)))
 
     async def compute_on_body(
         self, reader: BodyReader, task: Callable[[RequestBody], Reply]

@@ -1,4 +1,4 @@
-"""The engine's input: a source of row blocks that can be read again and again."""
+"""The engine's input: a source of row blocks that can be read repeatedly."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class Block:
     clusters: Indices | None = None
     folds: Indices | None = None
     axis: Vector | None = None  # the only numeric feature, as sent, for plots
-    # What rounding took from each power column. Only refinement asks for it.
+    # The rounding error of each power column. Only refinement asks for it.
     remainders: Callable[[], Mapping[int, Vector]] = dict
 
     @property
@@ -87,7 +87,7 @@ def concatenate(blocks: list[Block]) -> Block:
 
 
 def as_one_view(columns: Sequence[Vector]) -> Matrix | None:
-    """The matrix that these are, if they lie evenly spaced in one array."""
+    """The columns as a matrix, without a copy, if they are evenly spaced in one array."""
     if len(columns) < 2 or columns[0].base is None:
         return None
     first = columns[0]
@@ -117,7 +117,7 @@ def block_rows(n_dense_columns: int) -> int:
 
 
 class Pass(Protocol):
-    """What one reading of the rows gathers. Partitions are read apart, then merged in order."""
+    """An accumulator over the rows. Partitions are read apart, then merged in order."""
 
     def add(self, block: Block) -> None: ...
 
@@ -129,7 +129,7 @@ PassT = TypeVar("PassT", bound=Pass)
 
 class RowSource(Protocol):
     def run(self, start: Callable[[], PassT]) -> PassT:
-        """Shows every block, none of them empty, to passes made by `start`, and merges those."""
+        """Adds every block, none of them empty, to passes made by `start`, and merges those."""
         ...
 
 

@@ -1,4 +1,4 @@
-"""From a summary to one model's factor: which columns count, and which are aliased."""
+"""One model's QR factor, taken from a summary, with its aliased columns removed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,8 +20,8 @@ from fitline.engine.linalg import (
 )
 from fitline.engine.summary import Summary
 
-# A column is aliased when what the earlier ones leave of it is within this many roundings of the
-# inputs. No fixed threshold on the pivot works: a degree-10 polynomial's 6e-8 is sound, while
+# A column is aliased when its residual on the earlier ones is within this many rounding
+# errors. No fixed threshold on the pivot works: a degree-10 polynomial's 6e-8 is sound, while
 # the 2e-7 of a duration beside its two timestamps is noise.
 ALIAS_ROUNDINGS = 100.0
 # The same measure for the target, which is stricter because a real but tiny error must survive.
@@ -57,13 +57,13 @@ class Factor:
     def tss(self) -> float:
         """About the mean with an intercept, about zero without; 0 for a constant target."""
         size = float(self.summary.sizes[-1])
-        spread = float(self.summary.spreads[-1]) if self.intercept else size
+        spread = float(self.summary.lengths(self.intercept)[-1])
         return 0.0 if spread <= EXACT_ROUNDINGS * EPSILON * size else spread**2
 
     @cached_property
     def inverse(self) -> Matrix:
         """R⁻¹, with a row of zeros for each position that is not kept."""
-        return self.spread_out(invert_upper(self.r))
+        return self.expand(invert_upper(self.r))
 
     @cached_property
     def amplification(self) -> float:
@@ -71,29 +71,33 @@ class Factor:
         scaled = self.inverse[self.kept] * norms(self.r, axis=0)[:, None]
         return float(norms(scaled, axis=1).max(initial=1.0))
 
-    def spread_out(self, over_kept: Matrix) -> Matrix:
+    def expand(self, over_kept: Matrix) -> Matrix:
         full = np.zeros((self.size, *over_kept.shape[1:]))
         full[self.kept] = over_kept
         return full
 
     def solve(self) -> Vector:
-        return self.spread_out(solve_upper(self.r, self.projection))
+        return self.expand(solve_upper(self.r, self.projection))
 
     def excess_rss(self, theta: Vector) -> float:
         """How much more than the least RSS these coefficients leave, without cancellation."""
         return sum_of_squares(self.r @ theta[self.kept] - self.projection)
 
-    def roundings_left(self, theta: Vector, rss: float) -> float:
+    def residual_roundings(self, theta: Vector, rss: float) -> float:
         """The residual's size, in units of the rounding error that the inputs carry."""
         sizes = self.summary.sizes
         rounding = EPSILON * float(sizes[-1] + np.abs(theta[1:]) @ sizes[:-1])
         return float(np.sqrt(rss)) / rounding if rounding > 0 else 0.0
 
+    def rss_above(self, roundings: float) -> float:
+        """The least RSS, or 0 if the residual is within so many rounding errors."""
+        exact = self.residual_roundings(self.solve(), self.least_rss) <= roundings
+        return 0.0 if exact or self.tss == 0 else self.least_rss
+
 
 def factorise(summary: Summary, intercept: bool, columns: Sequence[int] | None = None) -> Factor:
     """The factor of the model on `columns` (default: all), aliasing from left to right."""
-    if not intercept:
-        summary = summary.shifted_to(np.zeros_like(summary.shift))
+    summary = summary.for_model(intercept)
     size = len(summary.shift)
     slopes = np.arange(1, size) if columns is None else np.asarray(columns, dtype=np.intp) + 1
     wanted = np.concatenate([np.zeros(int(intercept), dtype=np.intp), slopes])
@@ -123,8 +127,7 @@ def inverse_of_kept(summary: Summary, intercept: bool, aliased: Sequence[int]) -
     """`Factor.inverse`, when it is known which design columns are aliased."""
     if intercept and not aliased:
         return invert_upper(summary.r[: len(summary.shift), :-1])
-    if not intercept:
-        summary = summary.shifted_to(np.zeros_like(summary.shift))
+    summary = summary.for_model(intercept)
     kept = np.setdiff1d(np.arange(1 - intercept, len(summary.shift)), np.add(aliased, 1))
     inverse = np.zeros((len(summary.shift), len(kept)))
     inverse[kept] = invert_upper(triangularise(summary.r[:, kept]))
@@ -142,7 +145,7 @@ def _has_full_rank(r: Matrix, sizes: Vector) -> bool:
 
 
 def _eliminate(r: Matrix, sizes: Vector) -> tuple[Matrix, Mask, Matrix]:
-    """Householder QR that passes over aliased columns."""
+    """Householder QR that skips aliased columns."""
     r, width = r.copy(), len(sizes)
     keep = np.zeros(width, dtype=bool)
     inverse = np.zeros((min(width, len(r)),) * 2)
@@ -150,14 +153,14 @@ def _eliminate(r: Matrix, sizes: Vector) -> tuple[Matrix, Mask, Matrix]:
     rank = 0
     for column in range(width):
         regression = inverse[:rank, :rank] @ r[:rank, column]
-        rest = r[rank : column + 1, column]
-        left = float(norms(rest[:, None], axis=0)[0])
-        if left <= ALIAS_ROUNDINGS * EPSILON * (sizes[column] + np.abs(regression) @ sizes[keep]):
+        below = r[rank : column + 1, column]
+        length = float(norms(below[:, None], axis=0)[0])
+        if length <= ALIAS_ROUNDINGS * EPSILON * (sizes[column] + np.abs(regression) @ sizes[keep]):
             combination = np.zeros(width)
             combination[keep], combination[column] = -regression, 1.0
             combinations.append(combination)
             continue
-        _reflect(r[rank : column + 1, column:], left)
+        _reflect(r[rank : column + 1, column:], length)
         inverse[:rank, rank] = -regression / r[rank, column]
         inverse[rank, rank] = 1 / r[rank, column]
         keep[column] = True

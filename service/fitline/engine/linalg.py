@@ -46,7 +46,7 @@ def add_rows(r: Matrix, rows: Matrix) -> Matrix:
 def condensed(gram: Matrix) -> Matrix | None:
     """The R of well-conditioned rows from their Gram matrix, in a third of QR's time; else None.
 
-    That loses digits with the square of the conditioning, so the bar is set to lose two at most.
+    That loses digits with the square of the conditioning, so the limit allows a loss of two.
     """
     lengths = np.sqrt(gram.diagonal())
     if not lengths.min() > 1e-120:

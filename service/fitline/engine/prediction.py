@@ -1,4 +1,4 @@
-"""Predictions whose every bit depends on the row alone, and never on the batch around it."""
+"""Predictions that are the same to the bit, whichever batch a row is in."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -69,7 +69,7 @@ class Predictor:
         return self._leverage.row_by_row(self._design_rows(block), block.codes)
 
     def variance(self, block: Block) -> Vector:
-        """Of the fitted mean; NaN where it leans on a row that robust errors cannot judge."""
+        """Of the fitted mean; NaN where robust errors leave it unknown."""
         return self._variance(self._design_rows(block), block.codes)
 
     def _variance(self, z: Matrix, codes: Indices | None) -> Vector:

@@ -1,7 +1,7 @@
 """Products of a few long series, held one in each row of a matrix.
 
 They are taken in short runs. For such shapes that is several times quicker than one product, since
-BLAS then reads the series where they lie, and other threads can work meanwhile.
+BLAS then reads the series without copying, and other threads can work meanwhile.
 """
 
 import numpy as np
@@ -35,7 +35,7 @@ def gram_matrix(series: Matrix) -> Matrix:
     return gram
 
 
-def mix(weights: Matrix, series: Matrix) -> Matrix:
+def combine(weights: Matrix, series: Matrix) -> Matrix:
     """weights·series."""
     out = aligned_empty(len(weights), series.shape[1])
     whole = series.shape[1] // RUN * RUN if len(series) <= THIN else 0

@@ -38,23 +38,23 @@ class Collector(Protocol):
 
 
 class TileCollector(ABC):
-    """A collector that also reads the design, and is shown each tile while it is in the cache."""
+    """A collector that also reads the design, and gets each tile while it is in the cache."""
 
     @abstractmethod
     def add_tile(self, tile: ShiftedBlock, fitted: Vector, scaled: Vector) -> None: ...
 
 
 def collect(
-    source: RowSource, solution: Solution, makers: Sequence[Callable[[], Collector]]
+    source: RowSource, solution: Solution, factories: Sequence[Callable[[], Collector]]
 ) -> list[Any]:
-    """One collector from each maker, after all of them have seen every row in one pass."""
-    return source.run(partial(_ResidualPass, solution, makers)).collectors
+    """One collector from each factory, after all of them have seen every row in one pass."""
+    return source.run(partial(_ResidualPass, solution, factories)).collectors
 
 
 class _ResidualPass:
-    def __init__(self, solution: Solution, makers: Sequence[Callable[[], Collector]]) -> None:
+    def __init__(self, solution: Solution, factories: Sequence[Callable[[], Collector]]) -> None:
         self.line, self.hat, self.exact = solution.line, solution.hat, solution.rss == 0
-        self.collectors = [make() for make in makers]
+        self.collectors = [make() for make in factories]
         self.leverage: QuadraticForm | None = None
 
     def add(self, block: Block) -> None:
@@ -83,7 +83,7 @@ class _ResidualPass:
 
 @dataclass(frozen=True)
 class InfluenceScale:
-    """What turns a residual and a leverage into influence. Undefined values are NaN."""
+    """Computes influence from residuals and leverages. Undefined values are NaN."""
 
     rss: float
     n_parameters: float
@@ -92,23 +92,23 @@ class InfluenceScale:
     def standardized(self, scaled: Vector, leverage: Vector) -> Vector:
         if self.rss <= 0 or self.df_resid <= 0:
             return np.full(len(scaled), np.nan)
-        room = np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)
-        return scaled / np.sqrt(room * (self.rss / self.df_resid))
+        residual_share = np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.nan)
+        return scaled / np.sqrt(residual_share * (self.rss / self.df_resid))
 
     def studentized(self, scaled: Vector, leverage: Vector) -> Vector:
         """Against the error variance of the fit without the row."""
         standardized = self.standardized(scaled, leverage)
-        left = self.df_resid - np.square(standardized)
-        defined = (left > 1e-10 * self.df_resid) & (self.df_resid > 1)
-        return standardized * np.sqrt((self.df_resid - 1) / np.where(defined, left, np.nan))
+        remaining = self.df_resid - np.square(standardized)
+        defined = (remaining > 1e-10 * self.df_resid) & (self.df_resid > 1)
+        return standardized * np.sqrt((self.df_resid - 1) / np.where(defined, remaining, np.nan))
 
     def cooks_distance(self, scaled: Vector, leverage: Vector) -> Vector:
         if min(self.rss, self.df_resid, self.n_parameters) <= 0:
             return np.full(len(scaled), np.nan)
-        room = 1 - leverage
-        room[leverage >= FULL_LEVERAGE] = np.nan
+        residual_share = 1 - leverage
+        residual_share[leverage >= FULL_LEVERAGE] = np.nan
         distance: Vector = scaled * math.sqrt(self.df_resid / self.rss / self.n_parameters)
-        distance /= room
+        distance /= residual_share
         distance *= distance
         distance *= leverage
         return distance

@@ -16,8 +16,8 @@ from fitline.engine.terms import Term, columns_of, relatives
 
 # A term, and the RSS and the rank of the model with it dropped or added.
 _Move = tuple[int, float, int]
-# A column with this share of its size unexplained needs no closer look at its rank.
-_CLEARLY_NEW = 1e-6
+# A column with this share of its size unexplained is certainly not aliased.
+_INDEPENDENT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,18 @@ class Step:
 
 
 class Search:
-    """`kept` are the terms in the model now, and `steps` how it came to that."""
+    """`kept` are the terms in the model now, and `steps` the moves so far."""
 
     def __init__(self, summary: Summary, intercept: bool, terms: Sequence[Term]) -> None:
         self.summary, self.intercept, self.terms = summary, intercept, terms
         self.relatives = relatives(terms)
         self.kept = list(range(len(terms)))
         self.factor = self._factor_of(self.kept)
-        self.steps = [Step("start", None, _rss(self.factor), self.factor.rank)]
+        self.steps = [Step("start", None, self.rss, self.factor.rank)]
+
+    @property
+    def rss(self) -> float:
+        return self.factor.rss_above(ALIAS_ROUNDINGS)
 
     def drop_inflated(self, max_vif: float) -> None:
         """Drops the worst term, one at a time, but none that a remaining term contains."""
@@ -56,13 +60,13 @@ class Search:
         """R's `step` from the full model, in both directions."""
         while True:
             moves = list(self._drops())
-            idle = [index for index, _, rank in moves if rank == self.factor.rank]
-            if idle:  # aliased terms go first, the last of them first
-                self._move("drop", idle[-1])
+            aliased = [index for index, _, rank in moves if rank == self.factor.rank]
+            if aliased:  # aliased terms go first, the last of them first
+                self._move("drop", aliased[-1])
                 continue
             moves += self._adds()
             scored = [(self._score(rss, rank, penalty), index) for index, rss, rank in moves]
-            now = self._score(_rss(self.factor), self.factor.rank, penalty)
+            now = self._score(self.rss, self.factor.rank, penalty)
             if not scored or min(scored)[0] >= now - 1e-7:
                 return
             best = min(scored)[1]
@@ -75,7 +79,7 @@ class Search:
 
     def _drops(self) -> Iterator[_Move]:
         """At unit variance a Wald statistic is the rise in RSS, so most need no factorisation."""
-        factor, rss = self.factor, _rss(self.factor)
+        factor, rss = self.factor, self.rss
         unit, theta = classical(factor.inverse, 1.0, 1), factor.solve()
         plain = len(factor.aliased) == 0 and rss > 0
         for index in filter(self.may_drop, self.kept):
@@ -89,18 +93,18 @@ class Search:
         """Regresses the model out of every column once, then tries each absent term on that."""
         factor, r = self.factor, self.factor.summary.r
         basis = np.linalg.qr(r[:, factor.kept])[0]
-        left, sizes = r - basis @ (basis.T @ r), factor.summary.sizes
+        residuals, sizes = r - basis @ (basis.T @ r), factor.summary.sizes
         for index in filter(self._may_add, sorted(set(range(len(self.terms))) - set(self.kept))):
             columns = [*self.terms[index].columns, len(sizes) - 1]
-            pivots = np.abs(triangularise(left[:, np.add(columns, 1)]).diagonal())
-            if len(pivots) == len(columns) and (pivots > _CLEARLY_NEW * sizes[columns]).all():
+            pivots = np.abs(triangularise(residuals[:, np.add(columns, 1)]).diagonal())
+            if len(pivots) == len(columns) and (pivots > _INDEPENDENT * sizes[columns]).all():
                 yield index, float(pivots[-1]) ** 2, factor.rank + len(columns) - 1
             else:
                 yield self._refitted(index)
 
     def _refitted(self, toggled: int) -> _Move:
         factor = self._factor_of(sorted(set(self.kept) ^ {toggled}))
-        return toggled, _rss(factor), factor.rank
+        return toggled, factor.rss_above(ALIAS_ROUNDINGS), factor.rank
 
     def may_drop(self, index: int, *, powers_too: bool = False) -> bool:
         term = self.terms[index]
@@ -118,15 +122,10 @@ class Search:
     def _move(self, action: Literal["drop", "add"], index: int, vif: float | None = None) -> None:
         self.kept = sorted(set(self.kept) ^ {index})
         self.factor = self._factor_of(self.kept)
-        self.steps.append(Step(action, index, _rss(self.factor), self.factor.rank, vif))
+        self.steps.append(Step(action, index, self.rss, self.factor.rank, vif))
 
     def _factor_of(self, kept: Sequence[int]) -> Factor:
         return factorise(self.summary, self.intercept, columns_of([self.terms[i] for i in kept]))
-
-
-def _rss(factor: Factor) -> float:
-    exact = factor.roundings_left(factor.solve(), factor.least_rss) <= ALIAS_ROUNDINGS
-    return 0.0 if exact or factor.tss == 0 else factor.least_rss
 
 
 def select(

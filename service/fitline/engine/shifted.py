@@ -11,7 +11,7 @@ from scipy import sparse
 
 from fitline.engine.blocks import Block, Columns, WideLayout, dense_positions, tile_rows
 from fitline.engine.linalg import Indices, Matrix, Vector, slices
-from fitline.engine.products import aligned_empty, cross_products, mix
+from fitline.engine.products import aligned_empty, combine, cross_products
 
 
 def held_positions(size: int, wide: WideLayout | None) -> Indices | slice:
@@ -34,17 +34,17 @@ def _subtract(columns: Columns, shift: Vector, out: Matrix) -> None:
             np.subtract(column, by, out=shifted)
     elif columns[0].flags.contiguous:
         np.subtract(columns, shift[:, None], out=out)
-    else:  # A row-major array is turned over in pieces that stay in the cache.
+    else:  # A row-major array is transposed in pieces that stay in the cache.
         for here in slices(out.shape[1], max(64, 100_000 // len(columns))):
             out[:, here] = columns[:, here]
         out -= shift[:, None]
 
 
 class ShiftedBlock:
-    def __init__(self, block: Block, shift: Vector, room: Matrix | None = None) -> None:
+    def __init__(self, block: Block, shift: Vector, buffer: Matrix | None = None) -> None:
         self.block = block
         self.size = len(shift)
-        series = aligned_empty(len(block.columns) + 2, len(block.y)) if room is None else room
+        series = aligned_empty(len(block.columns) + 2, len(block.y)) if buffer is None else buffer
         series[0] = 1.0
         x_shift = shift[dense_positions(self.size - 1, block.wide)] if block.wide else shift[:-1]
         _subtract(block.columns, x_shift, series[1:-1])
@@ -96,10 +96,10 @@ class ShiftedBlock:
 def tiles(block: Block, shift: Vector) -> Iterator[tuple[slice, ShiftedBlock]]:
     """The block in pieces that stay in the cache. Each is overwritten by the next."""
     step = tile_rows(len(block.columns))
-    room = aligned_empty(len(block.columns) + 2, min(step, len(block.y)))
+    buffer = aligned_empty(len(block.columns) + 2, min(step, len(block.y)))
     for here in slices(len(block.y), step):
         tile = block.take(here)
-        yield here, ShiftedBlock(tile, shift, room[:, : len(tile.y)])
+        yield here, ShiftedBlock(tile, shift, buffer[:, : len(tile.y)])
 
 
 class QuadraticForm:
@@ -109,21 +109,21 @@ class QuadraticForm:
         self.dense = factor[held_positions(len(factor), wide)]
         self.by_level: Matrix | None = None
         if wide:
-            # Rotate so that the dense columns reach only the first few coordinates.
+            # Rotate so that the dense columns span only the first few coordinates.
             basis, triangle = np.linalg.qr(self.dense.T)
             levels = by_code(factor, wide)
             self.dense, self.by_level = triangle.T, levels @ basis
-            self.beyond_reach = np.square(levels - self.by_level @ basis.T).sum(axis=1)
+            self.remainder = np.square(levels - self.by_level @ basis.T).sum(axis=1)
         self.dense = np.ascontiguousarray(self.dense)
 
     def of_tile(self, tile: ShiftedBlock, out: Vector) -> None:
-        projected = mix(self.dense.T, tile.z.T)
+        projected = combine(self.dense.T, tile.z.T)
         codes = tile.block.codes
         if self.by_level is not None and codes is not None:
             projected += self.by_level[codes].T * tile.root_weights
         np.einsum("ij,ij->j", projected, projected, out=out)
         if self.by_level is not None:
-            out += self.beyond_reach[codes] * np.square(tile.root_weights)
+            out += self.remainder[codes] * np.square(tile.root_weights)
 
     def row_by_row(self, z: Matrix, codes: Indices | None) -> Vector:
         """Slower, but no row's last bits depend on the rows around it."""
@@ -131,4 +131,4 @@ class QuadraticForm:
         if self.by_level is None:
             return np.asarray(np.vecdot(projected, projected))
         projected += self.by_level[codes]
-        return np.asarray(np.vecdot(projected, projected) + self.beyond_reach[codes])
+        return np.asarray(np.vecdot(projected, projected) + self.remainder[codes])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -57,10 +57,17 @@ class Summary:
         sizes: Vector = np.hypot(self.spreads, self.r[0, 0] * self.means)
         return sizes
 
+    def lengths(self, intercept: bool) -> Vector:
+        return self.spreads if intercept else self.sizes
+
     def shifted_to(self, shift: Vector) -> "Summary":
         r = self.r.copy()
         r[0, 1:] += r[0, 0] * (self.shift - shift)
         return replace(self, r=r, shift=shift)
+
+    def for_model(self, intercept: bool) -> "Summary":
+        """Without an intercept nothing can absorb the shift, so it is undone."""
+        return self if intercept else self.shifted_to(np.zeros_like(self.shift))
 
     def merged(self, other: "Summary") -> "Summary":
         r = add_rows(self.r, other.shifted_to(self.shift).r)
@@ -94,7 +101,7 @@ class Summariser:
         self.log_weight_sum = 0.0
         self._r: Matrix | None = None
         self._levels: _WithinLevels | None = None
-        self._condensing = True  # until one block proves too ill-conditioned for it
+        self._use_cholesky = True  # until one block proves too ill-conditioned for it
         self._later: list[Summary] = []
 
     def add(self, block: Block) -> None:
@@ -113,13 +120,13 @@ class Summariser:
         width = len(block.columns) + 2
         r = np.zeros((0, width)) if self._r is None else self._r
         if len(block.y) > max(_TALL, width):
-            # Rows of zeros add nothing, and a square start lets LAPACK take the faster way.
+            # Rows of zeros add nothing, and a square start lets LAPACK use `dtpqrt`.
             r = r if len(r) else np.zeros((width, width))
-            if self._condensing:
+            if self._use_cholesky:
                 grams = [gram_matrix(tile.matrix.T) for _, tile in tiles(block, shift)]
                 if (triangle := condensed(np.sum(grams, axis=0))) is not None:
                     return add_rows(r, triangle)
-                self._condensing = False
+                self._use_cholesky = False
         for _, tile in tiles(block, shift):
             r = add_rows(r, tile.matrix)
         return r
@@ -138,10 +145,7 @@ class Summariser:
 
 
 def merge_all(summaries: Sequence[Summary]) -> Summary:
-    whole = summaries[0]
-    for summary in summaries[1:]:
-        whole = whole.merged(summary)
-    return whole
+    return reduce(Summary.merged, summaries)
 
 
 def _typical_row(block: Block) -> Vector:
@@ -170,7 +174,7 @@ class _WithinLevels:
         assert block.codes is not None
         fresh = ShiftedBlock(replace(block, weights=None), shift).matrix[:, 1:]
         weights = np.ones(len(fresh)) if block.weights is None else block.weights
-        # Each level's past counts as one more row: its mean, with its total weight.
+        # Each level's earlier rows count as one row: their mean, with their total weight.
         values = np.concatenate([fresh.T, self.means.T], axis=1)
         weights = np.concatenate([weights, self.totals])
         codes: Indices = np.concatenate([block.codes, np.arange(len(self.totals))])

@@ -5,18 +5,19 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len, chop_cells
 
+from fitline.wording import escape_unless
+
 # The joiners that Persian, Indic scripts and emoji are written with.
 _JOINERS = "\u200c\u200d"
 
 
 def visible(text: str) -> str:
     """With control and direction characters spelt out, so that they cannot hide or reorder text."""
-    return text if text.isprintable() else "".join(map(_visible, text))
+    return text if text.isprintable() else escape_unless(_is_harmless, text)
 
 
-def _visible(character: str) -> str:
-    harmless = character in _JOINERS or unicodedata.category(character) == "Zs"
-    return character if character.isprintable() or harmless else ascii(character)[1:-1]
+def _is_harmless(letter: str) -> bool:
+    return letter.isprintable() or letter in _JOINERS or unicodedata.category(letter) == "Zs"
 
 
 def shorten(text: str, most: int) -> str:

@@ -11,7 +11,7 @@ from fitline.model import Model
 @dataclass(frozen=True, slots=True)
 class Entry:
     model: Model
-    # Both are asked for often, so they are worked out once.
+    # Computed once, since they are read often.
     size: int
     n_coefficients: int
 
@@ -21,7 +21,7 @@ class Entry:
 
 
 class Cache:
-    """Least recently used first. The example models take no room and never leave."""
+    """Least recently used first. The example models are not counted or evicted."""
 
     def __init__(self, capacity: int, *, evicts: bool) -> None:
         self.capacity = capacity

@@ -1,4 +1,4 @@
-"""A model on its way into the registry. Workers import this, so it imports no SQL."""
+"""A model that is ready to be stored. Workers import this, so it imports no SQL."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,7 @@ import orjson
 from fitline.model import Model
 from fitline.model.storage import FORMAT_VERSION, dump
 from fitline.registry.cache import Entry
+from fitline.wording import truncate
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +21,7 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """A model that is ready to be stored. Making one is slow work, for a worker."""
+    """Slow to make, so a worker makes it."""
 
     entry: Entry
     record: Record
@@ -32,7 +33,7 @@ class Candidate:
             "created_at": result.created_at,
             "solver": result.solver,
             "target": result.target,
-            "formula": result.formula if len(result.formula) <= 200 else result.formula[:199] + "…",
+            "formula": truncate(result.formula, 200),
             "n_obs": result.n_obs,
             "r2": result.metrics.r2,
         }

@@ -20,7 +20,7 @@ _POSTGRES_DEFAULTS = {
     "application_name": "fitline",
 }
 # A replica that freezes in the middle of a write must not hold up the others for ever.
-_POSTGRES_PATIENCE = (
+_POSTGRES_TIMEOUTS = (
     "SELECT set_config('lock_timeout', '15s', true), "
     "set_config('idle_in_transaction_session_timeout', '10s', true)"
 )
@@ -84,7 +84,7 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         try:
-            self._follow_file()
+            self._reopen_if_replaced()
             with self._engine.begin() as connection:
                 yield connection
         except (OSError, DBAPIError) as error:
@@ -97,7 +97,7 @@ class Database:
         """A transaction that is on disk once the block ends."""
         with self.reading() as connection:
             if self._is_postgres:
-                connection.exec_driver_sql(_POSTGRES_PATIENCE)
+                connection.exec_driver_sql(_POSTGRES_TIMEOUTS)
             yield connection
 
     def _create_tables(self, connection: Connection) -> int:
@@ -117,7 +117,7 @@ class Database:
             connection.execute(state.update().values(schema_version=version + 1))
         return found or SCHEMA_VERSION
 
-    def _follow_file(self) -> None:
+    def _reopen_if_replaced(self) -> None:
         """SQLite would go on writing to a deleted or replaced file, and so lose the models."""
         if self._path is None:
             return

@@ -1,4 +1,4 @@
-"""Jobs, as SQL. A job ends once: whichever write finds it still open decides how."""
+"""Jobs in SQL. The first write that ends a job decides its outcome."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -43,7 +43,7 @@ class JobStore:
         self._database = database
 
     def add(self, job: NewJob) -> JobStatus:
-        """Stores the job, unless its ID or its key is stored already: then that one wins."""
+        """Stores the job, unless its ID or its key is stored already: then returns that one."""
         key = job.key
         with self._writing() as connection:
             earlier = key.find_row(connection, jobs, select(jobs)) if key else None
@@ -88,7 +88,7 @@ class JobStore:
         )
 
     def cancel(self, job_id: str) -> JobStatus:
-        """The job as it ended, which may have been before this."""
+        """Returns its final status, which stays as it was if it had ended."""
         with self._writing() as connection:
             _require(connection, job_id)
             _fail(connection, jobs.c.job_id == job_id, _CANCELLED, "cancelled")
@@ -113,7 +113,7 @@ class JobStore:
         return reports.keys() - renewed
 
     def sweep(self, lease_seconds: float, keep_seconds: float) -> None:
-        """Fails the jobs that nobody renews, and forgets those that ended long ago."""
+        """Fails the jobs that nobody renews, and deletes those that ended long ago."""
         with self._database.reading() as connection:
             now = clock(connection)
             lapsed = _OPEN & (jobs.c.renewed_at < now - lease_seconds)

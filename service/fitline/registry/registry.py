@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from fitline.contract.models import Alias, ModelList
 from fitline.errors import InvalidError, UnavailableError
@@ -20,6 +20,7 @@ from fitline.registry.idempotency import IdempotencyKey
 from fitline.registry.store import Identity, Store, model_not_found, split_reference
 
 T = TypeVar("T")
+Args = TypeVarTuple("Args")
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
@@ -39,22 +40,22 @@ class Registry:
         # Reading a model and applying changes take turns, or a slow read could undo a deletion.
         self._syncing = asyncio.Lock()
         self._adding = asyncio.Lock()
-        self._follower: asyncio.Task[None] | None = None
+        self._poller: asyncio.Task[None] | None = None
 
     async def start(self, examples: Sequence[Candidate]) -> None:
         await self.call(self._store.database.open)
         for example in examples:
             # Fitted afresh at each start; the record is there to be listed and aliased.
             record = replace(example.record, document=b"")
-            stored = await self.call(partial(self._store.add, record))
-            self.cache.put(_identified(example.entry, stored))
+            stored = await self.call(self._store.add, record)
+            self.cache.put(_with_identity(example.entry, stored))
         await self._catch_up()
-        self._follower = asyncio.create_task(self._follow())
+        self._poller = asyncio.create_task(self._poll())
 
     async def close(self) -> None:
-        if self._follower:
-            self._follower.cancel()
-            await asyncio.wait([self._follower])
+        if self._poller:
+            self._poller.cancel()
+            await asyncio.wait([self._poller])
         with suppress(UnavailableError):
             await self._in_thread(self._store.database.close, _PROBE_SECONDS)
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -72,7 +73,7 @@ class Registry:
         return (await self.find(reference)).model
 
     async def latest(self, reference: str) -> Model:
-        """As `get`, but by what the store says now: memory may be a moment behind."""
+        """As `get`, but asks the store, since the cache may lag."""
         split_reference(reference)
         self.check_available()
         async with self._syncing:
@@ -80,7 +81,7 @@ class Registry:
 
     async def by_key(self, key: IdempotencyKey) -> Model | None:
         """The model that an earlier try of this request made."""
-        found = await self.call(lambda: self._store.by_key(key))
+        found = await self.call(self._store.by_key, key)
         return await self.get(found.model_id) if found else None
 
     async def add(
@@ -94,10 +95,10 @@ class Registry:
         record = candidate.record if self._durable else replace(candidate.record, document=b"")
         async with self._adding:
             self.check_room(candidate.entry.size)
-            stored = await self.call(lambda: self._store.add(record, key, parent, job_id))
+            stored = await self.call(self._store.add, record, key, parent, job_id)
             if stored.model_id != record.model_id:
                 return await self.get(stored.model_id)
-            entry = _identified(candidate.entry, stored)
+            entry = _with_identity(candidate.entry, stored)
             async with self._syncing:
                 self.cache.put(entry)
                 if stored.name:
@@ -108,21 +109,21 @@ class Registry:
         return entry.model
 
     async def delete(self, reference: str) -> None:
-        deleted = await self.call(lambda: self._store.delete(reference))
+        deleted = await self.call(self._store.delete, reference)
         async with self._syncing:
             self.cache.drop(deleted.model_id)
 
     async def set_alias(self, name: str, alias: str, version: int) -> Alias:
-        result = await self.call(lambda: self._store.set_alias(name, alias, version))
+        result = await self.call(self._store.set_alias, name, alias, version)
         await self._repoint(f"{name}@{alias}")
         return result
 
     async def delete_alias(self, name: str, alias: str) -> None:
-        await self.call(lambda: self._store.delete_alias(name, alias))
+        await self.call(self._store.delete_alias, name, alias)
         await self._repoint(f"{name}@{alias}")
 
     async def page(self, limit: int, cursor: int | None, name: str | None) -> ModelList:
-        return await self.call(lambda: self._store.page(limit, cursor, name))
+        return await self.call(self._store.page, limit, cursor, name)
 
     def check_available(self) -> None:
         if not self.available:
@@ -137,11 +138,11 @@ class Registry:
                 "memory evicts none. Delete some, or raise FITLINE_CACHE_SIZE.",
             )
 
-    async def call(self, work: Callable[[], T]) -> T:
+    async def call(self, work: Callable[[*Args], T], *args: *Args) -> T:
         """Runs blocking work on the store. Fails at once while that is known to be down."""
         self.check_available()
         try:
-            return await self._in_thread(work, _STORE_SECONDS)
+            return await self._in_thread(partial(work, *args), _STORE_SECONDS)
         except UnavailableError as error:
             _log_failure(error)
             raise
@@ -154,7 +155,7 @@ class Registry:
             raise store_unavailable() from None
 
     async def _fetch(self, reference: str) -> Entry:
-        [found] = await self.call(lambda: self._store.resolve([reference]))
+        [found] = await self.call(self._store.resolve, [reference])
         entry = found and (self.cache.get(found.model_id) or await self._load(found))
         if not found or not entry:
             raise model_not_found(reference)
@@ -163,13 +164,13 @@ class Registry:
         return entry
 
     async def _load(self, found: Identity) -> Entry | None:
-        stored = await self.call(lambda: self._store.document(found.model_id))
+        stored = await self.call(self._store.document, found.model_id)
         if stored is None:
             return None
         try:
             check_version(stored[0])
             # Outside the store's time limit, which a wide model of format 1 would pass.
-            return _identified(await asyncio.to_thread(lambda: Entry.of(load(stored[1]))), found)
+            return _with_identity(await asyncio.to_thread(lambda: Entry.of(load(stored[1]))), found)
         except InvalidError as error:
             raise UnavailableError(
                 "model_unreadable", f"The stored model cannot be opened here. {error.detail}"
@@ -180,15 +181,15 @@ class Registry:
             self.cache.point(reference, None)
             # Looked up now, so that it keeps predicting if the store is lost later.
             with suppress(UnavailableError):
-                [found] = await self.call(lambda: self._store.resolve([reference]))
+                [found] = await self.call(self._store.resolve, [reference])
                 self.cache.point(reference, found.model_id if found else None)
 
-    async def _follow(self) -> None:
+    async def _poll(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             try:
                 await self._catch_up()
-            except Exception as error:  # Whatever went wrong, stale answers must not be for ever.
+            except Exception as error:  # Polling must go on, or the cache would stay stale.
                 if self.available:
                     _log_failure(error)
                 self.available = False
@@ -200,20 +201,20 @@ class Registry:
     async def _catch_up(self) -> None:
         async with self._syncing:
             seen = self._revision
-            news = await self._in_thread(lambda: self._store.changes_since(seen), _PROBE_SECONDS)
-            doubted = self.cache.references(news.names if news.complete else None)
-            for model_id in news.deleted_ids:
+            changes = await self._in_thread(lambda: self._store.changes_since(seen), _PROBE_SECONDS)
+            stale = self.cache.references(changes.names if changes.complete else None)
+            for model_id in changes.deleted_ids:
                 self.cache.drop(model_id)
-            if doubted:
-                found = await self._in_thread(lambda: self._store.resolve(doubted), _STORE_SECONDS)
-                for reference, identity in zip(doubted, found, strict=True):
+            if stale:
+                found = await self._in_thread(lambda: self._store.resolve(stale), _STORE_SECONDS)
+                for reference, identity in zip(stale, found, strict=True):
                     self.cache.point(reference, identity.model_id if identity else None)
                     if identity is None:
                         self.cache.drop(reference)
-            self._revision = news.revision
+            self._revision = changes.revision
 
 
-def _identified(entry: Entry, identity: Identity) -> Entry:
+def _with_identity(entry: Entry, identity: Identity) -> Entry:
     update = {"model_id": identity.model_id, "name": identity.name, "version": identity.version}
     return replace(entry, model=entry.model.model_copy(update=update))
 

@@ -6,13 +6,13 @@ from sqlalchemy.schema import UniqueConstraint
 SCHEMA_VERSION = 2
 # What takes a store from each version to the next, in SQL that SQLite and PostgreSQL share.
 MIGRATIONS = {
-    # With this default, a replica of the earlier release that still runs labels its models truly.
+    # With this default, a replica of the earlier release that still runs labels its models right.
     1: "ALTER TABLE fitline_models ADD COLUMN format_version INTEGER NOT NULL DEFAULT 1",
 }
 
 metadata = MetaData()
 
-# One row. Every write first raises `revision`, which also makes writers take turns.
+# One row. Every write first raises `revision`, which also serialises writers.
 state = Table(
     "fitline_state",
     metadata,
@@ -70,7 +70,7 @@ jobs = Table(
     Column("ended_at", Double, index=True),
 )
 
-# One row for each recent revision, from which replicas learn what their caches must forget.
+# One row for each recent revision, from which replicas learn what to drop from their caches.
 changes = Table(
     "fitline_changes",
     metadata,

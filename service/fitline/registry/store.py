@@ -1,4 +1,4 @@
-"""What is kept, as SQL. Models are opaque documents here."""
+"""Models, names and aliases in SQL. A model is an opaque document here."""
 
 import json
 import re
@@ -24,7 +24,7 @@ PIECE_BYTES = 2**28
 _IDENTITY = select(models.c.model_id, models.c.name, models.c.version, models.c.revision)
 _REVISION = select(state.c.revision)
 _NEXT_REVISION = state.update().values(revision=state.c.revision + 1).returning(state.c.revision)
-_FORGET_CHANGES = changes.delete().where(changes.c.revision <= bindparam("oldest"))
+_PRUNE_CHANGES = changes.delete().where(changes.c.revision <= bindparam("oldest"))
 # An ID, `name`, `name@3` or `name@live`.
 _REFERENCE = re.compile(r"([\w.-]{1,100})(?:@([1-9]\d{0,8}|[A-Za-z][\w.-]{0,99}))?", re.ASCII)
 
@@ -37,7 +37,7 @@ class Identity:
     revision: int
 
 
-class OvertakenError(Exception):
+class StaleParentError(Exception):
     """The model that a new version was built on is no longer its name's newest."""
 
 
@@ -61,18 +61,18 @@ class Store:
         parent: str | None = None,
         job_id: str | None = None,
     ) -> Identity:
-        """Stores the record, unless its ID or its key is stored already: then that one wins.
+        """Stores the record, unless its ID or its key is stored already: then returns that one.
 
         `parent` must be its name's newest version. The job succeeds in the same transaction.
         """
-        with self._revising() as (connection, change):
+        with self._writing() as (connection, change):
             stored = _by_key(connection, key) if key else None
             # A job tries again when it cannot tell whether its last try was committed.
             if stored is None and (job_id or record.model_id in EXAMPLE_IDS):
                 stored = _by_id(connection, record.model_id)
             if stored is None:
                 if parent and _require(connection, record.name or "").model_id != parent:
-                    raise OvertakenError
+                    raise StaleParentError
                 stored = _insert(connection, record, key, change["revision"])
                 change["name"] = record.name
             if job_id and not succeed(connection, job_id, stored.model_id):
@@ -80,7 +80,7 @@ class Store:
         return stored
 
     def delete(self, reference: str) -> Identity:
-        with self._revising() as (connection, change):
+        with self._writing() as (connection, change):
             found = _require(connection, reference)
             if found.model_id in EXAMPLE_IDS:
                 raise ForbiddenError(
@@ -98,7 +98,7 @@ class Store:
         return found
 
     def set_alias(self, name: str, alias: str, version: int) -> Alias:
-        with self._revising() as (connection, change):
+        with self._writing() as (connection, change):
             target = _require(connection, f"{name}@{version}")
             previous = _resolve(connection, f"{name}@{alias}")
             _remove_alias(connection, name, alias)
@@ -115,7 +115,7 @@ class Store:
         )
 
     def delete_alias(self, name: str, alias: str) -> None:
-        with self._revising() as (connection, change):
+        with self._writing() as (connection, change):
             if not _remove_alias(connection, name, alias):
                 raise NotFoundError(
                     "alias_not_found",
@@ -178,15 +178,15 @@ class Store:
         )
 
     @contextmanager
-    def _revising(self) -> Iterator[tuple[Connection, dict[str, Any]]]:
-        """A write, alone among all replicas, and its entry in the log for the caller to fill."""
+    def _writing(self) -> Iterator[tuple[Connection, dict[str, Any]]]:
+        """An exclusive write, and its entry in the change log for the caller to fill."""
         with self.database.writing() as connection:
             revision = connection.execute(_NEXT_REVISION).scalar_one()
             change = {"revision": revision, "name": None, "deleted_id": None}
             yield connection, change
             connection.execute(changes.insert(), change)
             if revision % 100 == 0:
-                connection.execute(_FORGET_CHANGES, {"oldest": revision - KEPT_CHANGES})
+                connection.execute(_PRUNE_CHANGES, {"oldest": revision - KEPT_CHANGES})
 
 
 def _by_id(connection: Connection, model_id: str) -> Identity | None:

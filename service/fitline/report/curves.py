@@ -1,4 +1,4 @@
-"""The fitted curves of a model with one numeric feature: one for each mix of its categories."""
+"""The fitted curves of a model with one numeric feature: one for each combination of levels."""
 
 import itertools
 import math
@@ -43,7 +43,7 @@ class Curves:
     def group_of(self, x: Vector, fitted: Vector) -> Indices:
         """The curve that each fitted value lies on, or −1 where curves meet and it is unclear.
 
-        The sample keeps no levels, but a row's fitted value gives its level away.
+        The sample keeps no levels, but a row's fitted value identifies its level.
         """
         if len(self.groups) == 1:
             return np.zeros(len(x), dtype=np.intp)
@@ -53,13 +53,13 @@ class Curves:
 
 
 def fitted_curves(model: Model) -> Curves | None:
-    spec, levelled = model.design, categories(model.design)
-    if len(spec.numeric_features) != 1 or spec.numeric_features[0] in levelled:
+    spec, by_column = model.design, categories(model.design)
+    if len(spec.numeric_features) != 1 or spec.numeric_features[0] in by_column:
         return None
     feature = spec.input[spec.numeric_features[0]]
     if feature.low is None or feature.high is None or feature.low == feature.high:
         return None
-    if math.prod(len(variable.levels) for variable in levelled.values()) > MOST_CURVES:
+    if math.prod(len(variable.levels) for variable in by_column.values()) > MOST_CURVES:
         return None
     points = 2 if feature.kind == "boolean" else _GRID_POINTS
     curves = Curves(model, feature, np.linspace(feature.low, feature.high, points), _groups(model))

@@ -1,4 +1,4 @@
-"""The report: one page that needs nothing else."""
+"""The report: one self-contained HTML page."""
 
 import base64
 import hashlib
@@ -41,7 +41,7 @@ _FAULT_SHOWN_BY: dict[PlotKind, str] = {
     "influence": "influential_rows",
     "vif": "multicollinearity",
 }
-_OPEN_ROWS = 40
+_MOST_ROWS = 40
 _LARGEST_ROWS = 15
 # A quoted name is matched first, so that backticks within one stay as they are.
 _CODE = re.compile(r'"[^"]*"|`([^`"]+)`')
@@ -73,7 +73,7 @@ def render_report(
         notes=list(dict.fromkeys(notice.message for notice in model.warnings)),
         unchecked=why_unchecked(model),
         plots={kind: _plot(model, kind) for kind in KINDS if reasons[kind] is None},
-        absences=_absences(reasons),
+        absences=_missing_plots(reasons),
         leading_rows=_leading_rows(model),
         command=prediction_command(model, url, served=served, needs_key=needs_key),
         served=served,
@@ -142,8 +142,8 @@ def _status(model: Model, kind: PlotKind) -> tuple[Grade, str] | None:
     return "sound", "No fault found"
 
 
-def _absences(reasons: dict[PlotKind, str | None]) -> dict[str, str]:
-    """The plots that a reader may miss, by reason. Nobody misses those of another solver."""
+def _missing_plots(reasons: dict[PlotKind, str | None]) -> dict[str, str]:
+    """Grouped by reason, without those that belong to other solvers."""
     titles: dict[str, list[str]] = {}
     for kind, reason in reasons.items():
         if reason and kind not in ("cost", "cv"):
@@ -154,7 +154,7 @@ def _absences(reasons: dict[PlotKind, str | None]) -> dict[str, str]:
 def _leading_rows(model: Model) -> list[Coefficient]:
     """All the coefficients or, if they are many, the intercept and the largest effects."""
     rows, first = model.summary.coefficients, int(model.design.intercept)
-    if len(rows) <= _OPEN_ROWS:
+    if len(rows) <= _MOST_ROWS:
         return rows
     by_size = sorted(rows[first:], key=lambda row: -abs(row.standardized or 0.0))
     return rows[:first] + by_size[:_LARGEST_ROWS]

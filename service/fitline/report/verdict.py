@@ -26,9 +26,9 @@ _SOUND: dict[Use, str] = {
     "coefficients": "No overlap or single row distorts them. They show association, not cause.",
     "p-values": "Nothing was found that would mislead them, or the confidence intervals.",
 }
-# With this many spare rows, tests hold whatever the shape of the errors.
+# With this many residual degrees of freedom, tests hold whatever the shape of the errors.
 _MANY_ROWS = 200
-# Held-out errors this many times the training errors mean that noise was fitted.
+# Held-out errors this many times the training errors mean overfitting.
 _OVERFIT = 1.5
 _ROWS_A_COEFFICIENT = 5
 
@@ -84,10 +84,10 @@ class Verdict:
 
 
 def judge(model: Model) -> Verdict:
-    doubts = [*_from_findings(model), *_from_accuracy(model), *_from_gaps(model)]
+    doubts = [*_from_findings(model), *_from_accuracy(model), *_from_omissions(model)]
     for code in dict.fromkeys(notice.code for notice in model.warnings):
         doubts += _BY_WARNING.get(code, [])
-    judgements = [_weigh(use, [doubt for doubt in doubts if doubt[0] == use]) for use in _SOUND]
+    judgements = [_judge_use(use, [doubt for doubt in doubts if doubt[0] == use]) for use in _SOUND]
     if size := _size_of_errors(model):
         judgements[0].reasons.insert(0, size)
     given = [judgement for judgement in judgements if judgement.grade != "absent"]
@@ -108,7 +108,7 @@ def why_unchecked(model: Model) -> str | None:
     return None
 
 
-def _weigh(use: Use, doubts: list[Doubt]) -> Judgement:
+def _judge_use(use: Use, doubts: list[Doubt]) -> Judgement:
     if not doubts:
         return Judgement(use, "sound", [_SOUND[use]])
     doubts = sorted(doubts, key=lambda doubt: -list(GRADES).index(doubt[1]))
@@ -129,17 +129,17 @@ def _headline(judgements: list[Judgement]) -> str:
 
 def _from_findings(model: Model) -> Iterator[Doubt]:
     for finding in model.checks.findings:
-        yield from _harms(finding)
+        yield from _doubts_of(finding)
         few_rows = model.equation.influence.df_resid < _MANY_ROWS
         if finding.code == "non_normal_residuals" and few_rows:
             yield "p-values", "care", "With so few rows, they too need normal errors."
 
 
-def _harms(finding: Finding) -> list[Doubt]:
+def _doubts_of(finding: Finding) -> list[Doubt]:
     if finding.code not in CHECKS:
         return [(use, "care", FROM_A_LATER_RELEASE) for use in _SOUND]
     doubts = CHECKS[finding.code].doubts
-    # Robust errors mend the coefficient table and nothing else.
+    # Robust errors correct the coefficient table and nothing else.
     return [doubt for doubt in doubts if not (finding.treated and doubt[0] == "p-values")]
 
 
@@ -164,8 +164,8 @@ def _from_accuracy(model: Model) -> Iterator[Doubt]:
         yield "predictions", "care", f"With {sizes}, the fit flatters itself. Measure it by `cv`."
 
 
-def _from_gaps(model: Model) -> Iterator[Doubt]:
-    """What the model does not give, and what nobody looked at."""
+def _from_omissions(model: Model) -> Iterator[Doubt]:
+    """What the model does not give, and what was not checked."""
     summary = model.summary
     cause = "This fit has no standard errors; the notes below say why."
     if "degrees_of_freedom" not in model.statistics.theories:

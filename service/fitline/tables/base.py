@@ -11,7 +11,7 @@ from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
 from fitline.tables.names import name_columns
 from fitline.tables.table import Column, ColumnRequest, NumberColumn, Table
-from fitline.tables.types.cells import Cell, Cells, spell
+from fitline.tables.types.cells import Cell, Cells
 from fitline.tables.types.columns import plain_column, type_column
 from fitline.tables.types.notation import SAMPLE_ROWS, Notation
 from fitline.wording import quote
@@ -20,18 +20,13 @@ _NUMBERS = {float, int, NoneType}
 
 
 class SourceTable(Table):
-    """Finds columns by name. A subclass supplies their cells by position."""
+    """Finds columns by name. A subclass reads them by position."""
 
     def __init__(self, header: Sequence[str]) -> None:
         self.names, self.unnamed = name_columns(header)
         self._positions: dict[str, int | None] = {}
         for position, name in enumerate(self.names):
             self._positions[name] = None if name in self._positions else position
-
-    def raw(self, name: str) -> list[str]:
-        cells = self._cells(self._position(name))
-        texts = [spell(cell) for cell in cells.distinct]
-        return [texts[code] for code in cells.codes.tolist()]
 
     def _position(self, name: str) -> int:
         position = self._positions[name]
@@ -43,9 +38,6 @@ class SourceTable(Table):
                 "Rename one, or leave both out of the model.",
             )
         return position
-
-    @abstractmethod
-    def _cells(self, position: int) -> Cells: ...
 
 
 class ListTable(SourceTable):

@@ -19,8 +19,8 @@ def find(wanted: str, names: Sequence[str], role: str = "The request") -> str | 
     if wanted in names:
         matches = [wanted] * names.count(wanted)
     else:
-        folded = _fold(wanted)
-        matches = [name for name in names if _fold(name) == folded]
+        normalised = _normalise(wanted)
+        matches = [name for name in names if _normalise(name) == normalised]
     if len(matches) > 1:
         mend = "Rename all but one." if len(set(matches)) == 1 else "Spell it as the table does."
         raise InvalidError(
@@ -36,9 +36,9 @@ def resolve(wanted: str, names: Sequence[str], role: str) -> str:
     found = find(wanted, names, role)
     if found is not None:
         return found
-    by_fold = {_fold(name)[:_LONGEST_COMPARED]: name for name in names}
-    nearest = get_close_matches(_fold(wanted)[:_LONGEST_COMPARED], by_fold, n=1, cutoff=0.5)
-    hint = f" Did you mean {quote(by_fold[nearest[0]])}?" if nearest else ""
+    by_key = {_normalise(name)[:_LONGEST_COMPARED]: name for name in names}
+    nearest = get_close_matches(_normalise(wanted)[:_LONGEST_COMPARED], by_key, n=1, cutoff=0.5)
+    hint = f" Did you mean {quote(by_key[nearest[0]])}?" if nearest else ""
     known = f"The columns are {quoted(names)}." if names else "The table has no columns."
     raise InvalidError(
         "unknown_column", f"{role} names {quote(wanted)}, which is not a column.{hint} {known}"
@@ -74,5 +74,5 @@ def check_width(n_columns: int) -> None:
         )
 
 
-def _fold(name: str) -> str:
+def _normalise(name: str) -> str:
     return " ".join(name.split()).casefold()

@@ -69,10 +69,6 @@ class Table(ABC):
     def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
         """The columns, in order. Each request's name is exactly one of `names`."""
 
-    def raw(self, name: str) -> list[str]:
-        """A column's cells as text, before padding, types and missing markers apply."""
-        raise NotImplementedError
-
     def place(self, row: int, name: str) -> str:
         """Where a cell is, in the terms of the format that it came in."""
         return f"row {row}, column {quote(name)}"

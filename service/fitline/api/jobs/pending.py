@@ -16,7 +16,7 @@ from fitline.model import Model
 from fitline.registry.candidate import Candidate
 from fitline.registry.idempotency import IdempotencyKey
 from fitline.registry.registry import Registry
-from fitline.registry.store import OvertakenError
+from fitline.registry.store import StaleParentError
 from fitline.requests.decode import RequestBody
 from fitline.requests.tasks import append_body
 from fitline.workers.lane import Lane, TimeLimit
@@ -72,7 +72,7 @@ class PendingModel:
             for _ in range(_MAX_APPEND_TRIES):
                 base = await self._latest(reference)
                 if (await self._latest(name)).model_id == base.model_id:
-                    with suppress(OvertakenError):
+                    with suppress(StaleParentError):
                         return await self.build(partial(append_body, base, name), base.model_id)
                 # The newer version may come from an earlier try of this same request.
                 if earlier := await self.replay():

@@ -50,7 +50,7 @@ class JobRunner:
 
     async def start(self) -> None:
         example = NewJob(EXAMPLE_JOB_ID, "fit", request_id="", model_id=EXAMPLE_ID)
-        await self._call(partial(self._store.add, example))
+        await self._call(self._store.add, example)
         self._shutdown.listen()
         self._watcher = asyncio.create_task(self._watch())
 
@@ -68,16 +68,16 @@ class JobRunner:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def get(self, job_id: str) -> JobStatus:
-        return await self._call(partial(self._store.get, job_id))
+        return await self._call(self._store.get, job_id)
 
     async def page(self, limit: int, cursor: int | None, state: JobState | None) -> JobList:
-        return await self._call(partial(self._store.page, limit, cursor, state))
+        return await self._call(self._store.page, limit, cursor, state)
 
     async def by_key(self, key: IdempotencyKey) -> JobStatus | None:
-        return await self._call(partial(self._store.by_key, key))
+        return await self._call(self._store.by_key, key)
 
     async def cancel(self, job_id: str) -> JobStatus:
-        job = await self._call(partial(self._store.cancel, job_id))
+        job = await self._call(self._store.cancel, job_id)
         if job.state != "cancelled":
             raise ConflictError(
                 "job_ended",
@@ -94,7 +94,7 @@ class JobRunner:
         """Makes the work a job, unless an earlier try has one: then `pending.job_id` stays None."""
         job_id = secrets.token_hex(16)
         new = NewJob(job_id, kind, pending.request_id, pending.key, pending.progress, model_id)
-        job = await self._call(partial(self._store.add, new))
+        job = await self._call(self._store.add, new)
         if job.job_id == job_id:
             pending.job_id = job_id
         return job
@@ -119,8 +119,7 @@ class JobRunner:
             if not pending.stored:
                 # If the store never comes back in time, the job's lease runs out instead.
                 with suppress(UnavailableError):
-                    end = partial(self._store.end, job_id, outcome)
-                    await pending.retrying(partial(self._call, end))
+                    await pending.retrying(partial(self._call, self._store.end, job_id, outcome))
 
         finisher = asyncio.create_task(finish())
         self._running[job_id] = _RunningJob(pending, work, finisher)
@@ -138,7 +137,7 @@ class JobRunner:
             try:
                 await self._renew()
                 if monotonic() - reachable_since >= min(GRACE_SECONDS, lease):
-                    await self._call(partial(self._store.sweep, lease, keep))
+                    await self._call(self._store.sweep, lease, keep)
             except Exception as error:  # Were this loop to end, every job here would be lost.
                 reachable_since = monotonic()
                 if not isinstance(error, UnavailableError):
@@ -147,7 +146,7 @@ class JobRunner:
     async def _renew(self) -> None:
         """One write for all the jobs here, which also finds those cancelled on other replicas."""
         if reports := {job_id: job.pending.progress for job_id, job in self._running.items()}:
-            for job_id in await self._call(partial(self._store.renew, reports)):
+            for job_id in await self._call(self._store.renew, reports):
                 self._stop(job_id)
 
 

@@ -70,9 +70,7 @@ async def score_rows(request: Request) -> Response:
 @router.get("/diagnostics", summary="What may be wrong with a model", response_model=Diagnostics)
 async def get_diagnostics(request: Request, query: ModelInQuery) -> Response:
     """Findings with their remedies, collinearity, residual tests and influential rows."""
-    services = services_of(request)
-    model = await services.registry.get(query.model_id)
-    return await services.compute(partial(tasks.diagnose_model, model))
+    return await services_of(request).compute_on_model(query.model_id, tasks.diagnose_model)
 
 
 @router.post(
@@ -92,9 +90,9 @@ async def diagnose_rows(request: Request) -> Response:
 async def get_report(request: Request, model_id: ModelInPath) -> Response:
     """One page with a verdict, findings, tables and plots. Saved or mailed, it needs no network."""
     services = services_of(request)
-    model = await services.registry.get(model_id)
-    task = partial(tasks.report_model, model, str(request.base_url), services.settings.has_keys)
-    return _protected(await services.compute(task))
+    url, needs_key = str(request.base_url), services.settings.has_keys
+    task = partial(tasks.report_model, url=url, needs_key=needs_key)
+    return _protected(await services.compute_on_model(model_id, task))
 
 
 @router.get(
@@ -107,9 +105,8 @@ async def get_plot(
     request: Request, model_id: ModelInPath, kind: _Kind, image: Annotated[_PlotQuery, Query()]
 ) -> Response:
     """A plot that does not apply to the model is a 404 that says why, and lists those that do."""
-    services = services_of(request)
-    model = await services.registry.get(model_id)
-    return _protected(await services.compute(partial(tasks.plot_model, model, kind, image.format)))
+    task = partial(tasks.plot_model, kind=kind, format=image.format)
+    return _protected(await services_of(request).compute_on_model(model_id, task))
 
 
 @router.post(

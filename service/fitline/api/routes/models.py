@@ -64,9 +64,7 @@ class _ModelsQuery(PageQuery):
 )
 async def export(request: Request, model_id: ModelInPath) -> Response:
     """Plain JSON, with no training rows. Imported elsewhere, it predicts the same to the bit."""
-    services = services_of(request)
-    model = await services.registry.get(model_id)
-    return await services.compute(partial(export_model, model))
+    return await services_of(request).compute_on_model(model_id, export_model)
 
 
 @router.post(

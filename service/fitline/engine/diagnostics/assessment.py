@@ -1,7 +1,7 @@
-"""Runs the checks in an order that keeps one fault from passing for another.
+"""Runs the checks in an order that keeps one fault from being taken for another.
 
-Curvature is mended first, since it also makes residuals look skewed, uneven and, in a sorted
-file, serially correlated. Uneven spread is evened out before the shape is judged.
+Curvature is fitted first, since it also makes residuals look skewed, uneven and, in a sorted
+file, serially correlated. Heteroscedasticity is scaled out before normality is tested.
 """
 
 import math
@@ -36,8 +36,8 @@ MIN_DF = 15
 @dataclass(frozen=True)
 class Assessment:
     curvature: Curvature
-    bic: float = 0.0  # of the mended fit, on the scale of the target as given
-    # In the target's own units: of the fit as it is or, for a log, of the mended fit turned back.
+    bic: float = 0.0  # of the fit with curvature, on the scale of the target as given
+    # In the target's units: of the plain fit or, for a log, of the curved fit, back-transformed.
     rms_error: float = 0.0
     spread: UnevenSpread | None = None
     order: SerialCorrelation | None = None
@@ -57,7 +57,7 @@ class Assessment:
 
 
 def assess(sample: Block, layout: TermLayout, *, log_target: bool = False) -> Assessment | None:
-    """None when too few degrees of freedom are left to judge by."""
+    """None when too few degrees of freedom are left."""
     series = sample.stacked()
     y = np.log(sample.y) if log_target else sample.y
     jacobian = 2 * float(y.sum()) if log_target else 0.0
@@ -69,32 +69,32 @@ def assess(sample: Block, layout: TermLayout, *, log_target: bool = False) -> As
     noise_floor = 1e-24 * len(y) * max(1.0, float(np.abs(y).max()) / unit / 1000) ** 2
     noise_floor = max(noise_floor, 1e-20 * fit.rss)
     curvature = find_curvature(fit, layout) if fit.rss > noise_floor else Curvature(fit)
-    found, mended = Assessment(curvature), curvature.fit
-    if mended.rss > noise_floor:
-        found, mended = _judge_order(found, fit, layout)
+    found, curved = Assessment(curvature), curvature.fit
+    if curved.rss > noise_floor:
+        found, curved = _check_serial(found, fit, layout)
     errors = (found.curvature.fit if log_target else fit).residual * unit
     if log_target:  # with Duan's smearing
         ratios = np.exp(np.clip(errors / fit.roots, -50, 50))
         errors = fit.roots * sample.y * (1 - ratios.mean() / ratios)
     bic = found.curvature.fit.bic + 2 * len(y) * math.log(unit) + jacobian
     found = replace(found, bic=bic, rms_error=float(norms(errors[:, None], 0)[0]) / len(y) ** 0.5)
-    if mended.rss <= noise_floor:
+    if curved.rss <= noise_floor:
         return found
-    spread = check_spread(mended, series)
-    shape = check_shape(mended.studentized[mended.leverage < FULL_LEVERAGE])
+    spread = check_spread(curved, series)
+    shape = check_shape(curved.studentized[curved.leverage < FULL_LEVERAGE])
     if shape and spread:
-        shape = check_shape(spread.evened)
+        shape = check_shape(spread.rescaled)
     return replace(found, spread=spread, shape=shape)
 
 
-def _judge_order(
+def _check_serial(
     found: Assessment, plain: SampleFit, layout: TermLayout
 ) -> tuple[Assessment, SampleFit]:
     """Neighbours resemble each other in any file that is sorted by the target, or by a feature
     whose curve is not quite followed. Neither makes it a time series."""
     fit, series = found.curvature.fit, plain.series
     order = check_order(fit)
-    if order is None or (_is_sorted(fit.y) and not _has_a_clock(series, layout.curves)):
+    if order is None or (_is_sorted(fit.y) and not _may_be_time(series, layout.curves)):
         return found, fit
     for index, curve in enumerate(layout.curves):
         if order.correlation < 0 or not _is_sorted(series[curve.series]):
@@ -102,7 +102,7 @@ def _judge_order(
         flexible = fit.plus(_spline(series[curve.series]))
         explained = flexible.serial_correlation(flexible.residual) < order.correlation / 3
         if explained or (flexible.rss < 0.05 * plain.rss and _is_smooth(fit)):
-            # The first search held back for fear of a drifting series, which this is not.
+            # The first search allowed for serial correlation, which was only this curve.
             curvature = find_curvature(plain.unordered(), layout)
             evidence = Interplay(1 - flexible.rss / fit.rss, fit.p_value_of(flexible))
             wiggle = None if index in curvature.bends else (index, evidence)
@@ -115,13 +115,13 @@ def _is_sorted(values: Vector) -> bool:
     return bool((steps >= 0).all() or (steps <= 0).all()) and bool(steps.any())
 
 
-def _has_a_clock(series: Matrix, curves: Sequence[Curve]) -> bool:
+def _may_be_time(series: Matrix, curves: Sequence[Curve]) -> bool:
     """A sorted feature beside a sorted target may be time, with a target that only grows."""
     return any(_is_sorted(series[curve.series]) for curve in curves)
 
 
 def _is_smooth(fit: SampleFit) -> bool:
-    """Whether even the residuals' steps run together, as a curve's do and a random walk's don't."""
+    """Whether the residuals' differences correlate, as a curve's do and a random walk's don't."""
     steps = np.diff(fit.residual)[fit.neighbours]
     return float(steps[1:] @ steps[:-1]) > 0.3 * float(steps @ steps)
 

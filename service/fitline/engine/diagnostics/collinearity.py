@@ -27,7 +27,7 @@ class Inflation:
 
 
 class Overlap:
-    """How the kept columns of a model overlap: about their means if it has an intercept."""
+    """Collinearity of the kept columns: about their means if it has an intercept."""
 
     def __init__(self, factor: Factor, terms: Sequence[Term]) -> None:
         skip = int(factor.intercept)
@@ -66,11 +66,11 @@ class Overlap:
 
     def partners(self, term: int) -> list[int]:
         """The unrelated terms that do most to predict this one, strongest first."""
-        pull = np.abs(self.inverse @ self._without_relatives(term).T).max(axis=1)
+        loadings = np.abs(self.inverse @ self._without_relatives(term).T).max(axis=1)
         family = self.relatives[term] | {term}
         weights = np.array(
             [
-                0.0 if other in family else pull[places].max(initial=0.0)
+                0.0 if other in family else loadings[places].max(initial=0.0)
                 for other, places in enumerate(self.places)
             ]
         )

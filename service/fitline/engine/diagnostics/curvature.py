@@ -1,4 +1,4 @@
-"""Finds where a straight line fails, by adding the columns that mend it, one need at a time."""
+"""Finds nonlinearity by forward selection of powers, logs and interactions."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,7 @@ from fitline.engine.diagnostics.sample_fit import (
 )
 from fitline.engine.linalg import Matrix, Vector
 
-# Curvature that accounts for less of the residual variance than this is not worth a word.
+# Curvature that accounts for less of the residual variance than this is not reported.
 MIN_SHARE = 0.02
 _HIGHEST_DEGREE = 8
 _MOST_ROUNDS = 24
@@ -23,7 +23,7 @@ _MOST_PRODUCT_COLUMNS = 50
 
 @dataclass(frozen=True)
 class Curve:
-    """A numeric feature that may bend. `series` is its place in the sample fit's series."""
+    """A numeric feature that may be nonlinear. `series` is its place in the sample fit's series."""
 
     series: int
     degree: int
@@ -52,13 +52,15 @@ class Bend:
 
 @dataclass(frozen=True)
 class Interplay:
+    """The share of the residual variance that some added columns explain."""
+
     share: float
     p_value: float
 
 
 @dataclass
 class Curvature:
-    fit: SampleFit  # with the mending columns in it
+    fit: SampleFit  # with the added columns
     bends: dict[int, Bend] = field(default_factory=dict)  # by curve
     interactions: dict[tuple[int, int], Interplay] = field(default_factory=dict)  # by groups
     # Curvature along the fitted values that no single feature or pair accounts for.
@@ -71,7 +73,7 @@ class Curvature:
 def find_curvature(fit: SampleFit, layout: TermLayout) -> Curvature:
     search = _CurvatureSearch(fit, layout)
     for _ in range(_MOST_ROUNDS):
-        if search.found.fit.rss <= 1e-20 * fit.rss or not search.mend_worst():
+        if search.found.fit.rss <= 1e-20 * fit.rss or not search.add_best():
             break
     found = search.found
     if found.fit.rss > 1e-20 * fit.rss:
@@ -101,9 +103,9 @@ class _CurvatureSearch:
             self.group_of[list(members)] = group
         self.untried = (self.group_of[:, None] < self.group_of) & (self.group_of[:, None] >= 0)
         for pair in layout.crossed:
-            self._close(pair)
+            self._mark_tried(pair)
 
-    def mend_worst(self) -> bool:
+    def add_best(self) -> bool:
         bend, pair = next(self._bends(), None), self._best_pair()
         if pair and (bend is None or pair[1].share > bend[1].share):
             self._cross(*pair)
@@ -123,9 +125,9 @@ class _CurvatureSearch:
         indices = [index for index, degree in self.degrees.items() if degree < _HIGHEST_DEGREE]
         if not indices:
             return
-        novel = fit.novelty(np.vstack([self._next_powers(index) for index in indices]))
-        first = _unit_or_nothing(novel[0::2])
-        second = _unit_or_nothing(novel[1::2] - np.vecdot(novel[1::2], first)[:, None] * first)
+        residuals = fit.residualise(np.vstack([self._next_powers(index) for index in indices]))
+        first = _unit_or_zero(residuals[0::2])
+        second = _unit_or_zero(residuals[1::2] - np.vecdot(residuals[1::2], first)[:, None] * first)
         shares = (np.square(first @ fit.residual) + np.square(second @ fit.residual)) / fit.rss
         for place in np.argsort(-shares)[:5]:
             if shares[place] < MIN_SHARE:
@@ -162,25 +164,25 @@ class _CurvatureSearch:
         if n_tried == 0:
             return None
         squares = np.square(self.z * np.sqrt(fit.roots))
-        pulls = np.square((self.z * (fit.roots * fit.residual)) @ self.z.T)
-        scores = np.where(self.untried, pulls / np.maximum(squares @ squares.T, 1e-9), -1.0)
+        gains = np.square((self.z * (fit.roots * fit.residual)) @ self.z.T)
+        scores = np.where(self.untried, gains / np.maximum(squares @ squares.T, 1e-9), -1.0)
         first, second = np.unravel_index(np.argmax(scores), scores.shape)
         evidence = _evidence(fit, (self.z[first] * self.z[second])[None, :], n_tried)
         pair = (int(self.group_of[first]), int(self.group_of[second]))
         return (pair, evidence) if evidence else None
 
     def _cross(self, pair: tuple[int, int], evidence: Interplay) -> None:
-        self._close(pair)
+        self._mark_tried(pair)
         first, second = (self.z[list(self.groups[group])] for group in pair)
         if len(first) * len(second) <= _MOST_PRODUCT_COLUMNS:
             products = (first[:, None, :] * second).reshape(-1, first.shape[1])
             self.found.fit = self.found.fit.plus(products)
             self.found.interactions[pair] = evidence
 
-    def _close(self, pair: tuple[int, int]) -> None:
+    def _mark_tried(self, pair: tuple[int, int]) -> None:
         self.untried[np.ix_(self.group_of == min(pair), self.group_of == max(pair))] = False
 
 
-def _unit_or_nothing(series: Matrix) -> Matrix:
+def _unit_or_zero(series: Matrix) -> Matrix:
     real: Vector = np.vecdot(series, series) > ALREADY_IN**2
     return unit_length(series) * real[:, None]

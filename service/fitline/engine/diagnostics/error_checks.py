@@ -24,7 +24,7 @@ class UnevenSpread:
     widest: str  # "high", "low", "extreme" or "middle" values of it
     ratio: float  # mean |residual| in the widest fifth of the rows over that in the narrowest
     p_value: float
-    evened: Vector  # the residuals over their local spread
+    rescaled: Vector  # the residuals over their local spread
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class NonNormality:
 
 
 def check_spread(fit: SampleFit, series: Matrix) -> UnevenSpread | None:
-    """Ranks the residuals' sizes, so that an outlier or heavy tails do not pass for a trend."""
+    """Ranks the residuals' sizes, so that an outlier or heavy tails are not taken for a trend."""
     free = fit.leverage < FULL_LEVERAGE
     residual = fit.studentized[free]
     sizes = np.abs(residual)
@@ -52,10 +52,10 @@ def check_spread(fit: SampleFit, series: Matrix) -> UnevenSpread | None:
     ranks = np.searchsorted(np.sort(sizes), sizes).astype(np.float64)
     centred = unit_length(drivers - drivers.mean(axis=1, keepdims=True))
     correlations = centred @ unit_length(ranks - ranks.mean())
-    # On a tie, name a feature rather than the fitted values, and a trend rather than a bow tie.
+    # On a tie, name a feature rather than the fitted values, and a one-sided trend if possible.
     best = int(np.argmax(np.abs(correlations) >= np.abs(correlations).max() * (1 - 1e-9)))
     # Sizes that drift together with a drifting feature carry less evidence.
-    drift = _lag_one(ranks) * _lag_one(drivers[best])
+    drift = _autocorrelation(ranks) * _autocorrelation(drivers[best])
     z = abs(correlations[best]) * math.sqrt(len(sizes) * min(1.0, (1 - drift) / (1 + drift)))
     p_value = min(1.0, 2 * float(special.ndtr(-z)) * len(drivers))
     if p_value >= FALSE_ALARM_RATE:
@@ -67,14 +67,14 @@ def check_spread(fit: SampleFit, series: Matrix) -> UnevenSpread | None:
     variances = (np.bincount(bins, np.square(sizes)) / np.bincount(bins))[[0, -1]]
     if wide < MIN_SPREAD_RATIO * narrow or variances.max() < _MIN_VARIANCE_RATIO * variances.min():
         return None
-    bow_tie, place = divmod(best, len(levels))
-    widest = [["low", "high"], ["middle", "extreme"]][bow_tie][int(means[-1] > means[0])]
+    two_sided, place = divmod(best, len(levels))
+    widest = [["low", "high"], ["middle", "extreme"]][two_sided][int(means[-1] > means[0])]
     ratio = wide / max(narrow, 1e-6 * wide)
-    evened = _evened(residual, drivers[best])
-    return UnevenSpread(place if place < len(series) else None, widest, ratio, p_value, evened)
+    rescaled = _rescaled(residual, drivers[best])
+    return UnevenSpread(place if place < len(series) else None, widest, ratio, p_value, rescaled)
 
 
-def _lag_one(values: Vector) -> float:
+def _autocorrelation(values: Vector) -> float:
     unit = unit_length(values - values.mean())
     return min(0.999, max(-0.999, float(unit[1:] @ unit[:-1])))
 
@@ -88,7 +88,7 @@ def _quantile_bins(values: Vector, count: int) -> Indices:
     return np.unique(bins - lone, return_inverse=True)[1]
 
 
-def _evened(residual: Vector, driver: Vector) -> Vector:
+def _rescaled(residual: Vector, driver: Vector) -> Vector:
     bins = _quantile_bins(driver, min(20, max(3, len(driver) // 25)))
     spreads = (np.bincount(bins, np.abs(residual)) / np.bincount(bins))[bins]
     return np.asarray(residual[spreads > 0] / spreads[spreads > 0])
@@ -98,7 +98,7 @@ def check_order(fit: SampleFit) -> SerialCorrelation | None:
     correlation = fit.serial_correlation(fit.residual)
     z = abs(correlation) * math.sqrt(fit.neighbours.sum())
     p_value = 2 * float(special.ndtr(-z))
-    # Many parameters alone make neighbouring residuals pull apart.
+    # Many parameters alone correlate neighbouring residuals negatively.
     explained_by_fit = correlation < 0 and -correlation < 2 * fit.rank / len(fit.y)
     if abs(correlation) < MIN_SERIAL_CORRELATION or p_value >= FALSE_ALARM_RATE or explained_by_fit:
         return None

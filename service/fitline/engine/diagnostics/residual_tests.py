@@ -95,17 +95,17 @@ class ResidualSums(TileCollector):
         if variance <= _CANCELLED * second:
             return None
         skew = third - 3 * mean * second + 2 * mean**3
-        tails = fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4
-        return jarque_bera(round(n), skew / variance**1.5, tails / variance**2 - 3)
+        kurtosis = fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4
+        return jarque_bera(round(n), skew / variance**1.5, kurtosis / variance**2 - 3)
 
     def breusch_pagan(self, factor: Factor) -> ChiSquareTest | None:
         """n·R² of the squared residuals on a constant and the √w-scaled design."""
-        left, n = self._left_by(factor), float(self.products[_ONE, _ONE])
+        gram, n = self._residual_gram(factor), float(self.products[_ONE, _ONE])
         squares = float(self.products[_SQUARE, _SQUARE])
         total = squares - float(self.products[_ONE, _SQUARE]) ** 2 / n
-        unexplained, df = float(left[_SQUARE, _SQUARE]), factor.rank - 1
-        if left[_ONE, _ONE] > _CANCELLED * n:  # the design does not span the constant
-            unexplained -= float(left[_ONE, _SQUARE] ** 2 / left[_ONE, _ONE])
+        unexplained, df = float(gram[_SQUARE, _SQUARE]), factor.rank - 1
+        if gram[_ONE, _ONE] > _CANCELLED * n:  # the design does not span the constant
+            unexplained -= float(gram[_ONE, _SQUARE] ** 2 / gram[_ONE, _ONE])
             df += 1
         if df < 1 or df >= n - 1 or total <= _CANCELLED * squares:
             return None
@@ -114,12 +114,12 @@ class ResidualSums(TileCollector):
     @np.errstate(over="ignore", invalid="ignore")
     def reset(self, factor: Factor) -> FTest | None:
         """Whether the square and the cube of the fitted values would add to the model."""
-        left, gained, df = self._left_by(factor), 0.0, 0
-        rss = float(left[_RESIDUAL, _RESIDUAL])
+        gram, gained, df = self._residual_gram(factor), 0.0, 0
+        rss = float(gram[_RESIDUAL, _RESIDUAL])
         for power in (_FITTED_2, _FITTED_3):
-            if left[power, power] > _CANCELLED * self.products[power, power]:
-                gained += float(left[power, _RESIDUAL] ** 2 / left[power, power])
-                left = left - np.outer(left[power], left[power]) / left[power, power]
+            if gram[power, power] > _CANCELLED * self.products[power, power]:
+                gained += float(gram[power, _RESIDUAL] ** 2 / gram[power, power])
+                gram = gram - np.outer(gram[power], gram[power]) / gram[power, power]
                 df += 1
         df_resid = factor.df_resid - df
         if df == 0 or df_resid < 1 or rss - gained <= _CANCELLED * rss:
@@ -127,7 +127,7 @@ class ResidualSums(TileCollector):
         return FTest(gained / df / ((rss - gained) / df_resid), df, df_resid)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _left_by(self, factor: Factor) -> Matrix:
+    def _residual_gram(self, factor: Factor) -> Matrix:
         """The series' cross products once the design is regressed out of each."""
         projected = self.with_design @ factor.inverse
         return self.products - projected @ projected.T

@@ -19,7 +19,7 @@ ALREADY_IN = 1e-9
 
 
 class SampleFit:
-    """Matrices here hold one series in each row, scaled by √w once they are inside."""
+    """Matrices here hold one series in each row, scaled by √w internally."""
 
     def __init__(self, sample: Block, series: Matrix, y: Vector, intercept: bool) -> None:
         self.sample, self.series, self.y, self.intercept = sample, series, y, intercept
@@ -37,7 +37,7 @@ class SampleFit:
             self.basis = unit_length(self.roots[None, :])
             self.leverage, self.rank = np.square(self.basis[0]), 1
         self.residual = self.regress_out(self.roots * (y - y.mean() if intercept else y))
-        self._widen(series)
+        self._add_columns(series)
 
     @property
     def df(self) -> int:
@@ -58,13 +58,13 @@ class SampleFit:
 
     @property
     def studentized(self) -> Vector:
-        """The residuals, evened out for leverage but not scaled."""
+        """The residuals, adjusted for leverage but not scaled."""
         return self.residual / np.sqrt(np.maximum(1 - self.leverage, 1e-6))
 
     def plus(self, series: Matrix) -> "SampleFit":
         wider = copy.copy(self)
         wider.series = np.vstack([self.series, series])
-        wider._widen(series)
+        wider._add_columns(series)
         return wider
 
     def replacing(self, old: Vector, new: Vector) -> "SampleFit":
@@ -84,8 +84,8 @@ class SampleFit:
             scaled = scaled - (scaled @ self.levels.T) @ self.levels
         return scaled - (scaled @ self.basis.T) @ self.basis
 
-    def novelty(self, series: Matrix) -> Matrix:
-        """What the model cannot express of each series, once that has unit length."""
+    def residualise(self, series: Matrix) -> Matrix:
+        """The residuals on the model of each series, scaled to unit length first."""
         if self.intercept:
             series = series - series.mean(axis=1, keepdims=True)
         return self.regress_out(unit_length(series * self.roots))
@@ -100,7 +100,7 @@ class SampleFit:
     def p_value_of(self, wider: "SampleFit") -> float:
         """Whether the wider fit's extra columns matter. It takes the least favourable of the
         classical and the HC3 test, and allows for serial correlation, so that uneven spread,
-        one outlier or a drifting series does not pass for curvature."""
+        one outlier or a drifting series is not taken for curvature."""
         added = wider.basis[len(self.basis) :]
         if len(added) == 0 or wider.df < 1:
             return 1.0
@@ -114,10 +114,10 @@ class SampleFit:
         statistic = min(classical, robust) / inflation / len(added)
         return float(special.fdtrc(len(added), wider.df, statistic))
 
-    def _widen(self, series: Matrix) -> None:
+    def _add_columns(self, series: Matrix) -> None:
         if len(series) == 0:
             return
-        added = _orthonormal(self.novelty(series), self.regress_out)
+        added = _orthonormal(self.residualise(series), self.regress_out)
         self.basis = np.vstack([self.basis, added])
         self.leverage = self.leverage + np.square(added).sum(axis=0)
         self.residual = self.residual - (added @ self.residual) @ added
@@ -132,13 +132,13 @@ class SampleFit:
         return sparse.csr_array((self.roots / lengths[level], (level, np.arange(len(level)))))
 
 
-def _orthonormal(novel: Matrix, regress_out: Callable[[Matrix], Matrix]) -> Matrix:
-    """A basis for what these series add. Cholesky is quicker, where it loses no digits."""
-    upper, failed = lapack.dpotrf(novel @ novel.T)
+def _orthonormal(series: Matrix, regress_out: Callable[[Matrix], Matrix]) -> Matrix:
+    """A basis for residualised series. Cholesky is quicker, where it loses no digits."""
+    upper, failed = lapack.dpotrf(series @ series.T)
     if not failed and np.abs(inverse := invert_upper(upper)).max() < 100:
-        return inverse.T @ novel
+        return inverse.T @ series
     # Regressed out once more, since little of some series is left.
-    q, r, _ = linalg.qr(regress_out(novel).T, mode="economic", pivoting=True, check_finite=False)
+    q, r, _ = linalg.qr(regress_out(series).T, mode="economic", pivoting=True, check_finite=False)
     return np.asarray(q.T[np.abs(r.diagonal()) > ALREADY_IN])
 
 

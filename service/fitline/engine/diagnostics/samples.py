@@ -19,12 +19,12 @@ _QQ_POINTS = 400
 
 
 def draw(rows: Indices, stride: int, run: int = 1) -> Indices:
-    """Positions of about one in `stride` of these rows: a random run from each stretch."""
+    """Positions of about one in `stride` of these rows: a random run from each stratum."""
     if stride == 1:
         return np.arange(len(rows))
-    stretches = np.arange(rows[0] // (stride * run), rows[-1] // (stride * run) + 1)
-    offsets = (lottery(stretches, 0, "sample") % np.uint64(stride)).astype(np.intp)
-    wanted = (((stretches * stride + offsets) * run)[:, None] + np.arange(run)).ravel()
+    strata = np.arange(rows[0] // (stride * run), rows[-1] // (stride * run) + 1)
+    offsets = (lottery(strata, 0, "sample") % np.uint64(stride)).astype(np.intp)
+    wanted = (((strata * stride + offsets) * run)[:, None] + np.arange(run)).ravel()
     positions = np.minimum(np.searchsorted(rows, wanted), len(rows) - 1)
     return np.asarray(positions[rows[positions] == wanted])
 
@@ -84,7 +84,7 @@ class PointSample:
         axes = [block.y, part.fitted, part.scaled, part.leverage]
         axes += [] if block.axis is None else [block.axis]
         drawn = draw(block.rows, self.stride)
-        chosen = np.concatenate([drawn, _extremes(axes), self._rivals(distance)])
+        chosen = np.concatenate([drawn, _extremes(axes), self._most_influential(distance)])
         table = np.full((8, len(chosen)), np.nan)
         table[self._DRAWN] = np.arange(len(chosen)) < len(drawn)
         columns = [block.rows, *axes[:4], distance, *axes[4:]]
@@ -104,19 +104,19 @@ class PointSample:
         fitted = fitted + self.target_shift
         return Points(rows.astype(np.intp), actual, fitted, scaled, leverage, distance, axis)
 
-    def _rivals(self, distance: Vector) -> Indices:
-        contending = distance > self.lowest_listed
-        # Whatever a few of the rows already beat is out, which spares ranking all of them.
-        few = distance[::32][contending[::32]]
-        if len(few) >= LISTED_ROWS:
-            contending = distance >= np.partition(few, -LISTED_ROWS)[-LISTED_ROWS]
-        rivals = np.flatnonzero(contending)
-        if len(rivals) < LISTED_ROWS:
-            return rivals
-        last = float(np.partition(distance[rivals], -LISTED_ROWS)[-LISTED_ROWS])
+    def _most_influential(self, distance: Vector) -> Indices:
+        eligible = distance > self.lowest_listed
+        # A subsample's cut-off bounds the true one, which saves ranking all the rows.
+        probe = distance[::32][eligible[::32]]
+        if len(probe) >= LISTED_ROWS:
+            eligible = distance >= np.partition(probe, -LISTED_ROWS)[-LISTED_ROWS]
+        candidates = np.flatnonzero(eligible)
+        if len(candidates) < LISTED_ROWS:
+            return candidates
+        last = float(np.partition(distance[candidates], -LISTED_ROWS)[-LISTED_ROWS])
         self.lowest_listed = last
-        above = rivals[distance[rivals] > last]
-        return np.concatenate([above, rivals[distance[rivals] == last][:LISTED_ROWS]])
+        above = candidates[distance[candidates] > last]
+        return np.concatenate([above, candidates[distance[candidates] == last][:LISTED_ROWS]])
 
     def _prune(self) -> None:
         table = np.hstack(self.tables)

@@ -35,7 +35,7 @@ class Covariance:
 
     @cached_property
     def std_errors(self) -> Vector:
-        """Of θ's entries; NaN where unknowable."""
+        """Of θ's entries; NaN where unknown."""
         errors = norms(self.factor, axis=1)
         if self.blind.size:
             errors[is_blind(norms(self.blind, axis=1), norms(self.hat, axis=1))] = np.nan
@@ -61,7 +61,7 @@ class Covariance:
         return FTest(float(independent @ independent) / len(tested), len(tested), self.df)
 
     def _is_singular(self, r: Matrix, positions: list[int]) -> bool:
-        """As with too few clusters. Judged beside the classical factor, since a merely
+        """As with too few clusters. Compared with the classical factor, since a merely
         ill-conditioned design has small pivots in both."""
         pivots = np.abs(r.diagonal())
         if pivots.min() > _NEGLIGIBLE:

@@ -15,8 +15,8 @@ from fitline.engine.shifted import ShiftedBlock, tiles
 from fitline.engine.solution import Solution
 from fitline.engine.summary import Summariser
 
-# Beside the classical error, a robust one this small is only rounding.
-_VANISHED = 1e-7
+# Relative to the classical error, a robust one this small is only rounding.
+_NEGLIGIBLE = 1e-7
 _ROUNDING = 1e-13
 
 
@@ -31,10 +31,10 @@ class Sandwich(ABC):
         self._blind = np.zeros((0, len(solution.hat)))
 
     def add(self, part: ResidualBlock) -> None:
-        pinned = np.flatnonzero(part.leverage >= FULL_LEVERAGE)
-        if len(pinned):
-            self.blind_rows += part.block.rows[pinned].tolist()
-            rows = ShiftedBlock(part.block.take(pinned), self.shift).expanded()
+        full_leverage = np.flatnonzero(part.leverage >= FULL_LEVERAGE)
+        if len(full_leverage):
+            self.blind_rows += part.block.rows[full_leverage].tolist()
+            rows = ShiftedBlock(part.block.take(full_leverage), self.shift).expanded()
             self._blind = np.vstack([self._blind, rows])
 
     def merge(self, later: Self) -> None:
@@ -47,10 +47,10 @@ class Sandwich(ABC):
     def covariance(self) -> Covariance:
         hat, scores = self.hat, self._scores
         factor = hat @ scores.T
-        # An error that vanishes was not measured, as when each cluster has its own coefficient.
-        vanished = norms(factor, axis=1) < _VANISHED * self.unit * norms(hat, axis=1)
+        # Such an error is unknown, not zero, as when each cluster has its own coefficient.
+        negligible = norms(factor, axis=1) < _NEGLIGIBLE * self.unit * norms(hat, axis=1)
         unseen = np.vstack(
-            [self._blind @ hat, hat[vanished] / norms(hat[vanished], axis=1)[:, None]]
+            [self._blind @ hat, hat[negligible] / norms(hat[negligible], axis=1)[:, None]]
         )
         blind = hat @ (triangularise(unseen) if len(unseen) > len(hat) else unseen).T
         # A level's only row moves that level's coefficient alone. Exact zeros take no storage.
@@ -61,7 +61,7 @@ class Sandwich(ABC):
     def is_singular(self) -> bool:
         """For some other reason than rows of leverage 1."""
         values = np.linalg.svd(self._scores, compute_uv=False)
-        return int((values > _VANISHED * self.unit).sum()) + len(self._blind) < len(self.hat.T)
+        return int((values > _NEGLIGIBLE * self.unit).sum()) + len(self._blind) < len(self.hat.T)
 
     @cached_property
     def _scores(self) -> Matrix:
@@ -80,9 +80,9 @@ class Heteroscedastic(Sandwich):
 
     def add(self, part: ResidualBlock) -> None:
         super().add(part)
-        room = np.where(part.leverage < FULL_LEVERAGE, 1 - part.leverage, np.inf)
+        share = np.where(part.leverage < FULL_LEVERAGE, 1 - part.leverage, np.inf)
         weights = np.square(part.scaled / self.unit * part.root_weights)
-        self.summariser.add(replace(part.block, weights=weights / room**self.leverage_power))
+        self.summariser.add(replace(part.block, weights=weights / share**self.leverage_power))
 
     def merge(self, later: Self) -> None:
         super().merge(later)

@@ -32,14 +32,14 @@ def _plain(rows: WorkingRows, rate: float) -> Iterator[tuple[Vector, int]]:
 
 
 def _accelerated(rows: WorkingRows, rate: float) -> Iterator[tuple[Vector, int]]:
-    """Nesterov's method, with its momentum dropped whenever it points uphill."""
+    """Nesterov's method, restarted whenever the momentum points uphill."""
     w = ahead = np.zeros(rows.z.shape[1])
-    pace = 1.0
+    momentum = 1.0
     while True:
         gradient = rows.gradient(ahead)
         previous, w = w, ahead - rate * gradient
         if gradient @ (w - previous) > 0:
-            pace = 1.0
-        next_pace = (1 + math.sqrt(1 + 4 * pace**2)) / 2
-        ahead, pace = w + (pace - 1) / next_pace * (w - previous), next_pace
+            momentum = 1.0
+        next_momentum = (1 + math.sqrt(1 + 4 * momentum**2)) / 2
+        ahead, momentum = w + (momentum - 1) / next_momentum * (w - previous), next_momentum
         yield w, 1

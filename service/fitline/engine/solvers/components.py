@@ -9,7 +9,7 @@ from fitline.engine.linalg import Matrix, Vector, sum_of_squares
 from fitline.engine.solvers.shrinking import Shrinker
 
 # Covariance with the target, relative to the most there could be, that is only rounding.
-_EXHAUSTED = 1e-14
+_NEGLIGIBLE = 1e-14
 
 
 class ComponentRegression(Shrinker):
@@ -65,7 +65,7 @@ class PartialLeastSquares(ComponentRegression):
         scale = float(np.linalg.norm(self.data.b))
         scores = np.zeros((len(values), 0))
         for _ in range(min(count, len(values))):
-            if np.linalg.norm(residual) <= _EXHAUSTED * scale:
+            if np.linalg.norm(residual) <= _NEGLIGIBLE * scale:
                 break
             score = np.square(values / values[0]) * residual
             for _ in range(2):  # once is not enough to stay orthogonal in floating point

@@ -1,6 +1,6 @@
 """What the descent solvers share: the epoch loop and the test of convergence.
 
-The solvers step by the rows alone. The QR factor only tells the loop how far they have to go.
+Updates use only the rows. The QR factor only measures the distance to the optimum.
 """
 
 import math
@@ -14,13 +14,13 @@ from fitline.engine.blocks import RowSource
 from fitline.engine.factor import EXACT_ROUNDINGS, Factor
 from fitline.engine.linalg import EPSILON, Vector
 from fitline.engine.solution import Descent, DescentOptions, Line, Solution
-from fitline.engine.solvers.working_rows import Units, WorkingRows, lay_out
+from fitline.engine.solvers.working_rows import Units, WorkingRows, load_rows
 from fitline.errors import InvalidError
 
 _MOST_COSTS = 1000
-# The default number of epochs visits about this many cells, so a hopeless descent still ends.
+# The default number of epochs visits about this many cells, so a slow descent still ends.
 _CELL_BUDGET = 500_000_000
-_RUNAWAY = 1e12
+_DIVERGED_GROWTH = 1e12
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Schedule:
     method: str
     rate: float
     epochs: Iterator[tuple[Vector, int]]  # after each epoch: the weights, and the updates made
-    safe_rate: Callable[[], float] | None = None  # for rules that a caller's rate can upset
+    safe_rate: Callable[[], float] | None = None  # for rules that take the caller's rate
     # The rule has diverged if it ends with its cost this many times the starting one.
     tolerated_growth: float = 100.0
 
@@ -43,7 +43,7 @@ def descend(
 ) -> Solution:
     started = time.perf_counter()
     units = Units(factor, options)
-    schedule = plan(lay_out(source, units), options)
+    schedule = plan(load_rows(source, units), options)
     convergence = _Convergence(factor, options.tolerance)
     theta, history, updates = _run(schedule, units, convergence, options)
     excess = convergence.excess_loss(history[-1])
@@ -83,7 +83,7 @@ def _run(
             history.append(factor.excess_rss(theta))
             if options.progress:
                 options.progress("epochs", epoch, most_epochs)
-            if not history[-1] <= _RUNAWAY * first_rss:
+            if not history[-1] <= _DIVERGED_GROWTH * first_rss:
                 break
             if (
                 convergence.tolerance > 0
@@ -109,8 +109,7 @@ def _diverged(schedule: Schedule, epochs: int) -> InvalidError:
 
 class _Convergence:
     def __init__(self, factor: Factor, tolerance: float | None) -> None:
-        exact = factor.roundings_left(factor.solve(), factor.least_rss) <= EXACT_ROUNDINGS
-        self.least_rss = 0.0 if exact or factor.tss == 0 else factor.least_rss
+        self.least_rss = factor.rss_above(EXACT_ROUNDINGS)
         self.floor = EPSILON * (factor.tss or float(factor.summary.sizes[-1]) ** 2 or 1.0)
         # Within this, each coefficient is within a tenth of a standard error of the optimum.
         self.optimum_tolerance = min(1e-6, 0.01 / max(factor.df_resid, 1))

@@ -1,6 +1,6 @@
 """Minimises RSS/2n + alpha·(l1_ratio·‖β‖₁ + (1 − l1_ratio)/2·‖β‖²); the lasso at ratio 1.
 
-An active-set method: it ends at the exact minimum, where coordinate descent crawls on the very
+An active-set method: it ends at the exact minimum, where coordinate descent is slow on the very
 collinear data that these penalties are for.
 """
 
@@ -26,7 +26,7 @@ class ElasticNet(Shrinker):
         return self.data.a.T @ self.data.a
 
     @cached_property
-    def _pull(self) -> Vector:
+    def _xty(self) -> Vector:
         return self.data.b @ self.data.a
 
     @cached_property
@@ -37,9 +37,9 @@ class ElasticNet(Shrinker):
     def candidates(self) -> Vector:
         """Down from the penalty that zeroes every coefficient."""
         ratio = self.l1_ratio
-        largest = float(np.abs(self._pull).max(initial=0.0)) or 1.0
+        largest = float(np.abs(self._xty).max(initial=0.0)) or 1.0
         highest = largest / max(ratio, 1e-3)
-        lowest = largest * (1e-4 if self.data.summary.n > len(self._pull) else 1e-3)
+        lowest = largest * (1e-4 if self.data.summary.n > len(self._xty) else 1e-3)
         variances = np.square(self.data.svd[1])
         if ratio < 1 and len(variances):
             # The ridge part does not scale with the target, so it needs a range of its own.
@@ -48,7 +48,7 @@ class ElasticNet(Shrinker):
         return np.geomspace(highest, lowest, min(100, max(50, int(8 * np.log10(highest / lowest)))))
 
     def path(self, strengths: Sequence[float]) -> Matrix:
-        beta, ratio = np.zeros(len(self._pull)), self.l1_ratio
+        beta, ratio = np.zeros(len(self._xty)), self.l1_ratio
         betas = np.empty((len(beta), len(strengths)))
         for position, alpha in enumerate(strengths):
             self._minimise(beta, alpha * ratio, alpha * (1 - ratio))
@@ -67,31 +67,32 @@ class ElasticNet(Shrinker):
         signs = np.sign(beta)
         tried: set[bytes] = set()
         while True:
-            self._settle(beta, signs, lasso, ridge)
+            self._solve_active(beta, signs, lasso, ridge)
             active = np.flatnonzero(signs)
-            downhill = self._pull - beta[active] @ self._gram[active]
-            urge = np.where(signs == 0, np.abs(downhill) - lasso - self._slack, 0.0)
+            covariance = self._xty - beta[active] @ self._gram[active]
+            violation = np.where(signs == 0, np.abs(covariance) - lasso - self._slack, 0.0)
             # The cost falls with every round, so only rounding can bring a pattern back.
             pattern = signs.astype(np.int8).tobytes()
-            if not (urge > 0).any() or pattern in tried:
+            if not (violation > 0).any() or pattern in tried:
                 return
             tried.add(pattern)
-            joining = np.argsort(-urge)[: min(int((urge > 0).sum()), 1 + len(active) // 4)]
-            signs[joining] = np.sign(downhill[joining])
+            most = min(int((violation > 0).sum()), 1 + len(active) // 4)
+            entering = np.argsort(-violation)[:most]
+            signs[entering] = np.sign(covariance[entering])
 
-    def _settle(self, beta: Vector, signs: Vector, lasso: float, ridge: float) -> None:
-        """Heads for the minimum under these signs, dropping each coefficient that reaches zero."""
+    def _solve_active(self, beta: Vector, signs: Vector, lasso: float, ridge: float) -> None:
+        """Moves to the minimum under these signs, dropping each coefficient that reaches zero."""
         while len(active := np.flatnonzero(signs)):
-            pull = self._pull[active] - lasso * signs[active]
-            goal = lapack.dpotrs(self._cholesky(active, ridge), pull)[0]
-            crossing = goal * signs[active] < 0
+            right_side = self._xty[active] - lasso * signs[active]
+            optimum = lapack.dpotrs(self._cholesky(active, ridge), right_side)[0]
+            crossing = optimum * signs[active] < 0
             if not crossing.any():
-                beta[active] = goal
+                beta[active] = optimum
                 return
             before = beta[active][crossing]
-            reach = before / (before - goal[crossing])
-            beta[active] += reach.min() * (goal - beta[active])
-            stopped = active[crossing][reach == reach.min()]
+            steps = before / (before - optimum[crossing])
+            beta[active] += steps.min() * (optimum - beta[active])
+            stopped = active[crossing][steps == steps.min()]
             beta[stopped] = signs[stopped] = 0.0
 
     def _cholesky(self, active: Indices, ridge: float) -> Matrix:

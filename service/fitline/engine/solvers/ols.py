@@ -8,13 +8,13 @@ from fitline.engine.blocks import RowSource
 from fitline.engine.factor import ALIAS_ROUNDINGS, EXACT_ROUNDINGS, Factor
 from fitline.engine.linalg import EPSILON, norms
 from fitline.engine.solution import Line, Solution
-from fitline.engine.solvers.refinement import refine, sharpen_inverse
+from fitline.engine.solvers.refinement import refine, refine_inverse
 
-# Up to this many cells, refinement costs too little to be worth deciding about.
+# Up to this many cells, refinement is cheap enough to run always.
 _SMALL_CELLS = 250_000
 # Rounding error grows with the square of this, so below it about 12 digits are safe.
 WELL_CONDITIONED = 100.0
-_SHARPEN_OPERATIONS = 5_000_000
+_INVERSE_OPERATIONS = 5_000_000
 
 
 def solve(factor: Factor, source: RowSource | None) -> Solution:
@@ -23,12 +23,12 @@ def solve(factor: Factor, source: RowSource | None) -> Solution:
     theta, remainder, rss, hat = factor.solve(), None, factor.least_rss, factor.inverse
     cells = factor.summary.n * factor.size
     ill_conditioned = factor.amplification > WELL_CONDITIONED
-    nearly_exact = factor.roundings_left(theta, rss) <= ALIAS_ROUNDINGS
+    nearly_exact = factor.residual_roundings(theta, rss) <= ALIAS_ROUNDINGS
     if source is not None and (cells <= _SMALL_CELLS or ill_conditioned or nearly_exact):
         (theta, remainder), rss = refine(factor, source, theta)
-        if ill_conditioned and cells * factor.rank <= _SHARPEN_OPERATIONS:
-            hat = sharpen_inverse(factor, source)
-    if factor.df_resid == 0 or factor.roundings_left(theta, rss) <= EXACT_ROUNDINGS:
+        if ill_conditioned and cells * factor.rank <= _INVERSE_OPERATIONS:
+            hat = refine_inverse(factor, source)
+    if factor.df_resid == 0 or factor.residual_roundings(theta, rss) <= EXACT_ROUNDINGS:
         rss = 0.0
     return Solution(Line.of(factor.summary.shift, theta, remainder), rss, hat)
 

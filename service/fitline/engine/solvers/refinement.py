@@ -1,4 +1,4 @@
-"""Wins back the digits that conditioning costs, by corrections computed in double-double."""
+"""Iterative refinement in double-double, which recovers the digits that conditioning costs."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -41,7 +41,7 @@ def refine(factor: Factor, source: RowSource, start: Vector) -> tuple[Pair, floa
         if gain >= previous:
             break
         correction = solve_upper(factor.r, halfway)
-        theta = compensated.add(theta, exact(factor.spread_out(correction)))
+        theta = compensated.add(theta, exact(factor.expand(correction)))
         rss, previous = max(rss - gain, 0.0), gain
         error_left = shrink_rate * (np.abs(correction) @ lengths)
         if error_left <= _ENOUGH * (np.abs(start[factor.kept]) @ lengths):
@@ -49,7 +49,7 @@ def refine(factor: Factor, source: RowSource, start: Vector) -> tuple[Pair, floa
     return theta, rss
 
 
-def sharpen_inverse(factor: Factor, source: RowSource) -> Matrix:
+def refine_inverse(factor: Factor, source: RowSource) -> Matrix:
     """R⁻¹ corrected so that Z·R⁻¹ is orthonormal, which does the same for standard errors."""
     gram = source.run(partial(_BasisGram, factor.summary.shift, factor.inverse)).gram
     return np.asarray(factor.inverse @ invert_upper(np.asarray(np.linalg.cholesky(gram).T)))

@@ -10,7 +10,7 @@ from fitline.engine.solvers.shrinking import Shrinker
 
 class Ridge(Shrinker):
     def candidates(self) -> Vector:
-        """From a penalty that flattens every direction to one that spares them all."""
+        """From a penalty that shrinks every direction to nearly zero, to one that shrinks none."""
         variances = np.square(self.data.svd[1])
         if len(variances) == 0:
             return np.ones(1)

@@ -33,12 +33,12 @@ def schedule(rows: WorkingRows, options: DescentOptions) -> Schedule:
 def _row_by_row(z: Matrix, errors: Vector, rate: float) -> Vector:
     """The sum of the steps that updating on each row in turn takes, with no loop over rows.
 
-    Each row meets its error as of the run's start, less what the rows before it have moved:
-    (I + rate · strictly_lower(ZZᵀ)) · met = errors.
+    A row's error is that at the run's start, less the effect of the earlier rows' steps:
+    (I + rate · strictly_lower(ZZᵀ)) · current = errors.
     """
     overlaps = blas.dgemm(rate, z.T, z.T, trans_a=True)
-    met: Vector = blas.dtrsv(overlaps, errors, lower=True, diag=True)
-    return rate * (met @ z)
+    current: Vector = blas.dtrsv(overlaps, errors, lower=True, diag=True)
+    return rate * (current @ z)
 
 
 def _plain(rows: WorkingRows, rate: float, seed: int) -> Iterator[tuple[Vector, int]]:

@@ -1,4 +1,4 @@
-"""What the shrinking solvers share: they work on the summary alone, centred and scaled."""
+"""The base of the regularised solvers, which need only the centred and scaled summary."""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ from fitline.engine.summary import Summary
 
 
 def varying_columns(summary: Summary, intercept: bool) -> Indices:
-    lengths = summary.spreads if intercept else summary.sizes
+    lengths = summary.lengths(intercept)
     return np.flatnonzero((lengths > ALIAS_ROUNDINGS * EPSILON * summary.sizes)[:-1])
 
 
@@ -23,18 +23,17 @@ class Standardised:
     """A and b with ‖A·β − b‖² = RSS / Σw, for coefficients β of the standardised columns."""
 
     def __init__(self, summary: Summary, intercept: bool, standardize: bool) -> None:
-        if not intercept:
-            summary = summary.shifted_to(np.zeros_like(summary.shift))
+        summary = summary.for_model(intercept)
         self.summary, self.intercept = summary, intercept
         root = math.sqrt(summary.weight_sum)
-        lengths = summary.spreads if intercept else summary.sizes
+        lengths = summary.lengths(intercept)
         rounding = EPSILON * summary.sizes
         self.varying = varying_columns(summary, intercept)
         self.scale = lengths[self.varying] / root if standardize else np.ones(len(self.varying))
         rows = summary.r[int(intercept) :, 1:] / root
         self.a: Matrix = rows[:, self.varying] / self.scale
         self.b: Vector = rows[:, -1] * (lengths[-1] > EXACT_ROUNDINGS * rounding[-1])
-        # How much of A is only the inputs' rounding.
+        # The rounding error in each column of A.
         self.noise = ALIAS_ROUNDINGS * rounding[self.varying] / root / self.scale
 
     @cached_property

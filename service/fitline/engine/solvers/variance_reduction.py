@@ -1,6 +1,6 @@
-"""SVRG: stochastic updates corrected by a full gradient, so that their noise dies away.
+"""SVRG: stochastic updates corrected by a full gradient, so that their noise decays.
 
-Plain stochastic descent at a constant rate never settles; this reaches the optimum.
+Plain stochastic descent at a constant rate never converges; this reaches the optimum.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from fitline.engine.linalg import Matrix, Vector
 from fitline.engine.solvers.working_rows import WorkingRows
 
 # Epochs start this short and double up to the number of rows: on a large, well-conditioned
-# table a few thousand updates already use up all that one full gradient knows.
+# table a few thousand updates gain all that one full gradient allows.
 _FIRST_EPOCH_ROWS = 16_384
 
 # From the drawn rows and the full gradient: the offsets from the epoch's start that the

@@ -16,7 +16,7 @@ from fitline.engine.solution import DescentOptions
 from fitline.parallel import in_threads
 
 _CACHED_CELLS = 100_000
-_PIECES_A_TURN = 16
+_PIECES_PER_TASK = 16
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ class WorkingRows:
         def of_piece(here: slice) -> Vector:
             return (self.z[here] @ w - self.y[here]) @ self.z[here]
 
-        def of_turn(turn: slice) -> Vector:
-            return np.asarray(np.sum([of_piece(here) for here in pieces[turn]], axis=0))
+        def of_task(task: slice) -> Vector:
+            return np.asarray(np.sum([of_piece(here) for here in pieces[task]], axis=0))
 
         if self.z.size <= _CACHED_CELLS:
             return of_piece(slice(None)) / len(self.y)
         # In pieces, so that the second product finds each in the cache.
         pieces = slices(len(self.y), max(64, _CACHED_CELLS // len(w)))
-        sums = in_threads(of_turn, slices(len(pieces), _PIECES_A_TURN), self.z.size)
+        sums = in_threads(of_task, slices(len(pieces), _PIECES_PER_TASK), self.z.size)
         return np.asarray(np.sum(sums, axis=0) / len(self.y))
 
     @cached_property
@@ -71,8 +71,7 @@ class Units:
         self.origin = np.zeros(factor.size)
         scale = np.ones(factor.size)
         if options.standardize:
-            lengths = summary.spreads if factor.intercept else summary.sizes
-            scale[1:] = lengths[:-1] / math.sqrt(summary.weight_sum)
+            scale[1:] = summary.lengths(factor.intercept)[:-1] / math.sqrt(summary.weight_sum)
             if factor.intercept:
                 self.origin[:-1] = summary.means[:-1]
         self.row_scale = self.target_scale = math.sqrt(summary.n / summary.weight_sum)
@@ -82,20 +81,20 @@ class Units:
         self.scale = scale[factor.kept]
 
     def theta(self, w: Vector) -> Vector:
-        theta = self.factor.spread_out(w / self.scale)
+        theta = self.factor.expand(w / self.scale)
         moved = self.origin - self.factor.summary.shift
         theta[0] += moved[-1] - theta[1:] @ moved[:-1]
         return theta
 
 
-def lay_out(source: RowSource, units: Units) -> WorkingRows:
+def load_rows(source: RowSource, units: Units) -> WorkingRows:
     factor, blocks = units.factor, source.run(_Gather).blocks
     z, y = np.empty((factor.summary.n, factor.rank)), np.empty(factor.summary.n)
     # One product picks the kept columns, scales them and turns them row-major.
-    mixing = factor.spread_out(np.diag(units.row_scale / units.scale))
+    transform = factor.expand(np.diag(units.row_scale / units.scale))
     starts = accumulate((len(block.y) for block in blocks), initial=0)
     waiting = dict(zip(starts, blocks, strict=False))
-    blocks.clear()  # Each is let go once it is laid out.
+    blocks.clear()  # So that each is freed once it is copied.
 
     def place(start: int) -> None:
         for within, tile in tiles(waiting.pop(start), units.origin):
@@ -105,7 +104,7 @@ def lay_out(source: RowSource, units: Units) -> WorkingRows:
                 indicators = slice(wide.start, wide.start + wide.width)
                 columns[:, 1:][:, indicators] -= np.outer(columns[:, 0], units.origin[indicators])
             if factor.size <= THIN:
-                np.matmul(columns, mixing, out=z[here])
+                np.matmul(columns, transform, out=z[here])
             else:
                 np.multiply(columns[:, factor.kept], units.row_scale / units.scale, out=z[here])
             y[here] = tile.y * units.target_scale

@@ -1,4 +1,4 @@
-"""A figure in the house style. It touches neither pyplot nor matplotlib's settings."""
+"""A styled figure. It touches neither pyplot nor matplotlib's settings."""
 
 import io
 from typing import Any, Literal
@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 from fitline.engine.linalg import Vector
 from fitline.formatting.numbers import number
 from fitline.model import Model
-from fitline.report.drawing.lettering import OWN_FONT, fitted, png_fonts
+from fitline.report.drawing.lettering import OWN_FONT, fit_label, png_fonts
 from fitline.report.drawing.svg import to_svg
 from fitline.report.plots import PlotFormat
 from fitline.tables.labels import label
@@ -71,8 +71,8 @@ class Chart:
         return panels
 
     def name(self, text: str, room: int = AXIS_ROOM) -> str:
-        """Every text of the user's goes through this."""
-        return fitted(text, room, png=self._is_png)
+        """Makes a user's text safe to draw, and short enough."""
+        return fit_label(text, room, png=self._is_png)
 
     def note_sample(self, model: Model) -> None:
         if model.sample and (shown := len(model.sample.rows)) < model.summary.n_obs:
@@ -124,13 +124,13 @@ def dashed(color: str = MUTED) -> dict[str, Any]:
 
 
 def points(axes: Axes, x: ArrayLike, y: Vector, color: str = BLUE, among: int = 0) -> None:
-    """Smaller and fainter the more there are, so that a crowd still shows where it is densest."""
+    """Smaller and fainter the more there are, so that density still shows."""
     crowd = max(len(y), among)
     size, alpha = (5.5, 0.8) if crowd <= 100 else (4.2, 0.5) if crowd <= 700 else (3.4, 0.35)
     axes.plot(x, y, "o", color=color, markersize=size, markeredgewidth=0, alpha=alpha)
 
 
-def read_as(axes: Axes, side: Side, kind: Kind) -> None:
+def set_ticks(axes: Axes, side: Side, kind: Kind) -> None:
     """Ticks that suit a column's type. Call it once the data are drawn."""
     axis = axes.xaxis if side == "x" else axes.yaxis
     low, high = axis.get_view_interval()

@@ -1,4 +1,4 @@
-"""The rows beside what the model makes of them."""
+"""The plot of the data and the fit."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,7 +15,7 @@ from fitline.report.drawing.chart import (
     SERIES,
     Chart,
     points,
-    read_as,
+    set_ticks,
     target_kind,
 )
 
@@ -29,7 +29,7 @@ def fit(chart: Chart, model: Model) -> None:
         _against_predicted(chart, axes, model, model.sample)
     elif model.sample:
         _about_the_constant(chart, axes, model, model.sample)
-    read_as(axes, "y", target_kind(model))
+    set_ticks(axes, "y", target_kind(model))
 
 
 def _along_the_feature(chart: Chart, axes: Axes, curves: Curves) -> None:
@@ -48,7 +48,7 @@ def _along_the_feature(chart: Chart, axes: Axes, curves: Curves) -> None:
     if sample:
         _keep_rows_in_view(axes, sample)
     axes.set(xlabel=chart.name(curves.feature.name), ylabel=chart.name(model.summary.target, 26))
-    read_as(axes, "x", curves.feature.kind)
+    set_ticks(axes, "x", curves.feature.kind)
 
 
 def _one_curve(chart: Chart, axes: Axes, curves: Curves) -> None:
@@ -97,7 +97,7 @@ def _against_predicted(chart: Chart, axes: Axes, model: Model, sample: PlotSampl
     axes.plot(ends, ends, color=ORANGE, linewidth=2, label="Actual = predicted")
     target = chart.name(model.summary.target, 22)
     axes.set(xlabel=f"Predicted {target}", ylabel=f"Actual {target}")
-    read_as(axes, "x", target_kind(model))
+    set_ticks(axes, "x", target_kind(model))
     chart.legend()
 
 

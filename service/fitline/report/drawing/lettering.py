@@ -1,4 +1,4 @@
-"""Fits users' names to the fonts and the room that a plot has."""
+"""Fits users' names to a plot's fonts and space."""
 
 import unicodedata
 from functools import cache
@@ -6,6 +6,7 @@ from functools import cache
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 
 from fitline.formatting.text import shorten, visible
+from fitline.wording import escape_unless
 
 OWN_FONT = "DejaVu Sans"  # comes with matplotlib
 _WIDER_FONTS = (
@@ -26,18 +27,18 @@ def _letters(font: str) -> frozenset[str]:
 
 
 def for_png(text: str) -> str:
-    """A letter that no font here has is spelt as its code point, which says more than a box."""
+    """Escapes the letters that no installed font has, which would be drawn as boxes."""
     known = [_letters(font) for font in png_fonts()]
-    return "".join(c if any(c in font for font in known) else ascii(c)[1:-1] for c in text)
+    return escape_unless(lambda letter: any(letter in font for font in known), text)
 
 
 def for_measuring(text: str) -> str:
-    """A letter that only the reader's fonts have is given the room of a wide one."""
+    """A letter that only the reader's fonts have is measured as a wide one."""
     known = _letters(OWN_FONT)
     return "".join(c if c in known else "W" for c in text)
 
 
-def fitted(text: str, room: int, *, png: bool) -> str:
+def fit_label(text: str, room: int, *, png: bool) -> str:
     """Cut to the width of about `room` ordinary letters."""
     text = visible(shorten(text, 4 * room))
     text = for_png(text) if png else text

@@ -1,4 +1,4 @@
-"""The four plots that examine the errors."""
+"""The four plots of the residuals."""
 
 import math
 
@@ -19,7 +19,7 @@ from fitline.report.drawing.chart import (
     Chart,
     dashed,
     points,
-    read_as,
+    set_ticks,
     target_kind,
 )
 from fitline.wording import count
@@ -28,7 +28,7 @@ from fitline.wording import count
 _EVEN_SPREAD = 2**0.25 * math.gamma(0.75) / math.sqrt(math.pi)
 _LABELLED_ROWS = 5
 # About the least room, in points, that the influence plot's axes get.
-_ROOM = np.array([275.0, 155.0])
+_AXES_SIZE = np.array([275.0, 155.0])
 _FEWEST_TREND_POINTS = 15
 _TREND_STEPS = 60
 _TREND_SPAN = 0.5
@@ -53,7 +53,7 @@ def _along_fitted(chart: Chart, model: Model, values: Vector, healthy: float) ->
     axes.axhline(healthy, **dashed(), label="Healthy")
     typical = np.isfinite(values)
     if len(sample.rows) < model.summary.n_obs:
-        # These were put in the sample for being extreme, and would weigh far beyond their share.
+        # These were put in the sample for being extreme, and would bias the trend.
         typical &= ~np.isin(sample.rows, [row.row for row in model.checks.influence])
         typical[[sample.residual.argmin(), sample.residual.argmax()]] = False
     if found := trend(sample.fitted[typical], values[typical]):
@@ -61,7 +61,7 @@ def _along_fitted(chart: Chart, model: Model, values: Vector, healthy: float) ->
         axes.plot(x, mean, color=ORANGE, linewidth=2, label="Trend ± 2 standard errors")
         axes.fill_between(x, mean - 2 * error, mean + 2 * error, color=ORANGE, alpha=0.2, lw=0)
     axes.set_xlabel(f"Predicted {chart.name(model.summary.target)}")
-    read_as(axes, "x", target_kind(model))
+    set_ticks(axes, "x", target_kind(model))
     chart.legend()
     return axes
 
@@ -127,7 +127,7 @@ def _label_worst(axes: Axes, sample: PlotSample) -> None:
     worst = worst[np.isfinite(sample.standardized[worst])]
     spots = np.column_stack([sample.leverage[worst], sample.standardized[worst]])
     axes.plot(*spots.T, "o", color=ORANGE, markersize=5, markeredgewidth=0, label="Pull hardest")
-    places = axes.transLimits.transform(spots) * _ROOM
+    places = axes.transLimits.transform(spots) * _AXES_SIZE
     taken = [(place, np.array([3.0, 3.0])) for place in places]
     leader = {"arrowstyle": "-", "color": MUTED, "linewidth": 0.7, "shrinkA": 0}
     for index, spot, place in zip(worst, spots, places, strict=True):
@@ -157,7 +157,7 @@ def _free_offset(place: Vector, half: Vector, taken: list[tuple[Vector, Vector]]
         for direction in ((1, 0), (0, 1), (0, -1), (-1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)):
             offset: Vector = (half + gap) * direction
             centre = place + offset
-            in_view = (centre >= half).all() and (centre + half <= _ROOM).all()
+            in_view = (centre >= half).all() and (centre + half <= _AXES_SIZE).all()
             if in_view and all((np.abs(centre - at) >= half + size).any() for at, size in taken):
                 return offset
     return None

@@ -1,4 +1,4 @@
-"""How a solver came to its answer."""
+"""The descent and cross-validation curves."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""SVG whose text is text, and that can stand in a page under a strict content policy.
+"""SVG with selectable text, that can be inlined under a strict content policy.
 
 matplotlib chooses between text and outlines by a process-wide setting, so the choice is made here
 in a renderer of our own instead.

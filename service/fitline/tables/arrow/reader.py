@@ -11,9 +11,9 @@ from fitline.tables.base import SourceTable
 from fitline.tables.content import CELL_BYTES, Content, check_decoded
 from fitline.tables.faults import damaged, nested_column, reading
 from fitline.tables.table import Column, ColumnRequest, Table
-from fitline.tables.types.cells import Cell, Cells
+from fitline.tables.types.cells import Cell
 from fitline.tables.types.notation import SAMPLE_ROWS, Notation
-from fitline.tables.types.series import cells_of, type_series
+from fitline.tables.types.series import type_series
 
 # Columns are decoded a few at a time, so that memory peaks near the size of the answer.
 _CELLS_AT_ONCE = 1_000_000
@@ -95,10 +95,6 @@ class FrameTable(SourceTable):
             if series.dtype in _TEXT:  # A dictionary can repeat one long text at no cost in bytes.
                 check_decoded(_text_bytes(series), self._max_bytes)
         return frame.get_columns()
-
-    def _cells(self, position: int) -> Cells:
-        with reading(self._format_name):
-            return cells_of(self._load([position])[0])
 
     def _sample(self) -> Iterable[Iterable[Cell]]:
         return [series.to_list() for series in self._load(self._text_positions, SAMPLE_ROWS)]

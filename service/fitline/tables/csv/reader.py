@@ -13,9 +13,8 @@ from fitline.tables.csv import decoding
 from fitline.tables.csv.layout import sniff
 from fitline.tables.csv.rows import CsvRows, is_blank
 from fitline.tables.table import Column, ColumnRequest, Table
-from fitline.tables.types.cells import Cells
 from fitline.tables.types.notation import Notation
-from fitline.tables.types.series import cells_of, type_series
+from fitline.tables.types.series import type_series
 from fitline.wording import quote
 
 _CONTROL = re.compile(b"[\0-\x08]")
@@ -69,7 +68,3 @@ class _CsvTable(SourceTable):
     def _as_numbers(self, at: int, request: ColumnRequest) -> Column | None:
         needs_text = request.reading or request.kind not in (None, "number")
         return None if needs_text else self._rows.as_numbers(at, request)
-
-    def _cells(self, position: int) -> Cells:
-        at = self._kept[position]
-        return cells_of(self._rows.as_text([at])[at])
