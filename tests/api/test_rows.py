@@ -69,7 +69,7 @@ def test_bodies_large_enough_for_the_disk_arrive_whole_and_are_removed(server):
     [
         (json.dumps(LINE).encode(), {}),
         (json.dumps(LINE).encode("utf-8-sig"), {"Content-Type": "Application/JSON; charset=utf-8"}),
-        (gzip.compress(json.dumps(LINE).encode()), {**JSON, "Content-Encoding": "gzip"}),
+        (gzip.compress(json.dumps(LINE).encode(), mtime=0), {**JSON, "Content-Encoding": "gzip"}),
     ],
 )
 def test_json_as_other_clients_send_it(http, content, headers):
@@ -227,7 +227,7 @@ def test_an_error_does_not_echo_bulk_data(http):
         ),
         (CSV, {"Content-Type": "text/csv"}, 415, "unsupported_media_type"),
         (b"{}", {"Content-Encoding": "br"}, 415, "unsupported_encoding"),
-        (gzip.compress(b"{}")[:-4], {"Content-Encoding": "gzip"}, 400, "invalid_encoding"),
+        (gzip.compress(b"{}", mtime=0)[:-4], {"Content-Encoding": "gzip"}, 400, "invalid_encoding"),
         (b"junk", {"Content-Type": "multipart/form-data"}, 400, "invalid_form"),
         (b"junk", {"Content-Type": "multipart/form-data; boundary=b"}, 400, "invalid_form"),
     ],
