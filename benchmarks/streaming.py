@@ -26,7 +26,7 @@ from fitline.contract.options import FitOptions
 from fitline.operations.fit_source import fit_with
 from fitline.streams.cluster import connect
 from fitline.streams.files import find_in_folder
-from fitline.streams.runners import LocalRunner
+from fitline.streams.reader import LocalRunner
 
 FEATURES = 20
 FILE_ROWS = 1_000_000

@@ -12,12 +12,16 @@ class Pieces:
     def __init__(self, values):
         self.pieces, self.passes = np.array_split(values, 3), 0
 
+    def map(self, step):
+        self.step = step
+        return self
+
     def run(self, start):
         self.passes += 1
         whole = start()
         for piece in self.pieces:
             gathered = start()
-            gathered.add(SimpleNamespace(frame=SimpleNamespace(numbers=lambda _, v=piece: v)))
+            gathered.add(self.step(SimpleNamespace(numbers=lambda _, v=piece: v)))
             whole.merge(gathered)
         return whole
 

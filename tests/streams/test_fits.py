@@ -11,7 +11,7 @@ from fitline.client.summary import Style, render_summary
 from fitline.design import medians, splits
 from fitline.design.frame import Frame
 from fitline.engine.hashing import lottery
-from fitline.fitting import feasibility, pipeline, preparation
+from fitline.fitting import pipeline, preparation
 from fitline.operations.diagnose import diagnose
 from tests.streams.helpers import (
     assert_same_model,
@@ -169,7 +169,7 @@ def test_what_cannot_be_streamed_is_refused_by_name(folder, options, name):
 def test_levels_and_groups_are_bounded(folder, monkeypatch):
     monkeypatch.setattr(preparation, "MAX_STREAMED_LEVELS", 40)
     assert refusal(streamed, folder, formula="y ~ C(shop)").code == "too_many_levels"
-    monkeypatch.setattr(feasibility, "MAX_CLUSTER_SUMS", 50)
+    monkeypatch.setattr(preparation, "MAX_CLUSTER_SUMS", 50)
     options = {"formula": "y ~ x", "covariance": "cluster", "cluster": "firm"}
     assert refusal(streamed, folder, **options).code == "design_too_large"
 

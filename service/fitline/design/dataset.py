@@ -1,12 +1,11 @@
 """Rows in partitions that can be read again. A table in memory is a dataset of one partition."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, TypeVar
 
 from fitline.contract.options import FitOptions
 from fitline.design.frame import Frame
-from fitline.design.gaps import Gaps
 from fitline.design.plan import Plan, make_plan
 from fitline.design.splits import Lots, Part
 from fitline.errors import InvalidError
@@ -14,6 +13,7 @@ from fitline.tables.table import Table
 
 T = TypeVar("T")
 U = TypeVar("U")
+K = TypeVar("K")
 T_co = TypeVar("T_co", covariant=True)
 
 
@@ -36,9 +36,25 @@ class Partitions(Protocol[T_co]):
     def run(self, start: Callable[[], G]) -> G: ...
 
 
+def add_up(parts: Partitions[T], measure: Callable[[T], Mapping[K, U]]) -> dict[K, U]:
+    """One pass that sums what `measure` finds in each partition, key by key, with `+`."""
+    return parts.map(measure).run(_Sums).sums
+
+
+class _Sums:
+    def __init__(self) -> None:
+        self.sums: dict[Any, Any] = {}
+
+    def add(self, part: Mapping[Any, Any]) -> None:
+        for key, more in part.items():
+            self.sums[key] = self.sums[key] + more if key in self.sums else more
+
+    def merge(self, later: Self) -> None:
+        self.add(later.sums)
+
+
 class Dataset(Protocol):
-    @property
-    def in_memory(self) -> bool: ...
+    in_memory: bool
 
     def survey(self, start: Callable[[Plan], G]) -> tuple[Plan, G]:
         """The first pass. It settles the plan, and shows each result of `Plan.usable`."""
@@ -68,8 +84,7 @@ class TableDataset:
     in_memory = True
 
     def __init__(self, plan: Plan, frame: Frame) -> None:
-        self._plan = plan
-        self._usable: tuple[Frame, Gaps] = plan.usable(frame)
+        self._plan, self._usable = plan, plan.usable(frame)
 
     @classmethod
     def of(cls, table: Table, options: FitOptions, positions: tuple[str, ...] = ()) -> Self:

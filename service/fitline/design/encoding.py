@@ -1,5 +1,6 @@
 """Replays a design spec on any rows, giving the engine its blocks."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
@@ -10,23 +11,22 @@ import numpy as np
 
 from fitline.design.expression import Expression, UndefinedError, evaluate
 from fitline.design.frame import Frame
-from fitline.design.magnitudes import TooSmall, check_magnitudes
 from fitline.design.spec import DesignSpec, Recipe
-from fitline.design.terms import Numeric
-from fitline.engine.blocks import (
-    Block,
-    Columns,
-    PassT,
-    as_one_view,
-    block_rows,
-    run_pass,
-)
+from fitline.design.terms import Numeric, Variable
+from fitline.engine.blocks import Block, Columns, PassT, as_one_view, block_rows, run_pass
 from fitline.engine.linalg import Indices, Mask, Matrix, Vector
 from fitline.errors import InvalidError
+from fitline.limits import MAX_MAGNITUDE
 from fitline.parallel import MOST_THREADS, in_threads
 from fitline.wording import listing, quote
 
 _LEAST_STRETCH = 25_000
+_TARGET = -1
+_MOST_DIGITS = math.log10(MAX_MAGNITUDE)
+
+# By column: the refusal, if it is too small in these rows, or None if it is zero. One partition can
+# show that a column is too large, but only all of them that it is too small.
+TooSmall = dict[int, InvalidError | None]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Encoded:
 
     def run(self, start: Callable[[], PassT]) -> PassT:
         def gather(stretch: tuple[int, int]) -> PassT:
-            return run_pass(start, self._blocks(*stretch))
+            return run_pass(start, self.blocks(*stretch))
 
         # The cuts depend on the table alone, so that every machine adds up in the same order.
         size = len(self.spec.column_names) + 2
@@ -68,15 +68,13 @@ class Encoded:
                 return {key: values[chosen] for key, values in held.items()}
             return None if held is None else held[chosen]
 
+        if chosen.all():
+            return self
         by_row = (field.name for field in fields(self) if field.name not in ("spec", "too_small"))
-        return (
-            self if chosen.all() else replace(self, **{n: kept(getattr(self, n)) for n in by_row})
-        )
+        return replace(self, **{name: kept(getattr(self, name)) for name in by_row})
 
-    def blocks(self) -> Iterator[Block]:
-        return self._blocks(0, len(self))
-
-    def _blocks(self, first: int, end: int) -> Iterator[Block]:
+    def blocks(self, first: int = 0, end: int | None = None) -> Iterator[Block]:
+        end = len(self) if end is None else end
         step = block_rows(len(self.spec.dense_recipes))
         return (self._block(slice(at, min(at + step, end))) for at in range(first, end, step))
 
@@ -147,8 +145,8 @@ def encode(
     """`frame` has no gaps but those that the spec fills, and `codes` no unseen levels."""
     inputs = {name: filled(frame, name, spec.input[name].fill) for name in spec.numeric_features}
     numbers = {
-        number: values_of(spec.variables[number].expression, inputs, frame)
-        for number in spec.used_variables
+        number: values_of(variable.expression, inputs, frame)
+        for number, variable in spec.used_variables.items()
         if number not in codes
     }
     if labelled:
@@ -156,9 +154,8 @@ def encode(
         y, raw = values_of(spec.target, sources, frame), next(iter(sources.values()))
     else:
         y = raw = np.zeros(len(frame))
-    weighted = spec.weights is not None and spec.weights in frame.columns
-    weights = frame.numbers(str(spec.weights)) if weighted else None
-    too_small = check_magnitudes(spec, numbers, y, frame) if len(frame) else {}
+    weights = frame.numbers(str(spec.weights)) if spec.weights in frame.columns else None
+    too_small = _check_magnitudes(spec, numbers, y, frame) if len(frame) else {}
     rows = frame.rows + frame.offset if frame.offset else frame.rows
     return Encoded(spec, rows, numbers, codes, inputs, y, raw, too_small, weights)
 
@@ -185,3 +182,42 @@ def values_of(expression: Expression, inputs: Mapping[str, Vector], frame: Frame
             f"{frame.place(error.position, names[0])}, where {values}."
             f"{needs.get(error.part.operation, '')} Mend or remove the row, or change the formula.",
         ) from None
+
+
+def _check_magnitudes(
+    spec: DesignSpec, numbers: Mapping[int, Vector], y: Vector, frame: Frame
+) -> TooSmall:
+    """Refuses values whose squares a double cannot hold, rather than answer with overflow."""
+    series = {**numbers, _TARGET: y}
+    variables = {**dict(enumerate(spec.variables)), _TARGET: Numeric(spec.target)}
+    largest = {n: _largest(values, variables[n], frame) for n, values in series.items()}
+    too_small: TooSmall = {}
+    for column, recipe in enumerate([((_TARGET, 1),), *spec.dense_recipes]):
+        pieces = [(number, choice) for number, choice in recipe if number in series]
+        if not all(largest[number] for number, _ in pieces):
+            too_small[column] = None
+            continue
+        digits = [variables[n].degree(choice) * math.log10(largest[n]) for n, choice in pieces]
+        too_large = sum(d for d in digits if d > 0) > _MOST_DIGITS
+        if too_large or sum(digits) < -_MOST_DIGITS:
+            culprit = pieces[int(np.argmax(np.abs(digits)))][0]
+            position = int(np.argmax(np.abs(series[culprit])))
+            place = frame.place(position, next(variables[culprit].expression.columns()))
+            name = ":".join(variables[number].column_name(choice) for number, choice in pieces)
+            too_small[column] = refusal = InvalidError(
+                "value_out_of_range",
+                f"{quote(name)} is too {'large' if too_large else 'small'} to compute with. Its "
+                f"largest value, at {place}, must be from {1 / MAX_MAGNITUDE:g} to "
+                f"{MAX_MAGNITUDE:g} in size. Mend the cell, or change the column's units.",
+            )
+            if too_large:
+                raise refusal
+    return too_small
+
+
+def _largest(values: Vector, variable: Variable, frame: Frame) -> float:
+    name = variable.expression.name
+    if name in frame.extents and values is frame.numbers(name):
+        low, high = frame.extents[name]
+        return max(-low, high)
+    return max(-float(values.min()), float(values.max()))

@@ -1,7 +1,7 @@
 """Which rows a fit cannot use, and what to tell the caller about them."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -73,11 +73,10 @@ def describe_gaps(worst: Sequence[ColumnGaps], n_columns: int) -> str:
 
 
 def usable_rows(
-    frame: Frame, weights: str | None, fillable: Container[str], policy: str | None
+    frame: Frame, weights: str | None, filled: Collection[str], policy: str | None
 ) -> tuple[Frame, Gaps]:
-    """The rows of some weight that have every value that the `missing` policy will not fill."""
-    filled = [name for name in frame.columns if policy == "fill" and name in fillable]
-    needed = [name for name in frame.columns if policy != "fill" or name not in fillable]
+    """The rows whose weight is not zero, and whose only gaps are in columns to be `filled`."""
+    needed = [name for name in frame.columns if name not in filled]
     sent = len(frame)
     if weights is not None:
         frame = frame.where(carries_weight(frame, weights))
@@ -101,7 +100,7 @@ def usable_rows(
     return frame, gaps
 
 
-def find_gaps(frame: Frame, names: Iterable[str]) -> Mapping[str, Mask]:
+def find_gaps(frame: Frame, names: Iterable[str]) -> dict[str, Mask]:
     return {name: frame.gaps(name) for name in names if frame.has_gaps(name)}
 
 

@@ -46,7 +46,12 @@ def _with_new_levels(variable: Category, census: Census, pooling: bool) -> Categ
     if not fresh:
         return variable
     if pooling and fresh != [MISSING]:
-        raise _refusal(name, fresh, "whether a level is pooled depends on the earlier rows' counts")
+        raise InvalidError(
+            "unseen_level",
+            f"These rows bring new levels of {quote(name)} ({quoted(sorted(fresh))}), which cannot "
+            "be added: whether a level is pooled depends on the earlier rows' counts. "
+            "Fit all the rows again.",
+        )
     levels = sorted([*variable.levels, *fresh], key=lambda level: _sort_key(level, kind))
     if variable.baseline is not None:
         levels.sort(key=lambda level: level != variable.levels[0])
@@ -103,12 +108,4 @@ def _as_old_columns(recipe: _Named, old: DesignSpec, positions: dict[_Named, int
         "These rows bring a level that would become a category's baseline, and this model's "
         "interactions cannot be restated for it without the earlier rows. Fit all the rows "
         'again, fixing the baseline with C(column, "level") so that later appends work.',
-    )
-
-
-def _refusal(name: str, levels: list[str], reason: str) -> InvalidError:
-    return InvalidError(
-        "unseen_level",
-        f"These rows bring new levels of {quote(name)} ({quoted(sorted(levels))}), which cannot "
-        f"be added: {reason}. Fit all the rows again.",
     )

@@ -3,15 +3,18 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from fitline.design.dataset import Partitions, add_up
 from fitline.design.encoding import filled, values_of
+from fitline.design.frame import Frame
+from fitline.design.medians import medians
 from fitline.design.plan import Plan
 from fitline.design.spec import DesignSpec, Input, TermSpec
-from fitline.design.splits import Part
-from fitline.design.terms import Category, Variable
+from fitline.design.terms import Category, Variable, columns_used
 from fitline.design.terms.category import Level, raw_levels
 from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import MAX_COEFFICIENTS
@@ -31,8 +34,7 @@ class Census:
         counted += [] if plan.cluster is None else [plan.cluster]
         self.levels: dict[str, Counter[Level]] = {name: Counter() for name in counted}
 
-    def add(self, part: Part) -> None:
-        frame = part.frame
+    def add(self, frame: Frame) -> None:
         self.n += len(frame)
         for name, cells in frame.columns.items():
             self.kinds[name] = "text" if isinstance(cells, TextColumn) else cells.kind
@@ -75,27 +77,27 @@ class Census:
                 )
 
 
-class TermState:
-    """The pass for variables that learn from their values, once the gaps can be filled."""
+def learn(
+    plan: Plan, training: Partitions[Frame], census: Census, min_level_count: int, streamed: bool
+) -> DesignSpec:
+    """Reads the rows again only for medians, and for variables that learn from their values."""
+    variables, fills, gathered = plan.formula.variables, {}, {}
+    if plan.missing == "fill":
+        names = columns_used(v for v in variables if not isinstance(v, Category))
+        fills = medians(training, census.ranges, names, census.n if streamed else 0)
+    if any(variable.learns for variable in variables):
+        gathered = add_up(training, partial(_gather, variables, fills))
+    return freeze(plan, census, min_level_count, fills, gathered)
 
-    def __init__(self, variables: Sequence[Variable], fills: Mapping[str, float]) -> None:
-        self.variables, self.fills = variables, fills
-        self.gathered: dict[int, Any] = {}
 
-    def add(self, part: Part) -> None:
-        for number, variable in enumerate(self.variables):
-            if variable.learns and len(part.frame):
-                names = variable.expression.columns()
-                inputs = {name: filled(part.frame, name, self.fills.get(name)) for name in names}
-                values = values_of(variable.expression, inputs, part.frame)
-                self._include(number, variable.gather(values))
-
-    def merge(self, later: Self) -> None:
-        for number, more in later.gathered.items():
-            self._include(number, more)
-
-    def _include(self, number: int, more: Any) -> None:
-        self.gathered[number] = self.gathered[number] + more if number in self.gathered else more
+def _gather(
+    variables: Sequence[Variable], fills: Mapping[str, float], frame: Frame
+) -> dict[int, Any]:
+    learners = {n: v for n, v in enumerate(variables) if v.learns and len(frame)}
+    inputs = {
+        name: filled(frame, name, fills.get(name)) for name in columns_used(learners.values())
+    }
+    return {n: v.gather(values_of(v.expression, inputs, frame)) for n, v in learners.items()}
 
 
 def freeze(

@@ -52,8 +52,7 @@ class OneRowEncoder:
     ) -> dict[int, float] | None:
         """By variable: its value, or its level's position."""
         values: dict[int, float] = {}
-        for number in self.spec.used_variables:
-            variable = self.spec.variables[number]
+        for number, variable in self.spec.used_variables.items():
             expression = variable.expression
             if isinstance(variable, Category):
                 level = self._level(expression.name, cells.get(expression.name))

@@ -10,7 +10,7 @@ from fitline.design.expression import column
 from fitline.design.formula.expansion import Formula, parse_formula
 from fitline.design.frame import Frame
 from fitline.design.gaps import Gaps, usable_rows
-from fitline.design.terms import Category, Numeric, Polynomial, Variable
+from fitline.design.terms import Category, Numeric, Polynomial, Variable, columns_used
 from fitline.errors import InvalidError
 from fitline.limits import MAX_COEFFICIENTS
 from fitline.tables.names import resolve
@@ -41,7 +41,7 @@ class Plan:
 
     @property
     def features(self) -> list[str]:
-        return _columns_of(self.formula.variables)
+        return columns_used(self.formula.variables)
 
     @property
     def never_filled(self) -> list[str]:
@@ -49,8 +49,8 @@ class Plan:
         return list(dict.fromkeys([*self.formula.target.columns(), *extras]))
 
     def usable(self, frame: Frame) -> tuple[Frame, Gaps]:
-        fillable = set(self.features) - set(self.never_filled)
-        return usable_rows(frame, self.weights, fillable, self.missing)
+        filled = set(self.features) - set(self.never_filled) if self.missing == "fill" else ()
+        return usable_rows(frame, self.weights, filled, self.missing)
 
 
 # Of a named column of text: its distinct values, the cells that hold one, and all its cells.
@@ -226,7 +226,3 @@ def _require_numbers(plan: Plan, table: Table, columns: Mapping[str, Column]) ->
                 f"Numbers are needed for {use}, but {quote(name)} holds text, such as "
                 f"{quote(cells.levels[cells.codes[row]])} at {table.place(row, name)}.",
             )
-
-
-def _columns_of(variables: Iterable[Variable]) -> list[str]:
-    return list(dict.fromkeys(name for v in variables for name in v.expression.columns()))

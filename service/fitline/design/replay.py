@@ -51,10 +51,8 @@ def read_for(spec: DesignSpec, table: Table, *, labelled: bool, weighted: bool) 
 def replay(spec: DesignSpec, frame: Frame, *, labelled: bool, skip_unseen: bool) -> Replayed:
     codes = level_codes(spec, frame)
     unfilled = [name for name in spec.numeric_features if spec.input[name].fill is None]
-    weights = [name for name in frame.columns if name == spec.weights] if labelled else []
-    gaps = dict(
-        find_gaps(frame, [*unfilled, *(spec.target.columns() if labelled else ()), *weights])
-    )
+    weights = [name for name in frame.columns if name == spec.weights]
+    gaps = find_gaps(frame, [*unfilled, *spec.target.columns(), *weights] if labelled else unfilled)
     unseen: dict[str, Mask] = {}
     for number, levels in codes.items():
         variable = spec.categories[number]
@@ -65,14 +63,12 @@ def replay(spec: DesignSpec, frame: Frame, *, labelled: bool, skip_unseen: bool)
         for causes, mark in ((gaps, GAP), (unseen, UNSEEN)):
             if (levels == mark).any():
                 causes[variable.expression.name] = levels == mark
-    if not labelled and spec.weights in frame.columns and spec.weights is not None:
-        carries_weight(frame, spec.weights)
     weightless = {name: zero for name in weights if (zero := ~carries_weight(frame, name)).any()}
     usable, notices = np.ones(len(frame), dtype=bool), _filled_notices(spec, frame, gaps)
     for code, cause, masks in (
         ("missing_values", "a missing value in", gaps),
         ("unseen_levels", "a level that the model never saw in", unseen),
-        ("zero_weights", "a weight of zero in", weightless),
+        ("zero_weights", "a weight of zero in", weightless if labelled else {}),
     ):
         if masks:
             lost = np.logical_or.reduce(list(masks.values()))
@@ -97,8 +93,7 @@ def _unseen_level(variable: Category, frame: Frame, position: int) -> InvalidErr
 
 
 def _filled_notices(spec: DesignSpec, frame: Frame, unfilled: dict[str, Mask]) -> list[Notice]:
-    fillable = (name for name in spec.features if name not in unfilled)
-    filled = find_gaps(frame, fillable)
+    filled = find_gaps(frame, (name for name in spec.features if name not in unfilled))
     if not filled:
         return []
     cells = sum(int(gaps.sum()) for gaps in filled.values())

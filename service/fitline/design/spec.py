@@ -9,7 +9,7 @@ from functools import cached_property
 
 from fitline.design.expression import Expression
 from fitline.design.formula.syntax import spell_name
-from fitline.design.terms import Category, Numeric, Variable
+from fitline.design.terms import Category, Numeric, Variable, columns_used
 from fitline.engine.blocks import WideLayout
 from fitline.engine.terms import Term
 from fitline.tables.table import Kind, Reading
@@ -74,27 +74,27 @@ class DesignSpec:
         return {one.name: one for one in self.inputs}
 
     @cached_property
-    def used_variables(self) -> list[int]:
-        return sorted({number for term in self.terms for number in term.variables})
+    def used_variables(self) -> dict[int, Variable]:
+        numbers = {number for term in self.terms for number in term.variables}
+        return {number: self.variables[number] for number in sorted(numbers)}
 
     @cached_property
     def categories(self) -> dict[int, Category]:
         """Of the variables in use, by number."""
-        used = ((number, self.variables[number]) for number in self.used_variables)
-        return {number: variable for number, variable in used if isinstance(variable, Category)}
+        return {n: v for n, v in self.used_variables.items() if isinstance(v, Category)}
 
     @cached_property
     def features(self) -> list[str]:
-        variables = (self.variables[number] for number in self.used_variables)
-        used = dict.fromkeys(name for v in variables for name in v.expression.columns())
+        used = dict.fromkeys(columns_used(self.used_variables.values()))
         # In the order of the fit's own `X`, so that sending that again cannot swap two columns.
         return [name for name in self.positions or used if name in used]
 
     @cached_property
     def numeric_features(self) -> list[str]:
         """Those that are used as numbers, and not only as categories."""
-        numeric = (self.variables[n] for n in self.used_variables if n not in self.categories)
-        used = {name for variable in numeric for name in variable.expression.columns()}
+        used = {
+            *columns_used(v for n, v in self.used_variables.items() if n not in self.categories)
+        }
         return [name for name in self.features if name in used]
 
     def choices(self, term: TermSpec) -> list[Sequence[int]]:
@@ -114,10 +114,11 @@ class DesignSpec:
 
     @cached_property
     def column_names(self) -> list[str]:
-        recipes = itertools.chain.from_iterable(self.recipes)
         return [
-            _apart(":".join(self.variables[n].column_name(choice) for n, choice in recipe))
-            for recipe in recipes
+            _unlike_intercept(
+                ":".join(self.variables[n].column_name(choice) for n, choice in recipe)
+            )
+            for recipe in itertools.chain(*self.recipes)
         ]
 
     @cached_property
@@ -127,7 +128,9 @@ class DesignSpec:
             f"C({v.label})" if isinstance(v, Category) and v.label in numeric else v.label
             for v in self.variables
         ]
-        return [_apart(":".join(labels[n] for n in term.variables)) for term in self.terms]
+        return [
+            _unlike_intercept(":".join(labels[n] for n in term.variables)) for term in self.terms
+        ]
 
     @cached_property
     def engine_terms(self) -> list[Term]:
@@ -139,7 +142,7 @@ class DesignSpec:
 
     def _engine_term(self, term: TermSpec, columns: tuple[int, ...]) -> Term:
         variables = [self.variables[number] for number in term.variables]
-        names = frozenset(name for v in variables for name in v.expression.columns())
+        names = frozenset(columns_used(variables))
         power = None
         if len(variables) == 1 and isinstance(variables[0], Numeric):
             base = variables[0].expression
@@ -206,6 +209,5 @@ def write_formula(target: str, terms: Sequence[str], intercept: bool) -> str:
     return f"{target} ~ {' + '.join(terms if intercept else ['0', *terms]) or '1'}"
 
 
-def _apart(name: str) -> str:
-    """Keeps a column that is called Intercept apart from the intercept."""
+def _unlike_intercept(name: str) -> str:
     return f"`{name}`" if name == INTERCEPT else name

@@ -22,7 +22,7 @@ _HELD_OUT = 255
 
 @dataclass(frozen=True)
 class Part:
-    """One partition's rows."""
+    """One partition's rows, and the fold or hold-out that each is in."""
 
     frame: Frame
     lots: Lots | None  # by position in the frame's table

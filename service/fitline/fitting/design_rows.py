@@ -8,8 +8,7 @@ from itertools import count
 from typing import Generic, Self
 
 from fitline.design.dataset import OnePartition, Partitions
-from fitline.design.encoding import Encoded
-from fitline.design.magnitudes import TooSmall
+from fitline.design.encoding import Encoded, TooSmall
 from fitline.design.spec import DesignSpec
 from fitline.engine.blocks import Block, PassT
 from fitline.engine.solution import Progress
@@ -26,7 +25,7 @@ class DesignRows:
         """The same rows, for a spec that has only some of the terms."""
         if spec is self.spec:
             return self
-        return replace(self, spec=spec, partitions=self.partitions.map(partial(_under, spec)))
+        return replace(self, spec=spec, partitions=self.partitions.map(partial(replace, spec=spec)))
 
     def without_fold(self, fold: int, k: int) -> Self:
         return replace(self, partitions=self.partitions.map(partial(_without_fold, fold, k)))
@@ -93,10 +92,6 @@ class _CountedPass(Generic[PassT]):
 def _refuse_too_small(columns: TooSmall) -> None:
     for refusal in filter(None, columns.values()):
         raise refusal
-
-
-def _under(spec: DesignSpec, encoded: Encoded) -> Encoded:
-    return replace(encoded, spec=spec)
 
 
 def _without_fold(fold: int, k: int, encoded: Encoded) -> Encoded:

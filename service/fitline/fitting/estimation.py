@@ -31,7 +31,7 @@ class Estimate:
 
     @property
     def influence(self) -> InfluenceScale:
-        """With no degrees of freedom, it gives no influence."""
+        """`df_resid` is 0 where residual checks do not hold, which makes all influence null."""
         shrinkage = self.solution.shrinkage
         parameters = shrinkage.effective_df if shrinkage else float(self.factor.rank)
         df_resid = self.summary.n - parameters if self.holds("residual_checks") else 0.0
@@ -58,7 +58,7 @@ def estimate(
 
 
 def unshifted_where_wide(summary: Summary, spec: DesignSpec) -> Summary:
-    """For a summary made under another spec, in which this category was not the wide one."""
+    """A wide category's columns must have no shift, but another spec may have given them one."""
     if spec.wide is None:
         return summary
     shift = summary.shift.copy()

@@ -17,8 +17,7 @@ from fitline.fitting.diagnostics import diagnose, plot_sample
 from fitline.fitting.estimation import Estimate, estimate, unshifted_where_wide
 from fitline.fitting.estimators import Estimator
 from fitline.fitting.evidence import Evidence, gather_evidence
-from fitline.fitting.feasibility import check_enough_rows, check_feasible
-from fitline.fitting.preparation import Prepared, prepare
+from fitline.fitting.preparation import Prepared, check_enough_rows, check_feasible, prepare
 from fitline.fitting.state import Fitted, TrainingState
 from fitline.fitting.validation import cross_validate, score_test_rows
 
@@ -38,7 +37,8 @@ def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
 
     most = prepared.n if dataset.in_memory else MOST_STREAMED_RESIDUALS
     evidence = gather_evidence(found, rows.under(found.spec), prepared.n_clusters, most)
-    tested, test_caveats = score_test_rows(found, held_out) if held_out else (None, [])
+    n_test = prepared.n_held_out
+    tested, test_caveats = score_test_rows(found, held_out, n_test) if held_out else (None, [])
     crossed, cv_caveats = cross_validate(found, rows, folds, k) if k else (None, [])
     prepared = replace(prepared, caveats=[*prepared.caveats, *test_caveats, *cv_caveats])
     return _assemble(

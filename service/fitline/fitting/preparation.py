@@ -1,36 +1,39 @@
-"""From a dataset to the rows that a fit learns from, in as few passes as its options allow."""
+"""From a dataset to rows that can be fitted, in as few passes as the options allow."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
 
-from fitline.contract.options import FitOptions
 from fitline.design import splits
 from fitline.design.dataset import Dataset, Partitions
 from fitline.design.encoding import Encoded, encode, level_codes
 from fitline.design.frame import Frame
 from fitline.design.gaps import Gaps
 from fitline.design.growth import widened
-from fitline.design.learning import Census, TermState, freeze
-from fitline.design.medians import medians
+from fitline.design.learning import Census, freeze, learn
 from fitline.design.plan import Plan
 from fitline.design.spec import DesignSpec
-from fitline.design.splits import Part, Split
+from fitline.design.splits import TUNING_FOLDS, Part, Split
 from fitline.design.terms.category import Category, Level, normalised, raw_levels
 from fitline.engine.linalg import Mask
 from fitline.engine.summary import Summariser, Summary
-from fitline.errors import InvalidError
+from fitline.errors import InvalidError, TooLargeError
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.design_rows import BlockPass, DesignRows
 from fitline.fitting.estimators import Estimator
-from fitline.wording import count
+from fitline.fitting.evidence import lags_of
+from fitline.limits import MAX_DESIGN_CELLS, MAX_HELD_CELLS
+from fitline.wording import count, quote
 
 # Of one column in a streamed fit, before any are pooled; and groups for `cluster`.
 MAX_STREAMED_LEVELS = 100_000
+# Every partition of a streamed fit sends back one sum for each group and coefficient.
+MAX_CLUSTER_SUMS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Prepared:
     rows: DesignRows
     held_out: Partitions[Frame] | None
     n: int
+    n_held_out: int
     n_clusters: int
     rows_sent: int
     rows_dropped: int
@@ -50,27 +54,29 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
     options, streamed = estimator.options, not dataset.in_memory
     split = Split(options.test_size, splits.count_folds(options.cv, estimator.tunes), options.seed)
     count_rows = partial(Census, most_levels=MAX_STREAMED_LEVELS if streamed else None)
-    plan, tally = dataset.survey(
-        partial(_Tally, split, count_rows, streamed and not estimator.tunes)
+    plan, totals = dataset.survey(
+        partial(_SurveyTotals, split, count_rows, streamed and not estimator.tunes)
     )
-    gaps = tally.gaps
+    gaps = totals.gaps
     if gaps.rows + gaps.weightless == 0:
         raise InvalidError("no_rows", "There are no rows to fit: the files hold none.")
     gaps.enforce(options.missing, plan.na_values)
 
-    parts = dataset.parts(split.rank(np.concatenate(tally.usable)) if tally.usable else None)
+    parts = dataset.parts(split.rank(np.concatenate(totals.usable)) if totals.usable else None)
     training = parts.map(split.training)
-    census = tally.census or training.run(partial(count_rows, plan))
+    frames = training.map(attrgetter("frame"))
+    census = totals.census or frames.run(partial(count_rows, plan))
     if census.n == 0:
         raise InvalidError(
             "too_few_rows",
             f"A `test_size` of {options.test_size:g} leaves none of the "
             f"{count(gaps.rows - gaps.dropped, 'row')} to fit on. Lower it, or send more rows.",
         )
+    min_level_count = options.min_level_count or 1
     if earlier is None:
-        spec = _learn(plan, training, census, options, streamed)
+        spec = learn(plan, frames, census, min_level_count, streamed)
     else:
-        spec = widened(earlier, census, pooling=(options.min_level_count or 1) > 1)
+        spec = widened(earlier, census, pooling=min_level_count > 1)
 
     groups = sorted(census.levels[plan.cluster], key=str) if plan.cluster is not None else []
     codes = {group: code for code, group in enumerate(groups)}
@@ -79,22 +85,83 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
         rows=DesignRows(spec, encoded, estimator.progress),
         held_out=None if options.test_size is None else parts.map(split.test),
         n=census.n,
+        n_held_out=gaps.rows - gaps.dropped - census.n,
         n_clusters=len(groups),
-        rows_sent=tally.rows_sent,
+        rows_sent=totals.rows_sent,
         rows_dropped=gaps.dropped + gaps.weightless,
-        caveats=[*_about_the_rows(plan, gaps), *_about_the_levels(spec)],
-        summary=tally.summary.result().summary() if tally.summary else None,
+        caveats=[*_row_caveats(plan, gaps), *_level_caveats(spec)],
+        summary=totals.summary.result().summary() if totals.summary else None,
     )
 
 
-class _Tally:
+def check_enough_rows(width: int, n: int, estimator: Estimator) -> None:
+    if width > n and not estimator.shrinks:
+        raise InvalidError(
+            "more_terms_than_rows",
+            f"The model has more terms than rows: {count(width, 'coefficient')} from "
+            f"{count(n, 'row')}, so least squares has no single answer. Send more rows, use "
+            "fewer terms, or choose the solver `pls` or `ridge`.",
+        )
+
+
+def check_feasible(prepared: Prepared, estimator: Estimator, in_memory: bool) -> None:
+    """Refuses, before any solving, a fit that cannot be made or would be too large."""
+    spec, n, options = prepared.rows.spec, prepared.n, estimator.options
+    width = len(spec.column_names) + spec.intercept
+    check_enough_rows(width, n, estimator)
+    if in_memory and n * len(spec.dense_recipes) > MAX_DESIGN_CELLS:
+        raise TooLargeError(
+            "design_too_large",
+            f"{count(n, 'row')} by {count(len(spec.dense_recipes), 'column')} is over the limit "
+            f"of {MAX_DESIGN_CELLS:,} design cells. Use fewer terms or rows.",
+        )
+    if estimator.holds_rows:
+        _check_held(n * width, f"`{options.solver}`", "Use the solver `ols`.")
+    folds = max(options.cv or 1, TUNING_FOLDS * estimator.tunes)
+    _check_held(min(n, folds * width) * width, "cross-validation", "Use fewer folds or terms.")
+    if options.cluster is not None:
+        _check_clusters(options.cluster, prepared.n_clusters, len(spec.column_names) + 1, in_memory)
+    if options.covariance == "hac" and lags_of(options, n) >= n:
+        detail = f"`lags` is {options.lags}, but there are only {count(n, 'row')}. Lower it."
+        raise InvalidError("too_few_rows", detail)
+    if options.cv is not None and options.cv > n:
+        detail = f"`cv` asks for {options.cv} folds, but there are only {count(n, 'row')}."
+        raise InvalidError("too_few_rows", f"{detail} Lower it.")
+
+
+def _check_clusters(name: str, n_clusters: int, size: int, in_memory: bool) -> None:
+    if n_clusters < 2:
+        raise InvalidError(
+            "too_few_clusters",
+            f"Every row has the same value of {quote(name)}. Clustered errors need at least two "
+            "groups, and should have thirty or more.",
+        )
+    _check_held(n_clusters * size, "clustering", "Use fewer terms, or `covariance: hc1`.")
+    if not in_memory and n_clusters * size > MAX_CLUSTER_SUMS:
+        raise TooLargeError(
+            "design_too_large",
+            f"{count(n_clusters, 'group')} by {count(size, 'coefficient')} is over a streamed "
+            f"fit's limit of {MAX_CLUSTER_SUMS:,} sums. Use fewer of either, or `covariance: hc1`.",
+        )
+
+
+def _check_held(cells: int, user: str, mend: str) -> None:
+    if cells > MAX_HELD_CELLS:
+        raise TooLargeError(
+            "design_too_large",
+            f"On this table {user} would hold {cells:,} numbers at once, and the limit is "
+            f"{MAX_HELD_CELLS:,}. {mend}",
+        )
+
+
+class _SurveyTotals:
     """The first pass. It counts the gaps, and does the work of later passes where it can."""
 
     def __init__(
         self, split: Split, count_rows: Callable[[Plan], Census], summarise: bool, plan: Plan
     ) -> None:
         self.plan, self.gaps, self.rows_sent = plan, Gaps(), 0
-        # Which rows there are to rank; None if they need no ranking, or are too many for it.
+        # A mask of the usable rows for each batch; None with no split, or too many rows to rank.
         self.usable: list[Mask] | None = [] if split.divides else None
         self.census = count_rows(plan) if split.test_size is None else None
         learns = any(isinstance(v, Category) or v.learns for v in plan.formula.variables)
@@ -109,7 +176,7 @@ class _Tally:
             masks[0][frame.rows] = True
         self._count(gaps, frame.table.n_rows, masks)
         if self.census:
-            self.census.add(Part(frame, None))
+            self.census.add(frame)
             if self.summary and len(frame):
                 self.summary.add(encode(freeze(self.plan, self.census, 1, {}, {}), frame, {}))
 
@@ -129,19 +196,6 @@ class _Tally:
             self.usable += usable
 
 
-def _learn(
-    plan: Plan, training: Partitions[Part], census: Census, options: FitOptions, streamed: bool
-) -> DesignSpec:
-    variables, fills, gathered = plan.formula.variables, {}, {}
-    if options.missing == "fill":
-        numeric = (v for v in variables if not isinstance(v, Category))
-        names = list(dict.fromkeys(name for v in numeric for name in v.expression.columns()))
-        fills = medians(training, census.ranges, names, census.n if streamed else 0)
-    if any(variable.learns for variable in variables):
-        gathered = training.run(partial(TermState, variables, fills)).gathered
-    return freeze(plan, census, options.min_level_count or 1, fills, gathered)
-
-
 def _encode(
     spec: DesignSpec, cluster: str | None, groups: Mapping[Level, int], whole: bool, part: Part
 ) -> Encoded:
@@ -157,7 +211,7 @@ def _encode(
     return replace(encoded, clusters=clusters, folds=folds, too_small=too_small)
 
 
-def _about_the_rows(plan: Plan, gaps: Gaps) -> Iterator[Caveat]:
+def _row_caveats(plan: Plan, gaps: Gaps) -> Iterator[Caveat]:
     if plan.left_out:
         yield caveat("columns_left_out", columns=plan.left_out)
     if gaps.dropped:
@@ -170,7 +224,7 @@ def _about_the_rows(plan: Plan, gaps: Gaps) -> Iterator[Caveat]:
         yield caveat("zero_weights", rows=gaps.weightless)
 
 
-def _about_the_levels(spec: DesignSpec) -> Iterator[Caveat]:
+def _level_caveats(spec: DesignSpec) -> Iterator[Caveat]:
     categories = [variable for variable in spec.variables if isinstance(variable, Category)]
     if pooled := [(one.label, one.pooled[:5], len(one.pooled)) for one in categories if one.pooled]:
         yield caveat("levels_pooled", columns=pooled)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from fitline.design.dataset import Partitions
+from fitline.design.dataset import Partitions, add_up
 from fitline.design.encoding import Encoded
 from fitline.design.frame import Frame
 from fitline.design.replay import replay
@@ -28,7 +28,7 @@ Scored = tuple[Scores | None, list[Caveat]]
 
 
 def scores_of(sums: ErrorSums, rows: int, scored: str) -> tuple[Scores, list[Caveat]]:
-    """With why any is null. `scored` is `test`, `cv` or `sent`."""
+    """The scores, and why any is null. `scored` is `test`, `cv` or `sent`."""
     if sums.n == 0:
         return Scores(0, rows), [caveat("undefined_metrics/no_rows", scored=scored)]
     rss, tss, caveats = sums.rss, sums.tss, []
@@ -40,9 +40,9 @@ def scores_of(sums: ErrorSums, rows: int, scored: str) -> tuple[Scores, list[Cav
     return Scores(sums.n, rows - sums.n, finite(rss), finite(tss), mae), caveats
 
 
-def score_test_rows(found: Estimate, held_out: Partitions[Frame]) -> Scored:
+def score_test_rows(found: Estimate, held_out: Partitions[Frame], rows: int) -> Scored:
     replayed = held_out.map(partial(_replay, found.spec))
-    return replayed.run(partial(_Scoring, [found.solution.line])).result("test")
+    return replayed.run(partial(_Scoring, [found.solution.line])).result(rows, "test")
 
 
 def cross_validate(
@@ -60,12 +60,12 @@ def cross_validate(
         inner = [s for n, s in folds.items() if n % k != fold] if estimator.tunes else []
         others = rows.without_fold(fold, k) if estimator.needs_rows else None
         lines.append(_over_all_columns(estimate(estimator, rows.spec, rest, others, inner), rest))
-    shared = {}
+    predictable = rows.partitions
     if rows.spec.categories:
-        seen = rows.partitions.run(partial(_LevelsByFold, rows.spec, k)).seen
+        seen = add_up(predictable, partial(_levels_by_fold, k))
         shared = {number: in_fold.sum(axis=1) > 1 for number, in_fold in seen.items()}
-    predictable = rows.partitions.map(partial(_with_shared_levels, shared))
-    return predictable.run(partial(_Scoring, lines)).result("cv")
+        predictable = predictable.map(partial(_with_shared_levels, shared))
+    return predictable.run(partial(_Scoring, lines)).result(found.summary.n, "cv")
 
 
 def _over_all_columns(found: Estimate, summary: Summary) -> Line:
@@ -79,53 +79,41 @@ def _over_all_columns(found: Estimate, summary: Summary) -> Line:
     return Line(shift, theta, line.intercept)
 
 
-def _replay(spec: DesignSpec, frame: Frame) -> tuple[Encoded, int]:
-    return replay(spec, frame, labelled=True, skip_unseen=True).encoded, len(frame)
+def _replay(spec: DesignSpec, frame: Frame) -> Encoded:
+    return replay(spec, frame, labelled=True, skip_unseen=True).encoded
 
 
-def _with_shared_levels(shared: Mapping[int, Mask], encoded: Encoded) -> tuple[Encoded, int]:
+def _levels_by_fold(k: int, encoded: Encoded) -> dict[int, Mask]:
+    assert encoded.folds is not None
+    seen = {}
+    for number, category in encoded.spec.categories.items():
+        seen[number] = np.zeros((len(category.levels), k), dtype=bool)
+        seen[number][encoded.codes[number], encoded.folds % k] = True
+    return seen
+
+
+def _with_shared_levels(shared: Mapping[int, Mask], encoded: Encoded) -> Encoded:
     """No fit can predict a row with a level that no other fold holds."""
     known = np.ones(len(encoded), dtype=bool)
     for number, levels in shared.items():
         known &= levels[encoded.codes[number]]
-    return encoded.where(known), len(encoded)
+    return encoded.where(known)
 
 
 class _Scoring:
-    """Is shown the rows that can be predicted, and how many there were in all."""
-
     def __init__(self, lines: Sequence[Line]) -> None:
-        self.lines, self.sums, self.rows = lines, ErrorSums(), 0
+        self.lines, self.sums = lines, ErrorSums()
 
-    def add(self, part: tuple[Encoded, int]) -> None:
-        encoded, rows = part
+    def add(self, encoded: Encoded) -> None:
         predicted = held_out_predictions(encoded, self.lines)
         self.sums.merge(ErrorSums.of(encoded.y, predicted, encoded.weights))
-        self.rows += rows
 
     def merge(self, later: Self) -> None:
         self.sums.merge(later.sums)
-        self.rows += later.rows
 
-    def result(self, scored: str) -> Scored:
-        scores, caveats = scores_of(self.sums, self.rows, scored)
+    def result(self, rows: int, scored: str) -> Scored:
+        """`rows` includes those that could not be predicted."""
+        scores, caveats = scores_of(self.sums, rows, scored)
         if scores.skipped:
             caveats.append(caveat("held_out_rows_skipped", scored=scored, rows=scores.skipped))
         return scores, caveats
-
-
-class _LevelsByFold:
-    def __init__(self, spec: DesignSpec, k: int) -> None:
-        self.k = k
-        self.seen = {
-            n: np.zeros((len(c.levels), k), dtype=bool) for n, c in spec.categories.items()
-        }
-
-    def add(self, encoded: Encoded) -> None:
-        assert encoded.folds is not None
-        for number, seen in self.seen.items():
-            seen[encoded.codes[number], encoded.folds % self.k] = True
-
-    def merge(self, later: Self) -> None:
-        for number, seen in self.seen.items():
-            seen |= later.seen[number]

@@ -76,12 +76,8 @@ def _coefficients(model: Fitted) -> list[fit.Coefficient]:
 
 def _metrics(model: Fitted) -> Metrics:
     statistics, n, intercept = model.statistics, model.state.n, model.design.intercept
-    rss, tss, ess, rank = (
-        model.equation.influence.rss,
-        statistics.tss,
-        statistics.ess,
-        statistics.rank,
-    )
+    rss, tss = model.equation.influence.rss, statistics.tss
+    ess, rank = statistics.ess, statistics.rank
     df_model, df_resid = (None, None) if rank is None else (rank - intercept, n - rank)
     f, inference = statistics.f_statistic, model.equation.inference
     test = FTest(f, df_model, inference.df) if f is not None and df_model and inference else None

@@ -7,7 +7,7 @@ import numpy as np
 from fitline.design.expression import Expression
 from fitline.design.learning import check_width
 from fitline.design.spec import DesignSpec
-from fitline.design.terms import Category, Variable
+from fitline.design.terms import Category, Variable, columns_used
 from fitline.engine.linalg import Matrix
 from fitline.engine.solution import Line
 from fitline.fitting.state import Equation
@@ -58,7 +58,7 @@ def _check_design(spec: DesignSpec) -> None:
             "a term's `with_baseline` is not among its variables",
         )
     check_width(spec)
-    used = {n for i in spec.used_variables for n in spec.variables[i].expression.columns()}
+    used = columns_used(spec.used_variables.values())
     require(sorted(spec.features) == sorted(used), "`positions` does not match the features")
 
 

@@ -40,7 +40,7 @@ class Model(Fitted):
     version: int | None = None
     created_at: datetime
     seconds: Annotated[float, Field(ge=0)]
-    # Those of a later release, which are passed on untouched.
+    # Sections from a later release, which are passed on untouched.
     unknown_sections: dict[str, Any] = Field(default_factory=dict)
 
     @property
@@ -58,7 +58,7 @@ class Model(Fitted):
 
     @property
     def options(self) -> FitOptions:
-        """For fitting on. That needs every option and section to be understood."""
+        """For an append, which needs every option and section to be understood."""
         for section in self.unknown_sections:
             raise needs_newer_fitline(f"it has the section {quote(section)}")
         try:
@@ -74,6 +74,9 @@ class Model(Fitted):
     @cached_property
     def warnings(self) -> list[Notice]:
         return [one.notice() for one in self.caveats]
+
+    def warnings_with(self, *codes: str) -> list[Notice]:
+        return [notice for notice in self.warnings if notice.code in codes]
 
     @cached_property
     def checks(self) -> answers.Checks:

@@ -38,8 +38,7 @@ def _dataset(model: Model, rows: Rows) -> TableDataset:
     if spec.weights is not None and spec.weights not in frame.columns:
         detail = f"The model is weighted, so the new rows need the column {quote(spec.weights)}."
         raise InvalidError("unknown_column", detail)
-    variables = tuple(spec.variables[number] for number in spec.used_variables)
-    formula = Formula(spec.target, variables, (), spec.intercept)
+    formula = Formula(spec.target, tuple(spec.used_variables.values()), (), spec.intercept)
     markers = {name: spec.input[name].na_values for name in frame.columns}
     plan = Plan(formula, spec.weights, None, model.options.missing, markers)
     return TableDataset(plan, replace(frame, offset=model.state.rows_sent))
@@ -58,7 +57,7 @@ def _caveats(model: Model, options: FitOptions, now: FitOptions) -> Iterator[Cav
         *([shrinkage.parameter] if shrinkage and shrinkage.tuning else []),
         *["fills"] * (options.missing == "fill"),
         *["pooled"] * any(category.pooled for category in spec.categories.values()),
-        *["terms"] * any(spec.variables[number].learns for number in spec.used_variables),
+        *["terms"] * any(variable.learns for variable in spec.used_variables.values()),
         *["test_size"] * (options.test_size is not None),
     ]
     if frozen:

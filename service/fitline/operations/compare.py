@@ -20,9 +20,8 @@ def compare(models: Sequence[Model]) -> Comparison:
         raise InvalidError("too_few_models", "`model_ids` needs at least two different models.")
     for other in models[1:]:
         _require_same_rows(models[0], other)
-    models.sort(key=lambda model: _or_last(model.summary.metrics.aic))
-    best = _or_last(models[0].summary.metrics.aic)
-    deltas = [finite(_or_last(model.summary.metrics.aic) - best) for model in models]
+    models.sort(key=_aic)
+    deltas = [finite(_aic(model) - _aic(models[0])) for model in models]
     total = sum(math.exp(-delta / 2) for delta in deltas if delta is not None)
     tests = (_nested_test(*pair) for pair in itertools.permutations(models, 2))
     return Comparison(
@@ -32,7 +31,9 @@ def compare(models: Sequence[Model]) -> Comparison:
     )
 
 
-def _or_last(aic: float | None) -> float:
+def _aic(model: Model) -> float:
+    """A model without one ranks last."""
+    aic = model.summary.metrics.aic
     return math.inf if aic is None else aic
 
 
@@ -145,7 +146,5 @@ def _warnings(models: Sequence[Model]) -> list[Notice]:
     if len({model.design.intercept for model in models}) > 1:
         message = "`adj_r2` is uncentred for a model without an intercept, so go by AIC."
         notices.append(Notice(code="uncentred_r2", message=message))
-    selected = (
-        n for model in models for n in model.warnings if n.code == "post_selection_inference"
-    )
-    return [*notices, *itertools.islice(selected, 1)]
+    selected = [n for model in models for n in model.warnings_with("post_selection_inference")]
+    return notices + selected[:1]

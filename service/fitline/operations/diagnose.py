@@ -18,7 +18,6 @@ from fitline.fitting.caveats import caveat
 from fitline.model import Model
 from fitline.operations.new_rows import by_block, encode_rows, for_each_row
 from fitline.operations.rows import Rows
-from fitline.operations.score import unweighted_notices
 
 MOST_CORRELATED = 500
 
@@ -53,8 +52,8 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
         raise InvalidError(
             "invalid_field", "Row diagnostics are on the model's scale. Omit `scale`."
         )
-    replayed = encode_rows(model, rows, options, labelled=True, weighted=True)
-    encoded, notices = replayed.encoded, [*replayed.notices, *unweighted_notices(model, replayed)]
+    replayed = encode_rows(model, rows, options, labelled=True)
+    encoded, notices = replayed.encoded, replayed.notices
     weights = np.ones(1) if encoded.weights is None else encoded.weights
     fitted = by_block(encoded, model.predictor.predict)
     residual = encoded.y - fitted
@@ -71,14 +70,9 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
         )
         notices.append(Notice(code="not_training_rows", message=message))
     else:
-        scaled, scale = (
-            np.where(trained, residual * np.sqrt(weights), np.nan),
-            model.equation.influence,
-        )
-        studentized, distance = (
-            scale.studentized(scaled, leverage),
-            scale.cooks_distance(scaled, leverage),
-        )
+        scaled = np.where(trained, residual * np.sqrt(weights), np.nan)
+        studentized = model.equation.influence.studentized(scaled, leverage)
+        distance = model.equation.influence.cooks_distance(scaled, leverage)
         if np.isnan(studentized).any():
             message = "Influence is null for a held-out row, a row of leverage 1, and where the "
             message += "other rows fit exactly."

@@ -12,7 +12,7 @@ from fitline.operations.fit import new_model
 from fitline.streams.cluster import connect
 from fitline.streams.dataset import FileDataset
 from fitline.streams.files import File
-from fitline.streams.runners import LocalRunner, Runner
+from fitline.streams.reader import LocalRunner, Runner
 
 
 def fit_source(

@@ -13,25 +13,23 @@ from fitline.engine.blocks import Block
 from fitline.engine.linalg import Indices, Vector, finite_list
 from fitline.model import Model
 from fitline.operations.rows import Rows, table_for
-from fitline.wording import quoted, some_rows
+from fitline.wording import quote, quoted, some_rows
 
 
 def encode_rows(
-    model: Model, rows: Rows, options: ScoreOptions, *, labelled: bool, weighted: bool
+    model: Model, rows: Rows, options: ScoreOptions, *, labelled: bool, weighted: bool = True
 ) -> Replayed:
     spec = model.design
     table = table_for(spec, rows, labelled=labelled)
     frame = read_for(spec, table, labelled=labelled, weighted=weighted)
     replayed = replay(spec, frame, labelled=labelled, skip_unseen=options.unseen == "skip")
-    replayed.notices.extend(extrapolation_notices(replayed.encoded))
-    replayed.notices.extend(_dependency_notices(model, replayed.encoded))
-    replayed.notices.extend(standing_notices(model))
+    encoded, notices = replayed.encoded, replayed.notices
+    notices += extrapolation_notices(encoded) + _dependency_notices(model, encoded)
+    notices += model.warnings_with("not_converged")
+    if labelled and spec.weights is not None and encoded.weights is None:
+        message = f"The rows have no {quote(spec.weights)} column, so each has a weight of 1."
+        notices.append(Notice(code="weights_assumed", message=message))
     return replayed
-
-
-def standing_notices(model: Model) -> list[Notice]:
-    """The fit's warnings that bear on every prediction."""
-    return [notice for notice in model.warnings if notice.code == "not_converged"]
 
 
 def by_block(encoded: Encoded, compute: Callable[[Block], Vector]) -> Vector:

@@ -9,7 +9,7 @@ from fitline.design.encoding import Encoded
 from fitline.design.spec import INTERCEPT
 from fitline.engine.blocks import Block, dense_positions
 from fitline.engine.inference.covariance import t_quantile
-from fitline.engine.linalg import Mask, Matrix, Vector
+from fitline.engine.linalg import Matrix, Vector
 from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import MAX_EXPLAINED_CELLS
 from fitline.model import Model
@@ -39,7 +39,12 @@ _NONLINEARITY = (
 # A row far outside the training range may overflow. That gives null and a warning.
 @np.errstate(all="ignore")
 def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
-    _check(model, options)
+    if options.explain and options.scale != "model" and model.design.target.operation != "column":
+        raise InvalidError(
+            "invalid_field",
+            f"Contributions add up only on the scale of {quote(model.summary.target)}. "
+            "Send `explain` with `scale: model`.",
+        )
     replayed = encode_rows(
         model, rows, options, labelled=False, weighted=options.interval == "prediction"
     )
@@ -47,12 +52,21 @@ def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
     fitted = by_block(encoded, model.predictor.predict)
     answers = {"predictions": rescale(model, fitted, options.scale)}
     if options.interval is not None:
-        answers["lower"], answers["upper"] = _interval(model, encoded, fitted, options)
+        ends = (np.full(len(fitted), np.nan),) * 2
+        if model.equation.inference:
+            variance = by_block(encoded, model.predictor.variance)
+            ends = interval_ends(model, fitted, variance, encoded.weights, options)
+        answers["lower"], answers["upper"] = ends
         notices += interval_warnings(model, options.interval, encoded.weights is not None)
     promised = answers.values() if model.equation.inference else [answers["predictions"]]
     undefined = ~np.logical_and.reduce([np.isfinite(values) for values in promised])
     if undefined.any():
-        notices.append(_undefined_notice(encoded, undefined))
+        message = (
+            f"A value is null for {some_rows(encoded.rows[undefined])}: it overflows, has no "
+            "counterpart on the original scale, or is an interval that needs a positive weight or "
+            "rests on a training row of leverage 1, which robust errors cannot judge."
+        )
+        notices.append(Notice(code="undefined_prediction", message=message))
     lists = {
         name: for_each_row(values, encoded.rows, replayed.n_sent)
         for name, values in answers.items()
@@ -66,24 +80,6 @@ def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
         scale=options.scale,
         contributions=_contributions(model, encoded, replayed.n_sent) if options.explain else None,
     )
-
-
-def _check(model: Model, options: PredictOptions) -> None:
-    if options.explain and options.scale != "model" and model.design.target.operation != "column":
-        raise InvalidError(
-            "invalid_field",
-            f"Contributions add up only on the scale of {quote(model.summary.target)}. "
-            "Send `explain` with `scale: model`.",
-        )
-
-
-def _interval(
-    model: Model, encoded: Encoded, fitted: Vector, options: PredictOptions
-) -> tuple[Vector, Vector]:
-    if model.equation.inference is None:
-        return np.full(len(fitted), np.nan), np.full(len(fitted), np.nan)
-    variance = by_block(encoded, model.predictor.variance)
-    return interval_ends(model, fitted, variance, encoded.weights, options)
 
 
 def interval_ends(
@@ -135,17 +131,8 @@ def interval_warnings(model: Model, interval: str, has_weights: bool) -> list[No
             "Rows were appended to this model, so its errors have not been checked for the uneven "
             "spread, curvature or shape that would make these intervals wrong."
         )
-    kept = [notice for notice in model.warnings if notice.code == "post_selection_inference"]
+    kept = model.warnings_with("post_selection_inference")
     return [Notice(code=code, message=message) for code, message in messages.items()] + kept
-
-
-def _undefined_notice(encoded: Encoded, undefined: Mask) -> Notice:
-    message = (
-        f"A value is null for {some_rows(encoded.rows[undefined])}: it overflows, has no "
-        "counterpart on the original scale, or is an interval that needs a positive weight or "
-        "rests on a training row of leverage 1, which robust errors cannot judge."
-    )
-    return Notice(code="undefined_prediction", message=message)
 
 
 def _contributions(model: Model, encoded: Encoded, n_sent: int) -> list[dict[str, float] | None]:

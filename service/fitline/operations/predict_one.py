@@ -8,20 +8,20 @@ import numpy as np
 from fitline.contract.options import PredictOptions
 from fitline.contract.predict import Predictions
 from fitline.model import Model
-from fitline.operations.new_rows import rescale, standing_notices
+from fitline.operations.new_rows import rescale
 from fitline.operations.predict import interval_ends, interval_warnings
 
 
 def predict_one(
     model: Model, cells: Mapping[str, object], options: PredictOptions
 ) -> Predictions | None:
-    """Exactly what `predict` gives for this row, or None where it takes `predict` to say."""
+    """Exactly what `predict` gives for this row, or None if the row needs `predict` itself."""
     if options.explain or model.equation.dependencies.size:
         return None
     if (encoded := model.row_encoder.encode(cells)) is None:
         return None
     fitted = model.predictor.predict_one(*encoded)
-    values, notices = [fitted], standing_notices(model)
+    values, notices = [fitted], model.warnings_with("not_converged")
     if options.interval is not None or options.scale != "model":
         needs_weight = options.interval == "prediction" and model.design.weights is not None
         if needs_weight or (options.interval and model.equation.inference is None):
@@ -31,9 +31,7 @@ def predict_one(
     if not all(map(math.isfinite, values)):
         return None
     return Predictions(
-        model_id=model.model_id,
-        name=model.name,
-        version=model.version,
+        **model.identity,
         warnings=notices,
         predictions=values[:1],
         lower=values[1:2] or None,

@@ -2,17 +2,14 @@
 
 import numpy as np
 
-from fitline.contract.base import Notice
 from fitline.contract.metrics import Score, TrainingMetrics
 from fitline.contract.options import ScoreOptions
-from fitline.design.replay import Replayed
 from fitline.engine.inference.errors import ErrorSums
 from fitline.fitting.validation import scores_of
 from fitline.model import Model
 from fitline.model.answers import error_fields
 from fitline.operations.new_rows import by_block, encode_rows, rescale
 from fitline.operations.rows import Rows
-from fitline.wording import quote
 
 # The fit's warnings that also explain nulls in `/metrics`.
 _METRIC_CODES = (
@@ -23,13 +20,13 @@ _METRIC_CODES = (
 
 
 def training_metrics(model: Model) -> TrainingMetrics:
-    warnings = [notice for notice in model.warnings if notice.code in _METRIC_CODES]
+    warnings = model.warnings_with(*_METRIC_CODES)
     return TrainingMetrics(**model.identity, warnings=warnings, **dict(model.summary.metrics))
 
 
 @np.errstate(all="ignore")
 def score(model: Model, rows: Rows, options: ScoreOptions) -> Score:
-    replayed = encode_rows(model, rows, options, labelled=True, weighted=True)
+    replayed = encode_rows(model, rows, options, labelled=True)
     encoded = replayed.encoded
     predicted = rescale(model, by_block(encoded, model.predictor.predict), options.scale)
     actual = encoded.y if options.scale == "model" else encoded.raw_target
@@ -37,19 +34,8 @@ def score(model: Model, rows: Rows, options: ScoreOptions) -> Score:
     scores, caveats = scores_of(sums, replayed.n_sent, "sent")
     return Score(
         **model.identity,
-        warnings=[
-            *replayed.notices,
-            *unweighted_notices(model, replayed),
-            *(caveat.notice() for caveat in caveats),
-        ],
+        warnings=[*replayed.notices, *(caveat.notice() for caveat in caveats)],
         **error_fields(scores),
         rows_dropped=scores.skipped,
         scale=options.scale,
     )
-
-
-def unweighted_notices(model: Model, replayed: Replayed) -> list[Notice]:
-    if model.design.weights is None or replayed.encoded.weights is not None:
-        return []
-    message = f"The rows have no {quote(model.design.weights)} column, so each has a weight of 1."
-    return [Notice(code="weights_assumed", message=message)]

@@ -8,6 +8,7 @@ from typing import Protocol
 import polars as pl
 
 from fitline.contract.options import ReadOptions
+from fitline.design.splits import Lots
 from fitline.errors import InvalidError
 from fitline.streams.files import File
 from fitline.tables.names import find
@@ -32,6 +33,7 @@ class Batch(Table):
 
     # The number, among the rows of all the files, of this batch's first.
     offset = 0
+    lots: Lots | None = None
 
     def __init__(self, names: Sequence[str], n_rows: int) -> None:
         self.names, self.n_rows = names, n_rows

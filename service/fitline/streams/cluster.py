@@ -17,7 +17,7 @@ from typing import Any
 
 from fitline.design.dataset import G
 from fitline.errors import FitlineError, UnavailableError
-from fitline.streams.runners import Task, Tick
+from fitline.streams.reader import Task, Tick
 from fitline.wording import quote
 
 _ADDRESS = re.compile(r"(?:(?:tcp|tls)://)?(?:[\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}")

@@ -17,8 +17,7 @@ from fitline.errors import InvalidError, TooLargeError
 from fitline.streams.batches import Batch, Typing
 from fitline.streams.evidence import ColumnEvidence, Survey
 from fitline.streams.files import File
-from fitline.streams.reader import FileReader
-from fitline.streams.runners import Runner, Step
+from fitline.streams.reader import FileReader, Runner, Steps
 from fitline.tables.table import Column, ColumnRequest, Table, TextColumn
 
 Read = Callable[[Sequence[str], Callable[[], Survey]], Survey]
@@ -46,11 +45,11 @@ class FileDataset:
             whole.gather(sketch.requests, skim=True)
         typed = self._typed = whole.plan(self._options)
         if gathered is None or draft is None or not typed.reads_like(draft):
-            gathered = reader.run(typed.names, partial(start, typed.plan), typed.usable)
+            gathered = reader.run(typed.names, partial(start, typed.plan), (typed.usable,))
         return typed.plan, gathered
 
     def parts(self, lots: Lots | None) -> Partitions[Part]:
-        return _Batches(self._reader, self._typed.names, lots, self._typed.part)
+        return _Batches(self._reader, self._typed.names, lots, (self._typed.part,))
 
 
 @dataclass(frozen=True)
@@ -62,11 +61,11 @@ class _TypedPlan:
     def names(self) -> list[str]:
         return [typing.request.name for typing in self.typings]
 
-    def usable(self, batch: Batch, _: Lots | None = None) -> tuple[Frame, Gaps]:
+    def usable(self, batch: Batch) -> tuple[Frame, Gaps]:
         return self.plan.usable(Frame.of(batch, batch.typed(self.typings), batch.offset))
 
-    def part(self, batch: Batch, lots: Lots | None) -> Part:
-        return Part(self.usable(batch)[0], lots)
+    def part(self, batch: Batch) -> Part:
+        return Part(self.usable(batch)[0], batch.lots)
 
     def reads_like(self, other: Self) -> bool:
         return (self.plan.formula, self.typings) == (other.plan.formula, other.typings)
@@ -79,21 +78,18 @@ class _Batches:
     reader: FileReader
     names: Sequence[str]
     lots: Lots | None
-    step: Step
+    steps: Steps
 
     def map(self, step: Callable[[Any], U]) -> Partitions[U]:
-        return replace(self, step=partial(_then, self.step, step))
+        return replace(self, steps=(*self.steps, step))
 
     def run(self, start: Callable[[], G]) -> G:
-        return self.reader.run(self.names, start, self.step, self.lots)
-
-
-def _then(first: Step, second: Callable[[Any], U], batch: Batch, lots: Lots | None) -> U:
-    return second(first(batch, lots))
+        return self.reader.run(self.names, start, self.steps, self.lots)
 
 
 class _FirstPass(Generic[G]):
-    """A refusal under the draft only drops the gatherer. If it is real, it recurs later."""
+    """Surveys the types while it gathers under a draft plan. An error only drops the gatherer:
+    if the draft was right, the next pass raises it again."""
 
     def __init__(
         self, survey: Callable[[], Survey], draft: _TypedPlan, start: Callable[[Plan], G]

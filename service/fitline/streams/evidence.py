@@ -83,9 +83,8 @@ class ColumnEvidence:
         cells = _Counted(distinct, np.arange(len(distinct), dtype=np.int32), rows)
         column = type_column(cells, request, notation, self.place)
         if isinstance(column, TextColumn):
-            return column, Typing(
-                ColumnRequest(request.name, "text", request.na_values), None, None
-            )
+            settled = ColumnRequest(request.name, "text", request.na_values)
+            return column, Typing(settled, None, None)
         settled = ColumnRequest(request.name, column.kind, request.na_values)
         return column, Typing(settled, _mark(distinct, column) or notation.decimal, column.reading)
 

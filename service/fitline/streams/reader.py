@@ -1,20 +1,22 @@
 """Several files as one table that can be read again and again."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any, Generic, Protocol
 
 from fitline.contract.options import ReadOptions
 from fitline.design.dataset import G
 from fitline.design.splits import Lots
 from fitline.engine.solution import Progress
 from fitline.errors import InvalidError, UnsupportedMediaError
+from fitline.parallel import one_blas_thread
 from fitline.streams.batches import Opened, Partition
 from fitline.streams.csv_files import open_csv
 from fitline.streams.files import File
 from fitline.streams.parquet import open_parquet
-from fitline.streams.runners import Runner, Step, Task, as_read
 from fitline.tables.names import check_width, find
 from fitline.tables.types.cells import Cell
 from fitline.tables.types.notation import SAMPLE_ROWS, Notation
@@ -24,6 +26,46 @@ _OTHER_FORMATS = re.compile(
     rb"PK\x03\x04|ARROW1\0\0|\xff{4}|\xd0\xcf\x11\xe0|\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ"
     rb'|\s*(\{\s*"|\[\s*[\[{])'
 )
+Steps = tuple[Callable[[Any], Any], ...]  # in turn, they make a batch into what a gatherer adds
+Tick = Callable[[int], None]  # told of each further number of rows read
+
+
+@dataclass(frozen=True)
+class Task(Generic[G]):
+    partition: Partition
+    offset: int
+    lots: Lots | None  # of this partition's rows
+    names: Sequence[str]
+    steps: Steps
+    start: Callable[[], G]
+
+    @one_blas_thread()
+    def run(self, tick: Tick = lambda rows: None) -> tuple[G, int]:
+        """What was gathered, and from how many rows."""
+        gathered, rows = self.start(), 0
+        with self.partition.file.named(), closing(self.partition.batches(self.names)) as batches:
+            for batch in batches:
+                part: Any = batch
+                batch.offset = self.offset + rows
+                batch.lots = None if self.lots is None else self.lots[rows : rows + batch.n_rows]
+                if batch.n_rows:
+                    for step in self.steps:
+                        part = step(part)
+                    gathered.add(part)
+                rows += batch.n_rows
+                tick(batch.n_rows)
+        return gathered, rows
+
+
+class Runner(Protocol):
+    """Where partitions are read. Their results come back in order."""
+
+    def run(self, tasks: Iterable[Task[G]], tick: Tick) -> Iterator[tuple[G, int]]: ...
+
+
+class LocalRunner:
+    def run(self, tasks: Iterable[Task[G]], tick: Tick) -> Iterator[tuple[G, int]]:
+        return (task.run(tick) for task in tasks)
 
 
 class FileReader:
@@ -47,21 +89,19 @@ class FileReader:
         self.notation = Notation(options, self._sample.values, semicolons)
         self._sizes = [partition.n_rows for partition in self.partitions]
 
-    @property
-    def n_rows(self) -> int | None:
-        """Unknown, as rows' numbers are, until CSV files have been read once."""
-        return None if None in self._sizes else sum(size or 0 for size in self._sizes)
-
     def run(
         self,
         names: Sequence[str],
         start: Callable[[], G],
-        step: Step = as_read,
+        steps: Steps = (),
         lots: Lots | None = None,
     ) -> G:
         """One pass over these columns. Each partition's result is merged as it comes."""
         self._passes += 1
-        stage, total, done = f"rows read in pass {self._passes}", self.n_rows, 0
+        stage, done = f"rows read in pass {self._passes}", 0
+        # CSV partitions have no sizes, and so no row numbers, until they have been read once.
+        sizes = [size or 0 for size in self._sizes]
+        total = None if None in self._sizes else sum(sizes)
 
         def tick(rows: int) -> None:
             nonlocal done
@@ -69,9 +109,9 @@ class FileReader:
             self._progress(stage, done, total)
 
         tick(0)
-        whole, sizes = start(), [size or 0 for size in self._sizes]
+        whole = start()
         tasks = (
-            Task(partition, at, None if lots is None else lots[at : at + size], names, step, start)
+            Task(partition, at, None if lots is None else lots[at : at + size], names, steps, start)
             for partition, at, size in zip(
                 self.partitions, accumulate([0, *sizes]), sizes, strict=False
             )

@@ -2,9 +2,9 @@
 
 from fitline.design.terms.category import Category
 from fitline.design.terms.numeric import Numeric, Polynomial, Power
-from fitline.design.terms.variable import Variable
+from fitline.design.terms.variable import Variable, columns_used
 
-__all__ = ["KINDS", "Category", "Numeric", "Polynomial", "Power", "Variable"]
+__all__ = ["KINDS", "Category", "Numeric", "Polynomial", "Power", "Variable", "columns_used"]
 
 # By the name that stored models know them by.
 KINDS: dict[str, type[Variable]] = {

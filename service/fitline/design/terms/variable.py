@@ -1,7 +1,7 @@
 """What every kind of variable provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -75,3 +75,8 @@ class Variable(ABC):
     def is_valid(self) -> bool:
         """Whether learnt state that came from outside can be used."""
         return True
+
+
+def columns_used(variables: Iterable[Variable]) -> list[str]:
+    """Each once, in order of first use."""
+    return list(dict.fromkeys(name for v in variables for name in v.expression.columns()))
