@@ -1,5 +1,6 @@
 import json
 import math
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from datetime import datetime
 from pathlib import Path
@@ -204,6 +205,41 @@ def test_an_import_that_could_not_be_stored_or_exported_is_refused(number):
     document = json.loads(RICH)
     document["options"]["lags"] = number
     assert refusal(document).code == "invalid_model"
+
+
+@pytest.mark.parametrize("depth", [300, 1000])
+def test_an_import_nested_too_deep_to_export_is_refused(depth):
+    document = json.loads(storage.export(MODELS["plain"]))
+    del document["digest"]
+    for _ in range(depth):
+        document["sections"] = {"later": document["sections"]}
+    with suppress(RecursionError):
+        document["digest"] = storage._digest(document)
+    with pytest.raises(InvalidError, match="not a whole Fitline model"):
+        storage.from_document(document)
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "value", "words"),
+    [
+        ("plain", ("design", "inputs", 0, "high"), -1.0, "range"),
+        ("plain", ("diagnostics", "vif", "values"), np.array([1e308, 1, 1] * 2).tobytes(), "VIF"),
+        ("plain", ("diagnostics", "vif", "values"), np.zeros(6).tobytes(), "VIF"),
+        ("robust", ("request", "missing"), "fill", "fill"),
+        ("stopped", ("sections", "descent", "least_cost"), -1e308, "cost"),
+        ("pls", ("sections", "shrinkage", "strength"), 1e308, "n_components"),
+    ],
+    ids=["range", "huge vif", "zero vif", "fill", "cost", "components"],
+)
+def test_numbers_that_would_break_a_plot_or_an_append_are_refused(name, path, value, words):
+    assert words in refusal(edited(MODELS[name], path, value)).detail
+
+
+def test_a_model_without_its_shrinkage_predicts_but_takes_no_rows():
+    model = storage.load(edited(MODELS["lasso"], ("sections",), {}))
+    assert predict(model, ROWS) == predict(MODELS["lasso"], ROWS)
+    with pytest.raises(InvalidError, match="lacks its `shrinkage`"):
+        append(model, table(ROWS))
 
 
 def test_an_array_cannot_claim_more_memory_than_was_sent():

@@ -1,6 +1,5 @@
 """Prepares new rows for a model. A row's fate never depends on the rows beside it."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +13,7 @@ from fitline.design.terms.category import GAP, UNSEEN, Category, distinct
 from fitline.engine.linalg import Mask
 from fitline.errors import InvalidError
 from fitline.tables.labels import label
-from fitline.tables.names import find, resolve
-from fitline.tables.table import ColumnRequest, Kind, Table
+from fitline.tables.table import Kind
 from fitline.wording import count, listing, quote, quoted, some_rows
 
 
@@ -24,28 +22,6 @@ class Replayed:
     encoded: Encoded  # the rows that the model can answer
     n_sent: int
     notices: list[Notice]
-
-
-def read_for(spec: DesignSpec, table: Table, *, labelled: bool, weighted: bool) -> Frame:
-    """The columns under the model's names. Weights are read if wanted and present."""
-    if table.n_rows == len(table.empty_rows):
-        raise InvalidError("no_rows", "There are no rows. Send at least one.")
-    names = [*spec.features, *(spec.target.columns() if labelled else ())]
-    if weighted and spec.weights is not None and find(spec.weights, table.names) is not None:
-        names.append(spec.weights)
-    inputs = [spec.input[name] for name in dict.fromkeys(names)]
-    found = [resolve(one.name, table.names, "The model") for one in inputs]
-    shared = [name for name, uses in Counter(found).items() if uses > 1]
-    if shared:
-        twins = [one.name for one, name in zip(inputs, found, strict=True) if name == shared[0]]
-        detail = f"The model needs {quoted(twins)}, but the rows have only {quote(shared[0])}."
-        raise InvalidError("unknown_column", detail)
-    requests = [
-        ColumnRequest(name, one.kind, one.na_values, reading=one.reading)
-        for one, name in zip(inputs, found, strict=True)
-    ]
-    columns = zip((one.name for one in inputs), table.read(requests), strict=True)
-    return Frame.of(table, dict(columns))
 
 
 def replay(spec: DesignSpec, frame: Frame, *, labelled: bool, skip_unseen: bool) -> Replayed:

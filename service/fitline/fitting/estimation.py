@@ -1,19 +1,49 @@
-"""Finds the coefficients: selects terms, and runs the estimator."""
+"""Selects terms and finds the coefficients, then reads the rows again for their residuals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 
+from fitline.contract.options import FitOptions
 from fitline.design.spec import DesignSpec
+from fitline.design.target_scale import Smearing
+from fitline.engine.blocks import Block, RowSource
+from fitline.engine.diagnostics.residual_tests import ResidualSums
+from fitline.engine.diagnostics.samples import (
+    AssessmentSample,
+    Points,
+    PointSample,
+    ResidualDistribution,
+)
 from fitline.engine.factor import Factor, factorise
-from fitline.engine.residuals import InfluenceScale
+from fitline.engine.hashing import Fingerprint, Fingerprinter
+from fitline.engine.inference import robust
+from fitline.engine.inference.covariance import Covariance, classical
+from fitline.engine.inference.errors import SmearingSums
+from fitline.engine.linalg import Vector, finite
+from fitline.engine.residuals import Collector, InfluenceScale, ResidualBlock, collect
 from fitline.engine.selection import Search, select
 from fitline.engine.solution import Solution
 from fitline.engine.summary import Summary
 from fitline.engine.terms import columns_of
 from fitline.fitting.design_rows import DesignRows
 from fitline.fitting.estimators.estimator import Estimator, Theory
+from fitline.parallel import meanwhile
 
 DEFAULT_MAX_VIF = 5.0
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Everything that needs the residuals of the rows."""
+
+    sums: ResidualSums
+    points: Points
+    ordered: Callable[[], Vector]  # the scaled residuals, or a sample of them
+    sample: Block
+    fingerprint: Fingerprint
+    sandwich: robust.Sandwich | None
+    smearing: Smearing | None
 
 
 @dataclass(frozen=True)
@@ -25,6 +55,11 @@ class Estimate:
     solution: Solution
     full_spec: DesignSpec
     search: Search | None
+    evidence: Evidence | None = None  # never after an append, or in a fold
+
+    @property
+    def options(self) -> FitOptions:
+        return self.estimator.options
 
     def holds(self, theory: Theory) -> bool:
         return theory in self.estimator.inference_for(self.solution)
@@ -36,6 +71,19 @@ class Estimate:
         parameters = shrinkage.effective_df if shrinkage else float(self.factor.rank)
         df_resid = self.summary.n - parameters if self.holds("residual_checks") else 0.0
         return InfluenceScale(self.solution.rss, parameters, df_resid)
+
+    @property
+    def sandwich(self) -> robust.Sandwich | None:
+        return self.evidence.sandwich if self.evidence else None
+
+    @cached_property
+    def covariance(self) -> Covariance | None:
+        solution, df = self.solution, self.factor.df_resid
+        if not self.holds("least_squares") or df == 0:
+            return None
+        if solution.rss == 0 or self.options.covariance in (None, "classical"):
+            return classical(solution.hat, solution.rss, df)
+        return self.sandwich.covariance() if self.sandwich else None
 
 
 def estimate(
@@ -64,3 +112,57 @@ def unshifted_where_wide(summary: Summary, spec: DesignSpec) -> Summary:
     shift = summary.shift.copy()
     shift[spec.wide.start : spec.wide.start + spec.wide.width] = 0.0
     return summary.shifted_to(shift)
+
+
+def lags_of(options: FitOptions, n: int) -> int:
+    return robust.default_lags(n) if options.lags is None else options.lags
+
+
+def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int) -> Evidence:
+    """About `most` residuals are held for their quantiles."""
+    solution, n = found.solution, found.summary.n
+    makers: dict[str, Callable[[], Collector]] = {
+        "sums": partial(ResidualSums, found.factor, solution),
+        "points": partial(PointSample, n, found.influence, float(solution.line.shift[-1])),
+        "distribution": partial(ResidualDistribution, n, most),
+        "sample": partial(AssessmentSample, n, found.factor.rank),
+        "fingerprint": _Fingerprinting,
+    }
+    robust_errors = found.holds("least_squares") and solution.rss > 0
+    if robust_errors and (maker := _sandwich(found, n_clusters)):
+        makers["sandwich"] = maker
+    if found.spec.target.operation in ("log", "log1p", "sqrt"):
+        makers["smearing"] = SmearingSums
+    seen = dict(zip(makers, collect(rows, solution, list(makers.values())), strict=True))
+    # Sorting a number takes about as long as reading ten.
+    ordered = meanwhile(seen["distribution"].ordered, 10 * min(n, most))
+    smearing = None
+    if "smearing" in seen:
+        error, square, exponential = (seen["smearing"].sums / n).tolist()
+        smearing = Smearing(error, square, finite(exponential))
+    return Evidence(
+        sums=seen["sums"],
+        points=seen["points"].points(),
+        ordered=ordered,
+        sample=seen["sample"].block(),
+        fingerprint=seen["fingerprint"].total,
+        sandwich=seen.get("sandwich"),
+        smearing=smearing,
+    )
+
+
+def _sandwich(found: Estimate, n_clusters: int) -> Callable[[], robust.Sandwich] | None:
+    solution, n, options = found.solution, found.summary.n, found.options
+    match options.covariance:
+        case None | "classical":
+            return None
+        case "cluster":
+            return partial(robust.Clustered, solution, n, n_clusters)
+        case "hac":
+            return partial(robust.NeweyWest, solution, n, lags_of(options, n))
+    return partial(robust.Heteroscedastic, solution, n, options.covariance)
+
+
+class _Fingerprinting(Fingerprinter):
+    def add(self, part: ResidualBlock) -> None:  # type: ignore[override]
+        super().add(part.block)

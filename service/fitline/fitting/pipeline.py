@@ -1,24 +1,23 @@
 """dataset → prepared rows → summary → estimate → evidence → state."""
 
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from fitline.design.dataset import Dataset
 from fitline.design.growth import restated
-from fitline.engine.hashing import Fingerprint, Fingerprinter
+from fitline.engine.hashing import Fingerprinter
 from fitline.engine.solvers.ols import WELL_CONDITIONED, expected_digits
 from fitline.engine.summary import merge_all, summarise
 from fitline.engine.validation import summarise_folds
-from fitline.fitting import statistics
 from fitline.fitting.caveats import Caveat, caveat
-from fitline.fitting.diagnostics import diagnose, plot_sample
-from fitline.fitting.estimation import Estimate, estimate, unshifted_where_wide
+from fitline.fitting.estimation import (
+    estimate,
+    gather_evidence,
+    unshifted_where_wide,
+)
 from fitline.fitting.estimators import Estimator
-from fitline.fitting.evidence import Evidence, gather_evidence
-from fitline.fitting.preparation import Prepared, check_enough_rows, check_feasible, prepare
-from fitline.fitting.state import Fitted, TrainingState
+from fitline.fitting.preparation import check_enough_rows, check_feasible, prepare
+from fitline.fitting.results import assemble
+from fitline.fitting.state import Fitted
 from fitline.fitting.validation import cross_validate, score_test_rows
 
 # A streamed fit holds about this many residuals for their quantiles.
@@ -37,13 +36,12 @@ def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
 
     most = prepared.n if dataset.in_memory else MOST_STREAMED_RESIDUALS
     evidence = gather_evidence(found, rows.under(found.spec), prepared.n_clusters, most)
+    found = replace(found, evidence=evidence)
     n_test = prepared.n_held_out
     tested, test_caveats = score_test_rows(found, held_out, n_test) if held_out else (None, [])
     crossed, cv_caveats = cross_validate(found, rows, folds, k) if k else (None, [])
     prepared = replace(prepared, caveats=[*prepared.caveats, *test_caveats, *cv_caveats])
-    return _assemble(
-        prepared, found, evidence, evidence.fingerprint, test_scores=tested, cv_scores=crossed
-    )
+    return assemble(prepared, found, evidence.fingerprint, test_scores=tested, cv_scores=crossed)
 
 
 def append(
@@ -64,43 +62,4 @@ def append(
         caveats.append(caveat("reduced_precision", digits=digits))
     sent, dropped = state.rows_sent + prepared.rows_sent, state.rows_dropped + prepared.rows_dropped
     prepared = replace(prepared, rows_sent=sent, rows_dropped=dropped, caveats=caveats)
-    return _assemble(prepared, found, None, state.fingerprint + rows.run(Fingerprinter).total)
-
-
-def _assemble(
-    prepared: Prepared,
-    found: Estimate,
-    evidence: Evidence | None,
-    fingerprint: Fingerprint,
-    **sections: Any,
-) -> Fitted:
-    options, summary = found.estimator.options, found.summary
-    covariance = statistics.covariance_of(found, evidence)
-    equation = statistics.equation(found, evidence, covariance)
-    figures = statistics.statistics(found, evidence, covariance)
-    diagnostics, faults = diagnose(found, evidence, covariance)
-    state = TrainingState(
-        r=np.ascontiguousarray(summary.r),  # as after a reload, since sums follow the layout
-        shift=summary.shift,
-        n=summary.n,
-        log_weight_sum=summary.log_weight_sum,
-        hashes=(f"{fingerprint.any_order:016x}", f"{fingerprint.in_place:016x}"),
-        rows_sent=prepared.rows_sent,
-        rows_dropped=prepared.rows_dropped,
-        hold_out_seed=None if options.test_size is None else options.seed,
-    )
-    return Fitted(
-        request=options.given(),
-        design=found.spec,
-        equation=equation,
-        state=state,
-        statistics=figures,
-        diagnostics=diagnostics,
-        caveats=(*prepared.caveats, *statistics.fit_caveats(found, evidence, equation, figures)),
-        faults=tuple(faults),
-        sample=plot_sample(found, evidence) if evidence else None,
-        descent=found.solution.descent,
-        shrinkage=found.solution.shrinkage,
-        selection=statistics.selection_log(found),
-        **sections,
-    )
+    return assemble(prepared, found, state.fingerprint + rows.run(Fingerprinter).total)

@@ -25,8 +25,8 @@ from fitline.engine.summary import Summariser, Summary
 from fitline.errors import InvalidError, TooLargeError
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.design_rows import BlockPass, DesignRows
+from fitline.fitting.estimation import lags_of
 from fitline.fitting.estimators import Estimator
-from fitline.fitting.evidence import lags_of
 from fitline.limits import MAX_DESIGN_CELLS, MAX_HELD_CELLS
 from fitline.wording import count, quote
 

@@ -19,6 +19,7 @@ from fitline.engine.solution import Descent, Line, Shrinkage
 from fitline.engine.summary import Summary
 from fitline.fitting.caveats import Caveat
 
+TESTS = ("jarque_bera", "breusch_pagan", "reset")
 Count = Annotated[int, Field(ge=0, le=2**53)]
 # As text, because most JSON tools round 64-bit integers.
 Hash = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
@@ -117,7 +118,7 @@ class DiagnosticValues:
     """Those that need the rows, or are slow to derive. NaN is undefined."""
 
     vif: Matrix  # for each term: its VIF, degrees of freedom, and VIF per degree of freedom
-    tests: Matrix  # for Jarque-Bera, Breusch-Pagan and RESET: the statistic and p
+    tests: Matrix  # for each of `TESTS`: the statistic and p
     influence: Matrix  # for each listed row: its number, leverage, studentized residual and Cook's
     condition_number: float | None = None
     aliased: tuple[Count, ...] = ()

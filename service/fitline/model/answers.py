@@ -16,9 +16,8 @@ from fitline.engine.inference.covariance import FTest
 from fitline.engine.inference.likelihood import likelihood
 from fitline.engine.linalg import Vector, finite, finite_list
 from fitline.engine.solution import Descent, Shrinkage
-from fitline.fitting.diagnostics import TESTS
 from fitline.fitting.findings import worded
-from fitline.fitting.state import Fitted, Scores, SelectionLog
+from fitline.fitting.state import TESTS, Fitted, Scores, SelectionLog
 
 
 class Checks(BaseModel):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fitline.design.expression import Expression
+from fitline.design.expression import Expression, column
 from fitline.design.learning import check_width
 from fitline.design.spec import DesignSpec
 from fitline.design.terms import Category, Variable, columns_used
@@ -20,16 +20,17 @@ _LARGEST_COEFFICIENT = 1e250
 
 
 def check_consistency(model: Model) -> None:
-    """May also raise whatever a missing or mistyped fact makes an answer raise."""
+    """Raises ValueError, or whatever error a missing or mistyped fact causes in an answer."""
     _check_design(model.design)
     _check_arrays(model)
     _check_intercept(model.equation)
+    _check_ranges(model)
     if sample := model.sample:
         columns = [sample.actual, sample.fitted, sample.residual, sample.leverage]
         columns += [] if sample.axis is None else [sample.axis]
         normal = [sample.normal_quantiles, sample.ordered_residuals]
-        require(all(np.isfinite(column).all() for column in columns + normal), "`sample` has gaps")
-        shapes = {column.shape for column in [*columns, sample.standardized, sample.cooks_distance]}
+        require(all(np.isfinite(one).all() for one in columns + normal), "`sample` has gaps")
+        shapes = {one.shape for one in [*columns, sample.standardized, sample.cooks_distance]}
         paired = normal[0].shape == normal[1].shape == (normal[0].size,)
         require(shapes == {(len(sample.rows),)} and paired and sample.rows, "`sample` is ragged")
     with np.errstate(all="ignore"):
@@ -44,10 +45,10 @@ def require(holds: object, otherwise: str) -> None:
 def _check_design(spec: DesignSpec) -> None:
     require(len(spec.input) == len(spec.inputs), "two inputs share a name")
     require(len(spec.terms) <= MAX_COEFFICIENTS, "it has too many terms")
-    require(any(True for _ in spec.target.columns()), "the target uses no column")
+    require(list(spec.target.columns()), "the target uses no column")
     _check_numeric(spec.target, spec)
     if spec.weights is not None:
-        _check_numeric(Expression("column", name=spec.weights), spec)
+        _check_numeric(column(spec.weights), spec)
     for variable in spec.variables:
         _check_variable(variable, spec)
     for term in spec.terms:
@@ -69,7 +70,7 @@ def _check_variable(variable: Variable, spec: DesignSpec) -> None:
         bare = expression.operation == "column" and expression.name in spec.input
         require(bare, "a category has no column")
     else:
-        require(any(True for _ in expression.columns()), "a variable uses no column")
+        require(list(expression.columns()), "a variable uses no column")
         _check_numeric(expression, spec)
 
 
@@ -104,9 +105,23 @@ def _check_arrays(model: Model) -> None:
         indicators = slice(wide.start, wide.start + wide.width)
         shifted = equation.shift[indicators].any() or state.shift[indicators].any()
         require(not shifted, "a wide category is shifted")
-    for one in model.design.inputs:
+
+
+def _check_ranges(model: Model) -> None:
+    """Of the numbers that plots scale their axes by, and that an append fits with."""
+    spec, shrinkage = model.design, model.shrinkage
+    for one in spec.inputs:
         values = (value for value in (one.low, one.high, one.fill) if value is not None)
         require(all(map(math.isfinite, values)), "an input's range is infinite")
+    for one in map(spec.input.__getitem__, spec.numeric_features):
+        require((one.low or 0.0) <= (one.high or 0.0), "a range is out of order")
+        require(one.fill is not None or model.request.get("missing") != "fill", "a fill is absent")
+    for vif, df, _ in model.diagnostics.vif.tolist():
+        in_range = math.isnan(vif) or (df >= 1 and vif >= 1 and vif ** (1 / df) < _LARGEST_DATA)
+        require(in_range, "a VIF is out of range")
+    require(not model.descent or model.descent.least_cost >= 0, "a cost is negative")
+    if shrinkage and shrinkage.parameter == "n_components":
+        require(0 <= shrinkage.strength <= MAX_COEFFICIENTS, "`n_components` is out of range")
 
 
 def _require_below(largest: float, *arrays: Matrix) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitline.engine.inference.coefficients import standard_errors
 from fitline.engine.linalg import Matrix, norms
-from fitline.fitting.diagnostics import TESTS
+from fitline.fitting.state import TESTS
 from fitline.model.consistency import require
 from fitline.model.model import Model
 

@@ -67,9 +67,9 @@ def from_document(document: Any, *, is_export: bool = True) -> Model:
         check_consistency(model)
         if version == 1:
             check_format_1(document, model)
-        if is_export:  # JSON can bring numbers, such as NaN and 2⁷⁰, that cannot be written again.
+        if is_export:  # JSON can bring what cannot be written again: NaN, 2⁷⁰, deep nesting.
             outline = _document(model, lambda _: "")
-            msgpack.packb(outline), _digest(outline)
+            msgpack.packb(outline), orjson.dumps(outline), _digest(outline)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = quote(".".join(map(str, first["loc"])))
@@ -80,7 +80,7 @@ def from_document(document: Any, *, is_export: bool = True) -> Model:
         if getattr(error, "code", None) == "unknown_format_version":
             raise
         raise _refusal(str(error).rstrip(".")) from None
-    except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
+    except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise _refusal(f"a part is absent or of the wrong kind ({quote(error)})") from None
     return model
 

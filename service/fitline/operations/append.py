@@ -7,14 +7,13 @@ from fitline.contract.options import FitOptions
 from fitline.design.dataset import TableDataset
 from fitline.design.formula.expansion import Formula
 from fitline.design.plan import Plan
-from fitline.design.replay import read_for
 from fitline.errors import InvalidError
 from fitline.fitting import pipeline
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.estimators import estimator_for
 from fitline.model import Model
 from fitline.operations.fit import new_model
-from fitline.operations.rows import Rows, table_for
+from fitline.operations.rows import Rows, read_rows
 from fitline.wording import quote
 
 _NEED_EARLIER_ROWS = ("select", "max_vif", "cv", "test_size")
@@ -34,7 +33,7 @@ def append(model: Model, rows: Rows) -> Model:
 
 def _dataset(model: Model, rows: Rows) -> TableDataset:
     spec = model.design
-    frame = read_for(spec, table_for(spec, rows, labelled=True), labelled=True, weighted=True)
+    frame = read_rows(spec, rows, labelled=True, weighted=True)
     if spec.weights is not None and spec.weights not in frame.columns:
         detail = f"The model is weighted, so the new rows need the column {quote(spec.weights)}."
         raise InvalidError("unknown_column", detail)

@@ -16,8 +16,7 @@ from fitline.engine.summary import Summariser
 from fitline.errors import InvalidError
 from fitline.fitting.caveats import caveat
 from fitline.model import Model
-from fitline.operations.new_rows import by_block, encode_rows, for_each_row
-from fitline.operations.rows import Rows
+from fitline.operations.rows import Rows, by_block, encode_rows, for_each_row
 
 MOST_CORRELATED = 500
 

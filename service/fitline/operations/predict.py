@@ -13,8 +13,7 @@ from fitline.engine.linalg import Matrix, Vector
 from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import MAX_EXPLAINED_CELLS
 from fitline.model import Model
-from fitline.operations.new_rows import by_block, encode_rows, for_each_row, rescale
-from fitline.operations.rows import Rows
+from fitline.operations.rows import Rows, by_block, encode_rows, for_each_row, rescale
 from fitline.wording import count, quote, some_rows
 
 _PREDICTION_HARMS = {

@@ -8,8 +8,8 @@ import numpy as np
 from fitline.contract.options import PredictOptions
 from fitline.contract.predict import Predictions
 from fitline.model import Model
-from fitline.operations.new_rows import rescale
 from fitline.operations.predict import interval_ends, interval_warnings
+from fitline.operations.rows import rescale
 
 
 def predict_one(

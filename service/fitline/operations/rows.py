@@ -1,16 +1,26 @@
-"""Gives arrays their column names, so that every operation works on a table."""
+"""The rows that a caller sends: as a table with named columns, and encoded for a model."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from fitline.contract.options import FitOptions
+import numpy as np
+
+from fitline.contract.base import Notice
+from fitline.contract.options import FitOptions, Scale, ScoreOptions
+from fitline.design.encoding import Encoded
 from fitline.design.formula.syntax import FormulaText, Node
+from fitline.design.frame import Frame
+from fitline.design.replay import Replayed, extrapolation_notices, replay
 from fitline.design.spec import DesignSpec
+from fitline.design.target_scale import TargetScale
+from fitline.engine.blocks import Block
+from fitline.engine.linalg import Indices, Vector, finite_list
 from fitline.errors import InvalidError
+from fitline.model import Model
 from fitline.tables.array_table import ArrayTable
-from fitline.tables.names import find
-from fitline.tables.table import Arrays, Table
-from fitline.wording import count, quote, quoted
+from fitline.tables.names import find, resolve
+from fitline.tables.table import Arrays, ColumnRequest, Table
+from fitline.wording import count, quote, quoted, some_rows
 
 Rows = Table | Arrays
 
@@ -34,9 +44,30 @@ def table_to_fit(rows: Rows, options: FitOptions) -> tuple[Table, FitOptions, tu
     return ArrayTable(rows, names, target), options, tuple(names)
 
 
-def table_for(spec: DesignSpec, rows: Rows, *, labelled: bool) -> Table:
-    if isinstance(rows, Table):
-        return rows
+def read_rows(spec: DesignSpec, rows: Rows, *, labelled: bool, weighted: bool) -> Frame:
+    """The columns under the model's names. Weights are read if wanted and present."""
+    table = rows if isinstance(rows, Table) else _array_table(spec, rows, labelled)
+    if table.n_rows == len(table.empty_rows):
+        raise InvalidError("no_rows", "There are no rows. Send at least one.")
+    names = [*spec.features, *(spec.target.columns() if labelled else ())]
+    if weighted and spec.weights is not None and find(spec.weights, table.names) is not None:
+        names.append(spec.weights)
+    inputs = [spec.input[name] for name in dict.fromkeys(names)]
+    found = [resolve(one.name, table.names, "The model") for one in inputs]
+    shared = [name for name, uses in Counter(found).items() if uses > 1]
+    if shared:
+        twins = [one.name for one, name in zip(inputs, found, strict=True) if name == shared[0]]
+        detail = f"The model needs {quoted(twins)}, but the rows have only {quote(shared[0])}."
+        raise InvalidError("unknown_column", detail)
+    requests = [
+        ColumnRequest(name, one.kind, one.na_values, reading=one.reading)
+        for one, name in zip(inputs, found, strict=True)
+    ]
+    columns = zip((one.name for one in inputs), table.read(requests), strict=True)
+    return Frame.of(table, dict(columns))
+
+
+def _array_table(spec: DesignSpec, rows: Arrays, labelled: bool) -> Table:
     names = _given_names(rows) or _names_by_position(spec, rows)
     if not labelled:
         return ArrayTable(rows, names, None)
@@ -94,3 +125,53 @@ def _names_in(node: Node) -> Iterator[str]:
         yield node.text
     for child in node.children[node.kind in ("call", "keyword") :]:
         yield from _names_in(child)
+
+
+def encode_rows(
+    model: Model, rows: Rows, options: ScoreOptions, *, labelled: bool, weighted: bool = True
+) -> Replayed:
+    spec = model.design
+    frame = read_rows(spec, rows, labelled=labelled, weighted=weighted)
+    replayed = replay(spec, frame, labelled=labelled, skip_unseen=options.unseen == "skip")
+    encoded, notices = replayed.encoded, replayed.notices
+    notices += extrapolation_notices(encoded) + _dependency_notices(model, encoded)
+    notices += model.warnings_with("not_converged")
+    if labelled and spec.weights is not None and encoded.weights is None:
+        message = f"The rows have no {quote(spec.weights)} column, so each has a weight of 1."
+        notices.append(Notice(code="weights_assumed", message=message))
+    return replayed
+
+
+def by_block(encoded: Encoded, compute: Callable[[Block], Vector]) -> Vector:
+    return np.concatenate([np.zeros(0), *map(compute, encoded.blocks())])
+
+
+def for_each_row(values: Vector, rows: Indices, n_sent: int) -> list[float | None]:
+    """One entry for each row sent; null for those not among `rows`."""
+    if len(rows) < n_sent:
+        values, answered = np.full(n_sent, np.nan), values
+        values[rows] = answered
+    return finite_list(values)
+
+
+def rescale(model: Model, values: Vector, scale: Scale) -> Vector:
+    if scale == "model":
+        return values
+    back = TargetScale.of(model.design.target)
+    return (
+        back.median(values) if scale == "original" else back.mean(values, model.equation.smearing)
+    )
+
+
+def _dependency_notices(model: Model, encoded: Encoded) -> list[Notice]:
+    if model.equation.dependencies.size == 0 or len(encoded) == 0:
+        return []
+    broken = np.concatenate([*map(model.predictor.breaks_dependency, encoded.blocks())])
+    if not broken.any():
+        return []
+    message = (
+        f"The model is extrapolating at {some_rows(encoded.rows[broken])}: in training, "
+        f"{quoted(model.checks.aliased)} always followed from other terms, and here that no "
+        "longer holds. The model cannot see the difference, so it ignores it."
+    )
+    return [Notice(code="extrapolation", message=message)]

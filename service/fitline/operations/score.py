@@ -8,8 +8,7 @@ from fitline.engine.inference.errors import ErrorSums
 from fitline.fitting.validation import scores_of
 from fitline.model import Model
 from fitline.model.answers import error_fields
-from fitline.operations.new_rows import by_block, encode_rows, rescale
-from fitline.operations.rows import Rows
+from fitline.operations.rows import Rows, by_block, encode_rows, rescale
 
 # The fit's warnings that also explain nulls in `/metrics`.
 _METRIC_CODES = (

@@ -27,7 +27,7 @@ class ArithmeticReader:
 
     def expression(self, node: Node) -> Expression:
         expression = self._arithmetic(node)
-        if not any(True for _ in expression.columns()):
+        if not list(expression.columns()):
             raise self.refusal(node, "this uses no column.")
         return expression
 
@@ -36,7 +36,7 @@ class ArithmeticReader:
         depth += len(node.children) // 2 if node.kind == "product" else 1
         if depth > MAX_FORMULA_DEPTH:
             problem = f"it nests deeper than the limit of {MAX_FORMULA_DEPTH}."
-            raise self.source.refusal(node.position, problem, "formula_too_deep")
+            raise self.refusal(node, problem, "formula_too_deep")
         parts = node.children
         match node.kind:
             case "NAME":
@@ -85,10 +85,10 @@ class ArithmeticReader:
         try:
             return self.resolve(node.text)
         except InvalidError as error:
-            raise self.source.refusal(node.position, error.detail, error.code) from None
+            raise self.refusal(node, error.detail, error.code) from None
 
-    def refusal(self, node: Node, problem: str) -> InvalidError:
-        return self.source.refusal(node.position, problem)
+    def refusal(self, node: Node, problem: str, code: str = "invalid_formula") -> InvalidError:
+        return self.source.refusal(node.position, problem, code)
 
 
 def _signed(sign: Node, operand: Expression) -> Expression:

@@ -30,7 +30,7 @@ def parse_formula(
     source = FormulaText(text)
     reader = ArithmeticReader(source, resolve, _term_functions())
     target = reader.target(source.left)
-    expander = _Expander(source, reader, target, others)
+    expander = _Expander(reader, target, others)
     terms = sorted(expander.expand(source.right, top=True), key=len)
     used = sorted({number for term in terms for number in term})
     renumbered = {old: new for new, old in enumerate(used)}
@@ -59,12 +59,11 @@ def _read_variable(node: Node, reader: ArithmeticReader) -> Variable:
 class _Expander:
     def __init__(
         self,
-        source: FormulaText,
         reader: ArithmeticReader,
         target: Expression,
         others: Callable[[set[str]], Sequence[str]],
     ) -> None:
-        self.source, self.reader, self.target, self.others = source, reader, target, others
+        self.reader, self.target, self.others = reader, target, others
         self.numbers: dict[Variable, int] = {}
         self.intercept = True
         self.work = 0
@@ -91,7 +90,7 @@ class _Expander:
                 return self._variable(node)
             case _:
                 hint = "Put a column's name in `backquotes`, and arithmetic inside I()."
-                raise self.source.refusal(node.position, f"this is not a term. {hint}")
+                raise self.reader.refusal(node, f"this is not a term. {hint}")
 
     def _sum(self, parts: Iterable[tuple[Node | None, Node]], top: bool) -> _Terms:
         terms: _Terms = {}
@@ -114,7 +113,7 @@ class _Expander:
         for sign, operand in node.chain():
             if sign.kind == "SLASH":
                 hint = "Write I(a/b) for a ratio, or a + a:b for b within a."
-                raise self.source.refusal(sign.position, f"/ does not join terms. {hint}")
+                raise self.reader.refusal(sign, f"/ does not join terms. {hint}")
             right = self.expand(operand)
             crossed = self._cross(sign, terms, right)
             terms = crossed if sign.kind == "COLON" else terms | right | crossed
@@ -127,19 +126,19 @@ class _Expander:
         # R reads x^2 as x crossed with itself, which is x: never what the writer meant.
         if len(terms) < 2 or not order.is_integer() or not 1 <= order <= MAX_POWER:
             hint = "Write I(x^2) or poly(x, 2) for a power, or (a + b + c)^2 for all pairs."
-            raise self.source.refusal(sign.position, f"^ cannot be used like this. {hint}")
+            raise self.reader.refusal(sign, f"^ cannot be used like this. {hint}")
         for _ in range(int(order) - 1):
             result = self._cross(sign, terms, result)
         return result
 
     def _cross(self, node: Node, left: _Terms, right: _Terms) -> _Terms:
         if not left or not right:
-            raise self.source.refusal(node.position, "one side of this has no terms.")
+            raise self.reader.refusal(node, "one side of this has no terms.")
         # Crossing a set with itself gives most products twice.
         self._spend(node, len(left) * len(right), most=2 * MAX_COEFFICIENTS)
         if max(map(len, left)) + max(map(len, right)) > MAX_POWER:
             problem = f"an interaction may have at most {MAX_POWER} factors."
-            raise self.source.refusal(node.position, problem, "too_many_terms")
+            raise self.reader.refusal(node, problem, "too_many_terms")
         return dict.fromkeys(first | second for first in left for second in right)
 
     def _dot(self, node: Node) -> _Terms:
@@ -152,7 +151,7 @@ class _Expander:
     def _variable(self, node: Node) -> _Terms:
         variable = _read_variable(node, self.reader)
         if variable.expression == self.target:
-            raise self.source.refusal(node.position, "the target cannot also be a feature.")
+            raise self.reader.refusal(node, "the target cannot also be a feature.")
         return {self._term(variable): None}
 
     def _term(self, variable: Variable) -> frozenset[int]:
@@ -162,4 +161,4 @@ class _Expander:
         self.work += terms
         if terms > most or self.work > _WORK_LIMIT:
             problem = f"this expands past the limit of {MAX_COEFFICIENTS:,} terms."
-            raise self.source.refusal(node.position, problem, "too_many_terms")
+            raise self.reader.refusal(node, problem, "too_many_terms")

@@ -13,6 +13,7 @@ from fitline.engine.solvers.ridge import Ridge
 from fitline.engine.solvers.shrinking import Shrinker, Standardised
 from fitline.engine.summary import Summary
 from fitline.engine.validation import tune
+from fitline.errors import InvalidError
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.estimators.estimator import Estimator
 
@@ -54,7 +55,8 @@ class ShrinkageEstimator(Estimator):
             yield caveat("fewer_components", asked=asked, used=int(shrinkage.strength))
 
     def for_append(self, earlier: Shrinkage | None) -> Estimator:
-        assert earlier is not None
+        if earlier is None:
+            raise InvalidError("invalid_model", "The model lacks its `shrinkage`. Fit it again.")
         strength = earlier.strength if earlier.parameter == "alpha" else int(earlier.strength) or 1
         return replace(self, options=self.options.model_copy(update={earlier.parameter: strength}))
 

@@ -5,13 +5,11 @@ from fitline.engine.diagnostics.assessment import MIN_DF
 from fitline.engine.diagnostics.collinearity import Overlap
 from fitline.fitting.caveats import FROM_A_LATER_RELEASE, Caveat, caveat
 from fitline.fitting.estimation import Estimate
-from fitline.fitting.evidence import Evidence
 from fitline.fitting.findings import errors
-from fitline.fitting.findings.check import Check
+from fitline.fitting.findings.check import Check, Review
 from fitline.fitting.findings.collinearity import Multicollinearity
 from fitline.fitting.findings.influence import InfluentialRows
 from fitline.fitting.findings.nonlinearity import Nonlinearity
-from fitline.fitting.findings.review import Review
 from fitline.fitting.state import Fault
 
 # In the order in which findings are listed.
@@ -28,11 +26,9 @@ CHECKS: dict[str, Check] = {
 }
 
 
-def find_faults(
-    found: Estimate, evidence: Evidence | None, overlap: Overlap | None
-) -> tuple[list[Fault], list[Caveat]]:
+def find_faults(found: Estimate, overlap: Overlap | None) -> tuple[list[Fault], list[Caveat]]:
     checkable = found.holds("residual_checks") and found.solution.rss > 0
-    review = Review(found, evidence if checkable else None, overlap)
+    review = Review(found, found.evidence if checkable else None, overlap)
     faults = [fault for check in CHECKS.values() if (fault := check.detect(review))]
     too_few = review.evidence and not review.assessment
     return faults, [caveat("too_few_rows_to_check", df=MIN_DF)] if too_few else []

@@ -3,8 +3,7 @@
 from fitline.contract.options import SOLVERS
 from fitline.engine.selection import Search
 from fitline.fitting.estimation import DEFAULT_MAX_VIF, Estimate
-from fitline.fitting.findings.check import Check, patch
-from fitline.fitting.findings.review import Review
+from fitline.fitting.findings.check import Check, Review, patch
 from fitline.fitting.state import Fault
 from fitline.wording import first_of, quote, quoted
 

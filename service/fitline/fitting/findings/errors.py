@@ -6,10 +6,9 @@ from typing import Any
 from fitline.contract.options import SOLVERS
 from fitline.engine.diagnostics.error_checks import MIN_SKEWNESS
 from fitline.engine.inference.robust import default_lags
-from fitline.fitting.evidence import lags_of
-from fitline.fitting.findings.check import Check, patch
+from fitline.fitting.estimation import lags_of
+from fitline.fitting.findings.check import Check, Review, patch
 from fitline.fitting.findings.nonlinearity import LOG_ADVICE, log_remedy
-from fitline.fitting.findings.review import Review
 from fitline.fitting.state import Fault
 from fitline.wording import quote
 

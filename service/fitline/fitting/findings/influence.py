@@ -4,8 +4,7 @@ import numpy as np
 from scipy import special
 
 from fitline.engine.diagnostics.sample_fit import FALSE_ALARM_RATE
-from fitline.fitting.findings.check import Check
-from fitline.fitting.findings.review import Review
+from fitline.fitting.findings.check import Check, Review
 from fitline.fitting.state import Fault
 from fitline.wording import some_rows
 

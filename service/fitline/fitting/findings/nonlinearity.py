@@ -9,8 +9,7 @@ from fitline.design.spec import DesignSpec, write_formula
 from fitline.design.terms import Power
 from fitline.engine.diagnostics.assessment import Assessment
 from fitline.engine.diagnostics.curvature import Bend, Curvature, Interplay
-from fitline.fitting.findings.check import Check, patch
-from fitline.fitting.findings.review import Review
+from fitline.fitting.findings.check import Check, Review, patch
 from fitline.fitting.state import Fault
 from fitline.wording import listing, quote, quoted
 

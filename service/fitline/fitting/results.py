@@ -1,0 +1,273 @@
+"""Works out what a fit stores: its equation, statistics, diagnostics and warnings."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fitline.engine.diagnostics.collinearity import Inflation, Overlap
+from fitline.engine.diagnostics.residual_tests import ChiSquareTest
+from fitline.engine.diagnostics.samples import normal_plot, quartiles
+from fitline.engine.hashing import Fingerprint
+from fitline.engine.inference.anova import overall_test, type_two
+from fitline.engine.inference.coefficients import standard_errors
+from fitline.engine.inference.covariance import Covariance, FTest
+from fitline.engine.inference.likelihood import likelihood
+from fitline.engine.inference.robust import Clustered
+from fitline.engine.linalg import Matrix, as_triangle, finite, sum_of_squares
+from fitline.engine.solvers.shrinking import varying_columns
+from fitline.fitting.caveats import ENOUGH_CLUSTERS, Caveat, caveat
+from fitline.fitting.estimation import Estimate, Evidence
+from fitline.fitting.findings import find_faults
+from fitline.fitting.preparation import Prepared
+from fitline.fitting.state import (
+    TESTS,
+    DiagnosticValues,
+    Equation,
+    Fault,
+    Fitted,
+    Inference,
+    PlotSample,
+    Robust,
+    SelectionLog,
+    Statistics,
+    TrainingState,
+)
+
+_LARGEST_LOG = 700.0
+
+
+def assemble(
+    prepared: Prepared, found: Estimate, fingerprint: Fingerprint, **sections: Any
+) -> Fitted:
+    options, summary, evidence = found.options, found.summary, found.evidence
+    equation, statistics = _equation(found), _statistics(found)
+    diagnostics, faults = _diagnose(found)
+    state = TrainingState(
+        r=np.ascontiguousarray(summary.r),  # as after a reload, since sums follow the layout
+        shift=summary.shift,
+        n=summary.n,
+        log_weight_sum=summary.log_weight_sum,
+        hashes=(f"{fingerprint.any_order:016x}", f"{fingerprint.in_place:016x}"),
+        rows_sent=prepared.rows_sent,
+        rows_dropped=prepared.rows_dropped,
+        hold_out_seed=None if options.test_size is None else options.seed,
+    )
+    return Fitted(
+        request=options.given(),
+        design=found.spec,
+        equation=equation,
+        state=state,
+        statistics=statistics,
+        diagnostics=diagnostics,
+        caveats=(*prepared.caveats, *_caveats(found, equation, statistics)),
+        faults=tuple(faults),
+        sample=_plot_sample(found, evidence) if evidence else None,
+        descent=found.solution.descent,
+        shrinkage=found.solution.shrinkage,
+        selection=_selection_log(found),
+        **sections,
+    )
+
+
+def _equation(found: Estimate) -> Equation:
+    solution, factor, inference = found.solution, found.factor, None
+    if covariance := found.covariance:
+        robust = (
+            Robust(as_triangle(covariance.factor), covariance.blind) if found.sandwich else None
+        )
+        inference = Inference(covariance.df, solution.rss / factor.df_resid, robust)
+    shrinks, unestimated = found.estimator.shrinks, factor.aliased - 1
+    if shrinks:  # Aliased columns share a coefficient, so only constant ones lack it.
+        varying = varying_columns(found.summary, found.spec.intercept)
+        unestimated = np.setdiff1d(np.arange(found.summary.n_columns), varying)
+    return Equation(
+        **vars(solution.line),
+        dependencies=np.zeros((factor.size, 0)) if shrinks else factor.dependencies,
+        influence=found.influence,
+        unestimated=tuple(unestimated.tolist()),
+        hat=None if not shrinks and solution.hat is factor.inverse else as_triangle(solution.hat),
+        inference=inference,
+        smearing=found.evidence.smearing if found.evidence else None,
+    )
+
+
+def _statistics(found: Estimate) -> Statistics:
+    options, solution = found.options, found.solution
+    evidence, covariance = found.evidence, found.covariance
+    counted = found.holds("degrees_of_freedom") or found.holds("least_squares")
+    return Statistics(
+        solver=options.solver,
+        theories=tuple(sorted(found.estimator.inference_for(solution))),
+        level=options.level,
+        tss=found.factor.tss,
+        ess=finite(_explained(found)),
+        mae=finite(evidence.sums.absolute / found.summary.n) if evidence else None,
+        rank=found.factor.rank if counted else None,
+        covariance=(options.covariance or "classical") if covariance else None,
+        std_errors=standard_errors(solution.line, covariance) if covariance else None,
+        f_statistic=finite(_f_statistic(found)),
+    )
+
+
+def _explained(found: Estimate) -> float:
+    factor, rss = found.factor, found.solution.rss
+    is_least = found.holds("least_squares") and math.isclose(rss, factor.least_rss)
+    if is_least and factor.tss - rss < 1e-4 * factor.tss:
+        return sum_of_squares(factor.projection[int(factor.intercept) :])  # free of cancellation
+    return factor.tss - rss
+
+
+def _f_statistic(found: Estimate) -> float | None:
+    factor, rss, covariance = found.factor, found.solution.rss, found.covariance
+    df = factor.rank - factor.intercept
+    if covariance is None or df == 0 or rss == 0:
+        return None
+    if found.sandwich:
+        test = overall_test(factor, found.solution, covariance)
+        return test.statistic if test else None
+    return max(_explained(found), 0.0) / df / (rss / factor.df_resid)
+
+
+def _selection_log(found: Estimate) -> SelectionLog | None:
+    if (search := found.search) is None:
+        return None
+    labels, tss = found.full_spec.term_labels, found.factor.tss or math.nan
+    figures, before = [], math.nan
+    for step in search.steps:
+        fit = likelihood(found.summary, step.rss, step.rank)
+        criteria = (fit.aic, fit.bic) if fit else (None, None)
+        figures.append((step.vif, 1 - step.rss / tss, (before - step.rss) / tss, *criteria))
+        before = step.rss
+    return SelectionLog(
+        method=str(found.options.select),
+        dropped=tuple(labels[i] for i in sorted(set(range(len(labels))) - set(search.kept))),
+        moves=tuple((s.action, None if s.term is None else labels[s.term]) for s in search.steps),
+        figures=np.array(figures, dtype=float),
+    )
+
+
+def _caveats(found: Estimate, equation: Equation, statistics: Statistics) -> Iterator[Caveat]:
+    """Why each value of the fit is null, or needs care."""
+    factor, solution, shrinks = found.factor, found.solution, found.estimator.shrinks
+    if aliased := [found.spec.column_names[column] for column in equation.unestimated]:
+        yield caveat("aliased_terms", terms=aliased[:20], total=len(aliased))
+    if not shrinks and factor.df_resid == 0:
+        yield caveat("no_residual_df")
+    if factor.tss == 0:
+        yield caveat("constant_target")
+    elif solution.rss == 0 and (factor.df_resid > 0 or shrinks):
+        yield caveat("exact_fit")
+    if not factor.intercept:
+        yield caveat("uncentred_r2")
+    yield from found.estimator.caveats(solution)
+    if found.search and (found.options.select != "vif" or len(found.search.steps) > 1):
+        yield caveat("post_selection_inference")
+
+    sandwich, inference = found.sandwich, equation.inference
+    if sandwich and sandwich.blind_rows:
+        yield caveat("full_leverage", rows=sandwich.blind_rows)
+    if sandwich and sandwich.is_singular:
+        yield caveat("singular_covariance")
+    if isinstance(sandwich, Clustered) and inference and inference.df + 1 < ENOUGH_CLUSTERS:
+        yield caveat("few_clusters", clusters=inference.df + 1)
+    if inference and solution.rss > 0 and statistics.f_statistic is None:
+        has_slopes = factor.rank > factor.intercept
+        yield caveat(f"undefined_statistic/{'robust_f' if has_slopes else 'no_slopes'}")
+    fit = likelihood(found.summary, solution.rss, factor.rank)
+    if found.holds("least_squares") and fit and fit.aicc is None:
+        yield caveat("undefined_statistic/aicc")
+
+
+def _diagnose(found: Estimate) -> tuple[DiagnosticValues, list[Fault]]:
+    evidence = found.evidence
+    # With more columns than rows, which of them count as aliased is an accident of their order.
+    crowded = found.summary.n < found.factor.rank + len(found.factor.aliased)
+    overlap = None if crowded else Overlap(found.factor, found.spec.engine_terms)
+    faults, caveats = find_faults(found, overlap)
+    inflations = overlap.inflations if overlap else [Inflation(0.0, 0)] * len(found.spec.terms)
+    values = DiagnosticValues(
+        vif=_table([_vif(inflation) for inflation in inflations], 3),
+        tests=_table([_figures(test) for test in _tests(found)], 2),
+        influence=_influence(found, evidence) if evidence else _table([], 4),
+        condition_number=finite(overlap.condition_number()) if overlap else None,
+        aliased=() if crowded else tuple((found.factor.aliased - 1).tolist()),
+        anova=_anova(found, found.covariance) if found.covariance else None,
+    )
+    if evidence:
+        scaled = evidence.points.scaled
+        quantiles = np.array([scaled.min(), *quartiles(evidence.ordered()), scaled.max()])
+        durbin_watson = evidence.sums.durbin_watson() if found.holds("residual_checks") else None
+        values = replace(values, quantiles=quantiles, durbin_watson=durbin_watson)
+    return replace(values, caveats=(*caveats, *_why_null(found, values))), faults
+
+
+def _table(rows: Sequence[Sequence[float | None]], width: int) -> Matrix:
+    return np.array(rows, dtype=float).reshape(len(rows), width)
+
+
+def _figures(test: ChiSquareTest | FTest | None) -> tuple[float | None, float | None]:
+    return (finite(test.statistic), finite(test.p_value)) if test else (None, None)
+
+
+def _vif(inflation: Inflation) -> tuple[float | None, int, float | None]:
+    if inflation.df == 0:
+        return None, 0, None
+    vif = math.exp(inflation.log_vif) if inflation.log_vif < _LARGEST_LOG else None
+    return vif, inflation.df, inflation.per_df
+
+
+def _tests(found: Estimate) -> list[ChiSquareTest | FTest | None]:
+    if found.evidence is None or found.solution.rss == 0 or not found.holds("residual_checks"):
+        return [None] * len(TESTS)
+    sums = found.evidence.sums
+    reset = sums.reset(found.factor) if found.holds("least_squares") else None
+    return [sums.jarque_bera(), sums.breusch_pagan(found.factor), reset]
+
+
+def _influence(found: Estimate, evidence: Evidence) -> Matrix:
+    points = evidence.points
+    studentized = found.influence.studentized(points.scaled, points.leverage)
+    columns = [points.rows, points.leverage, studentized, points.distance]
+    return np.column_stack(columns)[points.most_influential()]
+
+
+def _anova(found: Estimate, covariance: Covariance) -> Matrix:
+    tests = type_two(found.factor, found.solution, covariance, found.spec.engine_terms)
+    return _table([(one.df, one.sum_of_squares, *_figures(one.test)) for one in tests], 4)
+
+
+def _why_null(found: Estimate, values: DiagnosticValues) -> Iterator[Caveat]:
+    """What the fit's own warnings, which `/diagnostics` repeats, leave unexplained."""
+    if values.condition_number is None or np.isnan(values.vif[:, 0]).any():
+        yield caveat("undefined_statistic/vif")
+    if not found.holds("residual_checks"):
+        yield caveat("no_residual_checks", solver=found.options.solver)
+    elif found.evidence and found.solution.rss > 0:
+        if null := [
+            name for name, test in zip(TESTS, values.tests, strict=True) if np.isnan(test[0])
+        ]:
+            yield caveat("undefined_statistic/tests", tests=null)
+        if not np.isfinite(values.influence[:, 2]).all():
+            yield caveat("undefined_statistic/studentized")
+    if found.evidence and (held := len(found.evidence.ordered())) < found.summary.n:
+        yield caveat("approximate_quantiles", rows=held)
+
+
+def _plot_sample(found: Estimate, evidence: Evidence) -> PlotSample:
+    points = evidence.points
+    quantiles, ordered = normal_plot(evidence.ordered())
+    return PlotSample(
+        rows=points.rows.tolist(),
+        actual=points.actual,
+        fitted=points.fitted,
+        residual=points.scaled,
+        leverage=points.leverage,
+        standardized=found.influence.standardized(points.scaled, points.leverage),
+        cooks_distance=points.distance,
+        axis=None if np.isnan(points.axis).any() else points.axis,
+        normal_quantiles=quantiles,
+        ordered_residuals=ordered / evidence.sums.unit,
+    )
