@@ -9,7 +9,7 @@ import pytest
 from fitline.contract.options import SOLVERS, PredictOptions
 from fitline.design.splits import held_out
 from fitline.design.terms import KINDS, Variable
-from fitline.engine.hashing import lottery
+from fitline.engine.hashing import random_keys
 from fitline.engine.solution import Line, Solution
 from fitline.errors import InvalidError
 from fitline.fitting.estimators import ESTIMATORS, Estimator
@@ -115,7 +115,7 @@ def test_toys_go_through_fit_cv_store_predict_and_report(toys):
     assert (model.summary.solver, model.summary.formula) == ("halved", "y ~ x + hinge(x)")
     np.testing.assert_allclose(column(model), halved(z, Y), rtol=1e-10)
 
-    folds = np.argsort(np.argsort(lottery(np.arange(N), 0, "folds"))) % 4
+    folds = np.argsort(np.argsort(random_keys(np.arange(N), 0, "folds"))) % 4
     errors = [
         Y[folds == k] - z[folds == k] @ halved(z[folds != k], Y[folds != k]) for k in range(4)
     ]

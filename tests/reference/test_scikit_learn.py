@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fitline.design.splits import held_out
-from fitline.engine.hashing import lottery
+from fitline.engine.hashing import random_keys
 from tests.support.fitting import codes, column, fit
 
 
@@ -25,7 +25,7 @@ def collinear(n, p, seed=0):
 def dealt(n, k, seed=0):
     """The documented deal: rows in the order of their tickets go to the folds in turn."""
     folds = np.empty(n, dtype=int)
-    folds[np.argsort(lottery(np.arange(n), seed, "folds"))] = np.arange(n) % k
+    folds[np.argsort(random_keys(np.arange(n), seed, "folds"))] = np.arange(n) % k
     return folds
 
 

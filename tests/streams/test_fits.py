@@ -10,7 +10,7 @@ import pytest
 from fitline.client.summary import Style, render_summary
 from fitline.design import medians, splits
 from fitline.design.frame import Frame
-from fitline.engine.hashing import lottery
+from fitline.engine.hashing import random_keys
 from fitline.fitting import pipeline, preparation
 from fitline.operations.diagnose import diagnose
 from tests.streams.helpers import (
@@ -113,7 +113,7 @@ def test_a_level_in_one_fold_only_is_left_out_of_the_score(tmp_path):
 
 def test_held_out_rows_are_scored_by_a_fit_of_the_others(folder):
     model = streamed(folder, formula="y ~ x + z", test_size=0.25, seed=3)
-    test = np.argsort(np.argsort(lottery(np.arange(len(ROWS)), 3, "hold-out"))) < len(ROWS) / 4
+    test = np.argsort(np.argsort(random_keys(np.arange(len(ROWS)), 3, "hold-out"))) < len(ROWS) / 4
     x, y = np.column_stack([np.ones(len(ROWS)), ROWS["x"], ROWS["z"]]), ROWS["y"].to_numpy()
     theta = np.linalg.lstsq(x[~test], y[~test])[0]
     errors, scores = y[test] - x[test] @ theta, model.summary.test_metrics

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitline.design.frame import Frame
-from fitline.engine.hashing import lottery
+from fitline.engine.hashing import random_keys
 from fitline.engine.linalg import Indices, Mask
 
 # Tuning uses at least this many folds, so that it still has several inside each fold of `cv`.
@@ -44,7 +44,7 @@ class Split:
         if self.test_size is not None:
             rows = rows[~held_out(rows, self.test_size, self.seed)]
         if self.n_folds > 1:
-            rows = rows[np.argsort(lottery(rows, self.seed, "folds"))]
+            rows = rows[np.argsort(random_keys(rows, self.seed, "folds"))]
         for fold in range(self.n_folds):
             lots[rows[fold :: self.n_folds]] = fold
         return lots
@@ -63,19 +63,19 @@ class Split:
             return part.lots
         rows = np.arange(part.frame.table.n_rows) + part.frame.offset
         # Each run of k rows gives one to every fold, starting from a random fold.
-        turns = lottery(rows // self.n_folds, self.seed, "folds") % np.uint64(self.n_folds)
+        turns = random_keys(rows // self.n_folds, self.seed, "folds") % np.uint64(self.n_folds)
         lots = ((rows + turns.astype(np.intp)) % self.n_folds).astype(np.uint8)
         if self.test_size is not None:
-            tickets = lottery(rows, self.seed, "hold-out")
-            lots[tickets < np.uint64(int(self.test_size * 2**64))] = _HELD_OUT
+            keys = random_keys(rows, self.seed, "hold-out")
+            lots[keys < np.uint64(int(self.test_size * 2**64))] = _HELD_OUT
         return lots
 
 
 def held_out(rows: Indices, test_size: float, seed: int) -> Mask:
     # Rounded up, as scikit-learn does; the inner rounding keeps 0.1 × 30 from becoming 4.
     wanted = max(1, math.ceil(round(test_size * len(rows), 9)))
-    tickets = lottery(rows, seed, "hold-out")
-    return np.asarray(tickets <= np.partition(tickets, wanted - 1)[wanted - 1])
+    keys = random_keys(rows, seed, "hold-out")
+    return np.asarray(keys <= np.partition(keys, wanted - 1)[wanted - 1])
 
 
 def count_folds(cv: int | None, tuning: bool) -> int:

@@ -66,7 +66,7 @@ class Factor:
         return self.expand(invert_upper(self.r))
 
     @cached_property
-    def amplification(self) -> float:
+    def conditioning(self) -> float:
         """Roughly the condition number once the columns have unit length."""
         scaled = self.inverse[self.kept] * norms(self.r, axis=0)[:, None]
         return float(norms(scaled, axis=1).max(initial=1.0))

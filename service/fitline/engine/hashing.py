@@ -26,7 +26,7 @@ def scramble(values: Hashes) -> Hashes:
     return mixed
 
 
-def lottery(numbers: Indices, seed: int, purpose: str) -> Hashes:
+def random_keys(numbers: Indices, seed: int, purpose: str) -> Hashes:
     """A pseudo-random key for each row number. No two numbers share one."""
     start = np.uint64(_key(f"{purpose} {seed}"))
     return scramble(numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + start)

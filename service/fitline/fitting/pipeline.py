@@ -55,9 +55,7 @@ def append(
     found = estimate(estimator, spec, before.merged(summarise(rows)), None)
 
     caveats, factor = [*prepared.caveats, *caveats], found.factor
-    refines = (
-        found.holds("least_squares") and factor.tss and factor.amplification > WELL_CONDITIONED
-    )
+    refines = found.holds("least_squares") and factor.tss and factor.conditioning > WELL_CONDITIONED
     if refines and (digits := expected_digits(factor, found.solution)) < _PROMISED_DIGITS:
         caveats.append(caveat("reduced_precision", digits=digits))
     sent, dropped = state.rows_sent + prepared.rows_sent, state.rows_dropped + prepared.rows_dropped

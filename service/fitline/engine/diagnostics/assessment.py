@@ -14,7 +14,7 @@ from fitline.engine.blocks import Block
 from fitline.engine.diagnostics.curvature import (
     Curvature,
     Curve,
-    Interplay,
+    Improvement,
     TermLayout,
     find_curvature,
 )
@@ -43,12 +43,12 @@ class Assessment:
     order: SerialCorrelation | None = None
     shape: NonNormality | None = None
     # A curve that no polynomial follows, seen because the file is sorted by it.
-    wiggle: tuple[int, Interplay] | None = None
+    missed_curve: tuple[int, Improvement] | None = None
 
     @property
     def faults(self) -> set[str]:
         found = {
-            "nonlinearity": self.curvature or self.wiggle,
+            "nonlinearity": self.curvature or self.missed_curve,
             "heteroscedasticity": self.spread,
             "autocorrelation": self.order,
             "non_normal_residuals": self.shape,
@@ -104,9 +104,9 @@ def _check_serial(
         if explained or (flexible.rss < 0.05 * plain.rss and _is_smooth(fit)):
             # The first search allowed for serial correlation, which was only this curve.
             curvature = find_curvature(plain.unordered(), layout)
-            evidence = Interplay(1 - flexible.rss / fit.rss, fit.p_value_of(flexible))
-            wiggle = None if index in curvature.bends else (index, evidence)
-            return replace(found, curvature=curvature, wiggle=wiggle), flexible
+            evidence = Improvement(1 - flexible.rss / fit.rss, fit.p_value_of(flexible))
+            missed_curve = None if index in curvature.bends else (index, evidence)
+            return replace(found, curvature=curvature, missed_curve=missed_curve), flexible
     return replace(found, order=order), fit
 
 

@@ -28,7 +28,7 @@ class Curve:
     series: int
     degree: int
     may_log: bool = False  # every value is positive
-    may_leave: bool = False  # no other term builds on it, so its log could take its place
+    replaceable: bool = False  # no other term builds on it, so its log could take its place
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Bend:
 
 
 @dataclass(frozen=True)
-class Interplay:
+class Improvement:
     """The share of the residual variance that some added columns explain."""
 
     share: float
@@ -62,9 +62,9 @@ class Interplay:
 class Curvature:
     fit: SampleFit  # with the added columns
     bends: dict[int, Bend] = field(default_factory=dict)  # by curve
-    interactions: dict[tuple[int, int], Interplay] = field(default_factory=dict)  # by groups
+    interactions: dict[tuple[int, int], Improvement] = field(default_factory=dict)  # by groups
     # Curvature along the fitted values that no single feature or pair accounts for.
-    diffuse: Interplay | None = None
+    diffuse: Improvement | None = None
 
     def __bool__(self) -> bool:
         return bool(self.bends or self.interactions or self.diffuse)
@@ -82,14 +82,14 @@ def find_curvature(fit: SampleFit, layout: TermLayout) -> Curvature:
     return found
 
 
-def _evidence(fit: SampleFit, series: Matrix, n_tried: int) -> Interplay | None:
+def _evidence(fit: SampleFit, series: Matrix, n_tried: int) -> Improvement | None:
     wider = fit.plus(series)
     share = 1 - wider.rss / fit.rss
     if share < MIN_SHARE:
         return None
     # Three kinds of search share the false alarms: bends, pairs and the fitted values.
     p_value = min(1.0, fit.p_value_of(wider) * n_tried)
-    return Interplay(share, p_value) if p_value < FALSE_ALARM_RATE / 2 else None
+    return Improvement(share, p_value) if p_value < FALSE_ALARM_RATE / 2 else None
 
 
 class _CurvatureSearch:
@@ -119,7 +119,7 @@ class _CurvatureSearch:
             power = power * z
         return np.array([power, power * z])
 
-    def _bends(self) -> Iterator[tuple[int, Interplay]]:
+    def _bends(self) -> Iterator[tuple[int, Improvement]]:
         """The features whose next two powers matter, strongest first."""
         fit = self.found.fit
         indices = [index for index, degree in self.degrees.items() if degree < _HIGHEST_DEGREE]
@@ -136,14 +136,16 @@ class _CurvatureSearch:
             if evidence := _evidence(fit, self._next_powers(index), len(indices)):
                 yield index, evidence
 
-    def _bend(self, index: int, evidence: Interplay) -> None:
+    def _bend(self, index: int, evidence: Improvement) -> None:
         fit, curve, degree = self.found.fit, self.curves[index], self.degrees[index]
         bend = self.found.bends.get(index) or Bend(evidence.share, evidence.p_value, degree)
         powers, raw = self._next_powers(index), self.raw[curve.series]
         options = [(fit.plus(powers[:n]), replace(bend, degree=degree + n)) for n in (1, 2)]
         if curve.may_log and index not in self.found.bends and degree == 1:
             options.append((fit.plus(np.log(raw)[None, :]), replace(bend, log=True)))
-            if curve.may_leave and not any(curve.series in self.groups[g] for g in self._crossed()):
+            if curve.replaceable and not any(
+                curve.series in self.groups[g] for g in self._crossed()
+            ):
                 swapped = fit.replacing(raw, np.log(raw))
                 options.append((swapped, replace(bend, log=True, log_replaces=True)))
         best = min(options, key=lambda option: option[0].bic)
@@ -159,7 +161,7 @@ class _CurvatureSearch:
     def _crossed(self) -> set[int]:
         return {group for pair in self.found.interactions for group in pair}
 
-    def _best_pair(self) -> tuple[tuple[int, int], Interplay] | None:
+    def _best_pair(self) -> tuple[tuple[int, int], Improvement] | None:
         fit, n_tried = self.found.fit, int(self.untried.sum())
         if n_tried == 0:
             return None
@@ -171,7 +173,7 @@ class _CurvatureSearch:
         pair = (int(self.group_of[first]), int(self.group_of[second]))
         return (pair, evidence) if evidence else None
 
-    def _cross(self, pair: tuple[int, int], evidence: Interplay) -> None:
+    def _cross(self, pair: tuple[int, int], evidence: Improvement) -> None:
         self._mark_tried(pair)
         first, second = (self.z[list(self.groups[group])] for group in pair)
         if len(first) * len(second) <= _MOST_PRODUCT_COLUMNS:

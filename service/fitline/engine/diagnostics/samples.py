@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from fitline.engine.blocks import Block, concatenate
-from fitline.engine.hashing import lottery
+from fitline.engine.hashing import random_keys
 from fitline.engine.linalg import Indices, Matrix, Vector
 from fitline.engine.residuals import LISTED_ROWS, InfluenceScale, ResidualBlock
 
@@ -23,7 +23,7 @@ def draw(rows: Indices, stride: int, run: int = 1) -> Indices:
     if stride == 1:
         return np.arange(len(rows))
     strata = np.arange(rows[0] // (stride * run), rows[-1] // (stride * run) + 1)
-    offsets = (lottery(strata, 0, "sample") % np.uint64(stride)).astype(np.intp)
+    offsets = (random_keys(strata, 0, "sample") % np.uint64(stride)).astype(np.intp)
     wanted = (((strata * stride + offsets) * run)[:, None] + np.arange(run)).ravel()
     positions = np.minimum(np.searchsorted(rows, wanted), len(rows) - 1)
     return np.asarray(positions[rows[positions] == wanted])

@@ -22,7 +22,7 @@ def solve(factor: Factor, source: RowSource | None) -> Solution:
         return constant_fit(factor)
     theta, remainder, rss, hat = factor.solve(), None, factor.least_rss, factor.inverse
     cells = factor.summary.n * factor.size
-    ill_conditioned = factor.amplification > WELL_CONDITIONED
+    ill_conditioned = factor.conditioning > WELL_CONDITIONED
     nearly_exact = factor.residual_roundings(theta, rss) <= ALIAS_ROUNDINGS
     if source is not None and (cells <= _SMALL_CELLS or ill_conditioned or nearly_exact):
         (theta, remainder), rss = refine(factor, source, theta)

@@ -31,7 +31,7 @@ _ENOUGH = 1e-5 * EPSILON
 def refine(factor: Factor, source: RowSource, start: Vector) -> tuple[Pair, float]:
     """The coefficients as a high and a low part, and their RSS."""
     theta, lengths = exact(start), norms(factor.r, axis=0)
-    shrink_rate = min(1.0, 10 * factor.amplification**2 * EPSILON)
+    shrink_rate = min(1.0, 10 * factor.conditioning**2 * EPSILON)
     previous = np.inf
     for _ in range(_MOST_CORRECTIONS):
         found = source.run(partial(_Gradient, factor.summary.shift, theta))

@@ -69,7 +69,7 @@ class Review:
         if target.kind != "number" or target.low is None or target.low <= 0:
             return None
         logged = assess(self.evidence.sample, self.terms.layout, log_target=True)
-        if logged is None or logged.curvature.diffuse or logged.wiggle:
+        if logged is None or logged.curvature.diffuse or logged.missed_curve:
             return None
         harmless = logged.faults - {"nonlinearity"} <= self.assessment.faults
         # A log can suit the errors better and yet predict the target itself worse.
@@ -137,7 +137,7 @@ def _curves(spec: DesignSpec, mains: list[int], series_of: dict[int, int]) -> di
             known = spec.input[variable.expression.name]
             # Over a narrow range a log is nearly straight, and would be collinear with x.
             spans = known.kind == "number" and 0 < 2 * (known.low or 0.0) < (known.high or 0.0)
-            curve = replace(curve, may_log=spans, may_leave=uses[known.name] == 1)
+            curve = replace(curve, may_log=spans, replaceable=uses[known.name] == 1)
         curves[index] = curve
     return curves
 

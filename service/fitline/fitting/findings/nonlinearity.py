@@ -8,7 +8,7 @@ from fitline.design.formula.syntax import spell_name
 from fitline.design.spec import DesignSpec, write_formula
 from fitline.design.terms import Power
 from fitline.engine.diagnostics.assessment import Assessment
-from fitline.engine.diagnostics.curvature import Bend, Curvature, Interplay
+from fitline.engine.diagnostics.curvature import Bend, Curvature, Improvement
 from fitline.fitting.findings.check import Check, Review, patch
 from fitline.fitting.state import Fault
 from fitline.wording import listing, quote, quoted
@@ -43,7 +43,7 @@ class Nonlinearity(Check):
         if not remedy and (curvature.bends or curvature.interactions):
             formula = _mended_formula(review, curvature, review.found.spec.target)
             remedy = patch(review.options, formula=formula)
-            cure = "partial" if curvature.diffuse or assessment.wiggle else "terms"
+            cure = "partial" if curvature.diffuse or assessment.missed_curve else "terms"
         return Fault(self.code, _evidence(review, assessment), {"cure": cure}, remedy)
 
     def describe(self, fault: Fault) -> str:
@@ -66,16 +66,16 @@ class Nonlinearity(Check):
 
 def _evidence(review: Review, assessment: Assessment) -> dict[str, Any]:
     curvature, terms, labels = assessment.curvature, review.terms, review.found.spec.term_labels
-    bends: list[tuple[int, Bend | Interplay]]
-    bends = [*curvature.bends.items(), *filter(None, [assessment.wiggle])]
+    bends: list[tuple[int, Bend | Improvement]]
+    bends = [*curvature.bends.items(), *filter(None, [assessment.missed_curve])]
     return {
         "features": [
             {"term": terms.curve_bases[index].spelt(), "share": bend.share, "p_value": bend.p_value}
             for index, bend in bends
         ],
         "interactions": [
-            {"terms": [labels[terms.group_terms[group]] for group in pair], **vars(interplay)}
-            for pair, interplay in curvature.interactions.items()
+            {"terms": [labels[terms.group_terms[group]] for group in pair], **vars(improvement)}
+            for pair, improvement in curvature.interactions.items()
         ],
         "fitted_values": dict(vars(curvature.diffuse)) if curvature.diffuse else None,
     }
