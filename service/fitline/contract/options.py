@@ -60,6 +60,14 @@ class ReadOptions(Options):
         description="The file's line or the sheet's row, from 1, that holds the column names. "
         "Default: the first below any title.",
     )
+    column_names: list[str] | None = Field(
+        None, min_length=1, description="Names for the columns of a file that has no header."
+    )
+    encoding: str | None = Field(
+        None,
+        max_length=40,
+        description="A text file's encoding, such as `cp1250`. Default: the file shows it.",
+    )
     decimal: Literal[".", ","] | None = Field(
         None, description="The decimal mark. Needed only when the table does not show it."
     )

@@ -18,7 +18,7 @@ from fitline.design.terms import Category, Variable, columns_used
 from fitline.design.terms.category import Level, raw_levels
 from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import MAX_COEFFICIENTS
-from fitline.tables.table import Kind, Reading, TextColumn
+from fitline.tables.table import Convention, Kind, Reading, TextColumn
 from fitline.wording import quote
 
 
@@ -29,6 +29,7 @@ class Census:
         self.n, self.most_levels = 0, most_levels
         self.kinds: dict[str, Kind] = {}
         self.readings: dict[str, Reading] = {}
+        self.conventions: dict[str, Convention | None] = {}
         self.ranges: dict[str, tuple[float, float]] = {}
         counted = [v.expression.name for v in plan.formula.variables if isinstance(v, Category)]
         counted += [] if plan.cluster is None else [plan.cluster]
@@ -38,6 +39,7 @@ class Census:
         self.n += len(frame)
         for name, cells in frame.columns.items():
             self.kinds[name] = "text" if isinstance(cells, TextColumn) else cells.kind
+            self.conventions[name] = cells.convention
             if not isinstance(cells, TextColumn) and len(frame):
                 if cells.reading:
                     self.readings[name] = cells.reading
@@ -57,6 +59,7 @@ class Census:
         self.n += later.n
         self.kinds |= later.kinds
         self.readings |= later.readings
+        self.conventions |= later.conventions
         for name, ends in later.ranges.items():
             self._widen(name, *ends)
         for name, counts in self.levels.items():
@@ -118,7 +121,8 @@ def freeze(
     def described(name: str) -> Input:
         low, high = census.ranges.get(name, (None, None))
         kind, reading = census.kinds[name], census.readings.get(name)
-        return Input(name, kind, plan.na_values[name], reading, low, high, fills.get(name))
+        markers, convention = plan.na_values[name], census.conventions[name]
+        return Input(name, kind, markers, reading, low, high, fills.get(name), convention)
 
     spec = DesignSpec(
         inputs=tuple(map(described, dict.fromkeys([*plan.features, *plan.never_filled]))),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,7 @@ class Plan:
     # For each column that is read, in the order in which messages list them.
     na_values: Mapping[str, tuple[str, ...] | None] = field(default_factory=dict)
     left_out: tuple[LeftOut, ...] = ()
+    warnings: Sequence[tuple[str, dict[str, Any]]] = ()  # of the table
     positions: tuple[str, ...] = ()  # the columns of `X`, if the rows came as arrays
 
     @property
@@ -78,6 +80,7 @@ def make_plan(
         formula=_poly_after_plain(planner.with_categories(formula, columns)),
         na_values={name: planner.markers(name) for name in names},
         left_out=tuple(one for name, one in planner.left_out.items() if name not in columns),
+        warnings=table.warnings,
     )
     _require_numbers(plan, table, columns)
     return plan, columns

@@ -12,7 +12,7 @@ from fitline.design.formula.syntax import spell_name
 from fitline.design.terms import Category, Numeric, Variable, columns_used
 from fitline.engine.blocks import WideLayout
 from fitline.engine.terms import Term
-from fitline.tables.table import Kind, Reading
+from fitline.tables.table import Convention, Kind, Reading
 
 INTERCEPT = "Intercept"
 # From this many columns on, a category travels as codes instead of indicators.
@@ -34,6 +34,7 @@ class Input:
     low: float | None = None
     high: float | None = None
     fill: float | None = None
+    convention: Convention | None = None
 
     def blurred(self) -> "Input":
         """With the range widened by at most a hundredth at each end."""

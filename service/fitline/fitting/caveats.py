@@ -7,6 +7,7 @@ from typing import Any
 from fitline.contract.base import Notice
 from fitline.design.gaps import describe_gaps
 from fitline.design.plan import describe_left_out
+from fitline.tables.warnings import WORDINGS as FILE_WORDINGS
 from fitline.wording import count, first_of, listing, quote, quoted, some_rows
 
 ENOUGH_CLUSTERS = 30
@@ -90,6 +91,7 @@ _SCORED = {"test": "the held-out rows", "cv": "the rows in `cv`", "sent": "these
 # Stored models hold these kinds and the names of their facts, so neither may change.
 WORDINGS: dict[str, str | Callable[..., str]] = {
     # The rows
+    **FILE_WORDINGS,
     "columns_left_out": describe_left_out,
     "rows_dropped": lambda rows, worst, n_columns: (
         f"Dropped {count(rows, 'row')} for missing values in {describe_gaps(worst, n_columns)}."

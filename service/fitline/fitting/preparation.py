@@ -212,6 +212,7 @@ def _encode(
 
 
 def _row_caveats(plan: Plan, gaps: Gaps) -> Iterator[Caveat]:
+    yield from (Caveat(*warning) for warning in plan.warnings)
     if plan.left_out:
         yield caveat("columns_left_out", columns=plan.left_out)
     if gaps.dropped:

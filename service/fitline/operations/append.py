@@ -39,7 +39,9 @@ def _dataset(model: Model, rows: Rows) -> TableDataset:
         raise InvalidError("unknown_column", detail)
     formula = Formula(spec.target, tuple(spec.used_variables.values()), (), spec.intercept)
     markers = {name: spec.input[name].na_values for name in frame.columns}
-    plan = Plan(formula, spec.weights, None, model.options.missing, markers)
+    plan = Plan(
+        formula, spec.weights, None, model.options.missing, markers, warnings=frame.table.warnings
+    )
     return TableDataset(plan, replace(frame, offset=model.state.rows_sent))
 
 

@@ -16,6 +16,7 @@ from fitline.design.target_scale import TargetScale
 from fitline.engine.blocks import Block
 from fitline.engine.linalg import Indices, Vector, finite_list
 from fitline.errors import InvalidError
+from fitline.fitting.caveats import Caveat
 from fitline.model import Model
 from fitline.tables.array_table import ArrayTable
 from fitline.tables.names import find, resolve
@@ -60,7 +61,7 @@ def read_rows(spec: DesignSpec, rows: Rows, *, labelled: bool, weighted: bool) -
         detail = f"The model needs {quoted(twins)}, but the rows have only {quote(shared[0])}."
         raise InvalidError("unknown_column", detail)
     requests = [
-        ColumnRequest(name, one.kind, one.na_values, reading=one.reading)
+        ColumnRequest(name, one.kind, one.na_values, reading=one.reading, convention=one.convention)
         for one, name in zip(inputs, found, strict=True)
     ]
     columns = zip((one.name for one in inputs), table.read(requests), strict=True)
@@ -134,6 +135,7 @@ def encode_rows(
     frame = read_rows(spec, rows, labelled=labelled, weighted=weighted)
     replayed = replay(spec, frame, labelled=labelled, skip_unseen=options.unseen == "skip")
     encoded, notices = replayed.encoded, replayed.notices
+    notices += [Caveat(*warning).notice() for warning in frame.table.warnings]
     notices += extrapolation_notices(encoded) + _dependency_notices(model, encoded)
     notices += model.warnings_with("not_converged")
     if labelled and spec.weights is not None and encoded.weights is None:

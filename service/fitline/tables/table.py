@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,11 @@ from fitline.wording import quote
 Kind = Literal["number", "boolean", "date", "text"]
 # How a column's ambiguous cells were read: 1,234 as grouped thousands; 03/04/2025 in that order.
 Reading = Literal["grouped", "dmy", "mdy"]
+
+
+@dataclass(frozen=True, slots=True)
+class Convention:
+    """How a column was written in training, and so what later cells must agree with."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +32,7 @@ class NumberColumn:
     reading: Reading | None = None
     # The least and greatest value, NaN if any is missing, where the table can find them cheaply.
     extent: tuple[float, float] | None = None
+    convention: Convention | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +42,7 @@ class TextColumn:
     codes: NDArray[np.int32]
     levels: Sequence[str]
     markers: Mapping[str, int] = field(default_factory=dict)
+    convention: Convention | None = None
 
 
 Column = NumberColumn | TextColumn
@@ -52,6 +59,8 @@ class ColumnRequest:
     is_category: bool = False
     # Also from training. New rows can confirm this reading, but never choose another.
     reading: Reading | None = None
+    # Also from training; None with a `kind` if the model is older than conventions.
+    convention: Convention | None = None
 
 
 class Table(ABC):
@@ -64,6 +73,8 @@ class Table(ABC):
     # Rows of a CSV file or sheet with no cell filled. They keep their place, so that answers line
     # up with the file, but they are spacing: leaving them out of a fit loses nothing.
     empty_rows: Sequence[int] = ()
+    # What the caller should know of the reading: kinds of `warnings.WORDINGS`, with their facts.
+    warnings: Sequence[tuple[str, dict[str, Any]]] = ()
 
     @abstractmethod
     def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
