@@ -26,6 +26,8 @@ from fitline.engine.summary import Summary
 ALIAS_ROUNDINGS = 100.0
 # The same measure for the target, which is stricter because a real but tiny error must survive.
 EXACT_ROUNDINGS = 4.0
+# A summary from a Gram matrix cannot tell a residual below this share of a column from zero.
+_ROUGH = 3e-7
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,9 @@ class Factor:
         return 0.0 if exact or self.tss == 0 else self.least_rss
 
 
-def factorise(summary: Summary, intercept: bool, columns: Sequence[int] | None = None) -> Factor:
+def factorise(
+    summary: Summary, intercept: bool, columns: Sequence[int] | None = None, *, rough: bool = False
+) -> Factor:
     """The factor of the model on `columns` (default: all), aliasing from left to right."""
     summary = summary.for_model(intercept)
     size = len(summary.shift)
@@ -103,11 +107,8 @@ def factorise(summary: Summary, intercept: bool, columns: Sequence[int] | None =
     wanted = np.concatenate([np.zeros(int(intercept), dtype=np.intp), slopes])
     whole = columns is None and intercept
     r = summary.r if whole else triangularise(summary.r[:, [*wanted, -1]])
-    sizes = np.concatenate([[0.0], summary.sizes[:-1]])[wanted]
-    if _has_full_rank(r, sizes):
-        keep, combinations = np.ones(len(wanted), dtype=bool), np.zeros((len(wanted), 0))
-    else:
-        r, keep, combinations = _eliminate(r, sizes)
+    sizes = np.append(0.0, (rough_sizes(summary) if rough else summary.sizes)[:-1])[wanted]
+    r, keep, combinations = independent_columns(r, sizes)
     rank = int(keep.sum())
     dependencies = np.zeros((size, combinations.shape[1]))
     dependencies[wanted] = combinations
@@ -132,6 +133,18 @@ def inverse_of_kept(summary: Summary, intercept: bool, aliased: Sequence[int]) -
     inverse = np.zeros((len(summary.shift), len(kept)))
     inverse[kept] = invert_upper(triangularise(summary.r[:, kept]))
     return inverse
+
+
+def rough_sizes(summary: Summary) -> Vector:
+    """Stand in for `Summary.sizes` where the summary may have come from a Gram matrix."""
+    return summary.sizes + summary.spreads * (_ROUGH / (ALIAS_ROUNDINGS * EPSILON))
+
+
+def independent_columns(r: Matrix, sizes: Vector) -> tuple[Matrix, Mask, Matrix]:
+    """`r` triangular in the columns kept, which those are, and how each other follows from them."""
+    if _has_full_rank(r, sizes):
+        return r, np.ones(len(sizes), dtype=bool), np.zeros((len(sizes), 0))
+    return _eliminate(r, sizes)
 
 
 def _has_full_rank(r: Matrix, sizes: Vector) -> bool:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from fitline.engine import compensated
-from fitline.engine.linalg import Matrix, Vector
+from fitline.engine.linalg import Indices, Matrix, Vector
 
 # Told the stage, the work done and the work to do (None when unknown).
 Progress = Callable[[str, int, int | None], None]
@@ -86,9 +86,21 @@ class Shrinkage:
 
 
 @dataclass(frozen=True)
+class Smoothing:
+    effective_df: float  # the trace of the hat matrix, H
+    edf: Vector  # each penalty's part of that
+    flexibility: Vector  # each penalty's part of the trace of 2H − H², which its test uses
+    strengths: Vector
+    prior: Matrix  # the penalty as rows of the design, times `hat`
+    unestimated: Indices  # the plain columns that have no coefficient
+    dependencies: Matrix  # combinations of columns that neither the rows nor a penalty settle
+
+
+@dataclass(frozen=True)
 class Solution:
     line: Line
     rss: float  # exactly 0 for an exact fit
     hat: Matrix  # a row's leverage is ‖z·hat‖²
     descent: Descent | None = None
     shrinkage: Shrinkage | None = None
+    smoothing: Smoothing | None = None

@@ -1,0 +1,125 @@
+"""Chooses the strengths of diagonal penalties by restricted maximum likelihood (Wood, 2011)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fitline.engine.linalg import Matrix, Vector
+
+_MOST_STEPS = 100
+_MOST_HALVINGS = 12
+_LONGEST_STEP = 5.0
+# A penalised sum of squares below this share of the target's is rounding.
+_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class Tuned:
+    log_strengths: Vector
+    beta: Vector
+    rss: float
+    edf: Vector  # of each coefficient
+    score: float  # −2 × the restricted log-likelihood, less a constant
+    inverse: Matrix  # of ZᵀZ + penalty
+
+
+def tune(
+    gram: Matrix, n: int, diagonals: Matrix, start: Vector | None = None, tolerance: float = 1e-5
+) -> Tuned:
+    """Newton's method on the log strengths. `gram` is of [Z y], and those columns of Z that no
+    diagonal touches must have full rank. A NaN in `start` is guessed."""
+    guess, lowest, highest = _scales(gram, diagonals)
+    logs = (
+        guess
+        if start is None
+        else np.clip(np.where(np.isnan(start), guess, start), lowest, highest)
+    )
+    fit = _Fit(gram, n, diagonals, logs)
+    if fit.failed:
+        fit = _Fit(gram, n, diagonals, highest)
+    for _ in range(_MOST_STEPS):
+        gradient, hessian = fit.derivatives()
+        stuck = np.where(gradient > 0, fit.logs <= lowest, fit.logs >= highest)
+        moving = ~stuck & (np.abs(gradient) > tolerance / 100)
+        if not (np.abs(gradient[moving]) > tolerance).any():
+            break
+        step = np.zeros(len(logs))
+        step[moving] = _newton_step(gradient[moving], hessian[np.ix_(moving, moving)])
+        for halving in range(_MOST_HALVINGS):
+            trial = _Fit(gram, n, diagonals, np.clip(fit.logs + step / 2**halving, lowest, highest))
+            if trial.score < fit.score:
+                break
+        else:
+            break
+        fit = trial
+    inverse = fit.inverse()
+    rss = max(0.0, fit.loss - float(fit.precision @ np.square(fit.beta)))
+    edf = 1 - fit.precision * inverse.diagonal()
+    return Tuned(fit.logs, fit.beta, rss, edf, fit.score, inverse)
+
+
+def _scales(gram: Matrix, diagonals: Matrix) -> tuple[Vector, Vector, Vector]:
+    """Log strengths that shrink a term somewhat, not at all, and to nothing."""
+    touched = diagonals > 0
+    counts = touched.sum(axis=1)
+    information = touched @ gram.diagonal()[:-1] / counts
+    information = np.log(np.where(information > 0, information, 1.0))
+    logs = np.log(np.where(touched, diagonals, 1.0))
+    typical, least = (
+        logs.sum(axis=1) / counts,
+        np.where(touched, logs, np.inf).min(axis=1, initial=np.inf),
+    )
+    return information - typical - 1, information - typical - 21, information - least + 16
+
+
+def _newton_step(gradient: Vector, hessian: Matrix) -> Vector:
+    values, vectors = np.linalg.eigh(hessian)
+    along = vectors.T @ gradient
+    # Each direction is held to the longest step alone, so that a flat one does not slow the rest.
+    curvature = np.maximum(np.abs(values), np.abs(along) / _LONGEST_STEP + 1e-300)
+    step: Vector = -vectors @ (along / curvature)
+    # The score of a term that is fading out falls as 1/strength, where Newton only creeps.
+    fading = (gradient > -0.05) & (np.abs(hessian.diagonal() + gradient) < -0.1 * gradient)
+    step[fading] = _LONGEST_STEP
+    return step
+
+
+class _Fit:
+    """The penalised fit at given strengths."""
+
+    def __init__(self, gram: Matrix, n: int, diagonals: Matrix, logs: Vector) -> None:
+        self.logs, self.parts = logs, diagonals * np.exp(logs)[:, None]
+        self.precision = self.parts.sum(axis=0)
+        self.penalised = self.precision > 0
+        self.df = n - int((~self.penalised).sum())
+        system = np.array(gram[:-1, :-1], order="F")
+        system[np.diag_indices(len(system))] += self.precision
+        self.root, self.failed = lapack.dpotrf(system, overwrite_a=True)
+        self.score = math.inf
+        self._inverse: Matrix | None = None
+        if not self.failed:
+            self.beta: Vector = lapack.dpotrs(self.root, gram[:-1, -1])[0]
+            loss = max(0.0, gram[-1, -1] - gram[:-1, -1] @ self.beta)
+            self.loss = float(loss + _ROUNDING * gram[-1, -1]) or 1.0
+            log_ratio = 2 * np.log(self.root.diagonal()).sum()
+            log_ratio -= np.log(self.precision[self.penalised]).sum()
+            self.score = self.df * math.log(self.loss) + float(log_ratio)
+
+    def inverse(self) -> Matrix:
+        if self._inverse is None:
+            upper = lapack.dpotri(self.root)[0]
+            self._inverse = upper + upper.T
+            np.fill_diagonal(self._inverse, upper.diagonal())
+        return self._inverse
+
+    def derivatives(self) -> tuple[Vector, Matrix]:
+        inverse, parts = self.inverse(), self.parts
+        pulls = parts * self.beta / math.sqrt(self.loss)
+        costs = pulls @ self.beta / math.sqrt(self.loss)
+        shares = parts[:, self.penalised] / self.precision[self.penalised]
+        gradient = self.df * costs + parts @ inverse.diagonal() - shares.sum(axis=1)
+        hessian = np.diag(gradient) + shares @ shares.T - parts @ np.square(inverse) @ parts.T
+        hessian -= self.df * (2 * pulls @ inverse @ pulls.T + np.outer(costs, costs))
+        return gradient, hessian
