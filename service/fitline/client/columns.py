@@ -70,7 +70,9 @@ def _from_polars(series: pl.Series) -> Column:
         return series.cast(pl.String).cast(pl.Float64)
     if dtype == pl.Duration:
         return _from_numpy(series.dt.total_microseconds().to_numpy() / _MICROSECONDS_A_DAY)
-    if dtype in (pl.Date, pl.Datetime):
+    if isinstance(dtype, pl.Datetime):
+        return series.dt.cast_time_unit("us")
+    if dtype == pl.Date:
         return series.dt.epoch("us").cast(pl.Datetime("us"))
     return series.cast(pl.String)
 
@@ -86,7 +88,11 @@ def _from_pandas(array: Any) -> Column:
     if is_pandas(dtype, "PeriodDtype"):
         array = array.to_timestamp()
     elif is_pandas(dtype, "DatetimeTZDtype"):
-        array = array.tz_convert(None)
+        zone = "UTC" if dtype.tz == UTC else getattr(dtype.tz, "key", None)
+        if zone is None:  # A fixed offset, which only text can carry.
+            return _from_objects(array.to_numpy(object, na_value=None))
+        moments = pl.Series(np.asarray(array.tz_convert(None), "datetime64[us]"))
+        return moments.dt.convert_time_zone(zone)
     elif dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
         filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return _from_numpy(np.ma.array(filled, mask=array.isna()))
@@ -125,7 +131,7 @@ def _from_objects(values: Iterable[Any]) -> Column:
 
 
 def _cell(value: Any) -> Any:
-    """None, a bool, int, float, str or UTC datetime; or [] for what cannot be a cell."""
+    """None, a bool, int, float, str or datetime with no zone; or [] for what cannot be a cell."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = value.astype(f"{value.dtype.char}8[us]")
     if isinstance(value, np.generic):
@@ -137,8 +143,7 @@ def _cell(value: Any) -> Any:
     if type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return None
     if isinstance(value, datetime):
-        moment = value.astimezone(UTC) if value.tzinfo else value
-        return datetime.combine(moment.date(), moment.time())
+        return value.isoformat() if value.tzinfo else datetime.combine(value.date(), value.time())
     if isinstance(value, date):
         return datetime(value.year, value.month, value.day)
     if isinstance(value, timedelta):

@@ -66,7 +66,12 @@ class Frame:
         columns: dict[str, Column] = {
             name: replace(cells, codes=cells.codes[chosen])
             if isinstance(cells, TextColumn)
-            else replace(cells, values=cells.values[chosen], extent=None)
+            else replace(
+                cells,
+                values=cells.values[chosen],
+                extent=None,
+                offsets=None if cells.offsets is None else cells.offsets[chosen],
+            )
             for name, cells in self.columns.items()
         }
         return replace(self, columns=columns, rows=self.rows[chosen])

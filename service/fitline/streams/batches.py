@@ -68,7 +68,7 @@ class Batch(Table):
             notation = _notation(typing.mark, typing.reading)
             column = type_series(self.series(request.name), request, notation, self.place)
         if isinstance(column, NumberColumn):
-            return replace(column, reading=typing.reading)
+            return replace(column, reading=typing.reading, convention=request.convention)
         return column
 
 

@@ -18,6 +18,7 @@ from fitline.tables.types.cells import Cell, Cells, Day, interpret, spell
 from fitline.tables.types.columns import sorter, type_column
 from fitline.tables.types.notation import Notation
 from fitline.tables.types.series import cells_of
+from fitline.tables.types.units import parse_measure
 
 # Distinct values are counted exactly up to here, which is more than a model can have levels.
 SAMPLED_VALUES = 8192
@@ -41,9 +42,12 @@ class ColumnEvidence:
     def add_plain(self, column: NumberColumn, batch: Batch, name: str) -> None:
         gaps = sum(column.markers.values())
         row = int(np.argmin(np.isnan(column.values))) if gaps else 0
+        unit = column.convention.unit if column.convention else ""
+        if unit == "local":  # A midnight would not show it.
+            row = int(np.argmax(column.values % 1 > 0))
         value = float(column.values[row])
-        cell = Day(value) if column.kind == "date" else value
-        self._count(column.kind, cell, batch.n_rows - gaps, batch, row, name)
+        cell = Day(value, 0.0 if unit == "UTC" else None) if column.kind == "date" else value
+        self._count((column.kind, unit), cell, batch.n_rows - gaps, batch, row, name)
         if gaps:
             self._count(None, None, gaps, batch, int(np.argmax(np.isnan(column.values))), name)
         self.skimmed = True
@@ -82,10 +86,10 @@ class ColumnEvidence:
         rows = [witness.rows for witness in witnesses] + [0] * len(self.values)
         cells = _Counted(distinct, np.arange(len(distinct), dtype=np.int32), rows)
         column = type_column(cells, request, notation, self.place)
+        kind = "text" if isinstance(column, TextColumn) else column.kind
+        settled = ColumnRequest(request.name, kind, request.na_values, convention=column.convention)
         if isinstance(column, TextColumn):
-            settled = ColumnRequest(request.name, "text", request.na_values)
             return column, Typing(settled, None, None)
-        settled = ColumnRequest(request.name, column.kind, request.na_values)
         return column, Typing(settled, _mark(distinct, column) or notation.decimal, column.reading)
 
     def variety(self, column: TextColumn) -> tuple[int, int, int]:
@@ -113,7 +117,7 @@ def _hash(cell: Cell) -> int:
 def _mark(cells: Sequence[Cell], column: NumberColumn) -> str | None:
     """The decimal mark under which these cells became these values."""
     for cell, value in zip(cells, column.values.tolist(), strict=True):
-        meaning = interpret(cell)
+        meaning = interpret(cell) or parse_measure(spell(cell).strip())
         for mark in ".," if meaning else "":
             if meaning and meaning.values.get(mark) == value:
                 return mark

@@ -47,10 +47,12 @@ class ArrayTable(Table):
         if request.kind != "text":
             extents = None if markers else self._extents
             extent = extents[position] if extents and position is not None else None
-            return NumberColumn(values, request.kind or "number", markers, extent=extent)
+            kind = request.kind or "number"
+            return NumberColumn(values, kind, markers, None, extent, request.bare_convention)
         numbers = np.unique(values[~np.isnan(values)])
         codes = np.where(np.isnan(values), -1, np.searchsorted(numbers, values)).astype(np.int32)
-        return TextColumn(codes, [label(number, "number") for number in numbers.tolist()], markers)
+        levels = [label(number, "number") for number in numbers.tolist()]
+        return TextColumn(codes, levels, markers, request.bare_convention)
 
     @cached_property
     def _extents(self) -> list[tuple[float, float]] | None:

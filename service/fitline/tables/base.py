@@ -75,4 +75,5 @@ def _plain_list(cells: list[Any], request: ColumnRequest) -> NumberColumn | None
         values = np.array(cells, np.float64)
     except OverflowError:
         return None
-    return plain_column(values, {"": cells.count(None)} if NoneType in types else {}, request)
+    markers = {"": cells.count(None)} if NoneType in types else {}
+    return plain_column(values, markers, request, stored=True)

@@ -19,6 +19,12 @@ Reading = Literal["grouped", "dmy", "mdy"]
 class Convention:
     """How a column was written in training, and so what later cells must agree with."""
 
+    # A currency, "%", "h:mm:ss" or a word such as "kg". For dates, "UTC" if the times have an
+    # offset and "local" if they have none. Empty if no cell showed any.
+    unit: str = ""
+    # If so, 1.234 may be over a thousand.
+    decimal_comma: bool = False
+
 
 @dataclass(frozen=True, slots=True)
 class NumberColumn:
@@ -33,6 +39,8 @@ class NumberColumn:
     # The least and greatest value, NaN if any is missing, where the table can find them cheaply.
     extent: tuple[float, float] | None = None
     convention: Convention | None = None
+    # Of dates in UTC: the days to add for each row's time as it was written. None if all are 0.
+    offsets: NDArray[np.float64] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +69,16 @@ class ColumnRequest:
     reading: Reading | None = None
     # Also from training; None with a `kind` if the model is older than conventions.
     convention: Convention | None = None
+
+    @property
+    def predates_conventions(self) -> bool:
+        """Such a model keeps its shorter list of markers, and has no unit to hold cells to."""
+        return self.kind is not None and self.convention is None
+
+    @property
+    def bare_convention(self) -> Convention | None:
+        """The convention of a column whose cells show none."""
+        return Convention() if self.kind is None else self.convention
 
 
 class Table(ABC):

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitline.tables.labels import label
-from fitline.tables.table import ColumnRequest
 from fitline.tables.types.parsing import (
+    CLOCK,
     Meaning,
     parse_boolean,
     parse_clock,
@@ -22,11 +22,26 @@ class Day:
     """A cell that its format stores as a date."""
 
     since_1970: float
+    offset: float | None = None  # from UTC, in days, if it has a time zone
 
 
-Cell = str | bool | int | float | Day | None
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A cell that its format stores as a time of day or a duration."""
 
-MARKERS = frozenset(["", "NA", "NaN", "nan", "NAN", "null", "Null", "NULL", "#N/A", "?"])
+    days: float
+
+
+Cell = str | bool | int | float | Day | Span | None
+
+# Stored models that have no convention know only these.
+FIRST_MARKERS = frozenset(["", "NA", "NaN", "nan", "NAN", "null", "Null", "NULL", "#N/A", "?"])
+ANYWHERE = FIRST_MARKERS | {"N/A", "N/a", "n/a", "N.A.", "n.a.", "#NA", "<NA>", "NaT", "\\N"}
+# Gaps among numbers or dates. Among words they may be levels.
+PLACEHOLDERS = frozenset(
+    [".", "..", "...", "…", "-", "--", "---", "–", "—", ":", "na", "(NA)", "-nan"]
+)
+MARKERS = ANYWHERE | PLACEHOLDERS
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +68,6 @@ class Cells:
         return row, int(self.codes[row])
 
 
-def missing_markers(request: ColumnRequest) -> frozenset[str]:
-    if request.na_values is None:
-        return MARKERS
-    return frozenset(["", *(marker.strip() for marker in request.na_values)])
-
-
 def spell(cell: Cell) -> str:
     """The cell as a CSV file would hold it."""
     if isinstance(cell, str):
@@ -67,6 +76,8 @@ def spell(cell: Cell) -> str:
         return ""
     if isinstance(cell, Day):
         return label(cell.since_1970, "date")
+    if isinstance(cell, Span):
+        return label(cell.days, "number")
     if isinstance(cell, bool):
         return label(cell, "boolean")
     if isinstance(cell, int):
@@ -82,5 +93,8 @@ def interpret(cell: Cell) -> Meaning | None:
     if cell is None:
         return None
     if isinstance(cell, Day):
-        return Meaning("date", {"": cell.since_1970})
+        unit = "UTC" if cell.offset is not None else "local" if cell.since_1970 % 1 else ""
+        return Meaning("date", {"": cell.since_1970}, unit, offset=cell.offset or 0.0)
+    if isinstance(cell, Span):
+        return Meaning("number", {"": cell.days}, CLOCK)
     return Meaning("boolean" if isinstance(cell, bool) else "number", {"": float(cell)})

@@ -3,31 +3,44 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fitline.errors import InvalidError
 from fitline.tables.labels import EXACT_INTEGERS, label
-from fitline.tables.table import Column, ColumnRequest, Kind, NumberColumn, Reading, TextColumn
-from fitline.tables.types.cells import Cell, Cells, interpret, missing_markers, spell
+from fitline.tables.table import (
+    Column,
+    ColumnRequest,
+    Convention,
+    Kind,
+    NumberColumn,
+    Reading,
+    TextColumn,
+)
+from fitline.tables.types.cells import Cell, Cells, interpret, spell
+from fitline.tables.types.kinds import LABEL, MOST_UNITS, Meanings, judge_kind
+from fitline.tables.types.markers import missing_test, placeholders, refuse_na_among_codes
 from fitline.tables.types.notation import DOTTED, Notation, shown_by
-from fitline.tables.types.parsing import Meaning, parse_number
-from fitline.wording import quote, quoted
+from fitline.tables.types.parsing import LETTER_BOOLEANS, Meaning, parse_number
+from fitline.tables.types.units import (
+    allows_bare,
+    column_unit,
+    describe_misfit,
+    parse_measure,
+    unit_of,
+)
+from fitline.wording import quote
 
-_CODE = re.compile("[A-Z]{2,5}")
 _MAYBE_YEAR_FIRST = re.compile(r"\d\d-\d\d-(?:[0-2]\d|3[01])\b")
 _PADDED_CODE = re.compile("0[0-9]+")
-# Short words in capitals that are not codes, so that NA beside them is plainly a gap.
-_WORDS = re.compile("YES|NO|MALE|MAN|WOMAN|MEN|WOMEN|LOW|MID|MED|HIGH|ON|OFF|PASS|FAIL|TRUE|FALSE")
 _EXPECTED = {"number": "a number", "boolean": "true or false", "date": "a date"}
 _OPTIONS = {
     "number": '`decimal` to the decimal mark, "." or ","',
     "date": '`date_order` to "dmy" (day first) or "mdy" (month first)',
 }
-_MIXED_UNITS = "is not in the unit of the column's other cells. Write them all in one unit."
-_MIXED_ZONES = "mixes times with and without an offset from UTC. Give every time one, or none."
 _READINGS: dict[str, Reading] = {"dmy": "dmy", "mdy": "mdy"}
 
 
@@ -37,8 +50,7 @@ def type_column(
     typer = _ColumnTyper(cells, request, notation, place)
     if request.kind == "text":
         return typer.as_text()
-    meanings = {position: interpret(cells.distinct[position]) for position in typer.present}
-    kind = request.kind or typer.commonest_kind(meanings)
+    kind, meanings = typer.kind_and_meanings()
     if kind == "text":
         return typer.as_text()
     may_be_text = request.kind is None and (request.is_category or kind == "boolean")
@@ -57,9 +69,24 @@ def type_column(
 
 
 def plain_column(
-    values: NDArray[np.float64], markers: dict[str, int], request: ColumnRequest
+    values: NDArray[np.float64],
+    markers: dict[str, int],
+    request: ColumnRequest,
+    *,
+    stored: bool = False,
+    mark: str | None = ".",
 ) -> NumberColumn | None:
-    """Skips `type_column` for bare numbers; None if it is needed. `markers` counts the NaNs."""
+    """Skips `type_column` for bare numbers; None if it is needed. `markers` counts the NaNs.
+
+    The format `stored` them as numbers, or else they were parsed with the table's decimal `mark`.
+    """
+    convention = request.convention
+    if request.kind is None:
+        convention = Convention(decimal_comma=mark == ",")
+    elif convention:
+        may_be_thousands = convention.decimal_comma and mark == "." and not stored
+        if may_be_thousands or not allows_bare(convention.unit, stored=stored):
+            return None
     if np.count_nonzero(np.isfinite(values)) + sum(markers.values()) != len(values):
         return None
     for marker in request.na_values or ():
@@ -68,7 +95,7 @@ def plain_column(
             return None
     if request.is_category and (np.abs(values) >= EXACT_INTEGERS).any():
         return None
-    return NumberColumn(values, "number", markers)
+    return NumberColumn(values, "number", markers, convention=convention)
 
 
 def sorter(request: ColumnRequest) -> Callable[[Cell], Hashable]:
@@ -76,34 +103,30 @@ def sorter(request: ColumnRequest) -> Callable[[Cell], Hashable]:
 
     Streamed fits judge a column on one cell for each key, so the key must reflect every rule here.
     """
-    is_missing = _missing_test(request)
+    is_missing, telling = missing_test(request), {*placeholders(request), *LETTER_BOOLEANS, "+"}
+    units: set[str] = set()
 
     def sort_of(cell: Cell) -> Hashable:
         text = spell(cell).strip()
-        if is_missing(cell, text):
-            return "gap", text
+        if is_missing(cell, text) or text in telling:
+            return type(cell) is str, text
         if (meaning := interpret(cell)) is None:
-            return "word"
+            # One unit too many settles that they are all words.
+            if len(units) > MOST_UNITS or (meaning := parse_measure(text)) is None:
+                return "word"
+            units.add(meaning.unit)
         size = max(map(abs, meaning.values.values()))
         sizes = (size >= EXACT_INTEGERS, math.isinf(size), _stands_in(meaning, "boolean"))
         matches = (
             _MAYBE_YEAR_FIRST.match(text),
             _PADDED_CODE.fullmatch(text),
             DOTTED.fullmatch(text),
+            LABEL.fullmatch(text),
         )
         looks = (*map(bool, matches), "," in text, "." in text)
         return meaning.kind, meaning.unit, meaning.lacks_century, *meaning.values, *sizes, *looks
 
     return sort_of
-
-
-def _missing_test(request: ColumnRequest) -> Callable[[Cell, str], bool]:
-    markers = missing_markers(request)
-    # The marker -999 also stands for -999.0, which is all that a Parquet file could hold.
-    sentinels = set(map(_plain, request.na_values or ())) - {None}
-    return lambda cell, text: (
-        text in markers or cell != cell or bool(sentinels and _plain(text) in sentinels)
-    )
 
 
 class _ColumnTyper:
@@ -119,19 +142,34 @@ class _ColumnTyper:
         self.counts = cells.counts()
         self.present: list[int] = []
         self.markers: dict[str, int] = {}
-        is_missing = _missing_test(request)
+        is_missing = missing_test(request)
         for position, (cell, text) in enumerate(zip(cells.distinct, self.texts, strict=True)):
             if is_missing(cell, text):
                 self.markers[text] = self.markers.get(text, 0) + self.counts[position]
             else:
                 self.present.append(position)
 
-    def commonest_kind(self, meanings: dict[int, Meaning | None]) -> Kind:
-        """A tie goes to numbers, where a mistake is refused and not quietly made a category."""
-        rows: dict[Kind, int] = {"number": 0, "date": 0, "boolean": 0, "text": 0}
-        for position, meaning in meanings.items():
-            rows[meaning.kind if meaning else "text"] += self.counts[position]
-        return max(rows, key=rows.__getitem__)
+    def kind_and_meanings(self) -> tuple[Kind, Meanings]:
+        """The meanings leave out placeholders, which are gaps unless the column is text."""
+        request, texts = self.request, self.texts
+        gaps = placeholders(request) if request.kind != "boolean" else frozenset()
+        if request.kind is None and "+" in texts:  # Then - is a sign.
+            gaps -= {"-", "--", "---"}
+        meanings = {
+            at: interpret(self.cells.distinct[at]) for at in self.present if texts[at] not in gaps
+        }
+        if request.kind:
+            return request.kind, {at: one or self._as_trained(at) for at, one in meanings.items()}
+        kind, judged = judge_kind(texts, self.counts, meanings, is_category=request.is_category)
+        if len(meanings) < len(self.present) and (kind == "boolean" or not meanings):
+            return "text", judged
+        return kind, judged
+
+    def _as_trained(self, position: int) -> Meaning | None:
+        text, trained = self.texts[position], self.request.convention
+        if self.request.kind == "boolean":
+            return LETTER_BOOLEANS.get(text)
+        return parse_measure(text) if trained and trained.unit else None
 
     def as_text(self) -> TextColumn:
         levels: dict[str, int] = {}
@@ -139,14 +177,16 @@ class _ColumnTyper:
         for position in self.present:
             codes[position] = levels.setdefault(self.texts[position], len(levels))
         if "NA" in self.markers and self.request.na_values is None and self.request.kind is None:
-            _refuse_na_among_codes(self.request.name, list(levels))
-        return TextColumn(np.array(codes, np.int32)[self.cells.codes], list(levels), self.markers)
+            refuse_na_among_codes(self.request.name, list(levels))
+        by_row = np.array(codes, np.int32)[self.cells.codes]
+        return TextColumn(by_row, list(levels), self.markers, self.request.bare_convention)
 
-    def as_numbers(self, meanings: dict[int, Meaning | None], kind: Kind) -> NumberColumn:
+    def as_numbers(self, meanings: Meanings, kind: Kind) -> NumberColumn:
         assert kind != "text"
         valid = self._all_of_kind(meanings, kind)
-        if self.request.kind is None:
-            self._check_units(valid, kind)
+        convention = self.request.bare_convention
+        if convention:
+            convention = replace(convention, unit=self._one_unit(valid, kind))
         if unsure := [position for position, meaning in valid.items() if meaning.lacks_century]:
             raise self._fault(
                 "ambiguous_date", unsure, "could lie in either century. Write years in four digits."
@@ -161,9 +201,21 @@ class _ColumnTyper:
                 infinite,
                 "is not a finite number. Correct it, or list it in `na_values` if it marks a gap.",
             )
-        return NumberColumn(np.array(values)[self.cells.codes], kind, self.markers, reading)
+        if convention and self.request.kind is None and kind == "number":
+            has_comma = (notation or self.notation.decimal) == ","
+            convention = replace(convention, decimal_comma=has_comma)
+        markers = dict(self.markers)
+        for at in self.present if len(valid) < len(self.present) else ():
+            if at not in valid:
+                markers[self.texts[at]] = markers.get(self.texts[at], 0) + self.counts[at]
+        by_row = np.array(values)[self.cells.codes]
+        offsets = None
+        if kind == "date" and any(meaning.offset for meaning in valid.values()):
+            each = [valid[at].offset if at in valid else 0.0 for at in range(len(values))]
+            offsets = np.array(each)[self.cells.codes]
+        return NumberColumn(by_row, kind, markers, reading, None, convention, offsets)
 
-    def _all_of_kind(self, meanings: dict[int, Meaning | None], kind: Kind) -> dict[int, Meaning]:
+    def _all_of_kind(self, meanings: Meanings, kind: Kind) -> dict[int, Meaning]:
         replayed = self.request.kind is not None
         valid = {
             position: meaning
@@ -176,24 +228,31 @@ class _ColumnTyper:
         if replayed:
             why = f"as the model needs there. {mend}."
         else:
-            why = f"unlike most of the column. {mend}, or list the column in `categorical`."
+            like = quote(self.texts[self.cells.first_of(list(valid))[1]])
+            why = f"unlike the column's {like}. {mend}, or list the column in `categorical`."
         strays = [position for position in meanings if position not in valid]
         raise self._fault(f"not_a_{kind}", strays, f"is not {_EXPECTED[kind]}, {why}")
 
-    def _check_units(self, meanings: dict[int, Meaning], kind: Kind) -> None:
-        """A currency sign or a date's time may be left off some cells. A percent sign may not."""
+    def _one_unit(self, meanings: dict[int, Meaning], kind: Kind) -> str:
+        """The one check of units and offsets, for a fit and for every later use of its model."""
+        trained, units = self.request.convention, {at: unit_of(m) for at, m in meanings.items()}
         rows: Counter[str] = Counter()
-        for position, meaning in meanings.items():
-            rows[meaning.unit] += self.counts[position]
-        if "%" not in rows and "h:mm:ss" not in rows:
-            del rows[""]
-        if len(rows) > 1:
-            odd = rows.most_common()[-1][0]
+        for at, own in units.items():
+            rows[own] += self.counts[at]
+        unit = column_unit(rows, trained)
+        # By whether the cell is text. In training, a stored 7 beside "7%" is as doubtful as "7".
+        bare = [allows_bare(unit, stored=bool(trained)), allows_bare(unit, stored=False)]
+        misfits = [
+            at
+            for at, own in units.items()
+            if own != unit and (own or not bare[type(self.cells.distinct[at]) is str])
+        ]
+        if misfits:
+            is_trained = trained is not None and trained.unit == unit
             raise self._fault(
-                "mixed_units",
-                [position for position, meaning in meanings.items() if meaning.unit == odd],
-                _MIXED_ZONES if kind == "date" else _MIXED_UNITS,
+                "mixed_units", misfits, describe_misfit(unit, kind, trained=is_trained)
             )
+        return unit
 
     def _settle(self, meanings: dict[int, Meaning], kind: Kind) -> tuple[str, Reading | None]:
         """The notation that the column is in, and how that reads its ambiguous cells."""
@@ -247,7 +306,8 @@ class _ColumnTyper:
                 key=lambda key: sum(self.counts[at] for at in bound if key in bound[at].values),
             )
         no_comma = kind == "number" and not any("," in self.texts[at] for at in bound)
-        if no_comma and self.notation.decimal == ".":
+        trained = self.request.convention
+        if no_comma and self.notation.decimal == "." and not (trained and trained.decimal_comma):
             return "."
         shown = self.notation.of_table(kind)
         return next(iter(shown)) if len(shown) == 1 else None
@@ -274,24 +334,7 @@ class _ColumnTyper:
         return InvalidError(code, f"{cell} {complaint}{others}")
 
 
-def _plain(text: str) -> float | None:
-    """The number that the text spells, if it can spell only one."""
-    meaning = parse_number(text.strip())
-    return next(iter(meaning.values.values())) if meaning and len(meaning.values) == 1 else None
-
-
 def _stands_in(meaning: Meaning, kind: Kind) -> bool:
     """0 and 1 do for a boolean. No number does for a date: Excel counts its days from 1900."""
     bare = meaning.kind == "number" and not meaning.unit
     return bare and kind == "boolean" and all(value in (0, 1) for value in meaning.values.values())
-
-
-def _refuse_na_among_codes(name: str, levels: Sequence[str]) -> None:
-    codes = [level for level in levels if _CODE.fullmatch(level) and not _WORDS.fullmatch(level)]
-    if 2 * len(codes) > len(levels):
-        raise InvalidError(
-            "ambiguous_missing",
-            f'Column {quote(name)} holds "NA" among codes such as {quoted(codes[:3])}, so it may '
-            f"be a level or a gap. Set `na_values` to {{{quote(name)}: []}} to keep it as a "
-            f'level, or to {{{quote(name)}: ["NA"]}} if it means missing.',
-        )

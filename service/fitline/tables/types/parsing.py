@@ -16,9 +16,12 @@ class Meaning:
     unit: str = ""
     # Programs differ on whether a year such as 55 is 1955 or 2055.
     lacks_century: bool = False
+    offset: float = 0.0  # from UTC, in days
 
 
+CLOCK = "h:mm:ss"
 _BOOLEANS = {"true": 1.0, "false": 0.0}
+LETTER_BOOLEANS = {"t": Meaning("boolean", {"": 1.0}), "f": Meaning("boolean", {"": 0.0})}
 # The true minus sign, and the full-width digits and signs of East Asian keyboards.
 _NARROW = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in b"0123456789+-.,%"}
 _CURRENCY = r"[$€£¥₹₩₽₺₪]|(?:US|CA|AU|NZ|HK|[RCA])\$|EUR|USD|GBP|CHF|kr|zł|Kč"
@@ -46,7 +49,7 @@ _MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june", "july"),
     *("august", "september", "october", "november", "december"),
 )
-_MONTHS = {
+MONTHS = {
     name[:letters]: str(number)
     for number, name in enumerate(_MONTH_NAMES, 1)
     for letters in (3, 4, None)
@@ -112,9 +115,10 @@ def parse_date(text: str) -> Meaning | None:
     found = _DATE.fullmatch(text)
     if found is None:
         return None
-    time = _microseconds(found["time"]) if found["time"] else 0
-    if time is None:
+    clock = _time(found["time"]) if found["time"] else (0, 0)
+    if clock is None:
         return None
+    time, offset = clock
     orders = _orders(found)
     values = {
         order: float(day * MICROSECONDS_A_DAY + time) / MICROSECONDS_A_DAY
@@ -127,7 +131,7 @@ def parse_date(text: str) -> Meaning | None:
         return None
     unit = "" if not found["time"] else "UTC" if _ZONE.search(found["time"]) else "local"
     year = next(iter(orders.values()))[0]
-    return Meaning("date", values, unit, lacks_century=len(year) == 2 and "30" <= year < "69")
+    return Meaning("date", values, unit, len(year) == 2 and "30" <= year < "69", offset / 1440)
 
 
 def parse_clock(text: str) -> Meaning | None:
@@ -138,16 +142,16 @@ def parse_clock(text: str) -> Meaning | None:
     hours, minutes, seconds, fraction = found.groups("")
     whole_seconds = 60 * (60 * int(hours) + int(minutes)) + int(seconds)
     microseconds = whole_seconds * 1_000_000 + int(fraction[:6].ljust(6, "0"))
-    return Meaning("number", {"": microseconds / MICROSECONDS_A_DAY}, "h:mm:ss")
+    return Meaning("number", {"": microseconds / MICROSECONDS_A_DAY}, CLOCK)
 
 
 def _orders(found: re.Match[str]) -> dict[str, tuple[str, str, str]]:
     """Year, month and day under each order that the spelling allows."""
     first, gap, second, next_gap, third = found.groups()[:5]
     if first.isalpha():
-        return {"": (third, _MONTHS.get(first.lower(), ""), second)}
+        return {"": (third, MONTHS.get(first.lower(), ""), second)}
     if second.isalpha():
-        month = _MONTHS.get(second.lower(), "")
+        month = MONTHS.get(second.lower(), "")
         return {"": (first, month, third) if len(first) == 4 else (third, month, first)}
     if gap != next_gap or gap == " ":
         return {}
@@ -168,7 +172,8 @@ def _day(year: str, month: str, day: str) -> int | None:
         return None
 
 
-def _microseconds(text: str) -> int | None:
+def _time(text: str) -> tuple[int, int] | None:
+    """Microseconds from midnight in UTC, and the offset in minutes."""
     found = _TIME.fullmatch(text)
     if found is None:
         return None
@@ -178,4 +183,4 @@ def _microseconds(text: str) -> int | None:
     hour = int(hours) % 12 + 12 * (half.lower() == "p") if half else int(hours)
     offset = int(f"{sign}1") * (60 * int(zone_hours or 0) + int(zone_minutes or 0))
     whole_seconds = 60 * (60 * hour + int(minutes) - offset) + int(seconds or 0)
-    return whole_seconds * 1_000_000 + int(fraction[:6].ljust(6, "0"))
+    return whole_seconds * 1_000_000 + int(fraction[:6].ljust(6, "0")), offset

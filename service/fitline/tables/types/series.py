@@ -1,14 +1,17 @@
 """Types a polars series, whichever file or batch it came from."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from fitline.tables.table import Column, ColumnRequest, NumberColumn
-from fitline.tables.types.cells import Cell, Cells, Day, missing_markers
+from fitline.tables.types.cells import Cell, Cells, Day, Span
 from fitline.tables.types.columns import plain_column, type_column
+from fitline.tables.types.markers import missing_markers, placeholders
 from fitline.tables.types.notation import Notation
 from fitline.tables.types.parsing import MICROSECONDS_A_DAY
 
@@ -41,11 +44,20 @@ def _fast_path(
         values = _floats(series)
         if nans := int(np.count_nonzero(np.isnan(values))) - series.null_count():
             markers["NaN"] = nans
-        return plain_column(values, markers, request)
+        # The table's mark, as a streamed fit would record it.
+        mark = notation.decimal if request.kind is None else None
+        return plain_column(values, markers, request, stored=True, mark=mark)
     if request.na_values or series.null_count() == len(series):
         return None
-    if series.dtype.is_temporal() and request.kind in (None, "date"):
-        return NumberColumn(_days(series), "date", markers)
+    if series.dtype in (pl.Date, pl.Datetime) and request.kind in (None, "date"):
+        days, offsets, convention = _days(series), _offsets(series), request.bare_convention
+        unit = "UTC" if offsets is not None else "local" if (days % 1 > 0).any() else ""
+        if convention and unit:
+            if convention.unit not in ("", unit):
+                return None
+            convention = replace(convention, unit=unit)
+        offsets = offsets if offsets is not None and offsets.any() else None
+        return NumberColumn(days, "date", markers, convention=convention, offsets=offsets)
     return None
 
 
@@ -53,8 +65,13 @@ def cells_of(series: pl.Series) -> Cells:
     series = simplified(series)
     present = series.drop_nulls().unique(maintain_order=True)
     distinct: list[Cell]
-    if series.dtype.is_temporal():
-        distinct = [Day(days) for days in _days(present).tolist()]
+    if series.dtype == pl.Duration:
+        spans = _floats(present.to_physical()) / MICROSECONDS_A_DAY
+        distinct = [Span(days) for days in spans.tolist()]
+    elif series.dtype.is_temporal():
+        offsets = _offsets(present)
+        zones = repeat(None) if offsets is None else offsets.tolist()
+        distinct = list(map(Day, _days(present).tolist(), zones))
     else:
         distinct = present.to_list()
     positions = pl.int_range(len(present), dtype=pl.Int32, eager=True)
@@ -63,7 +80,7 @@ def cells_of(series: pl.Series) -> Cells:
 
 
 def simplified(series: pl.Series) -> pl.Series:
-    """The series as numbers, booleans, dates or text."""
+    """The series as numbers, booleans, dates, durations or text."""
     dtype = series.dtype
     if isinstance(dtype, pl.Decimal) and not dtype.scale:  # As databases export identifiers.
         return series.cast(pl.Int128)
@@ -71,8 +88,7 @@ def simplified(series: pl.Series) -> pl.Series:
     if dtype.is_decimal() or dtype == pl.Float32:
         return series.cast(pl.String).cast(pl.Float64)
     if dtype in (pl.Duration, pl.Time):
-        microseconds = _floats(series.cast(pl.Duration("us")).to_physical())
-        return pl.Series(microseconds / MICROSECONDS_A_DAY, nan_to_null=True)
+        return series.cast(pl.Duration("us"))
     if dtype.is_float():
         return series.cast(pl.Float64)
     if dtype.is_integer() or dtype in (pl.Boolean, pl.Date, pl.Datetime):
@@ -82,6 +98,14 @@ def simplified(series: pl.Series) -> pl.Series:
 
 def _floats(series: pl.Series) -> NDArray[np.float64]:
     return series.cast(pl.Float64).to_numpy(writable=True)
+
+
+def _offsets(series: pl.Series) -> NDArray[np.float64] | None:
+    """From UTC, in days; None if the series has no time zone."""
+    if not (isinstance(series.dtype, pl.Datetime) and series.dtype.time_zone):
+        return None
+    offsets = series.dt.replace_time_zone(None).dt.epoch("us") - series.dt.epoch("us")
+    return _floats(offsets.fill_null(0)) / MICROSECONDS_A_DAY
 
 
 def _days(series: pl.Series) -> NDArray[np.float64]:
@@ -94,17 +118,22 @@ def _plain_text(series: pl.Series, request: ColumnRequest, mark: str | None) -> 
     """Text that holds only missing markers and bare numbers with the table's decimal mark."""
     digits = series
     if mark != ".":
-        if series.str.contains(".", literal=True).any():
+        dotted = series.filter(series.str.contains(".", literal=True))
+        if dotted.str.contains(r"\d").any():
             return None
         if mark == ",":
             digits = series.str.replace(",", ".", literal=True)
     values = _floats(digits.cast(pl.Float64, strict=False))
     gaps = ~np.isfinite(values)
     if not gaps.any():
-        return plain_column(values, {}, request)
+        return plain_column(values, {}, request, mark=mark)
     # Padding is rare, so only the cells that did not parse are trimmed and tried again.
     values[gaps] = _floats(digits.filter(gaps).str.strip_chars().cast(pl.Float64, strict=False))
     others = series.filter(~np.isfinite(values)).fill_null("").str.strip_chars()
-    if np.isinf(values).any() or not others.is_in(list(missing_markers(request))).all():
+    markers = missing_markers(request)
+    if len(others) < len(series):
+        markers |= placeholders(request)
+    if np.isinf(values).any() or not others.is_in(list(markers)).all():
         return None
-    return plain_column(values, dict(others.rename("marker").value_counts().rows()), request)
+    counts = dict(others.rename("marker").value_counts().rows())
+    return plain_column(values, counts, request, mark=mark)

@@ -1,0 +1,98 @@
+"""Judges whether a training column is numbers, dates, booleans or text."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from fitline.tables.table import Kind
+from fitline.tables.types.parsing import LETTER_BOOLEANS, Meaning
+from fitline.tables.types.units import parse_measure
+
+Meanings = Mapping[int, Meaning | None]
+
+# With more different words after its numbers, a column is addresses or codes.
+MOST_UNITS = 4
+_MANY_VALUES = 10
+# 2B, 4WD, 3a and 1980s are labels, unless there are many of them.
+LABEL = re.compile(r"\d\d?[A-Za-c]|\d[A-Z]+|\d+0s")
+
+
+def judge_kind(
+    texts: Sequence[str], counts: Sequence[int], meanings: Meanings, *, is_category: bool
+) -> tuple[Kind, Meanings]:
+    """The kind, and the cells' meanings under it. `meanings` has each cell that is no marker.
+
+    Doubt goes to numbers, where a mistake is refused and not quietly made a category.
+    """
+    column = _Evidence(texts, counts, meanings)
+    kind = column.commonest_kind()
+    if kind != "text" or is_category:
+        return kind, meanings
+    if booleans := column.as_booleans():
+        return "boolean", booleans
+    if measures := column.as_measures():
+        return "number", measures
+    return column.outnumbered_kind() or "text", meanings
+
+
+class _Evidence:
+    def __init__(self, texts: Sequence[str], counts: Sequence[int], meanings: Meanings) -> None:
+        self.texts, self.counts, self.meanings = texts, counts, meanings
+        self.words = [at for at, meaning in meanings.items() if meaning is None]
+
+    def commonest_kind(self) -> Kind:
+        rows: dict[Kind, int] = {"number": 0, "date": 0, "boolean": 0, "text": 0}
+        for at, meaning in self.meanings.items():
+            rows[meaning.kind if meaning else "text"] += self.counts[at]
+        return max(rows, key=rows.__getitem__)
+
+    def as_booleans(self) -> Meanings | None:
+        """PostgreSQL's `t` and `f`. Either alone may be any code."""
+        if not all(self.texts[at] in LETTER_BOOLEANS for at in self.words):
+            return None
+        if self._of_kind("number") or self._of_kind("date") or self._distinct(self.meanings) < 2:
+            return None
+        return {**self.meanings, **{at: LETTER_BOOLEANS[self.texts[at]] for at in self.words}}
+
+    def as_measures(self) -> Meanings | None:
+        """Numbers with a unit; also where a few cells spoil them, so that those get named."""
+        measures: dict[int, Meaning] = {}
+        units: set[str] = set()
+        for at in self.words:
+            if measure := parse_measure(self.texts[at]):
+                measures[at] = measure
+                units.add(measure.unit)
+                if len(units) > MOST_UNITS:
+                    return None
+        # Each class of `1 low`, `2 high` has a word of its own.
+        if self._distinct(measures) <= len(units):
+            return None
+        meanings = {**self.meanings, **measures}
+        numbers = [*self._of_kind("number"), *measures]
+        if self._are_many(numbers):
+            return meanings
+        if len(numbers) < len(meanings) or all(LABEL.fullmatch(self.texts[at]) for at in measures):
+            return None
+        return meanings if len(units) == 1 or self._distinct(numbers) > 2 * len(units) else None
+
+    def outnumbered_kind(self) -> Kind | None:
+        """Of values that most rows replace with a word, as `none` or `pending`."""
+        kinds: tuple[Kind, ...] = ("number", "date")
+        return next((kind for kind in kinds if self._are_many(self._of_kind(kind))), None)
+
+    def _are_many(self, chosen: Sequence[int]) -> bool:
+        """Too many to be levels, and far more than the column's other values."""
+        distinct, rows = self._distinct(chosen), self._rows(chosen)
+        if distinct < _MANY_VALUES / 2 or distinct <= 2 * (
+            self._distinct(self.meanings) - distinct
+        ):
+            return False
+        return distinct >= _MANY_VALUES or self._rows(self.meanings) / 10 <= rows < 2 * distinct
+
+    def _of_kind(self, kind: Kind) -> list[int]:
+        return [at for at, meaning in self.meanings.items() if meaning and meaning.kind == kind]
+
+    def _distinct(self, chosen: Iterable[int]) -> int:
+        return len({self.texts[at] for at in chosen})
+
+    def _rows(self, chosen: Iterable[int]) -> int:
+        return sum(self.counts[at] for at in chosen)
