@@ -101,7 +101,7 @@ def test_an_alias_protects_its_version(server, http, name):
 def test_a_deleted_version_number_is_never_reused(server, http, name):
     for slope in (10, 20):
         server.fit(**line(slope), name=name)
-    http.delete(f"/models/{name}")
+    http.delete(f"/models/{name}@2")
     assert served(server, name) == (1, 10)
     assert server.fit(**LINE, name=name)["version"] == 3
     problem(predict_one(server, f"{name}@2"), 404, "model_not_found")

@@ -13,13 +13,6 @@ from fitline.registry.database import Database
 from fitline.registry.registry import Registry
 from fitline.registry.store import Store
 from tests.support.fitting import fit, predict
-from tests.support.postgres import Postgres
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with Postgres() as cluster:
-        yield cluster
 
 
 @pytest.fixture

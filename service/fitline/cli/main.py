@@ -4,6 +4,7 @@ import os
 
 import typer
 
+from fitline.cli.delete import delete
 from fitline.cli.fit import fit
 from fitline.cli.predict import predict
 from fitline.cli.serve import serve
@@ -12,6 +13,7 @@ from fitline.workers.protocol import ONE_BLAS_THREAD
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(fit)
 app.command()(predict)
+app.command()(delete)
 app.command()(serve)
 
 

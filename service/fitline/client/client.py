@@ -147,6 +147,19 @@ class Client:
             headers=JSON | idempotency_header(None),
         )
 
+    def delete(
+        self, model: Model | str, *, all_versions: bool = False, up_to: int | None = None
+    ) -> None:
+        """One model. A name with several versions needs `all_versions`, or the last as `up_to`."""
+        reference = _segment(_reference(model))
+        if all_versions and up_to is None:
+            # By number, so that a version which arrives meanwhile is spared.
+            newest = next(self.models(reference.partition("@")[0]), None)
+            up_to = newest.version if newest else 1
+        query = {} if up_to is None else {"up_to": operator.index(up_to)}
+        # A repeat would do no harm, but would report that there is no such model.
+        self._transport.send("DELETE", f"/models/{reference}", params=query, repeatable=False)
+
     def set_alias(self, name: str, alias: str, version: int) -> Alias:
         """Points `name@alias` at a version."""
         path = f"/models/{_segment(name)}/aliases/{_segment(alias)}"

@@ -1,5 +1,6 @@
 """A model that is ready to be stored. Workers import this, so it imports no SQL."""
 
+import json
 from dataclasses import dataclass
 
 import orjson
@@ -8,6 +9,11 @@ from fitline.model import Model
 from fitline.model.storage import FORMAT_VERSION, dump
 from fitline.registry.cache import Entry
 from fitline.wording import truncate
+
+
+def ascii_json(value: object) -> str:
+    """For a text column, whatever the database's encoding."""
+    return json.dumps(orjson.loads(orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,5 +43,5 @@ class Candidate:
             "n_obs": result.n_obs,
             "r2": result.metrics.r2,
         }
-        record = Record(model.model_id, name, orjson.dumps(summary).decode(), dump(model))
+        record = Record(model.model_id, name, ascii_json(summary), dump(model))
         return cls(Entry.of(model), record)

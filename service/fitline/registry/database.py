@@ -1,29 +1,22 @@
-"""Connections to SQLite or PostgreSQL. Every call blocks, so none runs on the event loop."""
+"""Transactions on SQLite or PostgreSQL. Every call blocks, so none runs on the event loop."""
 
 import os
-import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Engine, StaticPool, create_engine, event, make_url, select
-from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy import Connection, select
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from fitline.errors import SetupError, UnavailableError
+from fitline.errors import SetupError, TooLargeError, UnavailableError
+from fitline.registry import postgres, sqlite
 from fitline.registry.schema import MIGRATIONS, SCHEMA_VERSION, metadata, state
 from fitline.settings import MEMORY
 
-_POSTGRES_DEFAULTS = {
-    "connect_timeout": "3",
-    "tcp_user_timeout": "10000",
-    "keepalives_idle": "10",
-    "application_name": "fitline",
-}
-# A replica that freezes in the middle of a write must not hold up the others for ever.
-_POSTGRES_TIMEOUTS = (
-    "SELECT set_config('lock_timeout', '15s', true), "
-    "set_config('idle_in_transaction_session_timeout', '10s', true)"
-)
+# SQLite's limit, and just under PostgreSQL's, past which it hangs up without a reason.
+MAX_VALUE_BYTES = 10**9
+
+_LOCK = state.update().values(revision=state.c.revision)
 
 
 def store_unavailable() -> UnavailableError:
@@ -31,6 +24,14 @@ def store_unavailable() -> UnavailableError:
         "store_unavailable",
         "The model store is out of reach or out of space. Models in memory still predict. "
         "Try again shortly.",
+    )
+
+
+def too_large_to_store() -> TooLargeError:
+    return TooLargeError(
+        "model_too_large",
+        "The model is larger than the store takes, which is at most 1 GB. Nothing was stored. "
+        "Fit it with fewer terms, or with fewer or shorter levels.",
     )
 
 
@@ -51,14 +52,13 @@ class Database:
         is_file = self.durable and not self._is_postgres
         self._path = Path(location).expanduser().absolute() if is_file else None
         self._file_id: int | None = None
-        self._engine = _postgres(location) if self._is_postgres else _sqlite(self._path)
+        self._place = postgres.describe(location) if self._is_postgres else self._path or MEMORY
+        self._engine = postgres.engine(location) if self._is_postgres else sqlite.engine(self._path)
+        self._erasure_due = False
 
     def __str__(self) -> str:
         """Where the models are, without the password."""
-        url = self._engine.url
-        if self._is_postgres:
-            return f"PostgreSQL database {url.database} on {url.host or 'this machine'}"
-        return str(self._path or MEMORY)
+        return str(self._place)
 
     def open(self) -> None:
         """Creates whatever is missing, and brings an earlier release's tables up to date."""
@@ -67,16 +67,15 @@ class Database:
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._path.touch(mode=0o600)
             with self._engine.begin() as connection:
-                found = self._create_tables(connection)
+                self._create_tables(connection)
+            if self._path:
+                sqlite.make_erasable(self._engine, metadata)
         except (OSError, SQLAlchemyError) as error:
             raise SetupError(
                 "store_unavailable",
                 f"Cannot open the store ({self}): {_reason(error)}. Check FITLINE_STORE.",
             ) from None
-        if found > SCHEMA_VERSION:
-            raise SetupError(
-                "store_too_new", f"The store ({self}) was written by a later Fitline. Upgrade."
-            )
+        self.erase_deleted()  # The last process may have died before it could.
 
     def close(self) -> None:
         self._engine.dispose()
@@ -88,19 +87,40 @@ class Database:
             with self._engine.begin() as connection:
                 yield connection
         except (OSError, DBAPIError) as error:
+            if _is_over_a_limit(error):
+                raise too_large_to_store() from None
             unavailable = store_unavailable()
             unavailable.add_note(_reason(error))
             raise unavailable from None
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """A transaction that is on disk once the block ends."""
+        """A transaction that no replica's overlaps, and that is on disk once the block ends."""
         with self.reading() as connection:
             if self._is_postgres:
-                connection.exec_driver_sql(_POSTGRES_TIMEOUTS)
+                connection.exec_driver_sql(postgres.TIMEOUTS)
+            connection.execute(_LOCK)
             yield connection
 
-    def _create_tables(self, connection: Connection) -> int:
+    def erase_deleted(self) -> None:
+        """Clears SQLite's files of deleted rows or, if a reader is in the way, notes it as due."""
+        self._erase(wait_milliseconds=1000)
+
+    def erase_if_due(self) -> None:
+        if self._erasure_due:
+            self._erase(wait_milliseconds=0)
+
+    def _erase(self, wait_milliseconds: int) -> None:
+        if self._path is None:
+            return
+        # Cleared first, so that one thread's success cannot hide another's later failure.
+        self._erasure_due = False
+        with suppress(DBAPIError):
+            if sqlite.empty_log(self._engine, wait_milliseconds):
+                return
+        self._erasure_due = True
+
+    def _create_tables(self, connection: Connection) -> None:
         # Replicas that start together must not both create the tables.
         connection.exec_driver_sql(
             "SELECT pg_advisory_xact_lock(hashtext('fitline'))"
@@ -112,10 +132,14 @@ class Database:
         if found is None:
             metadata.create_all(connection)
             connection.execute(state.insert().values(schema_version=SCHEMA_VERSION, revision=0))
+        elif found > SCHEMA_VERSION:
+            raise SetupError(
+                "store_too_new", f"The store ({self}) was written by a later Fitline. Upgrade."
+            )
         for version in range(found or SCHEMA_VERSION, SCHEMA_VERSION):
-            connection.exec_driver_sql(MIGRATIONS[version])
+            for statement in MIGRATIONS[version]:
+                connection.exec_driver_sql(statement)
             connection.execute(state.update().values(schema_version=version + 1))
-        return found or SCHEMA_VERSION
 
     def _reopen_if_replaced(self) -> None:
         """SQLite would go on writing to a deleted or replaced file, and so lose the models."""
@@ -127,31 +151,10 @@ class Database:
         self._file_id = file_id
 
 
-def _postgres(location: str) -> Engine:
-    try:
-        url = make_url(location).set(drivername="postgresql+psycopg")
-    except (ArgumentError, ValueError):
-        raise SetupError(
-            "invalid_setting", "FITLINE_STORE should read postgresql://user:password@host/database."
-        ) from None
-    url = url.set(query={**_POSTGRES_DEFAULTS, **url.query})
-    return create_engine(url, pool_pre_ping=True, hide_parameters=True)
-
-
-def _sqlite(path: Path | None) -> Engine:
-    engine = create_engine(
-        URL.create("sqlite", database=str(path) if path else None),
-        connect_args={"timeout": 15, "check_same_thread": False},
-        poolclass=None if path else StaticPool,
-        hide_parameters=True,
-    )
-
-    @event.listens_for(engine, "connect")
-    def _make_durable(connection: sqlite3.Connection, _: object) -> None:
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute("PRAGMA synchronous = FULL")
-
-    return engine
+def _is_over_a_limit(error: Exception) -> bool:
+    cause = getattr(error, "orig", None)
+    code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)
+    return code in ("SQLITE_TOOBIG", "54000")
 
 
 def _reason(error: Exception) -> str:

@@ -1,8 +1,7 @@
 """Jobs in SQL. The first write that ends a job decides its outcome."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -12,13 +11,13 @@ from sqlalchemy import ColumnElement, Connection, Row, func, or_, select
 
 from fitline.contract.jobs import EXAMPLE_JOB_ID, JobKind, JobList, JobProgress, JobState, JobStatus
 from fitline.errors import ConflictError, FitlineError, NotFoundError, UnavailableError
+from fitline.registry.candidate import ascii_json
 from fitline.registry.database import Database, clock
 from fitline.registry.idempotency import IdempotencyKey
-from fitline.registry.schema import jobs, state
+from fitline.registry.schema import jobs
 from fitline.wording import quote
 
 _OPEN = jobs.c.ended_at.is_(None)
-_LOCK = state.update().values(revision=state.c.revision)
 _CANCELLED = ConflictError("job_cancelled", "The job was cancelled, and stored no model.")
 _LOST = UnavailableError(
     "job_lost",
@@ -45,7 +44,7 @@ class JobStore:
     def add(self, job: NewJob) -> JobStatus:
         """Stores the job, unless its ID or its key is stored already: then returns that one."""
         key = job.key
-        with self._writing() as connection:
+        with self._database.writing() as connection:
             earlier = key.find_row(connection, jobs, select(jobs)) if key else None
             if earlier := earlier or _find(connection, job.job_id):
                 return _status(earlier)
@@ -89,14 +88,14 @@ class JobStore:
 
     def cancel(self, job_id: str) -> JobStatus:
         """Returns its final status, which stays as it was if it had ended."""
-        with self._writing() as connection:
+        with self._database.writing() as connection:
             _require(connection, job_id)
             _fail(connection, jobs.c.job_id == job_id, _CANCELLED, "cancelled")
             return _require(connection, job_id)
 
     def end(self, job_id: str, outcome: str | FitlineError) -> None:
         """With a problem, or with the ID of a model that another request stored."""
-        with self._writing() as connection:
+        with self._database.writing() as connection:
             if isinstance(outcome, str):
                 succeed(connection, job_id, outcome)
             else:
@@ -104,7 +103,7 @@ class JobStore:
 
     def renew(self, reports: Mapping[str, JobProgress | None]) -> set[str]:
         """Renews these jobs' leases and stores their progress. Returns those that have ended."""
-        with self._writing() as connection:
+        with self._database.writing() as connection:
             update = jobs.update().where(_OPEN, jobs.c.job_id.in_(reports))
             renewal = update.values(renewed_at=clock(connection))
             renewed = set(connection.scalars(renewal.returning(jobs.c.job_id)))
@@ -120,16 +119,10 @@ class JobStore:
             expired = (jobs.c.ended_at < now - keep_seconds) & (jobs.c.job_id != EXAMPLE_JOB_ID)
             due = connection.scalar(select(jobs.c.job_id).where(or_(lapsed, expired)).limit(1))
         if due:
-            with self._writing() as connection:
+            with self._database.writing() as connection:
                 _fail(connection, lapsed, _LOST)
                 connection.execute(jobs.delete().where(expired))
-
-    @contextmanager
-    def _writing(self) -> Iterator[Connection]:
-        """Locks the state row, which serialises the writes of every replica."""
-        with self._database.writing() as connection:
-            connection.execute(_LOCK)
-            yield connection
+            self._database.erase_deleted()  # A problem may quote a cell.
 
 
 def succeed(connection: Connection, job_id: str, model_id: str) -> bool:
@@ -140,13 +133,13 @@ def succeed(connection: Connection, job_id: str, model_id: str) -> bool:
 
 
 def release_key(connection: Connection, model_id: str) -> None:
-    """An `Idempotency-Key` lasts only as long as its model."""
+    """Of a deleted model's jobs: from now on, `spent_keys` answers for the key."""
     connection.execute(jobs.update().where(jobs.c.model_id == model_id).values(request_key=None))
 
 
 def _record_progress(connection: Connection, job_id: str, progress: JobProgress | None) -> None:
     if progress:
-        running = {"state": "running", "progress": progress.model_dump_json()}
+        running = {"state": "running", "progress": ascii_json(progress.model_dump())}
         connection.execute(jobs.update().where(_OPEN, jobs.c.job_id == job_id).values(running))
 
 
@@ -158,7 +151,7 @@ def _fail(
 ) -> None:
     fields = {"status": error.status, "title": error.title, "code": error.code}
     problem = error.extra | fields | {"detail": error.detail}
-    text = orjson.dumps(problem, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    text = ascii_json(problem)
     # As with any request that fails, its key is not used up.
     _end(connection, which, state=ending, problem=text, request_key=None)
 

@@ -24,6 +24,7 @@ Args = TypeVarTuple("Args")
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
+_SWEEP_SECONDS = 1
 _PROBE_SECONDS = 5
 _STORE_SECONDS = 30
 
@@ -40,7 +41,7 @@ class Registry:
         # Reading a model and applying changes take turns, or a slow read could undo a deletion.
         self._syncing = asyncio.Lock()
         self._adding = asyncio.Lock()
-        self._poller: asyncio.Task[None] | None = None
+        self._chores: list[asyncio.Task[None]] = []
 
     async def start(self, examples: Sequence[Candidate]) -> None:
         await self.call(self._store.database.open)
@@ -50,12 +51,12 @@ class Registry:
             stored = await self.call(self._store.add, record)
             self.cache.put(_with_identity(example.entry, stored))
         await self._catch_up()
-        self._poller = asyncio.create_task(self._poll())
+        self._chores = [asyncio.create_task(self._poll()), asyncio.create_task(self._sweep())]
 
     async def close(self) -> None:
-        if self._poller:
-            self._poller.cancel()
-            await asyncio.wait([self._poller])
+        for chore in self._chores:
+            chore.cancel()
+        await asyncio.gather(*self._chores, return_exceptions=True)
         with suppress(UnavailableError):
             await self._in_thread(self._store.database.close, _PROBE_SECONDS)
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -108,10 +109,11 @@ class Registry:
                 self._revision = min(self._revision, stored.revision)
         return entry.model
 
-    async def delete(self, reference: str) -> None:
-        deleted = await self.call(self._store.delete, reference)
+    async def delete(self, reference: str, up_to: int | None = None) -> None:
+        deleted = await self.call(self._store.delete, reference, up_to)
         async with self._syncing:
-            self.cache.drop(deleted.model_id)
+            for identity in deleted:
+                self.cache.drop(identity.model_id)
 
     async def set_alias(self, name: str, alias: str, version: int) -> Alias:
         result = await self.call(self._store.set_alias, name, alias, version)
@@ -197,6 +199,12 @@ class Registry:
                 if not self.available:
                     logger.info("The store is back.")
                 self.available = True
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            with suppress(UnavailableError):
+                await self.call(self._store.sweep)
 
     async def _catch_up(self) -> None:
         async with self._syncing:

@@ -3,16 +3,26 @@
 from sqlalchemy import BigInteger, Column, Double, Integer, LargeBinary, MetaData, Table, Text
 from sqlalchemy.schema import UniqueConstraint
 
-SCHEMA_VERSION = 2
+from fitline.registry.sqlite import ErasableJson
+
+SCHEMA_VERSION = 3
 # What takes a store from each version to the next, in SQL that SQLite and PostgreSQL share.
 MIGRATIONS = {
     # With this default, a replica of the earlier release that still runs labels its models right.
-    1: "ALTER TABLE fitline_models ADD COLUMN format_version INTEGER NOT NULL DEFAULT 1",
+    1: ["ALTER TABLE fitline_models ADD COLUMN format_version INTEGER NOT NULL DEFAULT 1"],
+    2: [
+        "ALTER TABLE fitline_names ADD COLUMN emptied_at DOUBLE PRECISION",
+        "CREATE TABLE fitline_spent_keys (model_id TEXT NOT NULL PRIMARY KEY, name TEXT, "
+        "version INTEGER, request_key TEXT NOT NULL, request_digest TEXT NOT NULL, "
+        "deleted_at DOUBLE PRECISION NOT NULL)",
+        "CREATE INDEX ix_fitline_spent_keys_request_key ON fitline_spent_keys (request_key)",
+        "CREATE INDEX ix_fitline_spent_keys_deleted_at ON fitline_spent_keys (deleted_at)",
+    ],
 }
 
 metadata = MetaData()
 
-# One row. Every write first raises `revision`, which also serialises writers.
+# One row. Every write first locks it, and every change to a model or an alias raises `revision`.
 state = Table(
     "fitline_state",
     metadata,
@@ -29,7 +39,7 @@ models = Table(
     Column("version", Integer),
     Column("request_key", Text, unique=True),
     Column("request_digest", Text),
-    Column("summary", Text, nullable=False),
+    Column("summary", ErasableJson, nullable=False),
     Column("document", LargeBinary, nullable=False),
     Column("format_version", Integer, nullable=False, server_default="1"),
     UniqueConstraint("name", "version"),
@@ -41,6 +51,19 @@ names = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("last_version", Integer, nullable=False),
+    Column("emptied_at", Double),  # when a model was last deleted by this name alone
+)
+
+# The idempotency keys of models that were deleted lately.
+spent_keys = Table(
+    "fitline_spent_keys",
+    metadata,
+    Column("model_id", Text, primary_key=True),
+    Column("name", Text),
+    Column("version", Integer),
+    Column("request_key", Text, nullable=False, index=True),
+    Column("request_digest", Text, nullable=False),
+    Column("deleted_at", Double, nullable=False, index=True),
 )
 
 aliases = Table(
@@ -64,7 +87,7 @@ jobs = Table(
     Column("request_digest", Text),
     Column("progress", Text),
     Column("model_id", Text, index=True),
-    Column("problem", Text),
+    Column("problem", ErasableJson),
     Column("created_at", Double, nullable=False),
     Column("renewed_at", Double, nullable=False),
     Column("ended_at", Double, index=True),

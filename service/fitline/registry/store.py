@@ -12,14 +12,16 @@ from sqlalchemy import Connection, Row, bindparam, func, select
 from fitline.contract.models import EXAMPLE_IDS, Alias, ModelList, ModelSummary
 from fitline.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
 from fitline.registry.candidate import Record
-from fitline.registry.database import Database
-from fitline.registry.idempotency import IdempotencyKey
+from fitline.registry.database import MAX_VALUE_BYTES, Database, clock, too_large_to_store
+from fitline.registry.idempotency import KEEP_KEYS_SECONDS, IdempotencyKey, keep_key
 from fitline.registry.jobs import release_key, succeed
-from fitline.registry.schema import aliases, changes, models, names, state
+from fitline.registry.schema import aliases, changes, models, names, spent_keys, state
 from fitline.wording import quote, quoted
 
 KEPT_CHANGES = 10_000
 PIECE_BYTES = 2**28
+# For how long a request to delete a bare name may be a retry of the last.
+RETRY_SECONDS = 600
 
 _IDENTITY = select(models.c.model_id, models.c.name, models.c.version, models.c.revision)
 _REVISION = select(state.c.revision)
@@ -65,6 +67,8 @@ class Store:
 
         `parent` must be its name's newest version. The job succeeds in the same transaction.
         """
+        if len(record.document) > MAX_VALUE_BYTES:
+            raise too_large_to_store()
         with self._writing() as (connection, change):
             stored = _by_key(connection, key) if key else None
             # A job tries again when it cannot tell whether its last try was committed.
@@ -79,23 +83,33 @@ class Store:
                 raise ConflictError("job_ended", "The job ended before its model was stored.")
         return stored
 
-    def delete(self, reference: str) -> Identity:
-        with self._writing() as (connection, change):
-            found = _require(connection, reference)
-            if found.model_id in EXAMPLE_IDS:
-                raise ForbiddenError(
-                    "protected_model", "The examples cannot be deleted: /docs relies on them."
-                )
-            if pointing := _aliases_of(connection, [found.model_id]).get(found.model_id):
-                raise ConflictError(
-                    "model_in_use",
-                    f"{found.name}@{found.version} is in use as {quoted(pointing)}. Point each "
-                    "alias at another version, or delete it, first.",
-                )
-            connection.execute(models.delete().where(models.c.model_id == found.model_id))
-            release_key(connection, found.model_id)
-            change.update(name=found.name, deleted_id=found.model_id)
-        return found
+    def delete(self, reference: str, up_to: int | None = None) -> list[Identity]:
+        """One model or, with `up_to`, a name's versions up to that one. All of them, or none."""
+        with self.database.writing() as connection:
+            now = clock(connection)
+            if up_to is None:
+                doomed = [_only_model(connection, reference, now)]
+            else:
+                doomed = _versions_up_to(connection, reference, up_to)
+            for found in doomed:
+                _check_deletable(connection, found)
+                with _logged(connection) as change:
+                    keep_key(connection, found.model_id, now)
+                    connection.execute(models.delete().where(models.c.model_id == found.model_id))
+                    release_key(connection, found.model_id)
+                    change.update(name=found.name, deleted_id=found.model_id)
+        self.database.erase_deleted()
+        return doomed
+
+    def sweep(self) -> None:
+        """Forgets the keys of models that were deleted long ago, and finishes erasing."""
+        with self.database.reading() as connection:
+            expired = spent_keys.c.deleted_at < clock(connection) - KEEP_KEYS_SECONDS
+            due = connection.scalar(select(spent_keys.c.model_id).where(expired).limit(1))
+        if due:
+            with self.database.writing() as connection:
+                connection.execute(spent_keys.delete().where(expired))
+        self.database.erase_if_due()
 
     def set_alias(self, name: str, alias: str, version: int) -> Alias:
         with self._writing() as (connection, change):
@@ -179,14 +193,19 @@ class Store:
 
     @contextmanager
     def _writing(self) -> Iterator[tuple[Connection, dict[str, Any]]]:
-        """An exclusive write, and its entry in the change log for the caller to fill."""
-        with self.database.writing() as connection:
-            revision = connection.execute(_NEXT_REVISION).scalar_one()
-            change = {"revision": revision, "name": None, "deleted_id": None}
+        with self.database.writing() as connection, _logged(connection) as change:
             yield connection, change
-            connection.execute(changes.insert(), change)
-            if revision % 100 == 0:
-                connection.execute(_PRUNE_CHANGES, {"oldest": revision - KEPT_CHANGES})
+
+
+@contextmanager
+def _logged(connection: Connection) -> Iterator[dict[str, Any]]:
+    """A new revision, and its entry in the change log for the caller to fill."""
+    revision = connection.execute(_NEXT_REVISION).scalar_one()
+    change = {"revision": revision, "name": None, "deleted_id": None}
+    yield change
+    connection.execute(changes.insert(), change)
+    if revision % 100 == 0:
+        connection.execute(_PRUNE_CHANGES, {"oldest": revision - KEPT_CHANGES})
 
 
 def _by_id(connection: Connection, model_id: str) -> Identity | None:
@@ -218,7 +237,58 @@ def _require(connection: Connection, reference: str) -> Identity:
 
 def _by_key(connection: Connection, key: IdempotencyKey) -> Identity | None:
     row = key.find_row(connection, models, _IDENTITY)
-    return Identity(row.model_id, row.name, row.version, row.revision) if row else None
+    if row is None:
+        key.refuse_if_spent(connection)
+        return None
+    return Identity(row.model_id, row.name, row.version, row.revision)
+
+
+def _only_model(connection: Connection, reference: str, now: float) -> Identity:
+    """A bare name will do only where a retry could not delete a second model."""
+    found = _require(connection, reference)
+    if reference != found.name or found.model_id in EXAMPLE_IDS:
+        return found
+    total = connection.scalar(select(func.count()).where(models.c.name == reference))
+    named = names.c.name == reference
+    emptied_at = connection.scalar(select(names.c.emptied_at).where(named))
+    if total != 1:
+        cause = f"has {total:,} versions"
+    elif emptied_at and now - emptied_at < RETRY_SECONDS:
+        cause = "was deleted minutes ago and has a new version since, which a retry must spare"
+    else:
+        connection.execute(names.update().where(named).values(emptied_at=now))
+        return found
+    raise ConflictError(
+        "version_needed",
+        f"{quote(reference)} {cause}. Nothing was deleted. Name one version, as in "
+        f"{reference}@{found.version}, or delete them all with `?up_to={found.version}`.",
+        {"newest_version": found.version},
+    )
+
+
+def _versions_up_to(connection: Connection, reference: str, up_to: int) -> list[Identity]:
+    if _require(connection, reference).name != reference:
+        detail = f"`up_to` goes with a bare name, and {quote(reference)} is one model."
+        raise InvalidError("invalid_request", detail)
+    query = _IDENTITY.where(models.c.name == reference, models.c.version <= up_to)
+    # The last stored go first, so that SQLite moves fewer pages into the gaps.
+    rows = connection.execute(query.order_by(models.c.version.desc())).all()
+    if not rows:
+        raise NotFoundError("model_not_found", f"{quote(reference)} has no version up to {up_to}.")
+    return [Identity(*row) for row in rows]
+
+
+def _check_deletable(connection: Connection, found: Identity) -> None:
+    if found.model_id in EXAMPLE_IDS:
+        raise ForbiddenError(
+            "protected_model", "The examples cannot be deleted: /docs relies on them."
+        )
+    if pointing := _aliases_of(connection, [found.model_id]).get(found.model_id):
+        raise ConflictError(
+            "model_in_use",
+            f"{found.name}@{found.version} is in use as {quoted(pointing)}. Point each "
+            "alias at another version, or delete it, first.",
+        )
 
 
 def _insert(

@@ -1,7 +1,6 @@
 """Answers a request for a new model with 201 or a job, once however often it is retried."""
 
 import asyncio
-import hashlib
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -29,8 +28,8 @@ KeyHeader = Annotated[
     Header(
         alias="Idempotency-Key",
         max_length=255,
-        description="Any unique text. A retry with the same key and body gets the first try's "
-        "model or job, not a second one.",
+        description="Any unique text, in quotes or not. A retry with the same key and body gets "
+        "the first try's model or job, not a second one.",
     ),
 ]
 PreferHeader = Annotated[
@@ -86,7 +85,7 @@ async def create_model(
     async with AsyncExitStack() as held:
         held.enter_context(lane.admit())
         body = await held.enter_async_context(reader.spooled())
-        key = await _idempotency_key(key_header, purpose, body) if key_header else None
+        key = await _idempotency_key(key_header, purpose, body)
         pending = PendingModel(registry, lane, body, limit, key, request.scope[REQUEST_ID])
         wait = _wait_seconds(request)
         if replayed := await _replay(jobs, pending, kind, wait):
@@ -140,9 +139,13 @@ async def _replay(
     return _accepted(job, replayed=True) if job else None
 
 
-async def _idempotency_key(header: str, purpose: str, body: RequestBody) -> IdempotencyKey:
+async def _idempotency_key(
+    header: str | None, purpose: str, body: RequestBody
+) -> IdempotencyKey | None:
+    if not header or header == '""':
+        return None
     digest = await asyncio.to_thread(body.digest)
-    return IdempotencyKey(hashlib.sha256(header.encode()).hexdigest(), f"{purpose} {digest}")
+    return IdempotencyKey.of(header, f"{purpose} {digest}")
 
 
 def _created(model: Model, pending: PendingModel) -> Response:

@@ -18,6 +18,7 @@ from fitline.contract.fit import StoredFit
 from fitline.contract.models import (
     ALIAS_PATTERN,
     EXAMPLE_ID,
+    MAX_VERSION,
     NAME_PATTERN,
     Alias,
     AliasTarget,
@@ -51,6 +52,15 @@ _Alias = Annotated[
 
 class _ImportQuery(QueryParameters):
     name: Name | None = Field(None, description="Stores the model as this name's next version.")
+
+
+class _DeleteQuery(QueryParameters):
+    up_to: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_VERSION,
+        description="With a bare name: deletes this version and every earlier one.",
+    )
 
 
 class _ModelsQuery(PageQuery):
@@ -101,10 +111,15 @@ async def get_model(request: Request, model_id: ModelInPath) -> Response:
 
 @router.delete("/models/{model_id}", summary="Delete a model", status_code=204)
 async def delete_model(
-    request: Request, model_id: Annotated[str, Path(description=MODEL_ID_HELP)]
+    request: Request,
+    model_id: Annotated[str, Path(description=MODEL_ID_HELP)],
+    query: Annotated[_DeleteQuery, Query()],
 ) -> Response:
-    """One model: a bare name deletes only its newest version. An alias on it prevents this."""
-    await services_of(request).registry.delete(model_id)
+    """Safe to retry. A name with several versions needs `name@3` or `up_to`.
+
+    A version that an alias points at cannot be deleted.
+    """
+    await services_of(request).registry.delete(model_id, query.up_to)
     return Response(status_code=204)
 
 
