@@ -47,7 +47,12 @@ def run(blocks, folder, port):
 
 @pytest.mark.parametrize(
     ("page", "made"),
-    [("api.md", "rents.json"), ("cli.md", "predictions.csv"), ("client.md", "residuals.png")],
+    [
+        ("api.md", "flats.csv"),
+        ("store.md", "rents.json"),
+        ("cli.md", "predictions.csv"),
+        ("client.md", "residuals.png"),
+    ],
 )
 def test_a_page(start_server, tmp_path, page, made):
     assert run(examples(f"docs/{page}"), tmp_path, start_server().port)
