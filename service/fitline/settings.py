@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +16,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from fitline.errors import SetupError
@@ -61,11 +63,16 @@ class Settings(BaseSettings):
     allow_no_keys: bool = False
     allowed_hosts: Words = []
 
+    root_path: str = ""
+    trusted_proxies: Words = []
+    cors_origins: Words = []
+
     max_file_size: Size = ByteSize(2**30)
     max_json_size: Size = ByteSize(2**29)
     max_fit_seconds: Seconds = 600
     max_job_seconds: Seconds = 6 * 3600
     max_stall_seconds: Seconds = 60
+    min_bytes_per_second: int = Field(500, ge=1)
     max_running_fits: int = Field(min(max(os.cpu_count() or 1, 2), 4), ge=1)
     max_queued_fits: int = Field(64, ge=0)
     drain_seconds: int = Field(600, ge=1)
@@ -82,6 +89,41 @@ class Settings(BaseSettings):
     @classmethod
     def _any_case(cls, value: str) -> str:
         return value.lower()
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _not_a_service_link(cls, value: object) -> object:
+        # Kubernetes sets FITLINE_PORT=tcp://… in every pod beside a Service named fitline. That is
+        # the Service's port, which need not be the container's.
+        if isinstance(value, str) and re.match(r"(tcp|udp|sctp)://", value):
+            raise PydanticUseDefault
+        return value
+
+    @field_validator("root_path")
+    @classmethod
+    def _plain_path(cls, value: str) -> str:
+        path = f"/{value.strip('/')}".rstrip("/")
+        if not re.fullmatch(r"(/(?!\.+(/|$))[\w.~:@-]+)*", path, re.ASCII):
+            raise ValueError("Give the proxy's prefix as a path, such as /fitline.")
+        return path
+
+    @field_validator("trusted_proxies")
+    @classmethod
+    def _addresses(cls, values: list[str]) -> list[str]:
+        if "*" in values:
+            return ["*"]
+        try:
+            return [str(ipaddress.ip_network(value, strict=False)) for value in values]
+        except ValueError:
+            raise ValueError("Give IP addresses, networks such as 10.0.0.0/8, or *.") from None
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _as_browsers_send(cls, values: list[str]) -> list[str]:
+        origins = [value.lower().rstrip("/") for value in values]
+        if not all(re.fullmatch(r"\*|[a-z][a-z+-]*://[][\w.:-]+", o, re.ASCII) for o in origins):
+            raise ValueError("Give origins with no path, such as https://app.example.com, or *.")
+        return [o.removesuffix(":443" if o.startswith("https:") else ":80") for o in origins]
 
     @field_validator("store")
     @classmethod
@@ -106,6 +148,11 @@ class Settings(BaseSettings):
                 f"Refusing to listen on {self.host!r} without keys: anyone who can reach it could "
                 "read and delete models. Set FITLINE_API_KEYS, or FITLINE_ALLOW_NO_KEYS=true if "
                 "the network already keeps strangers out."
+            )
+        if "*" in self.cors_origins and not self.has_keys:
+            raise ValueError(
+                "Without keys, FITLINE_CORS_ORIGINS=* would let any web page read and delete "
+                "models. List the origins, or set FITLINE_API_KEYS."
             )
         if self.store == MEMORY and self.workers > 1:
             raise ValueError(

@@ -4,12 +4,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from fitline.api.middleware.asgi import RequestMiddleware
+from fitline.api.middleware.proxy import install_proxy_support
 from fitline.api.openapi import complete
 from fitline.api.problems import install_handlers
 from fitline.api.routes import docs, evaluation, fit, health, jobs, models, predict
+from fitline.api.routes.common import refuse_unknown_query
 from fitline.api.services import Services
 from fitline.api.v2 import routes as v2
 from fitline.logs import configure_logging
@@ -53,8 +55,8 @@ def create_app(services: Services) -> FastAPI:
         version=health.VERSION,
         description=_DESCRIPTION,
         openapi_tags=[{"name": name, "description": text} for name, text in _TAGS.items()],
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,
+        dependencies=[Depends(refuse_unknown_query)],
         lifespan=lifespan,
         generate_unique_id_function=lambda route: route.name,
         # FastAPI's own would export exceptions' messages, which may quote rows.
@@ -70,6 +72,7 @@ def create_app(services: Services) -> FastAPI:
     install_handlers(app)
     for module in _ROUTES:
         app.include_router(module.router)
+    install_proxy_support(app, services.settings)
     return app
 
 

@@ -14,6 +14,7 @@ from starlette.responses import Response
 from starlette.routing import compile_path
 from starlette.types import Scope
 
+from fitline.api.middleware.proxy import route_path
 from fitline.contract.base import PROBLEM_JSON
 from fitline.errors import FitlineError, NotFoundError, UnavailableError
 from fitline.logs import describe_fault
@@ -27,7 +28,11 @@ logger = logging.getLogger(__name__)
 REQUEST_ID = "fitline.request_id"
 ERROR_CODE = "fitline.error_code"
 
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    503: {"Retry-After": "2"},
+}
 
 
 class MethodNotAllowedError(FitlineError):
@@ -59,7 +64,7 @@ def as_fitline_error(
 def problem_response(scope: Scope, error: FitlineError) -> Response:
     scope[ERROR_CODE] = error.code
     headers = _HEADERS.get(error.status)
-    if is_v2(scope["path"]):
+    if is_v2(route_path(scope)):
         content = orjson.dumps({"error": error.detail})
         return Response(content, error.status, headers, "application/json")
     problem = {
@@ -87,7 +92,7 @@ def install_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def _no_route(request: Request, error: HTTPException) -> Response:
-        path = request.scope["path"]
+        path = route_path(request.scope)
         if error.status_code != MethodNotAllowedError.status:
             detail = f"There is no route {quote(path)}. /docs lists them."
             return problem_response(request.scope, NotFoundError("route_not_found", detail))

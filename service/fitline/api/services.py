@@ -26,7 +26,7 @@ from fitline.settings import Settings
 from fitline.workers.lane import Lane
 from fitline.workers.pool import Pool
 
-MAX_QUEUED_SCORING = 256
+MAX_QUEUED_REQUESTS = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +34,10 @@ class Services:
     settings: Settings
     registry: Registry
     pool: Pool
-    # Two lanes over one pool, so that long fits never hold up a prediction.
+    # Lanes over one pool, so that a prediction only ever queues behind other predictions.
     fits: Lane
     scoring: Lane
+    reports: Lane
     jobs: JobRunner
     telemetry: Telemetry
 
@@ -46,11 +47,12 @@ class Services:
         database = Database(settings.store)
         registry = Registry(Store(database), settings.cache_size)
         jobs = JobRunner(JobStore(database), registry, settings)
-        pool = Pool(2 * running, PRELOAD)
+        pool = Pool(3 * running, PRELOAD)
         lane = partial(Lane, pool, running=running, seconds=settings.max_fit_seconds)
-        fits, scoring = lane(queued=settings.max_queued_fits), lane(queued=MAX_QUEUED_SCORING)
-        telemetry = Telemetry(registry, pool, {"fit": fits, "scoring": scoring})
-        return cls(settings, registry, pool, fits, scoring, jobs, telemetry)
+        fits, reports = lane(queued=settings.max_queued_fits), lane(queued=MAX_QUEUED_REQUESTS)
+        scoring = lane(queued=MAX_QUEUED_REQUESTS, urgent=True)
+        telemetry = Telemetry(registry, pool, {"fit": fits, "scoring": scoring, "report": reports})
+        return cls(settings, registry, pool, fits, scoring, reports, jobs, telemetry)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -64,23 +66,27 @@ class Services:
             stack.push_async_callback(self.jobs.close)
             yield
 
-    async def compute(self, task: Callable[[], Reply], caller: Request | None = None) -> Response:
-        """Answers from a worker. Give `caller` for long work, to stop it if they hang up."""
-        with self.scoring.admit():
-            work = self.scoring.run(task)
-            return respond(await (cancel_on_disconnect(caller.receive, work) if caller else work))
+    async def compute(
+        self, task: Callable[[], Reply], caller: Request, *, predicts: bool = False
+    ) -> Response:
+        """Answers from a worker, unless the caller hangs up first."""
+        lane = self.scoring if predicts else self.reports
+        with lane.admit():
+            return respond(await cancel_on_disconnect(caller.receive, lane.run(task)))
 
-    async def compute_on_model(self, reference: str, task: Callable[[Model], Reply]) -> Response:
-        return await self.compute(partial(task, await self.registry.get(reference)))
+    async def compute_on_model(
+        self, reference: str, task: Callable[[Model], Reply], caller: Request
+    ) -> Response:
+        return await self.compute(partial(task, await self.registry.get(reference)), caller)
 
     async def compute_on_body(
-        self, reader: BodyReader, task: Callable[[RequestBody], Reply]
+        self, reader: BodyReader, task: Callable[[RequestBody], Reply], *, predicts: bool = False
     ) -> Response:
-        """Answers from a worker, which may fetch models, unless the caller hangs up first."""
-        with self.scoring.admit():
-            async with reader.spooled() as body:
-                work = self.scoring.run(partial(task, body), self.registry.get)
-                return respond(await cancel_on_disconnect(reader.receive, work))
+        """As `compute`. The worker may fetch models."""
+        lane = self.scoring if predicts else self.reports
+        async with reader.spooled(lane) as body:
+            work = lane.run(partial(task, body), self.registry.get)
+            return respond(await cancel_on_disconnect(reader.receive, work))
 
 
 def services_of(request: Request) -> Services:

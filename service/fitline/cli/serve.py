@@ -3,6 +3,7 @@
 import os
 import tempfile
 from contextlib import ExitStack
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -33,16 +34,28 @@ def serve(
         str | None,
         typer.Option(metavar="ADDRESS", help="Read a `source` on this Dask cluster."),
     ] = None,
+    root_path: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The prefix that a proxy serves it under.")
+    ] = None,
+    trusted_proxies: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESSES", help="Believe the X-Forwarded- headers of these."),
+    ] = None,
+    cors_origins: Annotated[
+        str | None, typer.Option(metavar="ORIGINS", help="Let these sites' pages call it.")
+    ] = None,
 ) -> None:
     """Run the REST service. Every setting is also an environment variable, like FITLINE_PORT."""
     import uvicorn
 
+    from fitline.api.connection import Connection
     from fitline.logs import configure_logging
     from fitline.registry.database import Database
     from fitline.settings import load_settings
 
     given = {"host": host, "port": port, "workers": workers, "store": store}
-    given |= {"data_dir": data_dir, "dask_scheduler": scheduler}
+    given |= {"data_dir": data_dir, "dask_scheduler": scheduler, "root_path": root_path}
+    given |= {"trusted_proxies": trusted_proxies, "cors_origins": cors_origins}
     # Server processes read their settings from the environment.
     for name, value in given.items():
         if value is not None:
@@ -63,6 +76,7 @@ def serve(
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
+            http=partial(Connection, settings),  # type: ignore[arg-type]
             ws="none",
             lifespan="on",
             log_config=None,

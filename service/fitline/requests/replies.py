@@ -31,10 +31,10 @@ def as_json(answer: BaseModel) -> Reply:
     return Reply(answer.__pydantic_serializer__.to_json(answer))
 
 
-def fit_as_json(result: FitResult) -> Reply:
+def fit_as_json(result: FitResult, root_path: str) -> Reply:
     links = Links(
-        report=f"/models/{result.model_id}/report",
-        diagnostics=f"/diagnostics?model_id={result.model_id}",
+        report=f"{root_path}/models/{result.model_id}/report",
+        diagnostics=f"{root_path}/diagnostics?model_id={result.model_id}",
     )
     return as_json(StoredFit.model_construct(**dict(result), links=links))
 

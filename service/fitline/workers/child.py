@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 from fitline.contract.jobs import JobProgress
 from fitline.errors import FitlineError, TooLargeError
 from fitline.logs import configure_logging, describe_fault
-from fitline.workers.protocol import HEADER, Outcome, Question, WorkerFaultError, frame
+from fitline.workers.protocol import HEADER, Outcome, Parts, Question, WorkerFaultError, pickled
 
 _REPORT_SECONDS = 0.2
 
@@ -25,7 +25,7 @@ _outbox: BinaryIO
 
 def ask(question: object) -> Any:
     """From inside a task: has the server call the `answer` given to `Lane.run`, and waits."""
-    _send(frame(Question(question)))
+    _send(pickled(Question(question)))
     return pickle.loads(_inbox.get()).unwrap()
 
 
@@ -54,7 +54,7 @@ def main(preload: list[str]) -> None:
     threading.Thread(target=_listen, daemon=True).start()
     for module in preload:
         import_module(module)
-    _send(frame(Outcome()))
+    _send(pickled(Outcome()))
     while True:
         _send(_run_task(_inbox.get()))
 
@@ -79,13 +79,13 @@ def _listen() -> None:
         os._exit(0)
 
 
-def _run_task(task: bytes) -> tuple[bytes, bytes]:
+def _run_task(task: bytes) -> Parts:
     try:
-        return frame(Outcome(pickle.loads(task)()))
+        return pickled(Outcome(pickle.loads(task)()))
     except FitlineError as refusal:
-        return frame(Outcome(error=refusal))
+        return pickled(Outcome(error=refusal))
     except BaseException as fault:  # A panic in a Rust library is no Exception.
-        return frame(Outcome(error=_as_error(fault)))
+        return pickled(Outcome(error=_as_error(fault)))
 
 
 def _as_error(fault: BaseException) -> Exception:
@@ -98,7 +98,7 @@ def _as_error(fault: BaseException) -> Exception:
     return WorkerFaultError(describe_fault(fault))
 
 
-def _send(parts: tuple[bytes, bytes]) -> None:
+def _send(parts: Parts) -> None:
     try:
         _outbox.writelines(parts)
         _outbox.flush()

@@ -19,23 +19,29 @@ class TimeLimit:
 
 
 class Lane:
-    def __init__(self, pool: Pool, *, running: int, queued: int, seconds: float) -> None:
+    def __init__(
+        self, pool: Pool, *, running: int, queued: int, seconds: float, urgent: bool = False
+    ) -> None:
         self._pool = pool
+        self._urgent = urgent
         self._slots = asyncio.Semaphore(running)
         self._places = running + queued
         self.limit = TimeLimit(seconds)
         self.admitted = 0
         self.running = 0
 
-    @contextmanager
-    def admit(self) -> Iterator[None]:
-        """Holds a place in the queue, or raises. Taken before a body is read, to bound uploads."""
+    def check_room(self) -> None:
         if self.admitted >= self._places:
             raise UnavailableError(
                 "busy",
                 f"The service already has {self._places} such requests running or waiting. "
                 "Try again shortly.",
             )
+
+    @contextmanager
+    def admit(self) -> Iterator[None]:
+        """Holds a place in the queue, or raises."""
+        self.check_room()
         self.admitted += 1
         try:
             yield
@@ -55,7 +61,7 @@ class Lane:
             self.running += 1
             try:
                 async with asyncio.timeout(limit.seconds):
-                    return await self._pool.run(task, answer)
+                    return await self._pool.run(task, answer, urgent=self._urgent)
             except TimeoutError:
                 raise InvalidError(
                     "time_limit",

@@ -5,80 +5,74 @@ holding a lock. Here nothing is shared, so any worker can be killed at any time.
 """
 
 import asyncio
-import os
-import pickle
-import sys
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from fitline.errors import FitlineError, UnavailableError
-from fitline.workers.protocol import HEADER, ONE_BLAS_THREAD, Outcome, Question, frame
+from fitline.workers.process import Worker, WorkerLostError
+from fitline.workers.protocol import Outcome, Question
 
 T = TypeVar("T")
 Answerer = Callable[[Any], Awaitable[object]]
 
-# Virtual machines hand idle huge pages back to their host, and take five times as long to fill one.
-_SMALL_PAGES = {"NUMPY_MADVISE_HUGEPAGE": "0"}
-
-
-class _Worker:
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
-        assert process.stdin is not None
-        assert process.stdout is not None
-        self.process = process
-        self._stdin = process.stdin
-        self._stdout = process.stdout
-
-    @property
-    def alive(self) -> bool:
-        return self.process.returncode is None and not self._stdout.at_eof()
-
-    def send(self, message: object) -> None:
-        if self._stdin.is_closing():
-            raise BrokenPipeError
-        self._stdin.writelines(frame(message))
-
-    async def receive(self) -> Any:
-        (size,) = HEADER.unpack(await self._stdout.readexactly(HEADER.size))
-        return pickle.loads(await self._stdout.readexactly(size))
-
-    def kill(self) -> None:
-        with suppress(ProcessLookupError):
-            self.process.kill()
-        self._stdin.close()
+# Cancelled work may run until it is this old, since replacing its worker would cost more.
+_GRACE_SECONDS = 0.5
 
 
 class Pool:
-    """Starts workers as they are needed, and keeps a warm spare while it has fewer than `size`."""
+    """Starts workers as they are needed, and keeps a warm spare while it has fewer than `size`.
+
+    Urgent work goes first, and the first worker to do some is kept for it, so that it never waits
+    for a process to start because other work took or killed them all.
+    """
 
     def __init__(self, size: int, preload: Sequence[str] = ()) -> None:
         self._size = size
         self._preload = preload
-        self._workers: set[_Worker] = set()
-        self._idle: list[_Worker] = []
-        self._dying: list[_Worker] = []
+        self._workers: set[Worker] = set()
+        self._idle: list[Worker] = []
+        self._kept: Worker | None = None
+        self._urgent_waiting = 0
+        self._dying: set[asyncio.Future[None]] = set()
         self._starting: set[asyncio.Task[None]] = set()
+        self._watcher: asyncio.Task[None] | None = None
         self.lost = 0
 
     async def start(self) -> None:
-        self._idle.append(await self._take(spare=False))
+        self._idle.append(await self._take(urgent=False))
+        self._watcher = asyncio.create_task(self._watch())
 
     async def close(self) -> None:
         self._size = 0  # No more spares.
-        for task in self._starting:
+        tasks = [*self._starting, *filter(None, [self._watcher])]
+        for task in tasks:
             task.cancel()
-        await asyncio.gather(*self._starting, return_exceptions=True)
+        await asyncio.gather(*tasks, return_exceptions=True)
         for worker in list(self._workers):
             self._discard(worker)
-        await asyncio.gather(*(worker.process.wait() for worker in self._dying))
+        await asyncio.gather(*self._dying)
 
-    async def run(self, task: Callable[[], T], answer: Answerer | None = None) -> T:
-        """Runs a picklable task. Cancelling the call kills its worker."""
-        worker = await self._take(spare=True)
+    async def run(
+        self, task: Callable[[], T], answer: Answerer | None = None, *, urgent: bool = False
+    ) -> T:
+        """Runs a picklable task. Cancelling the call stops it, if need be by killing its worker."""
+        worker = await self._take(urgent=urgent)
+        self._keep_spare()
+        loop = asyncio.get_running_loop()
+        grace_ends = loop.time() + _GRACE_SECONDS
+        work = loop.create_task(self._run_on(worker, task, answer))
         try:
-            outcome = await _exchange(worker, task, answer)
-        except (asyncio.IncompleteReadError, ConnectionError):
+            await asyncio.wait([work])
+        except asyncio.CancelledError:
+            loop.call_at(grace_ends, work.cancel)
+            await asyncio.gather(work, return_exceptions=True)
+            raise
+        return cast(T, work.result().unwrap())
+
+    async def _run_on(self, worker: Worker, task: object, answer: Answerer | None) -> Outcome:
+        try:
+            outcome = await _converse(worker, task, answer)
+        except WorkerLostError:
             self.lost += 1
             self._replace(worker)
             raise UnavailableError(
@@ -90,36 +84,59 @@ class Pool:
             self._replace(worker)
             raise
         self._idle.append(worker)
-        return cast(T, outcome.unwrap())
+        return outcome
 
-    async def _take(self, *, spare: bool) -> _Worker:
+    async def _take(self, *, urgent: bool) -> Worker:
+        self._urgent_waiting += urgent
+        try:
+            while (worker := self._choose_idle(urgent)) is None:
+                starting = self._starting or {self._add_worker()}
+                done, _ = await asyncio.wait(starting, timeout=0.02)
+                if any(task.exception() for task in done):
+                    raise UnavailableError(
+                        "no_worker", "The service could not start a worker process. Try again."
+                    )
+        finally:
+            self._urgent_waiting -= urgent
+        self._idle.remove(worker)
+        if urgent and self._kept is None:
+            self._kept = worker
+        return worker
+
+    async def _watch(self) -> None:
         while True:
-            while self._idle:
-                worker = self._idle.pop()
-                if worker.alive:
-                    if spare:
-                        self._keep_spare()
-                    return worker
-                self._discard(worker)
-            starting = self._starting or {self._add_worker()}
-            done, _ = await asyncio.wait(starting, timeout=0.02)
-            if not self._idle and any(task.exception() for task in done):
-                raise UnavailableError(
-                    "no_worker", "The service could not start a worker process. Try again."
-                )
+            await asyncio.sleep(1)
+            self._discard_dead()
+
+    def _discard_dead(self) -> None:
+        for worker in [worker for worker in self._idle if not worker.alive]:
+            self._discard(worker)
+
+    def _choose_idle(self, urgent: bool) -> Worker | None:
+        self._discard_dead()
+        if urgent and self._kept in self._idle:
+            return self._kept
+        # The last to have worked has the most loaded already.
+        others = [worker for worker in self._idle if worker is not self._kept]
+        return others[-1] if len(others) > (0 if urgent else self._urgent_waiting) else None
 
     def _keep_spare(self) -> None:
         if not self._idle and not self._starting and len(self._workers) < self._size:
             self._add_worker()
 
-    def _replace(self, worker: _Worker) -> None:
+    def _replace(self, worker: Worker) -> None:
         self._discard(worker)
         self._keep_spare()
 
-    def _discard(self, worker: _Worker) -> None:
-        worker.kill()
+    def _discard(self, worker: Worker) -> None:
+        gone = worker.kill()
+        self._dying.add(gone)
+        gone.add_done_callback(self._dying.discard)
         self._workers.discard(worker)
-        self._dying = [w for w in (*self._dying, worker) if w.process.returncode is None]
+        if worker in self._idle:
+            self._idle.remove(worker)
+        if worker is self._kept:
+            self._kept = None
 
     def _add_worker(self) -> asyncio.Task[None]:
         task = asyncio.create_task(self._spawn())
@@ -128,31 +145,23 @@ class Pool:
         return task
 
     async def _spawn(self) -> None:
-        process = await asyncio.create_subprocess_exec(
-            # -P keeps the current folder, which may hold anything, off the import path.
-            *(sys.executable, "-P", "-m", "fitline.workers", *self._preload),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            # Rust's backtrace printer deadlocks when the panic came from a lack of memory.
-            env=ONE_BLAS_THREAD | _SMALL_PAGES | dict(os.environ) | {"RUST_BACKTRACE": "0"},
-            limit=2**22,
-        )
-        worker = _Worker(process)
+        worker = Worker()
         self._workers.add(worker)
         try:
-            await worker.receive()
-        except asyncio.IncompleteReadError:
+            await worker.start(self._preload)
+        except BaseException:
             self._discard(worker)
             raise
         self._idle.append(worker)
 
 
-async def _exchange(worker: _Worker, task: object, answer: Answerer | None) -> Outcome:
-    worker.send(task)
-    while isinstance(message := await worker.receive(), Question):
+async def _converse(worker: Worker, task: object, answer: Answerer | None) -> Outcome:
+    message = await worker.exchange(task)
+    while isinstance(message, Question):
         assert answer is not None, "a task that asks needs an `answer`"
         try:
-            worker.send(Outcome(await answer(message.value)))
+            reply = Outcome(await answer(message.value))
         except FitlineError as error:
-            worker.send(Outcome(error=error))
+            reply = Outcome(error=error)
+        message = await worker.exchange(reply)
     return cast(Outcome, message)

@@ -1,11 +1,16 @@
-"""What the server and a worker say to each other: length-prefixed pickles on private pipes."""
+"""What the server and a worker say to each other: pickles on private pipes.
+
+The server's have their length in front, so that a worker can read on before it unpickles them.
+"""
 
 import pickle
 import struct
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 HEADER = struct.Struct("!Q")
+Parts = list[memoryview]
 
 # A second BLAS thread gains little, and would take the core that answers small requests.
 ONE_BLAS_THREAD = dict.fromkeys(
@@ -35,6 +40,8 @@ class WorkerFaultError(Exception):
     """A bug in a worker. Its one argument describes the exception for the log."""
 
 
-def frame(message: object) -> tuple[bytes, bytes]:
-    payload = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    return HEADER.pack(len(payload)), payload
+def pickled(message: object) -> Parts:
+    """The pickle in pieces, among which large arrays and bytes stand uncopied."""
+    parts: list[Any] = []
+    pickle.dump(message, SimpleNamespace(write=parts.append), pickle.HIGHEST_PROTOCOL)
+    return [pickle.PickleBuffer(part).raw() for part in parts]

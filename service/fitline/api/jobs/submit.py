@@ -81,18 +81,19 @@ async def create_model(
     services = services_of(request)
     registry, lane, jobs = services.registry, services.fits, services.jobs
     limit = TimeLimit(services.settings.max_job_seconds, "JOB") if kind else lane.limit
+    root = services.settings.root_path
     registry.check_available()
     async with AsyncExitStack() as held:
-        held.enter_context(lane.admit())
-        body = await held.enter_async_context(reader.spooled())
+        body = await held.enter_async_context(reader.spooled(lane))
         key = await _idempotency_key(key_header, purpose, body)
         pending = PendingModel(registry, lane, body, limit, key, request.scope[REQUEST_ID])
         wait = _wait_seconds(request)
-        if replayed := await _replay(jobs, pending, kind, wait):
+        if replayed := await _replay(jobs, pending, kind, wait, root):
             return replayed
         registry.check_room()
         if kind is None:
-            return _created(await cancel_on_disconnect(request.receive, build(pending)), pending)
+            model = await cancel_on_disconnect(request.receive, build(pending))
+            return _created(model, pending, root)
         work = asyncio.ensure_future(build(pending))
         held.callback(work.cancel)
         if wait:
@@ -103,8 +104,8 @@ async def create_model(
                 job = await jobs.add(pending, kind)
                 if pending.job_id:
                     jobs.adopt(pending, work, held.pop_all())
-                return _accepted(job, replayed=pending.job_id is None)
-        return _created(await work, pending)
+                return _accepted(job, root, replayed=pending.job_id is None)
+        return _created(await work, pending, root)
 
 
 def wants_job(request: Request) -> bool:
@@ -125,18 +126,18 @@ def _preferences(request: Request) -> list[str]:
 
 
 async def _replay(
-    jobs: JobRunner, pending: PendingModel, kind: JobKind | None, wait: int
+    jobs: JobRunner, pending: PendingModel, kind: JobKind | None, wait: int, root: str
 ) -> Response | None:
     """The answer to a retry: the model or job of its first try."""
     model = await pending.replay()
     if model and (kind is None or wait):
-        return _created(model, pending)
+        return _created(model, pending, root)
     if kind is None or pending.key is None:
         return None
     job = await jobs.by_key(pending.key)
     if model and not job:
         job = await jobs.add(pending, kind, model.model_id)
-    return _accepted(job, replayed=True) if job else None
+    return _accepted(job, root, replayed=True) if job else None
 
 
 async def _idempotency_key(
@@ -148,15 +149,15 @@ async def _idempotency_key(
     return IdempotencyKey.of(header, f"{purpose} {digest}")
 
 
-def _created(model: Model, pending: PendingModel) -> Response:
-    response = respond(fit_as_json(model.result()), 201)
-    return _located(response, f"/models/{model.model_id}", replayed=pending.replayed)
+def _created(model: Model, pending: PendingModel, root: str) -> Response:
+    response = respond(fit_as_json(model.result(), root), 201)
+    return _located(response, f"{root}/models/{model.model_id}", replayed=pending.replayed)
 
 
-def _accepted(job: JobStatus, *, replayed: bool) -> Response:
+def _accepted(job: JobStatus, root: str, *, replayed: bool) -> Response:
     response = respond(as_json(job), 202)
     response.headers["Preference-Applied"] = "respond-async"
-    return _located(response, f"/jobs/{job.job_id}", replayed=replayed)
+    return _located(response, f"{root}/jobs/{job.job_id}", replayed=replayed)
 
 
 def _located(response: Response, path: str, *, replayed: bool) -> Response:

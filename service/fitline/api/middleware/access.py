@@ -27,14 +27,23 @@ class AccessControl:
         self._keys = {_digest(key.encode()): False for key in settings.predict_keys}
         self._keys |= {_digest(key.encode()): True for key in settings.api_keys}
         self._names = {_hostname(host) or host for host in settings.allowed_hosts}
+        self._origins = {origin.encode() for origin in settings.cors_origins}
         self._on_loopback = is_loopback(settings.host)
         self._names.add(settings.host.lower())
         self._is_our_host = lru_cache(maxsize=64)(self._is_allowed_host)
 
-    def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> None:
+    def check(
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[bytes, bytes],
+        proxy_host: bytes | None = None,
+    ) -> None:
         if self._keys:
             self._check_key(path, headers.get(b"authorization", b""))
         else:
+            if proxy_host:  # A page can forge `X-Forwarded-Host`, and a proxy may pass that on.
+                self._check_browser(method, {b"host": proxy_host})
             self._check_browser(method, headers)
 
     def _check_key(self, path: str, authorization: bytes) -> None:
@@ -64,7 +73,8 @@ class AccessControl:
             )
         origin = headers.get(b"origin")
         if origin is not None:
-            is_foreign = origin.partition(b"://")[2].lower() != host.lower()
+            is_own = origin.partition(b"://")[2].lower() == host.lower()
+            is_foreign = not is_own and origin not in self._origins
         else:
             site = headers.get(b"sec-fetch-site")
             is_foreign = site in (b"cross-site", b"same-site") and method not in ("GET", "HEAD")
@@ -72,7 +82,7 @@ class AccessControl:
             raise ForbiddenError(
                 "foreign_origin",
                 "Without keys, this service takes no requests from another site's pages. Call it "
-                "from a program or from /docs, or set FITLINE_API_KEYS.",
+                "from a program or from /docs, or add the site to FITLINE_CORS_ORIGINS.",
             )
 
     def _is_allowed_host(self, host: bytes) -> bool:

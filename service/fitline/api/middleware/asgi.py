@@ -1,4 +1,4 @@
-"""The one middleware: request ID, access control, last-resort errors, telemetry and access log.
+"""What every request gets: an ID, access control, last-resort errors, telemetry and a log line.
 
 It is plain ASGI, and all in one layer, because every small prediction pays for it. For the same
 reason it calls the busiest route itself: FastAPI's routing costs as much as the prediction.
@@ -19,6 +19,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fitline.api.middleware.access import AccessControl
+from fitline.api.middleware.proxy import PROXY_HOST, route_path
 from fitline.api.middleware.telemetry import Telemetry
 from fitline.api.problems import ERROR_CODE, REQUEST_ID, as_fitline_error, problem_response
 from fitline.settings import Settings
@@ -61,9 +62,10 @@ class RequestMiddleware:
             await send(message)
 
         try:
-            self._access.check(scope["method"], scope["path"], headers)
+            path = route_path(scope) if scope["root_path"] else scope["path"]
+            self._access.check(scope["method"], path, headers, scope.get(PROXY_HOST))
             route = self._fast_route
-            if scope["path"] == route.path and scope["method"] in (route.methods or ()):
+            if path == route.path and scope["method"] in (route.methods or ()):
                 scope["route"] = route
                 response = await route.endpoint(Request(scope, receive))
                 await response(scope, receive, send_tagged)

@@ -1,10 +1,13 @@
 """What the routers share."""
 
-from typing import Annotated
+import re
+from collections import Counter
+from typing import Annotated, get_origin
 
 from fastapi import Path, Query
 from fastapi.openapi.models import Example
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic.fields import FieldInfo
 from starlette.requests import Request
 
 from fitline.api.services import services_of
@@ -15,7 +18,7 @@ from fitline.errors import InvalidError, TooLargeError
 from fitline.registry.cache import Entry
 from fitline.requests.schemas import MODEL_ID_HELP
 from fitline.requests.validation import M, parse_object, validate
-from fitline.wording import quote
+from fitline.wording import listing, quote
 
 _QUICK_CELLS = 50_000
 _QUICK_EXPLAINED_CELLS = 5_000
@@ -50,13 +53,13 @@ ModelInQuery = Annotated[_ModelQuery, Query()]
 
 def rows_reader(request: Request) -> BodyReader:
     """For a route that takes rows, as JSON or in a form."""
-    _refuse_query(request)
+    if request.scope["query_string"]:  # /predict is called without the app's dependencies.
+        _check_query(request)
     return BodyReader(request, services_of(request).settings, forms=True)
 
 
 async def read_options(request: Request, schema: type[M]) -> M:
     """The body of a route that takes no rows."""
-    _refuse_query(request)
     text = await BodyReader(request, services_of(request).settings).small()
     if text is None:
         raise TooLargeError(
@@ -66,30 +69,58 @@ async def read_options(request: Request, schema: type[M]) -> M:
     return validate(schema, parse_object(text))
 
 
-def _refuse_query(request: Request) -> None:
-    """An option in the URL would otherwise be silently ignored."""
-    if request.scope["query_string"] and request.query_params:
-        name = next(iter(request.query_params))
-        raise InvalidError(
-            "invalid_request", f"{quote(name)} is in the URL. This route takes it in the body."
-        )
+async def refuse_unknown_query(request: Request) -> None:
+    """Every route depends on this, since an option in the URL would otherwise be ignored."""
+    if request.scope["query_string"]:
+        _check_query(request)
+
+
+def _check_query(request: Request) -> None:
+    route = request.scope["route"]
+    known: dict[str, FieldInfo] = {}
+    for parameter in route.dependant.query_params:
+        plain = {parameter.alias: parameter.field_info}
+        known |= getattr(parameter.field_info.annotation, "model_fields", plain)
+    for name, times in Counter(name for name, _ in request.query_params.multi_items()).items():
+        if name not in known:
+            if known:
+                takes = f"only {listing(f'`{one}`' for one in known)} there"
+            elif "requestBody" in (route.openapi_extra or ()):
+                takes = "its options in the body"
+            else:
+                takes = "no query parameters"
+            detail = f"{quote(name)} is in the URL. This route takes {takes}."
+            raise InvalidError("invalid_request", detail)
+        if times > 1 and get_origin(known[name].annotation) is not list:
+            detail = f"`{name}` takes one value, but came {times} times."
+            raise InvalidError("invalid_request", detail)
 
 
 def wants_csv(request: Request) -> bool:
-    accept = request.headers.get("accept", "").lower()
-    return "text/csv" in accept and _quality(accept, "text/csv") > _quality(
-        accept, "application/json"
-    )
+    for name, value in request.scope["headers"]:
+        if name == b"accept" and b"text/" in value.lower():
+            accepted = _qualities(",".join(request.headers.getlist("accept")))
+            return _preference(accepted, "text", "csv") > _preference(
+                accepted, "application", "json"
+            )
+    return False
 
 
-def _quality(accept: str, media_type: str) -> float:
-    for choice in accept.replace(" ", "").split(","):
-        if choice.partition(";")[0] == media_type:
-            try:
-                return float(choice.partition(";q=")[2].partition(";")[0] or 1)
-            except ValueError:
-                return 1
-    return 0
+def _qualities(accept: str) -> dict[str, float]:
+    qualities = {}
+    for choice in "".join(accept.lower().split()).split(","):
+        weight = re.search(r";q=([0-9]*\.?[0-9]+)", choice)
+        qualities[choice.partition(";")[0]] = float(weight[1]) if weight else 1
+    return qualities
+
+
+def _preference(accepted: dict[str, float], kind: str, subtype: str) -> tuple[float, bool]:
+    """The quality of the narrowest range that holds the type. One named outright wins a tie."""
+    for media_range in (f"{kind}/{subtype}", f"{kind}/*", "*/*"):
+        if media_range in accepted:
+            quality = accepted[media_range]
+            return quality, quality > 0 and "*" not in media_range
+    return 0, False
 
 
 def is_quick(entry: Entry, n_rows: int, options: PredictOptions) -> bool:

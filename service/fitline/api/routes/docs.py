@@ -1,10 +1,11 @@
 """Swagger UI, served from an installed package so that it needs no internet."""
 
+import asyncio
 from importlib.resources import files
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import FileResponse, RedirectResponse
+from fastapi.responses import FileResponse, JSONResponse, RedirectResponse
 
 router = APIRouter(include_in_schema=False)
 
@@ -12,8 +13,17 @@ _ASSETS = ("swagger-ui-bundle.js", "swagger-ui.css", "favicon-32x32.png")
 
 
 @router.get("/")
-async def home() -> Response:
-    return RedirectResponse("docs")
+async def home(request: Request) -> Response:
+    root = request.scope["root_path"]
+    return RedirectResponse(f"{root}/docs" if root else "docs")
+
+
+@router.get("/openapi.json")
+async def openapi_document(request: Request) -> Response:
+    root = request.scope["root_path"]
+    servers = {"servers": [{"url": root}]} if root else {}
+    # The first one takes long enough to hold up other answers.
+    return await asyncio.to_thread(lambda: JSONResponse(request.app.openapi() | servers))
 
 
 @router.get("/docs")

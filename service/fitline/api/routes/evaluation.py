@@ -70,7 +70,8 @@ async def score_rows(request: Request) -> Response:
 @router.get("/diagnostics", summary="What may be wrong with a model", response_model=Diagnostics)
 async def get_diagnostics(request: Request, query: ModelInQuery) -> Response:
     """Findings with their remedies, collinearity, residual tests and influential rows."""
-    return await services_of(request).compute_on_model(query.model_id, tasks.diagnose_model)
+    services = services_of(request)
+    return await services.compute_on_model(query.model_id, tasks.diagnose_model, request)
 
 
 @router.post(
@@ -92,7 +93,7 @@ async def get_report(request: Request, model_id: ModelInPath) -> Response:
     services = services_of(request)
     url, needs_key = str(request.base_url), services.settings.has_keys
     task = partial(tasks.report_model, url=url, needs_key=needs_key)
-    return _protected(await services.compute_on_model(model_id, task))
+    return _protected(await services.compute_on_model(model_id, task, request))
 
 
 @router.get(
@@ -106,7 +107,7 @@ async def get_plot(
 ) -> Response:
     """A plot that does not apply to the model is a 404 that says why, and lists those that do."""
     task = partial(tasks.plot_model, kind=kind, format=image.format)
-    return _protected(await services_of(request).compute_on_model(model_id, task))
+    return _protected(await services_of(request).compute_on_model(model_id, task, request))
 
 
 @router.post(

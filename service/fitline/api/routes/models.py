@@ -74,7 +74,7 @@ class _ModelsQuery(PageQuery):
 )
 async def export(request: Request, model_id: ModelInPath) -> Response:
     """Plain JSON, with no training rows. Imported elsewhere, it predicts the same to the bit."""
-    return await services_of(request).compute_on_model(model_id, export_model)
+    return await services_of(request).compute_on_model(model_id, export_model, request)
 
 
 @router.post(
@@ -106,7 +106,7 @@ async def list_models(request: Request, page: Annotated[_ModelsQuery, Query()]) 
 async def get_model(request: Request, model_id: ModelInPath) -> Response:
     """Coefficients, metrics and warnings, as `/fit` returned them."""
     model = await services_of(request).registry.get(model_id)
-    return respond(fit_as_json(model.result()))
+    return respond(fit_as_json(model.result(), services_of(request).settings.root_path))
 
 
 @router.delete("/models/{model_id}", summary="Delete a model", status_code=204)

@@ -41,7 +41,7 @@ async def predict(request: Request) -> Response:
     """One prediction for each row, in order. A row with a missing value gets null."""
     services, reader, csv = services_of(request), rows_reader(request), wants_csv(request)
     if csv or (text := await reader.small()) is None:
-        return await services.compute_on_body(reader, partial(predict_body, csv=csv))
+        return await services.compute_on_body(reader, partial(predict_body, csv=csv), predicts=True)
     parsed = parse_request(RequestBody(text), PredictRequest)
     options = parsed.options
     entry = services.registry.cache.get(options.model_id)
@@ -53,7 +53,9 @@ async def predict(request: Request) -> Response:
         return respond(as_json(answer))
     if is_quick(entry, parsed.n_rows, options):
         return respond(predict_parsed(entry.model, parsed))
-    return await services.compute(partial(predict_parsed, entry.model, parsed), request)
+    return await services.compute(
+        partial(predict_parsed, entry.model, parsed), request, predicts=True
+    )
 
 
 ROUTE = cast(APIRoute, router.routes[0])

@@ -1,26 +1,30 @@
-"""Reads a body from the network, within the limits on its size and on stalls."""
+"""Reads a body from the network, within the limits on its size and its pace."""
 
 import asyncio
 import zlib
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
+from time import monotonic
 from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive
 
+from fitline.api.connection import Allowance
 from fitline.api.upload.multipart import MAX_FIELD_BYTES, FormParser
 from fitline.api.upload.spool import Spool
 from fitline.errors import StalledError, TooLargeError, UnreadableError, UnsupportedMediaError
 from fitline.requests.decode import Form, RequestBody
 from fitline.settings import Settings
 from fitline.wording import quote
+from fitline.workers.lane import Lane
 
 T = TypeVar("T")
 
 # JSON up to this size is parsed on the event loop, in well under a millisecond.
 SMALL_BODY = 2**15
 _DECOMPRESSED_CHUNK = 2**18
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 class BodyReader:
@@ -36,6 +40,7 @@ class BodyReader:
         self._is_form = not any_type and _is_form(headers.get(b"content-type", b""), forms)
         self._head: list[bytes] = []
         self._more = True
+        self._allowance: Allowance | None = None
 
     async def small(self) -> bytes | None:
         """The whole body if it is small and plain. If not, `spooled` still has all of it."""
@@ -50,14 +55,22 @@ class BodyReader:
         return b"".join(self._head) if size <= SMALL_BODY else None
 
     @asynccontextmanager
-    async def spooled(self) -> AsyncIterator[RequestBody]:
+    async def spooled(self, lane: Lane) -> AsyncIterator[RequestBody]:
+        """The body, with a place in the lane's queue, which bounds the uploads held at once."""
+        lane.check_room()
         self._check_size(self._declared_size())
-        spool = Spool()
-        try:
-            form = await self._read_form(spool) if self._is_form else await self._read_plain(spool)
-            yield RequestBody(await spool.finish(), form)
-        finally:
-            spool.discard()
+        # Until it has sent more than any connection may hold, a caller takes nobody's place.
+        size = sum(map(len, self._head))
+        while self._more and size <= SMALL_BODY:
+            self._head.append(await self._next_or_timeout())
+            size += len(self._head[-1])
+        with lane.admit():
+            spool, read = Spool(), self._read_form if self._is_form else self._read_plain
+            try:
+                form = await read(spool)
+                yield RequestBody(await spool.finish(), form)
+            finally:
+                spool.discard()
 
     async def _read_plain(self, spool: Spool) -> Form | None:
         async for chunk in self._chunks():
@@ -96,20 +109,23 @@ class BodyReader:
 
     async def _decompressed_chunks(self) -> AsyncIterator[bytes]:
         """In bounded pieces, so that a small chunk cannot fill the memory."""
-        stream, size = zlib.decompressobj(zlib.MAX_WBITS | 32), 0  # A gzip or a zlib header.
+        stream, size = zlib.decompressobj(_GZIP_OR_ZLIB), 0
         with suppress(zlib.error):
             async for chunk in self._raw_chunks():
-                while piece := stream.decompress(chunk, _DECOMPRESSED_CHUNK):
+                piece = b""
+                while chunk or (piece and not stream.eof):
+                    if stream.eof:  # Joined files and parallel compressors give several members.
+                        stream = zlib.decompressobj(_GZIP_OR_ZLIB)
+                    piece = stream.decompress(chunk, _DECOMPRESSED_CHUNK)
+                    chunk = stream.unused_data if stream.eof else stream.unconsumed_tail
                     size += len(piece)
                     self._check_size(size)
                     yield piece
-                    chunk = stream.unconsumed_tail
-                if stream.unused_data:
-                    break
-            if stream.eof and not stream.unused_data:
+                    await asyncio.sleep(0)  # One chunk can hold a second's work.
+            if stream.eof:
                 return
         raise UnreadableError(
-            "invalid_encoding", "The body is not one whole stream in its Content-Encoding."
+            "invalid_encoding", "The body is cut short, or is not in its Content-Encoding."
         )
 
     async def _next(self) -> bytes:
@@ -121,14 +137,19 @@ class BodyReader:
         return chunk
 
     async def _next_or_timeout(self) -> bytes:
-        seconds = self._settings.max_stall_seconds
+        settings, asked = self._settings, monotonic()
+        allowance = self._allowance = self._allowance or Allowance(settings)
         try:
-            async with asyncio.timeout(seconds):
-                return await self._next()
+            async with asyncio.timeout(allowance.seconds):
+                chunk = await self._next()
         except TimeoutError:
             raise StalledError(
-                "body_stalled", f"No more of the body came for {seconds:g} seconds. Send it again."
+                "body_stalled",
+                f"The body fell {settings.max_stall_seconds:g} seconds behind the least rate of "
+                f"{settings.min_bytes_per_second:,} bytes a second. Send it again.",
             ) from None
+        allowance.spend(monotonic() - asked, len(chunk))
+        return chunk
 
     def _declared_size(self) -> int:
         return int(self._headers.get(b"content-length", 0))
@@ -153,20 +174,22 @@ class BodyReader:
 
 async def cancel_on_disconnect(receive: Receive, work: Awaitable[T]) -> T:
     """Cancels the work if the caller hangs up. Any body must have been read."""
-    task, disconnect = asyncio.ensure_future(work), asyncio.ensure_future(_disconnect(receive))
+
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        task.cancel()
+
+    # In this order, work whose caller has gone already never starts.
+    disconnect, task = asyncio.ensure_future(watch()), asyncio.ensure_future(work)
     try:
         await asyncio.wait([task, disconnect], return_when=asyncio.FIRST_COMPLETED)
-        if not task.done():
+        if task.cancelled() or not task.done():
             raise ClientDisconnect
         return task.result()
     finally:
         task.cancel()
         disconnect.cancel()
-
-
-async def _disconnect(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
 
 
 def _is_form(content_type: bytes, forms: bool) -> bool:

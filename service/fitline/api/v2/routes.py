@@ -106,11 +106,12 @@ async def v2_infer(request: Request, name: _Name) -> Response:
     reader = BodyReader(request, services.settings, any_type=True)
     length = request.headers.get(HEADER_LENGTH)
     if (content := await reader.small()) is None:
-        return await services.compute_on_body(reader, partial(infer_body, entry.model, length))
+        task = partial(infer_body, entry.model, length)
+        return await services.compute_on_body(reader, task, predicts=True)
     parsed = ParsedInference.parse(entry.model, content, length)
     if is_quick(entry, parsed.n_rows, parsed.options):
         return respond(parsed.run())
-    return await services.compute(parsed.run, request)
+    return await services.compute(parsed.run, request, predicts=True)
 
 
 @router.post(f"{_VERSION}/infer", summary="Infer with a version", **_INFER)

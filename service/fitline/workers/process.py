@@ -1,0 +1,86 @@
+"""One worker process, as the server sees it.
+
+A thread of its own starts it and uses its pipes, so that neither a fork nor a large message ever
+holds up the event loop.
+"""
+
+import asyncio
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from fitline.workers.protocol import HEADER, ONE_BLAS_THREAD, Parts, pickled
+
+# Virtual machines hand idle huge pages back to their host, and take five times as long to fill one.
+_SMALL_PAGES = {"NUMPY_MADVISE_HUGEPAGE": "0"}
+
+
+class WorkerLostError(Exception):
+    """The process has ended."""
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "worker")
+        self._process: subprocess.Popen[bytes] | None = None
+        self._stopped: asyncio.Future[None] | None = None
+        self._killed = False
+
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    async def start(self, preload: Sequence[str]) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._start, preload))
+
+    async def exchange(self, message: object) -> Any:
+        """Sends a message, and gives the worker's next one."""
+        # Pickled here, since the event loop may add to a model's cached answers at any time.
+        return await asyncio.wrap_future(self._thread.submit(self._exchange, pickled(message)))
+
+    def kill(self) -> asyncio.Future[None]:
+        """What comes back is done once the process has gone."""
+        if self._stopped is None:
+            self._killed = True
+            if self._process:
+                self._process.kill()
+            self._stopped = asyncio.wrap_future(self._thread.submit(self._reap))
+            self._thread.shutdown(wait=False)
+        return self._stopped
+
+    def _start(self, preload: Sequence[str]) -> None:
+        self._process = subprocess.Popen(
+            # -P keeps the current folder, which may hold anything, off the import path.
+            [sys.executable, "-P", "-m", "fitline.workers", *preload],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            # Rust's backtrace printer deadlocks when the panic came from a lack of memory.
+            env=ONE_BLAS_THREAD | _SMALL_PAGES | dict(os.environ) | {"RUST_BACKTRACE": "0"},
+        )
+        if self._killed:
+            self._process.kill()
+        self._exchange([])
+
+    def _exchange(self, parts: Parts) -> Any:
+        assert self._process is not None
+        to_worker, from_worker = self._process.stdin, self._process.stdout
+        assert to_worker is not None
+        assert from_worker is not None
+        try:
+            if parts:
+                to_worker.writelines([HEADER.pack(sum(part.nbytes for part in parts)), *parts])
+                to_worker.flush()
+            # Reads arrays and long bytes straight into their places, without the interpreter lock.
+            return pickle.load(from_worker)
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+            raise WorkerLostError from None
+
+    def _reap(self) -> None:
+        if self._process:
+            with suppress(BrokenPipeError), self._process:  # Closes the pipes, and waits.
+                pass
