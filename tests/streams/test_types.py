@@ -58,6 +58,16 @@ def assert_same_outcome(folder, rows, **options):
         (mostly(["$1", "$2"], ["€3"]), "mixed_units"),
         (mostly(["1", "2"], ["inf"]), "not_finite"),
         (mostly(["red", "blue"], ["7", "8"]), None),
+        (mostly(["1,5 kg", "2 kg", "3 kg"], ["4", "-"]), None),
+        (mostly(["1 kg", "2 kg", "3 kg", "4 kg"], ["5 lb"]), "mixed_units"),
+        (mostly(["150", "2.5"], ["1.5K", "2M"]), None),
+        (mostly(["none"], [str(number) for number in range(20)]), "not_a_number"),
+        (mostly(["t"], ["f"]), None),
+        (mostly(["t", "f"], ["m"]), None),
+        (mostly(["1", "2"], [".."]), None),
+        (mostly(["-", "0"], ["+"]), None),
+        (mostly(["2025-03-04T06:00Z", "2025-03-05"], ["2025-03-04T06:00"]), "mixed_units"),
+        ([f"{row % 50} {'abcdefghij'[row % 10]}x" for row in range(N)], None),
         (mostly(["true", "false"], ["1", "0"]), None),
         (mostly(["true", "false"], ["1", "5"]), None),
         (mostly(["EU", "US"], ["NA"]), "ambiguous_missing"),
@@ -83,6 +93,7 @@ def test_one_late_label_can_make_a_category_text(tmp_path, late):
 
 SPELLINGS = [None, "NA", "0", "1", "12", "007", "1.5", "1.234", "1,5", "1,234", "$3", "4%", "true"]
 SPELLINGS += ["EU", "red", "03/04/2025", "25/04/2025", "2025-04-03", "12-11-10", "1:02:03"]
+SPELLINGS += ["-", "N/A", "t", "f", "5 kg", "6.5kg", "7 lb", "1.5K", "$2M"]
 
 
 @settings(max_examples=40)

@@ -14,11 +14,10 @@ import numpy as np
 
 from fitline.streams.batches import Batch, Typing
 from fitline.tables.table import Column, ColumnRequest, NumberColumn, TextColumn
-from fitline.tables.types.cells import Cell, Cells, Day, interpret, spell
+from fitline.tables.types.cells import PLACEHOLDERS, Cell, Cells, Day, spell
 from fitline.tables.types.columns import sorter, type_column
 from fitline.tables.types.notation import Notation
 from fitline.tables.types.series import cells_of
-from fitline.tables.types.units import parse_measure
 
 # Distinct values are counted exactly up to here, which is more than a model can have levels.
 SAMPLED_VALUES = 8192
@@ -48,6 +47,10 @@ class ColumnEvidence:
         value = float(column.values[row])
         cell = Day(value, 0.0 if unit == "UTC" else None) if column.kind == "date" else value
         self._count((column.kind, unit), cell, batch.n_rows - gaps, batch, row, name)
+        for text in sorted(PLACEHOLDERS & column.markers.keys()):  # Other rows may make it a level.
+            row = (batch.series(name).str.strip_chars() == text).arg_max() or 0
+            self._count(text, text, column.markers[text], batch, row, name)
+            gaps -= column.markers[text]
         if gaps:
             self._count(None, None, gaps, batch, int(np.argmax(np.isnan(column.values))), name)
         self.skimmed = True
@@ -90,7 +93,8 @@ class ColumnEvidence:
         settled = ColumnRequest(request.name, kind, request.na_values, convention=column.convention)
         if isinstance(column, TextColumn):
             return column, Typing(settled, None, None)
-        return column, Typing(settled, _mark(distinct, column) or notation.decimal, column.reading)
+        mark = "," if column.convention and column.convention.decimal_comma else "."
+        return column, Typing(settled, mark, column.reading)
 
     def variety(self, column: TextColumn) -> tuple[int, int, int]:
         """The distinct values, the cells that hold one, and all the cells."""
@@ -112,16 +116,6 @@ class _Counted(Cells):
 def _hash(cell: Cell) -> int:
     """Python's own differs from one process to the next."""
     return int.from_bytes(blake2b(spell(cell).strip().encode(), digest_size=8).digest())
-
-
-def _mark(cells: Sequence[Cell], column: NumberColumn) -> str | None:
-    """The decimal mark under which these cells became these values."""
-    for cell, value in zip(cells, column.values.tolist(), strict=True):
-        meaning = interpret(cell) or parse_measure(spell(cell).strip())
-        for mark in ".," if meaning else "":
-            if meaning and meaning.values.get(mark) == value:
-                return mark
-    return None
 
 
 class Survey:

@@ -24,6 +24,8 @@ class Convention:
     unit: str = ""
     # If so, 1.234 may be over a thousand.
     decimal_comma: bool = False
+    # If so, 1.5K and 2M are multiplied out.
+    abbreviated: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,8 +27,10 @@ from fitline.tables.types.notation import DOTTED, Notation, shown_by
 from fitline.tables.types.parsing import LETTER_BOOLEANS, Meaning, parse_number
 from fitline.tables.types.units import (
     allows_bare,
+    are_abbreviated,
     column_unit,
     describe_misfit,
+    in_full,
     parse_measure,
     unit_of,
 )
@@ -169,7 +171,7 @@ class _ColumnTyper:
         text, trained = self.texts[position], self.request.convention
         if self.request.kind == "boolean":
             return LETTER_BOOLEANS.get(text)
-        return parse_measure(text) if trained and trained.unit else None
+        return parse_measure(text) if trained and (trained.unit or trained.abbreviated) else None
 
     def as_text(self) -> TextColumn:
         levels: dict[str, int] = {}
@@ -185,7 +187,11 @@ class _ColumnTyper:
         assert kind != "text"
         valid = self._all_of_kind(meanings, kind)
         convention = self.request.bare_convention
+        if self.request.kind is None and are_abbreviated(one.unit for one in valid.values()):
+            convention = Convention(abbreviated=True)
         if convention:
+            if convention.abbreviated:
+                valid = {at: in_full(meaning) for at, meaning in valid.items()}
             convention = replace(convention, unit=self._one_unit(valid, kind))
         if unsure := [position for position, meaning in valid.items() if meaning.lacks_century]:
             raise self._fault(
@@ -229,7 +235,10 @@ class _ColumnTyper:
             why = f"as the model needs there. {mend}."
         else:
             like = quote(self.texts[self.cells.first_of(list(valid))[1]])
-            why = f"unlike the column's {like}. {mend}, or list the column in `categorical`."
+            why = (
+                f"unlike the column's {like}. {mend}. Otherwise list the column in `categorical`, "
+                "or leave it out of the model."
+            )
         strays = [position for position in meanings if position not in valid]
         raise self._fault(f"not_a_{kind}", strays, f"is not {_EXPECTED[kind]}, {why}")
 

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from fitline.tables.table import Kind
 from fitline.tables.types.parsing import LETTER_BOOLEANS, Meaning
-from fitline.tables.types.units import parse_measure
+from fitline.tables.types.units import are_abbreviated, is_multiplier, parse_measure
 
 Meanings = Mapping[int, Meaning | None]
 
 # With more different words after its numbers, a column is addresses or codes.
 MOST_UNITS = 4
 _MANY_VALUES = 10
-# 2B, 4WD, 3a and 1980s are labels, unless there are many of them.
-LABEL = re.compile(r"\d\d?[A-Za-c]|\d[A-Z]+|\d+0s")
+# 2B, 4WD, 3a and 1980s are labels, unless many of them share one ending.
+LABEL = re.compile(r"\d\d?[A-Z]|\d{1,3}[a-c]|\d[A-Z]+|\d+0s")
 
 
 def judge_kind(
@@ -25,6 +25,8 @@ def judge_kind(
     """
     column = _Evidence(texts, counts, meanings)
     kind = column.commonest_kind()
+    if kind == "number" and not is_category:
+        return kind, column.as_abbreviated() or meanings
     if kind != "text" or is_category:
         return kind, meanings
     if booleans := column.as_booleans():
@@ -53,6 +55,14 @@ class _Evidence:
             return None
         return {**self.meanings, **{at: LETTER_BOOLEANS[self.texts[at]] for at in self.words}}
 
+    def as_abbreviated(self) -> Meanings | None:
+        """Where only the larger numbers have a K or an M."""
+        measures = {at: one for at in self.words if (one := parse_measure(self.texts[at]))}
+        units = {measure.unit for measure in measures.values()}
+        if len(units) <= MOST_UNITS and all(map(is_multiplier, units)) and are_abbreviated(units):
+            return {**self.meanings, **measures}
+        return None
+
     def as_measures(self) -> Meanings | None:
         """Numbers with a unit; also where a few cells spoil them, so that those get named."""
         measures: dict[int, Meaning] = {}
@@ -64,15 +74,17 @@ class _Evidence:
                 if len(units) > MOST_UNITS:
                     return None
         # Each class of `1 low`, `2 high` has a word of its own.
-        if self._distinct(measures) <= len(units):
+        if self._distinct(measures) <= len(units) and not are_abbreviated(units):
             return None
         meanings = {**self.meanings, **measures}
         numbers = [*self._of_kind("number"), *measures]
-        if self._are_many(numbers):
+        are_labels = all(LABEL.fullmatch(self.texts[at]) for at in measures)
+        if self._are_many(numbers) and (len(units) == 1 or not are_labels):
             return meanings
-        if len(numbers) < len(meanings) or all(LABEL.fullmatch(self.texts[at]) for at in measures):
+        if are_labels or len(numbers) < len(meanings):
             return None
-        return meanings if len(units) == 1 or self._distinct(numbers) > 2 * len(units) else None
+        agree = len(units) == 1 or are_abbreviated(units)
+        return meanings if agree or self._distinct(numbers) > 2 * len(units) else None
 
     def outnumbered_kind(self) -> Kind | None:
         """Of values that most rows replace with a word, as `none` or `pending`."""

@@ -2,14 +2,18 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
+from decimal import Decimal
 
 from fitline.tables.table import Convention, Kind
 from fitline.tables.types.parsing import CLOCK, MONTHS, Meaning, parse_number
 from fitline.wording import quote
 
+_SIGNS = frozenset("$€£¥₹")
 _WORD = r"[^\W\d_]{1,12}(?:\^?[23])?\.?"
 _MEASURE = re.compile(
-    r"(?P<number>[-+−]?[$€£¥₹]?(?!0\d)\.?\d[\d.,'’ \xa0\u202f]{0,40}?(?:[eE][-+]?\d{1,3})?)\s?"
+    r"(?P<number>[-+−]?[$€£¥₹]?(?!0\d)\.?\d[\d.,'’ \xa0\u202f]{0,40}?(?:[eE][-+]?\d{1,3})?)"
+    r"(?<!\.)(?<!\. )\s?"  # "1. Low" is a label
     rf"(?P<unit>(?:[°/] ?)?{_WORD}(?:[ /·]{_WORD}){{0,2}}|[°‰℃℉″\"])"
 )
 # Currencies that `parse_number` does not know.
@@ -19,10 +23,16 @@ _PRICE = re.compile(
 )
 # Ordinals, hours, days of a month and open-ended classes are labels.
 _NOT_UNITS = {"st", "nd", "rd", "th", "am", "pm", "or", "and", "to", "plus", "over", *MONTHS}
-_MULTIPLIER = re.compile(
-    r"(?:[$€£¥₹] )?(?:[kMb]|bn|mn|mio|mln|cr|crore|lac|lakh|thousand|[mb]illion|[千万萬亿億])"
-    r"(?: .*)?|[$€£¥₹] m"
-)
+# Multipliers, by their power of ten.
+_POWERS = {
+    **dict.fromkeys(["k", "thousand", "千"], 3),
+    **dict.fromkeys(["万", "萬"], 4),
+    **dict.fromkeys(["lac", "lakh"], 5),
+    **dict.fromkeys(["M", "mn", "mio", "mln", "million"], 6),
+    **dict.fromkeys(["cr", "crore"], 7),
+    **dict.fromkeys(["亿", "億"], 8),
+    **dict.fromkeys(["b", "bn", "billion"], 9),
+}
 # Case tells milli from mega, and bits from bytes.
 _CASED = re.compile(r"[mM](?:[A-Z][a-z]*)?|[kKMGT]b")
 _SAME_CURRENCY = {"EUR": "€", "GBP": "£", "US$": "USD"}
@@ -36,6 +46,8 @@ def parse_measure(text: str) -> Meaning | None:
     words = [_singular(word) for word in found["unit"].replace(".", " ").split()]
     if words[0] in _NOT_UNITS or words[-1] in _NOT_UNITS:
         return None
+    if number.unit and words[0] == "m":  # After a currency it is no metre.
+        words[0] = "M"
     return Meaning("number", number.values, " ".join([number.unit, *words]).strip())
 
 
@@ -50,8 +62,32 @@ def unit_of(meaning: Meaning) -> str:
     return _SAME_CURRENCY.get(meaning.unit, meaning.unit)
 
 
+def _split(unit: str) -> tuple[int, str]:
+    """The power of ten of a multiplier in the unit, or 0; and the rest of the unit."""
+    words = unit.split(" ")
+    at = int(len(words) > 1 and words[0] in _SIGNS)
+    if words[at] not in _POWERS:
+        return 0, unit
+    return _POWERS[words.pop(at)], " ".join(words)
+
+
 def is_multiplier(unit: str) -> bool:
-    return _MULTIPLIER.fullmatch(unit) is not None
+    return _split(unit)[0] > 0
+
+
+def are_abbreviated(units: Iterable[str]) -> bool:
+    """Whether K and M surely multiply, as in $5K or beside each other. Alone, K may be kelvin."""
+    multiplied = {unit: power for unit in set(units) if (power := _split(unit)[0])}
+    return len(set(multiplied.values())) > 1 or any(unit[0] in _SIGNS for unit in multiplied)
+
+
+def in_full(meaning: Meaning) -> Meaning:
+    """$1.5M as $1500000."""
+    power, unit = _split(meaning.unit)
+    if not power:
+        return meaning
+    values = {mark: float(Decimal(repr(v)).scaleb(power)) for mark, v in meaning.values.items()}
+    return Meaning("number", values, unit)
 
 
 def allows_bare(unit: str, *, stored: bool) -> bool:
