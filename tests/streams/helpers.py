@@ -72,3 +72,12 @@ def assert_same_model(found, expected, rtol=1e-8):
     unlike = [pair for pair in zip_longest(*words) if pair[0] != pair[1]]
     assert not unlike, unlike[:3]
     np.testing.assert_allclose(*numbers, rtol=rtol, atol=rtol / 100)
+
+
+def estimates(model):
+    return {row.term: row.estimate for row in model.summary.coefficients}
+
+
+def warning(model, code):
+    """The message, or None."""
+    return next((notice.message for notice in model.warnings if notice.code == code), None)

@@ -60,7 +60,8 @@ def small_chunks(small_batches, monkeypatch):
 @pytest.mark.parametrize("name", CONTENTS)
 def test_a_csv_file_in_chunks_reads_as_it_does_whole(tmp_path, name):
     (tmp_path / "rows").write_bytes(CONTENTS[name])
-    assert_same_model(streamed(tmp_path, target="y"), in_memory(CONTENTS[name], target="y"))
+    options = {"target": "y", "encoding": name if name == "cp1252" else None}
+    assert_same_model(streamed(tmp_path, **options), in_memory(CONTENTS[name], **options))
     opened = open_csv(find_in_folder(["rows"], tmp_path)[0], ReadOptions())
     assert max(batch.n_rows for p in opened.partitions for batch in p.batches(["y"])) < 200
 
@@ -85,7 +86,7 @@ def parquet_bytes():
         (text([*LINES[:700], '"east,1,2', *LINES[700:]]), "unreadable_file", "line 702"),
         (text([*LINES, "Total,5,900"]), "total_row", "line 902"),
         (text(["a,1,2", "b,2,3", "c,4,1", "Total,7,6"]), "total_row", "line 5"),
-        (text([*LINES, "é,1,2"]).encode() + b"\xe9,1,2\n", "mixed_encoding", "lines"),
+        (text(["é,1,2"] * 900).encode() + b"\xe9,1,2\n", "mixed_encoding", "line 902"),
         (CONTENTS["gzip"][:-300], "unreadable_file", "gzip"),
         (parquet_bytes()[:-300], "unreadable_file", "Parquet"),
         (parquet_bytes()[:4] + bytes(900) + parquet_bytes()[904:], "unreadable_file", "Parquet"),

@@ -110,15 +110,17 @@ def test_one_late_accent_decides_the_encoding():
     assert [listed(column(table, name))[-2:] for name in "xy"] == [[1.5, 2.5], ["a", "é"]]
 
 
-@pytest.mark.parametrize(
-    ("first", "last"),
-    [(b"1,\xc3\xa9", b"1,\xe9"), (b"1,\xc3\xa9", b"1\xa0200,a"), (b"1,\xe9", b"1,\xc3\xa9")],
-)
-def test_a_file_in_two_encodings_is_refused_at_the_line(first, last):
-    content = b"x,y\n" + first + b"\n" + MANY_ROWS[:120_000] + last
+@pytest.mark.parametrize("last", [b"1,\xe9", b"1\xa0200,a"])
+def test_a_late_byte_of_another_encoding_is_refused_at_its_line(last):
+    content = b"x,y\n1,\xc3\xa9\n" + MANY_ROWS + last
     error = refusal(lambda: contents(from_file(content)))
     assert error.code == "mixed_encoding"
-    assert "line 20,003" in error.detail
+    assert "line 200,003" in error.detail
+
+
+def test_the_warning_shows_what_became_of_utf8_beside_other_bytes():
+    ((_, facts),) = from_file(b"x,y\n1,caf\xe9\n2,Z\xc3\xbcrich\n").warnings
+    assert facts["word"] == "Zürich".encode().decode(facts["encoding"])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])

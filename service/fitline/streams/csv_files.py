@@ -1,23 +1,27 @@
-"""CSV files. A plain one is partitioned at byte offsets; a gzip or UTF-16 one is one partition."""
+"""CSV files. A plain one is partitioned at byte offsets; one that is gzipped or must be
+recoded to find its lines, as UTF-16 must, is one partition."""
 
-import codecs
 import gzip
+import io
+import re
 import sys
 import zlib
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from fitline.contract.options import ReadOptions
-from fitline.errors import InvalidError, UnreadableError
+from fitline.errors import InvalidError
 from fitline.streams.batches import Batch, Opened, Typing, position_of
 from fitline.streams.files import File
 from fitline.tables import grid
 from fitline.tables.csv import decoding
-from fitline.tables.csv.cutting import Chunk, chunks, count_lines
-from fitline.tables.csv.layout import CsvLayout, sniff
+from fitline.tables.csv.cutting import Chunk, chunks, has_gap
+from fitline.tables.csv.decoding import Encoding
+from fitline.tables.csv.layout import CsvLayout, read_lines, sniff
+from fitline.tables.csv.regular import has_second_table
 from fitline.tables.csv.rows import CsvRows
 from fitline.tables.faults import damaged
 from fitline.tables.names import name_columns
@@ -25,48 +29,59 @@ from fitline.tables.table import Column, ColumnRequest, NumberColumn
 from fitline.wording import quote
 
 _GZIP = b"\x1f\x8b"
-_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# In these a line can be found, and decoded, without the lines before it.
+_CUTTABLE = re.compile(r"utf-8|ascii|cp12\d\d|iso8859-\d+|cp932|cp949|euc_kr|gb18030")
 _HEAD_BYTES = 2**22
 
 
 def open_csv(file: File, options: ReadOptions) -> Opened:
-    with _ascii_compatible(file) as (read, is_plain):
-        head = read(_HEAD_BYTES)
-    if len(head) >= _HEAD_BYTES:
-        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
-    if b"\0" in head[:1000]:
-        raise decoding.not_text()
-    layout, columns = sniff(_as_utf8(head, 0), options)
+    head, is_plain = _head(file, None)
+    encoding, recoded = None, None
+    if options.encoding is not None or not head.isascii():
+        encoding = decoding.encoding_of(head, options.encoding)
+        if not _CUTTABLE.fullmatch(encoding.name):
+            encoding, recoded = Encoding(), encoding.name
+            head, is_plain = _head(file, recoded)
+    text = _as_utf8(head, encoding, 0)
+    decoding.refuse_binary(text)
+    layout, columns = sniff(text, options)
     names, unnamed = name_columns(layout.header)
     start = sum(map(len, head.splitlines(keepends=True)[: layout.lines_above]))
-    partitions = [CsvPartition(file, layout, start)]
+    partitions = [CsvPartition(file, layout, start, encoding, recoded)]
     if is_plain:
-        partitions = [CsvPartition(file, layout, chunk) for chunk, _ in partitions[0].read()]
+        found = partitions[0].read()
+        partitions = [CsvPartition(file, layout, chunk, known) for chunk, known, _ in found]
     # A separator at the end of every line makes no column.
     kept = [n for n, cells in zip(names, columns, strict=True) if n not in unnamed or any(cells)]
     sample = dict(zip(names, columns, strict=True))
     return Opened(file, kept, unnamed, partitions, sample, layout.separator == ";")
 
 
+def _head(file: File, recoded: str | None) -> tuple[bytes, bool]:
+    with _unpacked(file, recoded) as (read, is_plain):
+        head = read(_HEAD_BYTES)
+    if len(head) >= _HEAD_BYTES:
+        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
+    return head, is_plain
+
+
 @contextmanager
-def _ascii_compatible(file: File) -> Iterator[tuple[Callable[[int], bytes], bool]]:
-    """A `read` that unpacks gzip and recodes UTF-16, and whether the file needs neither."""
+def _unpacked(file: File, recoded: str | None) -> Iterator[tuple[Callable[[int], bytes], bool]]:
+    """A `read` that unpacks gzip and recodes to UTF-8, and whether the file needs neither."""
     with file.open() as raw:
         is_packed = raw.read(2) == _GZIP
         raw.seek(0)
         stream = gzip.GzipFile(fileobj=raw) if is_packed else raw
         try:
-            is_wide = stream.read(2) in _UTF_16
-            stream.seek(0)
-            if is_wide:
-                text = codecs.getreader("utf_16")(stream)
+            if recoded:
+                text = io.TextIOWrapper(stream, recoded, newline="")
                 yield lambda size: text.read(size).encode(), False
             else:
                 yield stream.read, not is_packed
         except (gzip.BadGzipFile, EOFError, zlib.error) as fault:
             raise damaged("gzip") from fault
         except UnicodeError:
-            raise decoding.not_text() from None
+            raise decoding.not_in(recoded or "utf-8", "in the file") from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,46 +89,61 @@ class CsvPartition:
     file: File
     layout: CsvLayout
     extent: Chunk | int  # One chunk, or all the rows from this byte on.
+    encoding: Encoding | None  # None while all has been ASCII.
+    recoded: str | None = None  # The file's own encoding, if it is read through a decoder.
     n_rows = None
 
     def batches(self, names: Sequence[str]) -> Generator[Batch, None, None]:
-        for chunk, content in self.read():
-            yield _CsvBatch(self.file, self.layout, chunk, content, names)
+        for chunk, encoding, content in self.read():
+            text = _as_utf8(content, encoding, chunk.lines_above)
+            batch = _CsvBatch(self.file, self.layout, chunk, text, names)
+            batch.warnings = [*(encoding.warnings if encoding else ()), *batch.warnings]
+            yield batch
 
-    def read(self) -> Iterator[tuple[Chunk, bytes]]:
+    def read(self) -> Iterator[tuple[Chunk, Encoding | None, bytes]]:
         if isinstance(self.extent, int):
-            with _ascii_compatible(self.file) as (read, _):
-                yield from chunks(read, self.extent, self.layout)
+            with _unpacked(self.file, self.recoded) as (read, _):
+                yield from self._first_table(chunks(read, self.extent, self.layout))
             return
         with self.file.open() as stream:
             stream.seek(self.extent.start)
             content = stream.read(self.extent.length)
-        yield self.extent, content
+        yield self.extent, self.encoding, content
+
+    def _first_table(
+        self, found: Iterator[tuple[Chunk, bytes]]
+    ) -> Iterator[tuple[Chunk, Encoding | None, bytes]]:
+        encoding = self.encoding
+        for chunk, content in found:
+            if encoding is None and not content.isascii():
+                encoding = decoding.encoding_of(content, None)
+            if not chunk.is_last and has_gap(content, self.layout.separator):
+                lines = read_lines(_as_utf8(content, encoding, chunk.lines_above))
+                if has_second_table(lines, self.layout, chunk.lines_above):
+                    yield replace(chunk, is_last=True), encoding, content
+                    return
+            yield chunk, encoding, content
 
 
-def _as_utf8(content: bytes, lines_above: int) -> bytes:
-    if content.isascii():
+def _as_utf8(content: bytes, encoding: Encoding | None, lines_above: int) -> bytes:
+    if encoding is None or content.isascii():
         return content
     try:
-        return bytes(decoding.as_utf8(content)).decode().encode()
-    except (UnicodeError, UnreadableError):
-        raise InvalidError(
-            "mixed_encoding",
-            f"The text on lines {lines_above + 1:,} to {lines_above + count_lines(content) + 1:,} "
-            "is not in one encoding. Check its accents, and save the file as CSV in UTF-8.",
-        ) from None
+        return content.decode(encoding.name).encode()
+    except UnicodeError:
+        raise decoding.undecodable(content, encoding.name, lines_above) from None
 
 
 class _CsvBatch(Batch):
     def __init__(
-        self, file: File, layout: CsvLayout, chunk: Chunk, content: bytes, names: Sequence[str]
+        self, file: File, layout: CsvLayout, chunk: Chunk, text: bytes, names: Sequence[str]
     ) -> None:
         own_names, _ = name_columns(layout.header)
         self._positions = {name: position_of(name, own_names, file) for name in names}
-        text = _as_utf8(content, chunk.lines_above)
         rows = CsvRows(text, text, layout, sys.maxsize, chunk.lines_above)
         super().__init__(names, rows.n_rows)
         self._file, self._rows, self.empty_rows = file, rows, rows.empty_rows
+        self.warnings = rows.warnings
         with_gaps = [at for at in self._positions.values() if rows.columns[at].has_nulls()]
         rows.columns |= rows.as_text(with_gaps)
         self._is_whole = chunk.is_last and chunk.lines_above == layout.lines_above

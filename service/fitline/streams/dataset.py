@@ -46,7 +46,7 @@ class FileDataset:
         typed = self._typed = whole.plan(self._options)
         if gathered is None or draft is None or not typed.reads_like(draft):
             gathered = reader.run(typed.names, partial(start, typed.plan), (typed.usable,))
-        return typed.plan, gathered
+        return replace(typed.plan, warnings=reader.warnings), gathered
 
     def parts(self, lots: Lots | None) -> Partitions[Part]:
         return _Batches(self._reader, self._typed.names, lots, (self._typed.part,))

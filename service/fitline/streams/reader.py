@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any, Generic, Protocol
+from functools import partial, reduce
+from itertools import accumulate, islice
+from typing import Any, Generic, Protocol, Self
 
 from fitline.contract.options import ReadOptions
 from fitline.design.dataset import G
@@ -13,13 +14,15 @@ from fitline.design.splits import Lots
 from fitline.engine.solution import Progress
 from fitline.errors import InvalidError, UnsupportedMediaError
 from fitline.parallel import one_blas_thread
-from fitline.streams.batches import Opened, Partition
+from fitline.streams.batches import Batch, Opened, Partition
 from fitline.streams.csv_files import open_csv
 from fitline.streams.files import File
 from fitline.streams.parquet import open_parquet
+from fitline.tables.faults import refuse_column_names
 from fitline.tables.names import check_width, find
 from fitline.tables.types.cells import Cell
 from fitline.tables.types.notation import SAMPLE_ROWS, Notation
+from fitline.tables.warnings import FileWarning
 
 _PARQUET = re.compile(rb"(?s)PAR[1E].*[\x00-\x08\x15]")
 _OTHER_FORMATS = re.compile(
@@ -36,7 +39,6 @@ class Task(Generic[G]):
     offset: int
     lots: Lots | None  # of this partition's rows
     names: Sequence[str]
-    steps: Steps
     start: Callable[[], G]
 
     @one_blas_thread()
@@ -45,16 +47,32 @@ class Task(Generic[G]):
         gathered, rows = self.start(), 0
         with self.partition.file.named(), closing(self.partition.batches(self.names)) as batches:
             for batch in batches:
-                part: Any = batch
                 batch.offset = self.offset + rows
                 batch.lots = None if self.lots is None else self.lots[rows : rows + batch.n_rows]
                 if batch.n_rows:
-                    for step in self.steps:
-                        part = step(part)
-                    gathered.add(part)
+                    gathered.add(batch)
                 rows += batch.n_rows
                 tick(batch.n_rows)
         return gathered, rows
+
+
+class _Pass(Generic[G]):
+    """Takes each batch through the steps to a gatherer, and keeps the warnings of its reading."""
+
+    def __init__(self, start: Callable[[], G], steps: Steps) -> None:
+        self.gathered, self._steps = start(), steps
+        self.warnings: dict[str, dict[str, Any]] = {}
+
+    def add(self, batch: Batch) -> None:
+        self.warnings.update(batch.warnings)
+        self.gathered.add(reduce(lambda part, step: step(part), self._steps, batch))
+
+    def merge(self, later: Self) -> None:
+        self.gathered.merge(later.gathered)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The steps hold the design, which need not travel back from a worker."""
+        return {"gathered": self.gathered, "warnings": self.warnings}
 
 
 class Runner(Protocol):
@@ -77,6 +95,7 @@ class FileReader:
         self.partitions: list[Partition] = []
         self._runner, self._progress, self._passes = runner, progress, 0
         self._sample: dict[str, list[Cell]] = {}
+        self._warned: dict[tuple[str, str | None], dict[str, dict[str, Any]]] = {}
         self._sampled_rows, semicolons = 0, False
         for done, file in enumerate(files):
             progress("files opened", done, len(files))
@@ -109,17 +128,30 @@ class FileReader:
             self._progress(stage, done, total)
 
         tick(0)
-        whole = start()
+        begin = partial(_Pass, start, steps)
+        whole = begin()
         tasks = (
-            Task(partition, at, None if lots is None else lots[at : at + size], names, steps, start)
+            Task(partition, at, None if lots is None else lots[at : at + size], names, begin)
             for partition, at, size in zip(
                 self.partitions, accumulate([0, *sizes]), sizes, strict=False
             )
         )
-        for at, (gathered, rows) in enumerate(self._runner.run(tasks, tick)):
-            whole.merge(gathered)
+        for at, (one, rows) in enumerate(self._runner.run(tasks, tick)):
+            whole.merge(one)
             self._sizes[at] = rows
-        return whole
+            for kind, facts in one.warnings.items():
+                files = self._warned.setdefault((kind, facts.get("encoding")), {})
+                files.setdefault(self.partitions[at].file.name, facts)
+        return whole.gathered
+
+    @property
+    def warnings(self) -> list[FileWarning]:
+        """Whole after one pass. The first file with a warning speaks for all that have it."""
+        return [
+            (kind, {**facts, "file": file, "n_files": len(files)})
+            for (kind, _), files in self._warned.items()
+            for file, facts in islice(files.items(), 1)
+        ]
 
     def peek(self, names: Sequence[str], start: Callable[[], G]) -> G:
         """As `run`, but here, and on the first batch alone."""
@@ -147,6 +179,7 @@ def _open(file: File, options: ReadOptions, *, sampled: bool) -> Opened:
     with file.open() as stream:
         start = stream.read(256)
     if _PARQUET.match(start):
+        refuse_column_names(options, "Parquet")
         return open_parquet(file, sampled=sampled)
     if _OTHER_FORMATS.match(start):
         raise UnsupportedMediaError(

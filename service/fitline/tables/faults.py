@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import polars as pl
 
+from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError, UnreadableError
 from fitline.wording import quote
 
@@ -30,6 +31,14 @@ def damaged(format_name: str) -> UnreadableError:
         f"The {format_name} file is damaged or cut short, or uses a feature that is not "
         "supported, such as encryption. Save it again, or send the table as CSV in UTF-8.",
     )
+
+
+def refuse_column_names(options: ReadOptions, format_name: str) -> None:
+    if options.column_names:
+        raise InvalidError(
+            "unexpected_header",
+            f"`column_names` is set, but every {format_name} file has names of its own. Use those.",
+        )
 
 
 def nested_column(name: str) -> InvalidError:

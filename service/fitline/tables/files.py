@@ -15,7 +15,7 @@ from fitline.tables.arrow.reader import read_arrow, read_parquet
 from fitline.tables.content import Content, check_size
 from fitline.tables.csv.reader import read_csv
 from fitline.tables.excel.reader import read_xlsx
-from fitline.tables.faults import damaged
+from fitline.tables.faults import damaged, refuse_column_names
 from fitline.tables.table import Table
 
 _GZIP = b"\x1f\x8b"
@@ -50,8 +50,10 @@ def read_file(source: bytes | Path, options: ReadOptions, *, max_bytes: int = 2*
         raise InvalidError("unknown_sheet", "`sheet` is set, but the file is not an xlsx workbook.")
     # A CSV file may start with these letters too, but no control character follows them there.
     if re.match(rb"PAR[1E]", start) and re.search(rb"[\x00-\x08\x15]", start):
+        refuse_column_names(options, "Parquet")
         return read_parquet(source, content, options, max_bytes)
     if start.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")):
+        refuse_column_names(options, "Arrow")
         return read_arrow(source, content, options, max_bytes)
     for magic, what in _UNSUPPORTED.items():
         if re.match(magic, start):

@@ -1,20 +1,22 @@
-"""Tells the header and data of a CSV file or a sheet from titles, notes and totals."""
+"""Tells the data of a CSV file or a sheet from names, notes, totals and further tables."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from statistics import median_high
 
 import numpy as np
 
 from fitline.errors import InvalidError
 from fitline.tables.table import Column, NumberColumn
 from fitline.tables.types.cells import MARKERS, Cell, interpret, spell
-from fitline.wording import quote
+from fitline.wording import count, quote
 
 Row = Sequence[Cell]
 
-_TITLE_ROWS = 40
+# Whatever `na_values` says, these are neither names nor units.
+_GAP = re.compile(r"[-–—.*_=~\s]*|n[/.]a\.?", re.I)
+# Such as 10.2k or <5: not a number, but no name either.
+_NEAR_NUMBER = re.compile(r"[-+<>~≤≥]? ?\d[\d.,]* ?[kKMB*]?")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum(?:me|a)?:?|gesamt:?|totaa?le?:?", re.I)
 
@@ -25,82 +27,52 @@ def filled(row: Row) -> list[Cell]:
     ]
 
 
-def find_header(rows: Sequence[Row]) -> int:
-    """The first row that is nearly as full as those below, and no title. Needs a filled row."""
-    counts = {at: n for at, row in enumerate(rows[: 2 * _TITLE_ROWS]) if (n := len(filled(row)))}
-    if not counts:
-        return next(at for at, row in enumerate(rows) if filled(row))
-    usual = median_high(list(counts.values())[len(counts) // 2 :])
-    full = [at for at, n in counts.items() if 2 * n > usual or _is_index_header(rows[at], usual)]
-    for at, below in pairwise(full):
-        # A full row is still a title if the names below it are more, or follow a gap.
-        may_be_title = counts[below] > counts[at] + (not filled(rows[at][:1])) or below > at + 1
-        later = [rows[other] for other in full if other > below][:5]
-        if (may_be_title or _is_comment(rows[at])) and _is_header(rows[below], later):
-            continue
-        if _has_values(rows[at]) and (names := _names_below(rows, full, counts, at)):
-            return names
-        return at
-    return full[-1]
+def is_gap(cell: Cell) -> bool:
+    text = spell(cell).strip()
+    return text in MARKERS or _GAP.fullmatch(text) is not None
 
 
-def _is_index_header(row: Row, usual: int) -> bool:
-    """One name above an unnamed index and one column."""
-    return usual == 2 and len(row) > 1 and not filled(row[:1])
+def is_names(row: Row) -> bool:
+    """Whether the filled cells are all words, but for years in order."""
+    texts = [spell(cell).strip() for cell in filled(row)]
+    values = [text for text in texts if interpret(text) or _NEAR_NUMBER.fullmatch(text)]
+    return not any(map(is_gap, texts)) and (not values or (len(values) > 1 and are_years(values)))
 
 
-def _is_comment(row: Row) -> bool:
-    return spell(row[0]).startswith("#")
+def are_years(texts: Sequence[str]) -> bool:
+    """In rising order, or falling by even steps."""
+    if not all(map(_YEAR.fullmatch, texts)):
+        return False
+    steps = {int(later) - int(earlier) for earlier, later in pairwise(texts)}
+    return min(steps, default=1) > 0 or (len(texts) > 2 and len(steps) == 1 and 0 not in steps)
 
 
-def _names_below(rows: Sequence[Row], full: list[int], counts: dict[int, int], at: int) -> int:
-    """Where names follow a block of lines such as `Exported, 2025-03-04`; else 0."""
-    for index, below in enumerate(full[:_TITLE_ROWS]):
-        later = [rows[other] for other in full[index + 1 : index + 6]]
-        if below > at and counts[below] >= counts[at] and _is_header(rows[below], later):
-            return below
-    return 0
+def starts_table(row: Row, last: Row, header: Row, *, is_titled: bool) -> bool:
+    """Whether a row that a gap sets apart from the table's `last` holds names, and so ends it."""
+    texts = [spell(cell).strip() for cell in row]
+    names = filled(texts)
+    if len(set(names)) < max(2, len(names)) or not is_names(row) or not any(map(interpret, last)):
+        return False
+    words = {at: text for at, text in enumerate(texts) if text and not interpret(text)}
+    repeats = any(words.get(at) == spell(name).strip() for at, name in enumerate(header))
+    for_values = sum(at in words for at, cell in enumerate(last) if interpret(cell))
+    return repeats or for_values >= (1 if is_titled else 2)
 
 
-def _has_values(row: Row) -> bool:
-    return any(map(interpret, filled(row)))
-
-
-def _is_header(row: Row, later: Sequence[Row]) -> bool:
-    """Whether the row is all words, above rows that are not."""
-    has_gaps = any(spell(cell).strip() in MARKERS for cell in filled(row))
-    return bool(later) and not (has_gaps or _has_values(row)) and all(map(_has_values, later))
-
-
-def refuse_headerless(header: Row, body: Sequence[Row]) -> None:
-    """Without names, the first observation would be taken for them and lost."""
-    values = [spell(cell).strip() for cell in filled(header) if interpret(cell)]
-    if not values or _are_years_or_positions(values):
-        return
-    for at, cell in enumerate(header):
-        kinds_below = {_kind(row[at]) for row in body[:5] if at < len(row)} - {None}
-        if kinds_below and _kind(cell) not in (None, *kinds_below):
-            return
-    raise InvalidError(
-        "no_header",
-        f"The table's first row holds values such as {quote(values[0])}, like the rows below it. "
-        "Add a row of column names above it or, if these are the names, set `header_row`.",
-    )
-
-
-def _kind(cell: Cell) -> str | None:
-    if spell(cell).strip() in MARKERS:
-        return None
-    return meaning.kind if (meaning := interpret(cell)) else "text"
-
-
-def _are_years_or_positions(texts: list[str]) -> bool:
-    if all(map(_YEAR.fullmatch, texts)):
-        return texts == sorted(set(texts))
-    from_zero = [str(position) for position in range(len(texts) + 1)]
-    return (len(texts) > 1 and texts == from_zero[:-1]) or (
-        len(texts) > 2 and texts == from_zero[1:]
-    )
+def second_table(rows: Iterable[Row], header: Row) -> int | None:
+    """Which of the rows below the header starts another table, if any does."""
+    last: Row = ()
+    is_apart = is_titled = False
+    for at, row in enumerate(rows):
+        if not filled(row):
+            is_apart = True
+        elif is_apart and is_note(row):
+            is_titled = True
+        elif is_apart and starts_table(row, last, header, is_titled=is_titled):
+            return at
+        else:
+            last, is_apart, is_titled = row, False, False
+    return None
 
 
 def count_without_notes(rows: Sequence[Row], width: int) -> int:
@@ -141,6 +113,14 @@ def refuse_total(last_row: Row, columns: Sequence[Column], where: str) -> None:
 def no_header() -> InvalidError:
     return InvalidError(
         "empty_table", "The file holds no table. It needs a row of column names, then the rows."
+    )
+
+
+def wrong_count(n_names: int, width: int) -> InvalidError:
+    return InvalidError(
+        "wrong_column_count",
+        f"`column_names` has {count(n_names, 'name')}, but the table has "
+        f"{count(width, 'column')}. Give one name for each, in order.",
     )
 
 

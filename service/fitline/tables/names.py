@@ -75,4 +75,5 @@ def check_width(n_columns: int) -> None:
 
 
 def _normalise(name: str) -> str:
-    return " ".join(name.split()).casefold()
+    """numpy, among others, writes `# ` before the first name."""
+    return " ".join(name.split()).removeprefix("# ").casefold()

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from fitline.errors import InvalidError
 from fitline.tables import grid
 from fitline.tables.content import Content, count_byte
@@ -60,6 +62,19 @@ def chunks(
         yield Chunk(start, len(held), lines_above, is_last=True), held
 
 
+def has_gap(content: bytes, separator: str) -> bool:
+    """Whether a line has no cell filled. Two bytes rule out most lines, and quickly."""
+    whole = np.frombuffer(content, np.uint8)
+    end = b"\n" if b"\n" in content else b"\r"
+    blank = f' \t"{separator}'.encode()
+    starts = np.flatnonzero(whole[:-1] == ord(end))
+    second = whole.take(starts + 2, mode="clip")
+    first, unfilled = whole[starts + 1], list(blank + b"\r\n")
+    maybe = np.isin(first, list(b"\r\n")) | (np.isin(first, unfilled) & np.isin(second, unfilled))
+    gap = re.compile(b"%s[%s]*[\r\n]" % (end, blank))
+    return bool(maybe.any()) and gap.search(content, starts[maybe.argmax()]) is not None
+
+
 def count_lines(content: bytes) -> int:
     lone_returns = content.count(b"\r") - content.count(b"\r\n") if b"\r" in content else 0
     return content.count(b"\n") + lone_returns
@@ -80,7 +95,7 @@ def _last_boundary(content: bytes, separator: str) -> int:
 
     Whether an empty row or a note belongs to the table depends on the rows around it.
     """
-    # Latin-1 keeps one character for each byte, and no encoding here hides ASCII in another's.
+    # Latin-1 keeps one character for each byte, and no code page hides a quote or a line break.
     text = io.StringIO(content.decode("latin-1"), newline="")
     follows_data = False
     boundary = start = 0

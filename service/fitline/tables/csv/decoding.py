@@ -1,71 +1,129 @@
-"""Turns a text file's bytes into UTF-8."""
+"""Turns a text file's bytes into UTF-8, by the encoding that is given or that chardet finds."""
 
-import math
+import codecs
+import io
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
 
+import chardet
 import numpy as np
-from charset_normalizer import from_bytes
 
-from fitline.errors import UnreadableError, UnsupportedMediaError
+from fitline.errors import FitlineError, InvalidError, UnreadableError, UnsupportedMediaError
 from fitline.tables.content import Content
 from fitline.tables.faults import damaged
+from fitline.tables.warnings import FileWarning
+from fitline.wording import quote, truncate
 
-_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16")
+# What spreadsheets write. With all its candidates chardet is wrong far more often.
+_CODE_PAGES = ("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "euc_kr", "gb18030")
+# Python has these codecs too, but they are for names and source code.
+_NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined")
 _BLOCK = 2**20
-# Runs on in pairs past UTF-8's continuation bytes and UTF-16's surrogates, to cut no character.
-_SAMPLE = re.compile(rb"(?s).{0,16384}(?:[\x80-\xff].|.[\xdc-\xdf]){0,16384}")
-# UTF-8 for an accent, a dash or a curly quote. Read as Windows-1252, é would become Ã©.
-_GARBLED = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]")
+_SAMPLED_LINES = 500
+# chardet weighs letters, and without any it takes £5 for the Polish Ł5 and °C for Korean.
+# These few outweigh no real text, and leave a table of symbols and numbers Western.
+_SOME_ENGLISH = b"the total price of other\n"
+_CONTROL = re.compile(b"[\0-\x08]")
 
 
-def as_utf8(content: Content) -> Content:
-    """UTF-8 comes back as it is, unchecked: pass the fault of a later byte to `undecodable`."""
-    found = from_bytes(_sample(content), cp_isolation=list(_ENCODINGS), threshold=math.inf)
-    # A table is not prose, so how tidy the text looks is no guide: the first that fits wins.
-    fitting = {name for match in found for name in match.could_be_from_charset}
-    encoding = next((name for name in _ENCODINGS if name in fitting), None)
-    if encoding is None:
+@dataclass(frozen=True, slots=True)
+class Encoding:
+    name: str = "utf-8"
+    warnings: Sequence[FileWarning] = ()
+
+
+def encoding_of(content: Content, given: str | None) -> Encoding:
+    if given is not None:
+        return Encoding(codec_name(given))
+    sample = _sample(content)
+    found = chardet.detect(
+        sample and sample + _SOME_ENGLISH,
+        include_encodings=_UNICODE + _CODE_PAGES,
+        compat_names=False,
+    )
+    if found["encoding"] is None:
         raise not_text()
-    if encoding == "utf_8":
-        return content
-    if encoding == "cp1252" and (garbled := _GARBLED.search(content)):
-        raise _mixed(content, garbled.start(), "UTF-8, but other text in the file is not")
-    try:
-        return str(content, encoding).encode()
-    except UnicodeError:
-        raise undecodable(content, encoding) from None
+    if (name := codec_name(found["encoding"])) in _UNICODE:
+        return Encoding(name)
+    words = re.findall(r'[^\s,;|"]+', sample.decode(name, "replace"), re.ASCII)
+    # A wrong guess shows best in the word that holds the most of it.
+    word = truncate(max(words, key=_count_odd), 30)
+    return Encoding(name, [("encoding_guessed", {"encoding": name, "word": word})])
+
+
+def _count_odd(word: str) -> int:
+    return len(word) - len(word.encode("ascii", "ignore"))
 
 
 def _sample(content: Content) -> bytes:
-    """From the first byte that is not ASCII, however late: the others tell nothing."""
+    """The first lines that are not ASCII, however late, and differ in more than their numbers."""
     whole = np.frombuffer(content, np.uint8)
     for at in range(0, len(whole), _BLOCK):
         if (block := whole[at : at + _BLOCK]).max() >= 0x80:
-            found = _SAMPLE.match(content, at + int(np.argmax(block >= 0x80)))
-            return found[0] if found else b""
+            first = at + int(np.argmax(block >= 0x80))
+            start = max(content.rfind(b"\n", 0, first) + 1, first - 1000)
+            end = content.find(b"\n", start + _BLOCK) + 1 or len(content)
+            odd = (line for line in io.BytesIO(content[start:end]) if not line.isascii())
+            lines = islice(odd, _SAMPLED_LINES)
+            return b"".join({line.translate(None, b"0123456789."): line for line in lines}.values())
     return b""
 
 
-def undecodable(content: Content, encoding: str = "utf_8") -> UnreadableError:
+def codec_name(given: str) -> str:
+    try:
+        name = codecs.lookup(given).name
+        if name not in _NOT_FOR_FILES:
+            "".encode(name)  # Refuses codecs that do not give text, such as zlib.
+            return "utf-8" if name == "utf-8-sig" else name
+    except (LookupError, ValueError):
+        pass
+    raise InvalidError(
+        "unknown_encoding",
+        f"`encoding` is {quote(given)}, which is not a text encoding. "
+        'Give one such as "utf-8", "cp1252", "cp1250" or "shift_jis".',
+    )
+
+
+def as_utf8(content: Content, encoding: str, lines_above: int = 0) -> Content:
+    """UTF-8 comes back as it is, unchecked: pass the fault of a later byte to `undecodable`."""
+    if encoding == "utf-8":
+        return content
+    try:
+        return str(content, encoding).encode()
+    except UnicodeError:
+        raise undecodable(content, encoding, lines_above) from None
+
+
+def undecodable(content: Content, encoding: str = "utf-8", lines_above: int = 0) -> FitlineError:
     try:
         str(content, encoding)
     except UnicodeDecodeError as fault:
-        return _mixed(content, fault.start, f"not {_ENCODINGS[encoding]}, unlike the text above it")
+        above = str(content[: fault.start], encoding, "replace")
+        line = lines_above + 1 + (above.count("\n") or above.count("\r"))
+        return not_in(encoding, f"on line {line:,}")
     return damaged("CSV")
 
 
-def _mixed(content: Content, at: int, what: str) -> UnreadableError:
-    above = content[:at]
-    line = 1 + (above.count(b"\n") or above.count(b"\r"))
+def not_in(encoding: str, where: str) -> UnreadableError:
     return UnreadableError(
         "mixed_encoding",
-        f"Text on line {line:,} is {what}. Check its accents, and save the file as CSV in UTF-8.",
+        f"Text {where} is not in {encoding}, as which the file was read. Set `encoding` to the "
+        "right one or, if the file mixes two, check its accents and save it as CSV in UTF-8.",
     )
+
+
+def refuse_binary(text: Content) -> None:
+    if _CONTROL.search(text, 0, 1000):
+        raise not_text()
 
 
 def not_text() -> UnsupportedMediaError:
     return UnsupportedMediaError(
         "unsupported_file",
-        "The file is not xlsx, Parquet or Arrow, nor text in UTF-8, Windows-1252 or UTF-16 with a "
-        "byte-order mark, free of control characters such as NUL. Save it as CSV in UTF-8.",
+        "The file is in no known format, and holds control characters such as NUL, so it is not "
+        'text. If it is UTF-16 with no byte-order mark, set `encoding` to "utf-16-le". '
+        "Otherwise save it as CSV in UTF-8.",
     )

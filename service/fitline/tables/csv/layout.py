@@ -14,10 +14,12 @@ from pathlib import Path
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError, TooLargeError
 from fitline.tables import grid
+from fitline.tables.header import Top, check_top, find_top, is_comment, top_warnings
 from fitline.tables.names import MAX_COLUMNS, check_width
-from fitline.tables.types.cells import MARKERS, interpret
+from fitline.tables.types.cells import MARKERS, interpret, spell
 from fitline.tables.types.notation import SAMPLE_ROWS
 from fitline.tables.types.parsing import parse_number
+from fitline.tables.warnings import FileWarning
 from fitline.wording import quote
 
 # In order of preference. Commas come last, since they often occur inside cells.
@@ -26,6 +28,7 @@ _SPELLED_OUT = {"tab": "\t", "space": " "}
 _SNIFFED_CHARACTERS = 2**21
 _LONGEST_LINE = 2**22
 _FLOAT = re.compile(r"[-+]?\d*(?:\.\d*)?(?:[eE][-+]?\d+)?")
+_ALIGNED_NUMBERS = re.compile(r"\d\.? {2,}-?\.?\d")
 _SPLIT_NUMBER = re.compile(r"(?:^|,)[-$€£]?\d+,(?:\d+|\d{3}\.\d+)(?:,|$)")
 
 csv.field_size_limit(2**31 - 1)
@@ -40,6 +43,8 @@ class CsvLayout:
     lines_above: int
     # The columns whose first cells are bare numbers. One that proves otherwise is read again.
     floats: frozenset[int]
+    header_line: int | None  # None if the names are `column_names` alone
+    warnings: Sequence[FileWarning]
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,23 @@ class _Split:
     """The first lines, split at one candidate separator."""
 
     separator: str
-    header: list[str]
-    lines_above: int
-    body: list[list[str]]
+    rows: list[list[str]]
+    starts: list[int]  # the lines above each row, and above what follows the last
+    top: Top
+
+    @cached_property
+    def header(self) -> list[str]:
+        return list(map(spell, self.top.names))
+
+    @property
+    def lines_above(self) -> int:
+        return self.starts[self.top.first]
+
+    @cached_property
+    def body(self) -> list[list[str]]:
+        rows = self.rows[self.top.first :]
+        end = grid.second_table(rows, self.header)
+        return [row for row in rows[:end] if any(map(str.strip, row))]
 
     @cached_property
     def width(self) -> int:
@@ -68,7 +87,7 @@ class _Split:
 def read_lines(source: bytes | Path) -> Generator[str, None, None]:
     """Refuses a line so long that splitting it would take many times its size."""
     stream = io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
-    with io.TextIOWrapper(stream, "utf_8", newline="") as text:
+    with io.TextIOWrapper(stream, "utf_8_sig", newline="") as text:
         while line := text.readline(_LONGEST_LINE):
             if len(line) == _LONGEST_LINE:
                 raise TooLargeError(
@@ -86,10 +105,11 @@ def sniff(source: bytes | Path, options: ReadOptions) -> tuple[CsvLayout, list[t
         split = _split(head, _SPELLED_OUT.get(options.separator, options.separator), options)
     else:
         split = _best_split(head, options)
-    header = split.header
-    if options.header_row is None:
-        grid.refuse_headerless(header, split.body)
-    if _has_row_names(split, head):
+    header, top = split.header, split.top
+    check_top(top, split.rows, options)
+    if options.column_names:
+        _check_count(split)
+    if not options.column_names and _has_row_names(split, head):
         if options.decimal is None and split.separator == ",":
             _refuse_split_numbers(split, head)
         header = ["", *header]
@@ -99,7 +119,16 @@ def sniff(source: bytes | Path, options: ReadOptions) -> tuple[CsvLayout, list[t
     columns = zip_longest(header, *split.body[:SAMPLE_ROWS], fillvalue="")
     sample = [column[1:] for column in columns][: len(header)]
     floats = frozenset(at for at, cells in enumerate(sample) if _look_like_floats(cells))
-    return CsvLayout(split.separator, header, split.lines_above, floats), sample
+    header_line = None if top.at is None else split.starts[top.at + 1]
+    warnings = list(top_warnings(top, split.rows, lambda at: f"line {split.starts[at] + 1:,}"))
+    layout = CsvLayout(split.separator, header, split.lines_above, floats, header_line, warnings)
+    return layout, sample
+
+
+def _check_count(split: _Split) -> None:
+    n_names = len(split.header)
+    if split.width < n_names or any(grid.filled(row[n_names:]) for row in split.body[:1]):
+        raise grid.wrong_count(n_names, max(split.width, len(split.body[0])))
 
 
 def _head(source: bytes | Path, most: int) -> list[str]:
@@ -107,7 +136,8 @@ def _head(source: bytes | Path, most: int) -> list[str]:
     size = 0
     with closing(read_lines(source)) as lines:
         for line in lines:
-            head.append(line if head else line.removeprefix("\ufeff"))
+            head.append(line)
+            most += is_comment([line])
             size += len(line)
             if len(head) >= most or (size > _SNIFFED_CHARACTERS and len(head) > 2):
                 break
@@ -124,7 +154,12 @@ def _best_split(head: list[str], options: ReadOptions) -> _Split:
     if declared := re.match(r'"?sep=([\t;|,])', text):  # Excel's own hint.
         return _split(head, declared[1], options)
     splits = [_split(head, separator, options) for separator in _SEPARATORS if separator in text]
+    if options.column_names:  # These fit any separator, so the rows alone must tell.
+        splits = [split for split in splits if split.width > 1]
     best = max(splits, key=_Split.score, default=None)
+    if best and best.separator == "\t" and _is_aligned(best):
+        spaced = _split(head, " ", options)
+        best = spaced if spaced.score() == (True, 1, True) else best
     if best and best.score()[0] and len(best.header) > 1:
         return best
     whole = _split(head, next((mark for mark in _SEPARATORS if mark not in text), ","), options)
@@ -140,33 +175,30 @@ def _best_split(head: list[str], options: ReadOptions) -> _Split:
     return whole
 
 
+def _is_aligned(split: _Split) -> bool:
+    """Whether spaces line numbers up in columns, so that a tab is only more of the same."""
+    return bool(split.body) and all(any(map(_ALIGNED_NUMBERS.search, r)) for r in split.body[:5])
+
+
+def spaced_line(line: str) -> str:
+    return line.strip().replace("\t", " ") + "\n"
+
+
 def _split(head: list[str], separator: str, options: ReadOptions) -> _Split:
     skipped = (options.header_row or 1) - 1
     lines = head[skipped:]
     if separator == " ":
-        lines = [line.strip() + "\n" for line in lines]
+        lines = list(map(spaced_line, lines))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, ends = [], []
+    rows, starts = [], [skipped]
     for row in reader:
         rows.append(row[: MAX_COLUMNS + 1])
-        ends.append(skipped + reader.line_num)
+        starts.append(skipped + reader.line_num)
     if options.header_row and not any(map(grid.filled, rows[:1])):
         raise grid.no_such_header(options.header_row)
     if not any(map(grid.filled, rows)):
         raise grid.no_header()
-    at = 0 if options.header_row else _find_header(rows)
-    body = [row for row in rows[at + 1 :] if any(map(str.strip, row))]
-    return _Split(separator, rows[at], ends[at], body)
-
-
-def _find_header(rows: Sequence[list[str]]) -> int:
-    at = grid.find_header(rows)
-    # R writes one name above row names and one column. It is no title if values follow it.
-    if at and len(rows[at - 1]) == 1 and grid.filled(rows[at - 1]):
-        names = grid.filled(rows[at])
-        if names and (interpret(names[-1]) or interpret(names[0])) and at == 1:
-            return 0
-    return at
+    return _Split(separator, rows, starts, find_top(rows, options))
 
 
 def _one_column_of_values(whole: _Split) -> bool:

@@ -1,6 +1,5 @@
 """A whole CSV file as a table: one typed read, and a second only of the columns that need it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,23 +16,24 @@ from fitline.tables.types.notation import Notation
 from fitline.tables.types.series import type_series
 from fitline.wording import quote
 
-_CONTROL = re.compile(b"[\0-\x08]")
-
 
 def read_csv(source: bytes | Path, content: Content, options: ReadOptions, max_bytes: int) -> Table:
-    text = decoding.as_utf8(content)
+    encoding = decoding.encoding_of(content, options.encoding)
+    text = decoding.as_utf8(content, encoding.name)
     if isinstance(text, bytes):  # It may have been recoded, and then differs from the file.
         source = text
-    if _CONTROL.search(text, 0, 1000):
-        raise decoding.not_text()
+    decoding.refuse_binary(text)
     try:
         layout, sample = sniff(source, options)
         notation = Notation(options, lambda: sample, semicolons=layout.separator == ";")
         if notation.decimal != ".":
             layout = replace(layout, floats=frozenset())
-        return _CsvTable(layout.header, CsvRows(source, text, layout, max_bytes), notation)
+        rows = CsvRows(source, text, layout, max_bytes)
     except UnicodeError:
         raise decoding.undecodable(text) from None
+    table = _CsvTable(layout.header, rows, notation)
+    table.warnings = [*encoding.warnings, *rows.warnings]
+    return table
 
 
 class _CsvTable(SourceTable):

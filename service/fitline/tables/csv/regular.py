@@ -9,6 +9,7 @@ import io
 import re
 from array import array
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from fitline.errors import InvalidError, TooLargeError, UnreadableError
 from fitline.tables import grid
 from fitline.tables.content import BLOCK, CELL_BYTES, Content, check_decoded
-from fitline.tables.csv.layout import CsvLayout
+from fitline.tables.csv.layout import CsvLayout, spaced_line
 from fitline.wording import count
 
 QUOTE, CR, LF = b'"\r\n'
@@ -66,32 +67,43 @@ def count_separators(content: Content, start: int, separator: str) -> int:
     return total
 
 
-def rewrite(
-    lines: Iterable[str], layout: CsvLayout, max_bytes: int, above: int
-) -> tuple[bytes, "array[int]", list[int]]:
-    """Regular UTF-8 with commas, the line that each row came from, and which rows are empty.
+@dataclass(frozen=True, slots=True)
+class Rewritten:
+    content: bytes  # regular UTF-8, with commas
+    line_numbers: "array[int]"  # where each row came from
+    empty_rows: list[int]
+    second_table: int | None  # the line of its names
 
-    `lines` are rows of the table, and follow `above` other lines of the file.
-    """
+
+def rewrite(lines: Iterable[str], layout: CsvLayout, max_bytes: int, above: int) -> Rewritten:
+    """`lines` are rows of the table, and follow `above` other lines of the file."""
     width = len(layout.header)
     out = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="")
     writer = csv.writer(out)
-    line_numbers, empty_rows = array("q"), []
+    line_numbers, empty_rows, end = array("q"), [], None
     for line, row in _table_rows(_records(lines, layout, above), layout, above):
+        if row is None:
+            end = line
+            break
         if not row:
             empty_rows.append(len(line_numbers))
         line_numbers.append(line)
         check_decoded(len(line_numbers) * width * CELL_BYTES, max_bytes)
         writer.writerow(row if len(row) == width else [*row, *[""] * width][:width])
     out.seek(0)
-    return out.buffer.read(), line_numbers, empty_rows
+    return Rewritten(out.buffer.read(), line_numbers, empty_rows, end)
+
+
+def has_second_table(lines: Iterable[str], layout: CsvLayout, above: int) -> bool:
+    rows = (row for _, row in _records(lines, layout, above))
+    return grid.second_table(rows, layout.header) is not None
 
 
 def _records(body: Iterable[str], layout: CsvLayout, above: int) -> Iterator[tuple[int, list[str]]]:
     """Each row below the header, with the line that it starts on."""
     padding = re.compile(rf'" +(?=[{layout.separator}\r\n]|$)')
     if layout.separator == " ":
-        body = (line.strip() + "\n" for line in body)
+        body = map(spaced_line, body)
     else:
         body = (padding.sub('"', line) if '" ' in line else line for line in body)
     reader = csv.reader(body, delimiter=layout.separator, skipinitialspace=True, strict=True)
@@ -110,13 +122,14 @@ def _records(body: Iterable[str], layout: CsvLayout, above: int) -> Iterator[tup
 
 def _table_rows(
     records: Iterable[tuple[int, list[str]]], layout: CsvLayout, above: int
-) -> Iterator[tuple[int, list[str]]]:
-    """The rows that belong to the table; an empty one is []."""
+) -> Iterator[tuple[int, list[str] | None]]:
+    """The rows that belong to the table. An empty one is [], and None starts another table."""
     width = len(layout.header)
-    needed = max(at + 1 for at, name in enumerate(layout.header) if name.strip())
+    needed = max((at + 1 for at, name in enumerate(layout.header) if name.strip()), default=width)
     # Empty rows, and notes below them, count only if the table goes on after them.
     held: list[tuple[int, list[str] | None]] = []
     last_line = 0
+    last: list[str] = []
     for line, row in records:
         if line - (last_line or above) > _MOST_EMPTY_LINES:
             raise TooLargeError(
@@ -130,13 +143,17 @@ def _table_rows(
                 held.append((line, [] if is_row else None))
         elif held and width > 1 and grid.is_note(row):
             held.append((line, row))
+        elif held and grid.starts_table(
+            row, last, layout.header, is_titled=any(cells for _, cells in held)
+        ):
+            yield line, None
         else:
             for number, cells in (*held, (line, row)):
                 if cells and len(cells) != width:
                     _check_ragged(cells, number, needed, layout)
                 if cells is not None:
                     yield number, cells
-            held, last_line = [], line
+            held, last_line, last = [], line, row
 
 
 def _check_ragged(row: list[str], line: int, needed: int, layout: CsvLayout) -> None:
@@ -146,9 +163,12 @@ def _check_ragged(row: list[str], line: int, needed: int, layout: CsvLayout) -> 
         mend = "Give it a cell for every column, empty if need be, or delete it."
     else:
         mend = "Put quotes around any cell that holds the separator, and name every column."
+    if layout.header_line is None:
+        names, doubt = "`column_names`", ""
+    else:
+        names = f"the header on line {layout.header_line:,}"
+        doubt = " If that is not the header, set `header_row` or `separator`."
     raise InvalidError(
         "ragged_row",
-        f"Line {line:,} has {count(len(row), 'cell')}, but the header on line "
-        f"{layout.lines_above:,} has {needed:,}. {mend} If that is not the header, "
-        "set `header_row` or `separator`.",
+        f"Line {line:,} has {count(len(row), 'cell')}, but {names} has {needed:,}. {mend}{doubt}",
     )

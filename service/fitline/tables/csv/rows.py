@@ -4,6 +4,7 @@ polars is given a piece at a time. Given a whole file, it holds hundreds of mega
 and then the table in fragments that numpy must copy. Fresh memory can take as long as parsing.
 """
 
+import codecs
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
@@ -20,6 +21,7 @@ from fitline.tables.csv.layout import CsvLayout, read_lines
 from fitline.tables.faults import POLARS_FAULTS, reading
 from fitline.tables.table import ColumnRequest, NumberColumn
 from fitline.tables.types.columns import plain_column
+from fitline.tables.warnings import FileWarning
 
 PIECE_BYTES = 2**24
 
@@ -43,13 +45,16 @@ class CsvRows:
         self._start = _line_start(content, header_lines)
         self._line_numbers: Sequence[int] = ()
         self.empty_rows: Sequence[int] = ()
+        self.warnings: list[FileWarning] = list(layout.warnings)
         frame = self._parse_if_regular(max_bytes)
         if frame is None:
             with closing(read_lines(source)) as lines:
-                self._content, self._line_numbers, self.empty_rows = regular.rewrite(
-                    islice(lines, header_lines, None), layout, max_bytes, self._lines_above
-                )
-            self._separator, self._start = ",", 0
+                body = islice(lines, header_lines, None)
+                rows = regular.rewrite(body, layout, max_bytes, self._lines_above)
+            self._content, self._separator, self._start = rows.content, ",", 0
+            self._line_numbers, self.empty_rows = rows.line_numbers, rows.empty_rows
+            if line := rows.second_table:
+                self.warnings.append(("several_tables/below", {"place": f"line {line:,}"}))
             with reading("CSV"):
                 frame = self._parse(len(self._line_numbers))
         self.columns, self.n_rows = dict(enumerate(frame)), frame.height
@@ -139,7 +144,7 @@ class CsvRows:
 
 
 def _line_start(content: Content, lines_above: int) -> int:
-    start = 0
+    start = len(codecs.BOM_UTF8) if content[:3] == codecs.BOM_UTF8 else 0
     for _ in range(lines_above):
         start = content.find(b"\n", start) + 1 or len(content)
     return start

@@ -14,11 +14,13 @@ from fitline.tables import grid
 from fitline.tables.base import ListTable
 from fitline.tables.excel import workbook
 from fitline.tables.faults import damaged
+from fitline.tables.header import check_top, find_top, top_warnings
 from fitline.tables.table import Column, ColumnRequest, Table
 from fitline.tables.types.cells import Cell, spell
 from fitline.wording import quote, quoted
 
 Sheet = NDArray[np.object_]
+_HEAD_ROWS = 101
 
 
 def read_xlsx(source: bytes | Path, options: ReadOptions, max_bytes: int) -> Table:
@@ -72,22 +74,42 @@ class _SheetTable(ListTable):
     def __init__(self, name: str, cells: Sheet, options: ReadOptions) -> None:
         filled = _is_filled(cells)
         rows = np.flatnonzero(filled.any(axis=1))
-        head = cells[rows[0] : rows[0] + 101, filled.any(axis=0)].tolist()
-        top = options.header_row - 1 if options.header_row else rows[0] + grid.find_header(head)
-        if top not in rows:
-            raise grid.no_such_header(top + 1)
-        if not options.header_row:
-            grid.refuse_headerless(head[top - rows[0]], head[top - rows[0] + 1 :])
-        start = max(top + 1, rows[-1] - 100)
-        tail = cells[start : rows[-1] + 1].tolist()
-        end = start + grid.count_without_notes(tail, filled[top].sum())
-        rows = rows[(rows > top) & (rows < end)]
-        first, end = (rows[0], rows[-1] + 1) if len(rows) else (top + 1, top + 1)
-        self._columns = np.flatnonzero(filled[top:end].any(axis=0)).tolist()
-        super().__init__([spell(cells[top, column]) for column in self._columns], options)
+        start = options.header_row - 1 if options.header_row else int(rows[0])
+        if start not in rows:
+            raise grid.no_such_header(start + 1)
+        used = np.flatnonzero(filled.any(axis=0))
+        head = cells[start : start + _HEAD_ROWS, used].tolist()
+        top = find_top(head, options)
+        check_top(top, head, options)
+        warnings = list(top_warnings(top, head, lambda at: f"sheet row {start + at + 1:,}"))
+        first, end = start + top.first, int(rows[-1]) + 1
+        header = start + (top.first if top.at is None else top.at)
+        if not filled[first:end].any(axis=1).all():
+            below = grid.second_table((row[used].tolist() for row in cells[first:end]), top.names)
+            if below is not None:
+                end = first + below
+                warnings.append(("several_tables/below", {"place": f"sheet row {end + 1:,}"}))
+        tail = max(first, end - _HEAD_ROWS)
+        end = tail + grid.count_without_notes(cells[tail:end].tolist(), len(grid.filled(top.names)))
+        rows = rows[(rows >= first) & (rows < end)]
+        first, end = (rows[0], rows[-1] + 1) if len(rows) else (first, first)
+        self._columns = np.flatnonzero(filled[header:end].any(axis=0)).tolist()
+        if given := options.column_names:
+            super().__init__(self._named(given), options)
+        else:
+            names = dict(zip(used.tolist(), top.names, strict=False))
+            super().__init__([spell(names.get(column)) for column in self._columns], options)
         self._sheet, self._first, self._rows = name, int(first), cells[first:end]
-        self.n_rows = len(self._rows)
+        self.n_rows, self.warnings = len(self._rows), warnings
         self.empty_rows = np.flatnonzero(~filled[first:end].any(axis=1)).tolist()
+
+    def _named(self, names: list[str]) -> list[str]:
+        """An empty column between others may have a name or not."""
+        if self._columns and len(names) == self._columns[-1] - self._columns[0] + 1:
+            self._columns = list(range(self._columns[0], self._columns[-1] + 1))
+        if len(names) != len(self._columns):
+            raise grid.wrong_count(len(names), len(self._columns))
+        return names
 
     def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
         columns = super().read(requests)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fitline.errors import TooLargeError, UnsupportedMediaError
 from fitline.tables.content import CELL_BYTES, check_decoded, check_size
 from fitline.tables.faults import damaged
-from fitline.tables.types.cells import Cell, Day
+from fitline.tables.types.cells import Cell, Day, Span
 from fitline.tables.types.parsing import parse_date
 
 _ZIP_FAULTS = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
@@ -132,4 +132,4 @@ def _errors_and_dates(
             ):
                 yield position, Day(day.values[""])
             else:  # A time of day or a duration.
-                yield position, float(days)
+                yield position, Span(float(days))
