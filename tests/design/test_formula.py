@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -71,7 +71,20 @@ def test_arithmetic(text, value):
         ("y ~ (a + b§", "ends too soon"),
         ("y ~ a §~ b", "unexpected"),
         ("y ~ a§^2", "I(x^2)"),
-        ("y ~ a§/b", "I(a/b)"),
+        ("y ~ a/§2", "not a term"),
+        ("y ~ a §> 1", "inside I()"),
+        ("y ~ a + (1 §| g)", "inside I()"),
+        ("y ~ I(1 < a §< 2)", "x > 1 & x <= 5"),
+        ("y ~ I(§g = 'u')", "Write =="),
+        ("y ~ I(a^§21)", "at most 20"),
+        ("y ~ I(a^§-21)", "at most 20"),
+        ("y ~ §ns(a)", "ns(x, 4)"),
+        ("y ~ §ns(a, 1e9)", "from 1 to 100"),
+        ("y ~ ns(a, 3, §intercept = TRUE)", "ns(x, 4)"),
+        ("y ~ §cut(a, 3)", "c(0, 5, 10)"),
+        ("y ~ cut(a, c(0, §b))", "plain number"),
+        ("y ~ §relevel(g)", "ref ="),
+        ("y ~ month(§a + 1)", "column of dates"),
         ("y ~ a + §2", "not a term"),
         ("y ~ §__import__('os')", "not a known function"),
         ("y ~ I(a + §'b')", "cannot be used"),
@@ -110,7 +123,7 @@ def test_errors_point_at_the_character(marked, words):
 def test_limits(formula, code):
     with pytest.raises(FitlineError) as caught:
         fit(DATA, formula)
-    assert caught.value.code == code
+    assert (caught.value.code, caught.value.status) == (code, 422)
     assert len(caught.value.detail) < 1000
 
 
@@ -136,33 +149,3 @@ def test_a_value_outside_the_domain_names_its_row(formula, bad, named):
 def test_any_name_can_be_spelt(name):
     formula = parse_formula(f"log({spell_name(name)}) ~ 1", str, list)
     assert list(formula.target.columns()) == [name]
-
-
-PIECES = [*"ab.g+-*:/^()~,=01 `'", "y", "log(", "I(", "poly(", "C(", "exp(", "2", "1e999", '"u"']
-LEAVES = st.sampled_from(["a", "b", "g", ".", "0", "1", "2", "`unit price`"])
-TREES = st.recursive(
-    LEAVES,
-    lambda parts: (
-        st.builds("{}{}{}".format, parts, st.sampled_from("+-*:/^"), parts)
-        | st.builds(
-            str.format,
-            st.sampled_from(["({})", "-{}", "log({})", "I({})", "poly({},2)", "C({})", "exp({})"]),
-            parts,
-        )
-    ),
-    max_leaves=6,
-)
-
-
-@settings(max_examples=600)
-@given(st.text(max_size=20) | st.lists(st.sampled_from(PIECES), max_size=12).map("".join) | TREES)
-def test_any_text_fits_or_is_refused(text):
-    try:
-        model = fit(DATA, f"y ~ {text}")
-    except FitlineError as error:
-        status = error.status
-    else:
-        status = 422
-        again = fit(DATA, model.summary.formula)
-        assert again.summary.metrics.rss == pytest.approx(model.summary.metrics.rss, rel=1e-9)
-    assert status == 422

@@ -170,7 +170,7 @@ def test_an_export_may_be_rewritten_by_any_json_tool():
         (("format_version",), 99, "format version 99"),
         (("equation", "link"), "logit", "equation.link"),
         (("design", "variables", 0, "kind"), "spline", "spline"),
-        (("design", "variables", 0, "expression", "operation"), "sin", "operation"),
+        (("design", "variables", 0, "expression", "operation"), "erf", "operation"),
     ],
 )
 def test_what_would_change_predictions_is_refused_as_newer(path, value, words):

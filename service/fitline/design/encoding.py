@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
-from fitline.design.expression import Expression, UndefinedError, evaluate
 from fitline.design.frame import Frame
 from fitline.design.spec import DesignSpec, Recipe
 from fitline.design.terms import Numeric, Variable
+from fitline.design.values import filled, level_cells, numbers_for, values_of
 from fitline.engine.blocks import Block, Columns, PassT, as_one_view, block_rows, run_pass
 from fitline.engine.linalg import Indices, Mask, Matrix, Vector
 from fitline.errors import InvalidError
 from fitline.limits import MAX_MAGNITUDE
 from fitline.parallel import MOST_THREADS, in_threads
-from fitline.wording import listing, quote
+from fitline.wording import quote
 
 _LEAST_STRETCH = 25_000
 _TARGET = -1
@@ -38,15 +38,20 @@ class Encoded:
     numbers: Mapping[int, Vector]  # by variable, before it makes its columns of them
     codes: Mapping[int, Indices]  # by variable
     inputs: Mapping[str, Vector]  # the numeric features, with their gaps filled
-    y: Vector
+    y: Vector  # less any offsets
     raw_target: Vector  # the column that `y` is computed from
     too_small: TooSmall
     weights: Vector | None = None
     clusters: Indices | None = None
     folds: Indices | None = None
+    offsets: Mapping[str, Vector] = field(default_factory=dict)  # by term
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def with_offset(self, fitted: Vector) -> Vector:
+        """What the engine predicts, as a prediction of the target."""
+        return fitted + sum(self.offsets.values()) if self.offsets else fitted
 
     def run(self, start: Callable[[], PassT]) -> PassT:
         def gather(stretch: tuple[int, int]) -> PassT:
@@ -70,7 +75,7 @@ class Encoded:
 
         if chosen.all():
             return self
-        by_row = (field.name for field in fields(self) if field.name not in ("spec", "too_small"))
+        by_row = (one.name for one in fields(self) if one.name not in ("spec", "too_small"))
         return replace(self, **{name: kept(getattr(self, name)) for name in by_row})
 
     def blocks(self, first: int = 0, end: int | None = None) -> Iterator[Block]:
@@ -136,7 +141,7 @@ class Encoded:
 
 def level_codes(spec: DesignSpec, frame: Frame) -> dict[int, Indices]:
     """By category: each row's position in its levels, or GAP, or UNSEEN."""
-    return {n: one.codes(frame.columns[one.expression.name]) for n, one in spec.categories.items()}
+    return {n: one.codes(level_cells(one, frame)) for n, one in spec.categories.items()}
 
 
 def encode(
@@ -149,39 +154,20 @@ def encode(
         for number, variable in spec.used_variables.items()
         if number not in codes
     }
+    added = (values_of(offset, inputs, frame) for offset in spec.offsets)
+    offsets = dict(zip(spec.offset_terms(), added, strict=True))
     if labelled:
-        sources = {name: frame.numbers(name) for name in spec.target.columns()}
-        y, raw = values_of(spec.target, sources, frame), next(iter(sources.values()))
+        sources = numbers_for(spec.target, frame, {})
+        y = values_of(spec.target, sources, frame)
+        raw = sources.get(next(spec.target.columns()), y)
+        with np.errstate(all="ignore"):  # Overflow is refused below.
+            y = y - sum(offsets.values()) if offsets else y
     else:
         y = raw = np.zeros(len(frame))
     weights = frame.numbers(str(spec.weights)) if spec.weights in frame.columns else None
     too_small = _check_magnitudes(spec, numbers, y, frame) if len(frame) else {}
     rows = frame.rows + frame.offset if frame.offset else frame.rows
-    return Encoded(spec, rows, numbers, codes, inputs, y, raw, too_small, weights)
-
-
-def filled(frame: Frame, name: str, fill: float | None) -> Vector:
-    values = frame.numbers(name)
-    return values if fill is None else np.where(np.isnan(values), fill, values)
-
-
-def values_of(expression: Expression, inputs: Mapping[str, Vector], frame: Frame) -> Vector:
-    try:
-        return evaluate(expression, inputs, len(frame))
-    except UndefinedError as error:
-        names = list(dict.fromkeys(error.part.columns())) or list(expression.columns())[:1]
-        values = listing(f"{quote(name)} is {inputs[name][error.position]:g}" for name in names)
-        needs = {
-            "log": " It needs values above 0; log1p also takes 0.",
-            "log1p": " It needs values above −1.",
-            "sqrt": " It needs values from 0 up.",
-        }
-        raise InvalidError(
-            "outside_domain",
-            f"{quote(error.part.spelt())} has no finite value at "
-            f"{frame.place(error.position, names[0])}, where {values}."
-            f"{needs.get(error.part.operation, '')} Mend or remove the row, or change the formula.",
-        ) from None
+    return Encoded(spec, rows, numbers, codes, inputs, y, raw, too_small, weights, offsets=offsets)
 
 
 def _check_magnitudes(

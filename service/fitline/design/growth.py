@@ -8,6 +8,7 @@ import numpy as np
 
 from fitline.design.learning import Census, check_width
 from fitline.design.spec import DesignSpec, Input, Recipe
+from fitline.design.terms import Derived
 from fitline.design.terms.category import MISSING, OTHER, Category
 from fitline.engine.linalg import triangularise
 from fitline.engine.summary import Summary
@@ -39,9 +40,8 @@ def _with_range(one: Input, census: Census) -> Input:
 
 
 def _with_new_levels(variable: Category, census: Census, pooling: bool) -> Category:
-    name = variable.expression.name
-    kind = census.kinds[name]
-    seen = (label(v, kind) if isinstance(v, float) else v for v in census.levels[name])
+    name, (counts, kind) = variable.label, census.levels_of(variable)
+    seen = (label(v, kind) if isinstance(v, float) else v for v in counts)
     fresh = list({level or MISSING for level in seen} - variable.exact_codes.keys())
     if not fresh:
         return variable
@@ -55,7 +55,8 @@ def _with_new_levels(variable: Category, census: Census, pooling: bool) -> Categ
     levels = sorted([*variable.levels, *fresh], key=lambda level: _sort_key(level, kind))
     if variable.baseline is not None:
         levels.sort(key=lambda level: level != variable.levels[0])
-    return replace(variable, levels=tuple(levels))
+    grown = replace(variable, levels=tuple(levels))
+    return grown.in_order() if isinstance(grown, Derived) else grown
 
 
 def _sort_key(level: str, kind: Kind) -> tuple[int, float, str]:

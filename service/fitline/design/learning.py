@@ -1,24 +1,29 @@
 """Learns a design spec from the training rows: levels, ranges and contrasts."""
 
 import math
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from fitline.design.dataset import Partitions, add_up
-from fitline.design.encoding import filled, values_of
+from fitline.design.formula.kinds import used_as_numbers
 from fitline.design.frame import Frame
-from fitline.design.medians import medians
+from fitline.design.medians import medians, quantiles
 from fitline.design.plan import Plan
+from fitline.design.settling import with_moments, with_spellings
 from fitline.design.spec import DesignSpec, Input, TermSpec
-from fitline.design.terms import Category, Variable, columns_used
+from fitline.design.terms import Category, Derived, Variable
 from fitline.design.terms.category import Level, raw_levels
+from fitline.design.values import kind_of, level_cells, numbers_for, values_of
+from fitline.engine.linalg import Vector
 from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import MAX_COEFFICIENTS
-from fitline.tables.table import Convention, Kind, Reading, TextColumn
+from fitline.tables.table import Column, Convention, Kind, NumberColumn, Reading, TextColumn
 from fitline.wording import quote
 
 
@@ -31,14 +36,24 @@ class Census:
         self.readings: dict[str, Reading] = {}
         self.conventions: dict[str, Convention | None] = {}
         self.ranges: dict[str, tuple[float, float]] = {}
-        counted = [v.expression.name for v in plan.formula.variables if isinstance(v, Category)]
+        variables, expressions = plan.formula.variables, plan.formula.expressions
+        counted = [v.expression.name for v in variables if type(v) is Category]
+        counted += [p.operands[0].name for one in expressions for p in one.parts() if p.tests_text]
         counted += [] if plan.cluster is None else [plan.cluster]
         self.levels: dict[str, Counter[Level]] = {name: Counter() for name in counted}
+        self.derived: dict[Derived, Counter[Level]] = {
+            variable: Counter() for variable in variables if isinstance(variable, Derived)
+        }
+
+    def levels_of(self, category: Category) -> tuple[Counter[Level], Kind]:
+        if isinstance(category, Derived):
+            return self.derived[category], category.cell_kind
+        return self.levels[category.expression.name], self.kinds[category.expression.name]
 
     def add(self, frame: Frame) -> None:
         self.n += len(frame)
         for name, cells in frame.columns.items():
-            self.kinds[name] = "text" if isinstance(cells, TextColumn) else cells.kind
+            self.kinds[name] = kind_of(cells)
             self.conventions[name] = cells.convention
             if not isinstance(cells, TextColumn) and len(frame):
                 if cells.reading:
@@ -49,10 +64,9 @@ class Census:
                 if not math.isnan(low):
                     self._widen(name, float(low), float(high))
         for name, counts in self.levels.items():
-            levels, positions = raw_levels(frame.columns[name])
-            for level, n in zip(levels, np.bincount(positions).tolist(), strict=False):
-                if n:
-                    counts[level] += n
+            counts.update(_counted(frame.columns[name]))
+        for category, counts in self.derived.items():
+            counts.update(_counted(level_cells(category, frame)))
         self._check_levels()
 
     def merge(self, later: Self) -> None:
@@ -64,6 +78,8 @@ class Census:
             self._widen(name, *ends)
         for name, counts in self.levels.items():
             counts.update(later.levels[name])
+        for category, counts in self.derived.items():
+            counts.update(later.derived[category])
         self._check_levels()
 
     def _widen(self, name: str, low: float, high: float) -> None:
@@ -71,7 +87,8 @@ class Census:
         self.ranges[name] = (min(low, known[0]), max(high, known[1]))
 
     def _check_levels(self) -> None:
-        for name, levels in self.levels.items():
+        derived = ((category.label, counts) for category, counts in self.derived.items())
+        for name, levels in [*self.levels.items(), *derived]:
             if self.most_levels and len(levels) > self.most_levels:
                 raise TooLargeError(
                     "too_many_levels",
@@ -80,27 +97,52 @@ class Census:
                 )
 
 
+def _counted(cells: Column) -> dict[Level, int]:
+    levels, positions = raw_levels(cells)
+    counts: Counter[Level] = Counter()
+    for level, n in zip(levels, np.bincount(positions).tolist(), strict=False):
+        counts[level] += n
+    return +counts
+
+
 def learn(
     plan: Plan, training: Partitions[Frame], census: Census, min_level_count: int, streamed: bool
 ) -> DesignSpec:
     """Reads the rows again only for medians, and for variables that learn from their values."""
-    variables, fills, gathered = plan.formula.variables, {}, {}
+    formula, fills, held = plan.formula, {}, census.n if streamed else 0
     if plan.missing == "fill":
-        names = columns_used(v for v in variables if not isinstance(v, Category))
-        fills = medians(training, census.ranges, names, census.n if streamed else 0)
-    if any(variable.learns for variable in variables):
-        gathered = add_up(training, partial(_gather, variables, fills))
-    return freeze(plan, census, min_level_count, fills, gathered)
+        computed = [v.expression for v in formula.variables if not isinstance(v, Category)]
+        names = [name for one in [*computed, *formula.offsets] for name in used_as_numbers(one)]
+        fills = medians(training, census.ranges, list(dict.fromkeys(names)), held)
+    formula = formula.rewritten(partial(with_spellings, census.levels))
+    formula = with_moments(formula, training, fills)
+    learners = {number: v for number, v in enumerate(formula.variables) if v.learns}
+    gathered: dict[int, Any] = {}
+    if summed := {n: v for n, v in learners.items() if not v.quantile_shares}:
+        gathered = add_up(training, partial(_gather, summed, fills))
+    if ranked := {str(n): v for n, v in learners.items() if v.quantile_shares}:
+        shares = {key: variable.quantile_shares for key, variable in ranked.items()}
+        ranges = dict.fromkeys(ranked, (-sys.float_info.max, sys.float_info.max))
+        found = quantiles(training.map(partial(_as_columns, ranked, fills)), ranges, shares, held)
+        gathered |= {int(key): values for key, values in found.items()}
+    return freeze(replace(plan, formula=formula), census, min_level_count, fills, gathered)
 
 
 def _gather(
-    variables: Sequence[Variable], fills: Mapping[str, float], frame: Frame
+    learners: Mapping[int, Variable], fills: Mapping[str, float], frame: Frame
 ) -> dict[int, Any]:
-    learners = {n: v for n, v in enumerate(variables) if v.learns and len(frame)}
-    inputs = {
-        name: filled(frame, name, fills.get(name)) for name in columns_used(learners.values())
-    }
-    return {n: v.gather(values_of(v.expression, inputs, frame)) for n, v in learners.items()}
+    return {n: v.gather(_values(v, fills, frame)) for n, v in learners.items() if len(frame)}
+
+
+def _as_columns(
+    learners: Mapping[str, Variable], fills: Mapping[str, float], frame: Frame
+) -> Frame:
+    columns = {key: NumberColumn(_values(v, fills, frame)) for key, v in learners.items()}
+    return replace(frame, columns=columns)
+
+
+def _values(variable: Variable, fills: Mapping[str, float], frame: Frame) -> Vector:
+    return values_of(variable.expression, numbers_for(variable.expression, frame, fills), frame)
 
 
 def freeze(
@@ -114,8 +156,7 @@ def freeze(
 
     def learnt(number: int, variable: Variable) -> Variable:
         if isinstance(variable, Category):
-            name = variable.expression.name
-            return variable.with_levels(census.levels[name], census.kinds[name], min_level_count)
+            return variable.with_levels(*census.levels_of(variable), min_level_count)
         return variable.learn(gathered[number]) if variable.learns else variable
 
     def described(name: str) -> Input:
@@ -132,6 +173,8 @@ def freeze(
         target=formula.target,
         weights=plan.weights,
         positions=plan.positions,
+        offsets=formula.offsets,
+        weighting=plan.weighting,
     )
     check_width(spec)
     return spec
@@ -146,7 +189,7 @@ def _coded_terms(
     coded = []
     for index, term in enumerate(terms):
         with_baseline = []
-        for number in (n for n in term if isinstance(variables[n], Category)):
+        for number in (n for n in term if _has_baseline(variables[n])):
             rest = [users[other] for other in term if other != number]
             covered = not rest or bool(set.intersection(*rest))
             if not covered or not intercept:
@@ -156,6 +199,10 @@ def _coded_terms(
         for number in term:
             users[number].add(index)
     return tuple(coded)
+
+
+def _has_baseline(variable: Variable) -> bool:
+    return variable.has_baseline or isinstance(variable, Category)
 
 
 def check_width(spec: DesignSpec) -> None:

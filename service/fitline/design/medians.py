@@ -1,6 +1,7 @@
-"""Exact medians in bounded memory: each pass narrows the window that a middle value lies in."""
+"""Exact quantiles in bounded memory: each pass narrows the window that a wanted value lies in."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -34,25 +35,45 @@ def medians(
         if name not in ranges:
             detail = f"{quote(name)} has no values to fill its gaps from. Leave it out."
             raise InvalidError("too_many_missing", detail)
-    middles: dict[str, list[float]] = {name: [] for name in names}
-    # The ranks to find in each window. The first pass has yet to count the values.
-    wanted: dict[_Window, list[int]] = {_Window(name, n, *ranges[name]): [] for name in names}
+    found = quantiles(frames, ranges, dict.fromkeys(names, (0.5,)), n)
+    return {name: middle for name, (middle,) in found.items()}
+
+
+def quantiles(
+    frames: Partitions[Frame],
+    ranges: Mapping[str, tuple[float, float]],
+    shares: Mapping[str, Sequence[float]],
+    n: int,
+) -> dict[str, list[float]]:
+    """By column, as R's default (type 7). A range need only enclose the column's values."""
+    places: dict[str, list[float]] = {}
+    ranked: dict[tuple[str, int], float] = {}
+    # For each window: the ranks to find in it, by their rank in the whole column.
+    wanted: dict[_Window, dict[int, int]] = {_Window(name, n, *ranges[name]): {} for name in shares}
     while searched := wanted:
         wanted = {}
         for window, found in add_up(frames, partial(_contents, list(searched))).items():
-            is_binned = isinstance(found, _Histogram)
-            size = int(found.counts.sum()) if is_binned else sum(map(len, found))
-            ranks = searched[window] or [(size - 1) // 2, size // 2]
+            name, ranks, is_binned = window.name, searched[window], isinstance(found, _Histogram)
+            if not ranks:  # The first pass counts the values.
+                size = int(found.counts.sum()) if is_binned else sum(map(len, found))
+                places[name] = [(size - 1) * share for share in shares[name]]
+                ranks = {r: r for at in places[name] for r in (math.floor(at), math.ceil(at))}
             if not is_binned:
-                middles[window.name] += np.partition(np.concatenate(found), ranks)[ranks].tolist()
+                ordered = np.partition(np.concatenate(found), list(ranks.values()))
+                ranked |= {(name, rank): float(ordered[within]) for rank, within in ranks.items()}
                 continue
-            for rank in ranks:
-                narrower, rank_within = found.locate(window.name, rank)
+            for rank, within in ranks.items():
+                narrower, rank_within = found.locate(name, within)
                 if narrower.low == narrower.high:
-                    middles[window.name].append(narrower.low)
+                    ranked[name, rank] = narrower.low
                 else:
-                    wanted.setdefault(narrower, []).append(rank_within)
-    return {name: pair[0] / 2 + pair[1] / 2 for name, pair in middles.items()}
+                    wanted.setdefault(narrower, {})[rank] = rank_within
+
+    def between(name: str, at: float) -> float:
+        below, above = ranked[name, math.floor(at)], ranked[name, math.ceil(at)]
+        return below if below == above else (1 - at % 1) * below + at % 1 * above
+
+    return {name: [between(name, at) for at in places[name]] for name in shares}
 
 
 def _contents(windows: Collection[_Window], frame: Frame) -> dict[_Window, Any]:

@@ -4,15 +4,21 @@ Whatever would bring a warning or an error, or needs reading, is declined and le
 """
 
 from collections.abc import Mapping
+from functools import partial
+from typing import cast
 
 import numpy as np
 
-from fitline.design.expression import UndefinedError, column, evaluate
+from fitline.design.expression import Expression, UndefinedError, column, evaluate
 from fitline.design.spec import DesignSpec
-from fitline.design.terms import Category, Numeric
+from fitline.design.terms import Category, Derived, Numeric
+from fitline.design.values import passes
+from fitline.engine.linalg import Vector
+from fitline.errors import InvalidError
 from fitline.limits import MAX_MAGNITUDE
 from fitline.tables.labels import EXACT_INTEGERS, label
 from fitline.tables.names import name_columns
+from fitline.tables.types.cells import MARKERS
 
 _SAFE_MAGNITUDE = MAX_MAGNITUDE / 2
 
@@ -24,11 +30,15 @@ class OneRowEncoder:
         self.possible = name_columns(spec.features)[0] == spec.features and all(
             one.kind == "text" or (one.kind == "number" and not one.na_values) for one in inputs
         )
-        numeric = (spec.input[name] for name in spec.numeric_features)
+        self.tested = {test.operands[0].name for test in spec.text_tests}
+        self.possible &= not any(spec.input[name].na_values for name in self.tested)
+        self.numeric = list(dict.fromkeys([*spec.numeric_features, *spec.derived_features]))
+        numeric = (spec.input[name] for name in self.numeric)
         self.ranges = [(one.name, one.low, one.high) for one in numeric]
         # Whether the design's columns are just the features themselves, in order.
         held = [[spec.variables[number] for number in term.variables] for term in spec.terms]
         self.bare = held == [[Numeric(column(name))] for name in spec.numeric_features]
+        self.bare &= not spec.offsets
 
     def encode(self, cells: Mapping[str, object]) -> tuple[list[float], int] | None:
         """The values of the columns that a block holds, and the wide category's code."""
@@ -44,8 +54,23 @@ class OneRowEncoder:
             numbers.append(cell)
         if self.bare:
             return numbers, 0
-        values = self._variables(cells, dict(zip(self.spec.numeric_features, numbers, strict=True)))
+        if not all(_is_plain_text(cells.get(name)) for name in self.tested):
+            return None
+        try:
+            self.offset(cells)
+            values = self._variables(cells, dict(zip(self.numeric, numbers, strict=True)))
+        except (UndefinedError, InvalidError):
+            return None
         return None if values is None else self._columns(values)
+
+    def offset(self, cells: Mapping[str, object]) -> float:
+        """Of a row that `encode` took."""
+        return sum(float(self._value(one, cells)[0]) for one in self.spec.offsets)
+
+    def _value(self, expression: Expression, cells: Mapping[str, object]) -> Vector:
+        names = (name for name in expression.columns() if name not in self.tested)
+        arrays = {name: np.array([cells[name]], dtype=np.float64) for name in names}
+        return evaluate(expression, arrays, 1, partial(_passes, cells))
 
     def _variables(
         self, cells: Mapping[str, object], numbers: Mapping[str, float]
@@ -54,7 +79,13 @@ class OneRowEncoder:
         values: dict[int, float] = {}
         for number, variable in self.spec.used_variables.items():
             expression = variable.expression
-            if isinstance(variable, Category):
+            if isinstance(variable, Derived):
+                values[number] = variable.codes(
+                    variable.cells(self._value(expression, cells), str)
+                )[0]
+                if values[number] < 0:
+                    return None
+            elif isinstance(variable, Category):
                 level = self._level(expression.name, cells.get(expression.name))
                 if level not in variable.exact_codes:
                     return None
@@ -62,11 +93,7 @@ class OneRowEncoder:
             elif expression.operation == "column":
                 values[number] = numbers[expression.name]
             else:
-                arrays = {name: np.array([numbers[name]]) for name in expression.columns()}
-                try:
-                    values[number] = float(evaluate(expression, arrays, 1)[0])
-                except UndefinedError:
-                    return None
+                values[number] = float(self._value(expression, cells)[0])
         return values
 
     def _level(self, name: str, cell: object) -> str | None:
@@ -90,3 +117,11 @@ class OneRowEncoder:
             return columns, 0
         term = spec.terms[spec.wide_term]
         return columns, int(values[term.variables[0]]) + len(term.with_baseline)
+
+
+def _is_plain_text(cell: object) -> bool:
+    return type(cell) is str and cell.isprintable() and cell == cell.strip() and cell not in MARKERS
+
+
+def _passes(cells: Mapping[str, object], test: Expression) -> Vector:
+    return np.array([float(passes(test, cast(str, cells[test.operands[0].name])))])

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fitline.contract.options import FitOptions
-from fitline.design.expression import column
+from fitline.design.expression import Expression, column
 from fitline.design.formula.expansion import Formula, parse_formula
+from fitline.design.formula.kinds import quoted_against, used_as_numbers, with_kinds
 from fitline.design.frame import Frame
 from fitline.design.gaps import Gaps, usable_rows
-from fitline.design.terms import Category, Numeric, Polynomial, Variable, columns_used
+from fitline.design.spec import weight_columns
+from fitline.design.terms import Category, Derived, Numeric, Polynomial, Variable, columns_used
+from fitline.design.values import kind_of
+from fitline.design.weighting import with_weights
 from fitline.errors import InvalidError
 from fitline.limits import MAX_COEFFICIENTS
 from fitline.tables.names import resolve
@@ -40,18 +45,23 @@ class Plan:
     left_out: tuple[LeftOut, ...] = ()
     warnings: Sequence[tuple[str, dict[str, Any]]] = ()  # of the table
     positions: tuple[str, ...] = ()  # the columns of `X`, if the rows came as arrays
+    weighting: Expression | None = None  # if `weights` is this, and no column's name
 
     @property
     def features(self) -> list[str]:
-        return columns_used(self.formula.variables)
+        return columns_used([*self.formula.variables, *map(Numeric, self.formula.offsets)])
 
     @property
     def never_filled(self) -> list[str]:
-        extras = [name for name in (self.weights, self.cluster) if name is not None]
+        extras = weight_columns(self.weights, self.weighting)
+        extras += [] if self.cluster is None else [self.cluster]
         return list(dict.fromkeys([*self.formula.target.columns(), *extras]))
 
     def usable(self, frame: Frame) -> tuple[Frame, Gaps]:
         filled = set(self.features) - set(self.never_filled) if self.missing == "fill" else ()
+        if self.weighting is not None:
+            needed = [name for name in frame.columns if name not in (*filled, self.weights)]
+            frame = with_weights(frame, str(self.weights), self.weighting, needed)
         return usable_rows(frame, self.weights, filled, self.missing)
 
 
@@ -72,17 +82,23 @@ def make_plan(
     if not formula.terms and not formula.intercept:
         raise InvalidError("no_features", "The model has no terms and no intercept. Add one.")
     plan = Plan(formula, planner.weights, planner.cluster, options.missing)
+    plan = replace(plan, weighting=planner.weighting)
     names = [*plan.features, *plan.never_filled]
-    in_c = {v.expression.name for v in formula.variables if isinstance(v, Category)}
+    in_c = {v.expression.name for v in formula.variables if type(v) is Category}
+    in_c |= {name for one in formula.expressions for name in quoted_against(one)}
     columns = planner.read(names, in_c)
+    typed = partial(with_kinds, {name: kind_of(cells) for name, cells in columns.items()})
+    formula = formula.rewritten(typed)
     plan = replace(
         plan,
         formula=_poly_after_plain(planner.with_categories(formula, columns)),
+        weighting=plan.weighting and plan.weighting.rewritten(typed),
         na_values={name: planner.markers(name) for name in names},
         left_out=tuple(one for name, one in planner.left_out.items() if name not in columns),
         warnings=table.warnings,
     )
     _require_numbers(plan, table, columns)
+    _refuse_early_learning(plan)
     return plan, columns
 
 
@@ -92,9 +108,16 @@ def describe_left_out(columns: Iterable[LeftOut]) -> str:
 
 
 class _Planner:
+    weights: str | None
+    weighting: Expression | None
+
     def __init__(self, table: Table, options: FitOptions, variety: Variety) -> None:
         self.table, self.options, self.variety = table, options, variety
-        self.weights = self._optional(options.weights, "`weights`")
+        self.weights, self.weighting = (
+            (None, None)
+            if options.weights is None
+            else (resolve(options.weights, table.names, "`weights`"), None)
+        )
         self.cluster = self._optional(options.cluster, "`cluster`")
         self.categorical = set(self._all(options.categorical or [], "`categorical`"))
         by_column = options.na_values if isinstance(options.na_values, dict) else {}
@@ -215,12 +238,25 @@ def _poly_after_plain(formula: Formula) -> Formula:
     return replace(formula, variables=tuple(variables))
 
 
+def _refuse_early_learning(plan: Plan) -> None:
+    """Weights and levels are worked out in the first pass, before anything has been learnt."""
+    early = [v.expression for v in plan.formula.variables if isinstance(v, Derived)]
+    for expression in filter(None, [plan.weighting, *early]):
+        if expression.learns:
+            raise InvalidError(
+                "invalid_formula",
+                f"{quote(expression.spelt())} cannot give weights or levels, since it holds "
+                "scale() or a test of text. A condition needs only I() to be a term.",
+            )
+
+
 def _require_numbers(plan: Plan, table: Table, columns: Mapping[str, Column]) -> None:
-    uses = dict.fromkeys(plan.formula.target.columns(), "the target")
-    uses |= {} if plan.weights is None else {plan.weights: "the weights"}
-    for variable in plan.formula.variables:
-        if not isinstance(variable, Category):
-            uses |= dict.fromkeys(variable.expression.columns(), quote(variable.label))
+    formula = plan.formula
+    users = [(formula.target, "the target"), *((one, "the offset") for one in formula.offsets)]
+    if plan.weights is not None:
+        users.append((plan.weighting or column(plan.weights), "the weights"))
+    users += [(v.expression, quote(v.label)) for v in formula.variables if type(v) is not Category]
+    uses = {name: use for expression, use in users for name in used_as_numbers(expression)}
     for name, use in uses.items():
         if isinstance(cells := columns[name], TextColumn):
             row = int(np.argmax(cells.codes >= 0))

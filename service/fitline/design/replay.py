@@ -10,6 +10,7 @@ from fitline.design.frame import Frame
 from fitline.design.gaps import carries_weight, find_gaps
 from fitline.design.spec import DesignSpec
 from fitline.design.terms.category import GAP, UNSEEN, Category, distinct
+from fitline.design.values import level_cells
 from fitline.engine.linalg import Mask
 from fitline.errors import InvalidError
 from fitline.tables.labels import label
@@ -27,6 +28,7 @@ class Replayed:
 def replay(spec: DesignSpec, frame: Frame, *, labelled: bool, skip_unseen: bool) -> Replayed:
     codes = level_codes(spec, frame)
     unfilled = [name for name in spec.numeric_features if spec.input[name].fill is None]
+    unfilled += [t.operands[0].name for t in spec.text_tests if not t.operands[1].gap_is_level]
     weights = [name for name in frame.columns if name == spec.weights]
     gaps = find_gaps(frame, [*unfilled, *spec.target.columns(), *weights] if labelled else unfilled)
     unseen: dict[str, Mask] = {}
@@ -38,7 +40,9 @@ def replay(spec: DesignSpec, frame: Frame, *, labelled: bool, skip_unseen: bool)
             raise _unseen_level(variable, frame, int(np.argmax(levels == UNSEEN)))
         for causes, mark in ((gaps, GAP), (unseen, UNSEEN)):
             if (levels == mark).any():
-                causes[variable.expression.name] = levels == mark
+                # A gap is named by its column, so that it is not also reported as filled.
+                lacking = find_gaps(frame, variable.expression.columns()) if mark == GAP else {}
+                causes |= lacking or {variable.label: levels == mark}
     weightless = {name: zero for name in weights if (zero := ~carries_weight(frame, name)).any()}
     usable, notices = np.ones(len(frame), dtype=bool), _filled_notices(spec, frame, gaps)
     for code, cause, masks in (
@@ -58,12 +62,12 @@ def replay(spec: DesignSpec, frame: Frame, *, labelled: bool, skip_unseen: bool)
 
 
 def _unseen_level(variable: Category, frame: Frame, position: int) -> InvalidError:
-    name = variable.expression.name
-    levels, positions = distinct(frame.columns[name])
+    name, source = variable.label, next(variable.expression.columns())
+    levels, positions = distinct(level_cells(variable, frame))
     return InvalidError(
         "unseen_level",
         f"The model never saw the level {quote(levels[positions[position]])} of {quote(name)}, at "
-        f"{frame.place(position, name)}. It knows {quoted(variable.levels, 20)}. "
+        f"{frame.place(position, source)}. It knows {quoted(variable.levels, 20)}. "
         "Send `unseen: skip` to get null for such rows.",
     )
 

@@ -8,8 +8,9 @@ from decimal import Decimal
 from functools import cached_property
 
 from fitline.design.expression import Expression
+from fitline.design.formula.kinds import used_as_numbers
 from fitline.design.formula.syntax import spell_name
-from fitline.design.terms import Category, Numeric, Variable, columns_used
+from fitline.design.terms import Category, Derived, Numeric, Variable, columns_used
 from fitline.engine.blocks import WideLayout
 from fitline.engine.terms import Term
 from fitline.tables.table import Convention, Kind, Reading
@@ -69,6 +70,10 @@ class DesignSpec:
     weights: str | None
     # The columns of `X` as it was sent to the fit, which may include some that are not features.
     positions: tuple[str, ...] = ()
+    # The engine fits the target less these, and a prediction adds them back.
+    offsets: tuple[Expression, ...] = ()
+    # What the weights are worked out by, if `weights` is its text and no column's name.
+    weighting: Expression | None = None
 
     @cached_property
     def input(self) -> dict[str, Input]:
@@ -87,16 +92,34 @@ class DesignSpec:
     @cached_property
     def features(self) -> list[str]:
         used = dict.fromkeys(columns_used(self.used_variables.values()))
+        used |= dict.fromkeys(name for offset in self.offsets for name in offset.columns())
         # In the order of the fit's own `X`, so that sending that again cannot swap two columns.
         return [name for name in self.positions or used if name in used]
 
     @cached_property
     def numeric_features(self) -> list[str]:
-        """Those that are used as numbers, and not only as categories."""
-        used = {
-            *columns_used(v for n, v in self.used_variables.items() if n not in self.categories)
-        }
+        """Those that are used as numbers, and not only as categories or in tests of text."""
+        used = {name for one in self._computed for name in used_as_numbers(one)}
         return [name for name in self.features if name in used]
+
+    @cached_property
+    def derived_features(self) -> list[str]:
+        """The numbers and dates that categories such as `month(d)` are worked out from."""
+        return columns_used(v for v in self.categories.values() if isinstance(v, Derived))
+
+    @cached_property
+    def text_tests(self) -> list[Expression]:
+        """Each `column == "level"` or `!=` that a prediction needs."""
+        return [part for one in self._computed for part in one.parts() if part.tests_text]
+
+    @cached_property
+    def _computed(self) -> list[Expression]:
+        numbers = (v for n, v in self.used_variables.items() if n not in self.categories)
+        return [*(variable.expression for variable in numbers), *self.offsets]
+
+    @cached_property
+    def weight_columns(self) -> list[str]:
+        return weight_columns(self.weights, self.weighting)
 
     def choices(self, term: TermSpec) -> list[Sequence[int]]:
         """For each of the term's variables, those of its columns that the term uses."""
@@ -181,7 +204,7 @@ class DesignSpec:
 
     def without_extremes(self, *, blurred: bool) -> "DesignSpec":
         """Keeps only the ranges that prediction checks. `blurred` widens them to round numbers."""
-        needed = set(self.numeric_features)
+        needed = {*self.numeric_features, *self.derived_features}
         inputs = (
             (one.blurred() if blurred else one)
             if one.name in needed
@@ -193,7 +216,7 @@ class DesignSpec:
     def term_formula(self, term: TermSpec) -> str:
         def spelt(variable: Variable) -> str:
             name = variable.expression.name
-            plain = isinstance(variable, Category) and variable.baseline is None
+            plain = type(variable) is Category and variable.baseline is None
             return (
                 spell_name(name) if plain and self.input[name].kind == "text" else variable.formula
             )
@@ -202,8 +225,22 @@ class DesignSpec:
 
     @cached_property
     def formula(self) -> str:
-        terms = [self.term_formula(term) for term in self.terms]
+        terms = [*map(self.term_formula, self.terms), *self.offset_terms(spell_name)]
         return write_formula(self.target.spelt(spell_name), terms, self.intercept)
+
+    @property
+    def response(self) -> str:
+        """What the engine fits, and so what a plot of its sample shows."""
+        return self.target.spelt() + " − offset" * bool(self.offsets)
+
+    def offset_terms(self, spell: Callable[[str], str] = str) -> list[str]:
+        return [f"offset({offset.spelt(spell)})" for offset in self.offsets]
+
+
+def weight_columns(weights: str | None, weighting: Expression | None) -> list[str]:
+    if weighting is not None:
+        return list(dict.fromkeys(weighting.columns()))
+    return [] if weights is None else [weights]
 
 
 def write_formula(target: str, terms: Sequence[str], intercept: bool) -> str:

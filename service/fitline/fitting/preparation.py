@@ -164,7 +164,7 @@ class _SurveyTotals:
         # A mask of the usable rows for each batch; None with no split, or too many rows to rank.
         self.usable: list[Mask] | None = [] if split.divides else None
         self.census = count_rows(plan) if split.test_size is None else None
-        learns = any(isinstance(v, Category) or v.learns for v in plan.formula.variables)
+        learns = plan.formula.learns or any(isinstance(v, Category) for v in plan.formula.variables)
         summarise = summarise and not learns and plan.missing != "fill"
         self.summary = BlockPass(Summariser) if summarise and self.census else None
 
@@ -233,5 +233,9 @@ def _level_caveats(spec: DesignSpec) -> Iterator[Caveat]:
     for number, category in enumerate(categories):
         for level in category.levels:
             spellings[number, category.label, normalised(level)].append(level)
-    if similar := [(key[1], levels) for key, levels in spellings.items() if len(levels) > 1]:
+    similar = [(key[1], levels) for key, levels in spellings.items() if len(levels) > 1]
+    for subject, tested in (test.operands for test in spec.text_tests):
+        group = (subject.name, sorted([tested.name, *tested.rivals]))
+        similar += [group] if tested.rivals and group not in similar else []
+    if similar:
         yield caveat("similar_levels", groups=similar[:10], total=len(similar))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fitline.design.expression import Expression, column
+from fitline.design.expression import SCALINGS, Expression, column
 from fitline.design.learning import check_width
 from fitline.design.spec import DesignSpec
 from fitline.design.terms import Category, Variable, columns_used
@@ -48,7 +48,11 @@ def _check_design(spec: DesignSpec) -> None:
     require(list(spec.target.columns()), "the target uses no column")
     _check_numeric(spec.target, spec)
     if spec.weights is not None:
-        _check_numeric(column(spec.weights), spec)
+        _check_numeric(spec.weighting or column(spec.weights), spec)
+        require(spec.weight_columns, "the weights use no column")
+    for offset in spec.offsets:
+        require(list(offset.columns()), "an offset uses no column")
+        _check_numeric(offset, spec)
     for variable in spec.variables:
         _check_variable(variable, spec)
     for term in spec.terms:
@@ -59,14 +63,15 @@ def _check_design(spec: DesignSpec) -> None:
             "a term's `with_baseline` is not among its variables",
         )
     check_width(spec)
-    used = columns_used(spec.used_variables.values())
+    used = {*columns_used(spec.used_variables.values())}
+    used |= {name for offset in spec.offsets for name in offset.columns()}
     require(sorted(spec.features) == sorted(used), "`positions` does not match the features")
 
 
 def _check_variable(variable: Variable, spec: DesignSpec) -> None:
     expression = variable.expression
     require(variable.is_valid(), "a variable's levels, powers or state are out of order")
-    if isinstance(variable, Category):
+    if type(variable) is Category:
         bare = expression.operation == "column" and expression.name in spec.input
         require(bare, "a category has no column")
     else:
@@ -77,6 +82,14 @@ def _check_variable(variable: Variable, spec: DesignSpec) -> None:
 def _check_numeric(expression: Expression, spec: DesignSpec, depth: int = 0) -> None:
     require(depth <= 2 * MAX_FORMULA_DEPTH, "an expression nests too deep")
     require(math.isfinite(expression.number), "an expression holds an infinite number")
+    if expression.tests_text:
+        known = spec.input.get(expression.operands[0].name)
+        require(known and known.kind == "text", "a level is compared with no column of text")
+        return
+    require(expression.operation != "level", "a level is used as a number")
+    centre, spread = expression.moments or (0.0, 1.0)
+    learnt = (expression.operation in SCALINGS) == (expression.moments is not None)
+    require(learnt and math.isfinite(centre) and 0 < spread < math.inf, "a scaling is out of range")
     if expression.operation == "column":
         known = spec.input.get(expression.name)
         require(known and known.kind != "text", "an expression uses an unknown or text column")

@@ -13,8 +13,8 @@ Cell = float | str | bool | None
 
 
 def categories(spec: DesignSpec) -> dict[str, Category]:
-    """By column."""
-    return {category.expression.name: category for category in spec.categories.values()}
+    """By column. Those that are worked out from one, such as `month(d)`, are left out."""
+    return {one.expression.name: one for one in spec.categories.values() if type(one) is Category}
 
 
 def number_cell(column: Input, value: float) -> Cell:

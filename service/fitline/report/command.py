@@ -34,9 +34,10 @@ def prediction_command(model: Model, url: str, *, served: bool, needs_key: bool)
 def typical_row(model: Model) -> dict[str, Cell]:
     """Numbers near their training means, and categories at their baselines."""
     spec = model.design
-    columns = [spec.input[name] for name in spec.numeric_features]
+    columns = [spec.input[name] for name in [*spec.numeric_features, *spec.derived_features]]
     means = dict(zip(spec.column_names, model.state.summary.means[:-1].tolist(), strict=True))
-    baselines = {
+    baselines: dict[str, Cell] = {t.operands[0].name: t.operands[1].name for t in spec.text_tests}
+    baselines |= {
         name: level_cell(spec.input[name], variable, variable.levels[0])
         for name, variable in categories(spec).items()
     }

@@ -56,6 +56,12 @@ def fitted_curves(model: Model) -> Curves | None:
     spec, by_column = model.design, categories(model.design)
     if len(spec.numeric_features) != 1 or spec.numeric_features[0] in by_column:
         return None
+    # The sample holds the target less its offset, and a curve needs every other feature's cell.
+    if spec.offsets or {*spec.derived_features, *spec.features} - {
+        *spec.numeric_features,
+        *by_column,
+    }:
+        return None
     feature = spec.input[spec.numeric_features[0]]
     if feature.low is None or feature.high is None or feature.low == feature.high:
         return None

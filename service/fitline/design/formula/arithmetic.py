@@ -1,14 +1,18 @@
-"""Reads the arithmetic in a formula: names, numbers, operators and functions."""
+"""Reads the arithmetic in a formula: names, numbers, operators, conditions and functions."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import cast
 
-from fitline.design.expression import FUNCTIONS, Expression, Function, column
+from fitline.design.dates import DATE_PARTS
+from fitline.design.expression import CONSTANTS, FUNCTIONS, Expression, Operation, column
 from fitline.design.formula.syntax import FormulaText, Node
 from fitline.errors import InvalidError
-from fitline.limits import MAX_FORMULA_DEPTH
+from fitline.limits import MAX_FORMULA_DEPTH, MAX_POWER
 from fitline.wording import listing, quote
+
+_TRUTHS = dict.fromkeys(["TRUE", "T", "True", "true"], True)
+_TRUTHS |= dict.fromkeys(["FALSE", "F", "False", "false"], False)
 
 
 class ArithmeticReader:
@@ -20,10 +24,14 @@ class ArithmeticReader:
         self.source, self.resolve, self.term_functions = source, resolve, term_functions
 
     def target(self, node: Node) -> Expression:
-        if node.kind not in ("NAME", "call"):
-            hint = "the target is one column, or a function of it such as log(y)."
+        target = self.expression(node)
+        # `a + b ~ x` is more often a wish for two targets than for their sum.
+        if node.kind == "sum" and len(set(target.columns())) > 1:
+            hint = "the target is one column, or arithmetic such as log(y), 1/y or I(a + b)."
             raise self.refusal(node, hint)
-        return self.expression(node)
+        if target.operation in FUNCTIONS.keys() - {"log", "log1p", "sqrt", "exp", "I"}:
+            raise self.refusal(node, f"put {target.operation}() inside I() to make it the target.")
+        return target
 
     def expression(self, node: Node) -> Expression:
         expression = self._arithmetic(node)
@@ -40,7 +48,7 @@ class ArithmeticReader:
         parts = node.children
         match node.kind:
             case "NAME":
-                return column(self._name(node))
+                return self._name(node)
             case "NUMBER" if math.isfinite(float(node.text)):
                 return Expression("number", number=float(node.text))
             case "group":
@@ -50,42 +58,118 @@ class ArithmeticReader:
             case "sum":
                 rest = (_signed(sign, self._arithmetic(part, depth)) for sign, part in node.chain())
                 return Expression("sum", (self._arithmetic(parts[0], depth), *rest))
-            case "product" | "power":
-                return self._chain(node, depth)
+            case "product":
+                return self._product(node, depth)
+            case "power":
+                return self._power(node, depth)
+            case "either" | "both":
+                operands = tuple(self._arithmetic(part, depth) for part in parts[::2])
+                return Expression("|" if node.kind == "either" else "&", operands)
+            case "not":
+                return Expression("!", (self._arithmetic(parts[1], depth),))
+            case "comparison":
+                return self._comparison(node, depth)
             case "call":
                 return self._call(node, depth)
             case _:
                 culprit = parts[1] if node.kind == "interaction" else node
                 raise self.refusal(culprit, f"{quote(culprit.text)} cannot be used in arithmetic.")
 
-    def _chain(self, node: Node, depth: int) -> Expression:
+    def _product(self, node: Node, depth: int) -> Expression:
         result = self._arithmetic(node.children[0], depth)
         for sign, part in node.chain():
             operands = (result, self._arithmetic(part, depth))
-            if sign.kind == "CARET":
-                return Expression("^", operands)
             result = Expression("*" if sign.kind == "STAR" else "/", operands)
         return result
 
-    def _call(self, node: Node, depth: int) -> Expression:
-        if node.text in self.term_functions:
-            raise self.refusal(
-                node, f"{node.text}() can only be a term, or part of an interaction."
-            )
-        if node.text not in FUNCTIONS:
-            known = listing([*FUNCTIONS, *self.term_functions], 50)
-            raise self.refusal(
-                node, f"{quote(node.text)} is not a known function. They are {known}."
-            )
-        if len(node.children) != 2:
-            raise self.refusal(node.children[2], f"{node.text}() takes one argument.")
-        return Expression(cast(Function, node.text), (self._arithmetic(node.children[1], depth),))
+    def _power(self, node: Node, depth: int) -> Expression:
+        base, exponent = (self._arithmetic(part, depth) for part in node.children[::2])
+        constant = None if list(exponent.columns()) else exponent.as_line()
+        if constant and abs(constant[1]) > MAX_POWER and list(base.columns()):
+            raise self.refusal(node.children[2], f"a power may be at most {MAX_POWER} in size.")
+        return Expression("^", (base, exponent))
 
-    def _name(self, node: Node) -> str:
+    def _comparison(self, node: Node, depth: int) -> Expression:
+        def side(part: Node) -> Expression:
+            is_text = part.kind == "STRING"
+            return Expression("text", name=part.text) if is_text else self._arithmetic(part, depth)
+
+        left, sign, right = node.children
+        if sign.text != "%in%":
+            return Expression(cast(Operation, sign.text), (side(left), side(right)))
+        # The left side is written out once for each value, so a long one would multiply.
+        subject = side(left)
+        if sum(1 for _ in subject.parts()) > 3:
+            raise self.refusal(sign, "%in% takes a column or a simple function of one on its left.")
+        tests = tuple(Expression("==", (subject, side(value))) for value in listed(right))
+        return Expression("|", tests) if len(tests) > 1 else tests[0]
+
+    def _call(self, node: Node, depth: int) -> Expression:
+        name, (_, subject, *rest) = node.text, node.children
+        if name == "scale":
+            return self._scaling(node, depth)
+        if name not in FUNCTIONS:
+            raise self.refusal(node, self._why_not_called(name))
+        if subject.kind == "keyword":
+            raise self.refusal(subject, f"{name}() takes no named argument. Write == to compare.")
+        if rest:
+            raise self.refusal(rest[0], f"{name}() takes one argument.")
+        operand = self._arithmetic(subject, depth)
+        if name in DATE_PARTS:
+            if operand.operation != "column":
+                raise self.refusal(subject, f"{name}() takes a column of dates.")
+            operand = Expression("clock", (operand,))
+        return Expression(cast(Operation, name), (operand,))
+
+    def _why_not_called(self, name: str) -> str:
+        if name in self.term_functions:
+            return f"{name}() can only be a term, or part of an interaction."
+        known = listing(dict.fromkeys([*FUNCTIONS, "scale", *self.term_functions]), 50)
+        return f"{quote(name)} is not a known function. They are {known}."
+
+    def _scaling(self, call: Node, depth: int) -> Expression:
+        usage = "scale(x), or scale(x, scale = FALSE) to centre it only"
+        given = self.arguments(call, keys := ("center", "scale"), usage)
+        centres, divides = (truth(given[key]) if key in given else True for key in keys)
+        if not centres or divides is None:
+            raise self.refusal(call, f"write {usage}.")
+        operand = self._arithmetic(call.children[1], depth)
+        if not list(operand.columns()):
+            raise self.refusal(call, "this uses no column.")
+        return Expression("scale" if divides else "centre", (operand,))
+
+    def _name(self, node: Node) -> Expression:
         try:
-            return self.resolve(node.text)
+            return column(self.resolve(node.text))
         except InvalidError as error:
+            if error.code == "unknown_column" and node.text in CONSTANTS:
+                return Expression("constant", name=node.text, number=CONSTANTS[node.text])
             raise self.refusal(node, error.detail, error.code) from None
+
+    def arguments(
+        self, call: Node, keywords: Sequence[str], usage: str, by_position: int = 0
+    ) -> dict[str, Node]:
+        """Those after the first, by keyword. The first `by_position` keywords may be left off."""
+        found: dict[str, Node] = {}
+        for position, node in enumerate(call.children[2:]):
+            named = node.kind == "keyword"
+            key = node.text if named else keywords[position] if position < by_position else ""
+            if key not in keywords or key in found:
+                raise self.refusal(node, f"write {usage}.")
+            found[key] = node.children[1] if named else node
+        return found
+
+    def numbers(self, node: Node) -> list[float]:
+        """Of `c(-Inf, 0, 2.5)`, or of one number."""
+
+        def number(item: Node) -> float:
+            if item.kind == "signed":
+                return number(item.children[1]) * (-1 if item.text == "-" else 1) + 0.0
+            if item.kind != "NUMBER" and (item.kind, item.text) != ("NAME", "Inf"):
+                raise self.refusal(item, "a plain number is needed here.")
+            return float(item.text)
+
+        return [number(item) for item in listed(node)]
 
     def refusal(self, node: Node, problem: str, code: str = "invalid_formula") -> InvalidError:
         return self.source.refusal(node.position, problem, code)
@@ -100,3 +184,12 @@ def argument(node: Node, keywords: tuple[str, ...]) -> Node | None:
     if node.kind != "keyword":
         return node
     return node.children[1] if node.text in keywords else None
+
+
+def listed(node: Node) -> Sequence[Node]:
+    """The items of `c(…)`, or the node itself."""
+    return node.children[1:] if (node.kind, node.text) == ("call", "c") else [node]
+
+
+def truth(node: Node) -> bool | None:
+    return _TRUTHS.get(node.text) if node.kind == "NAME" else None

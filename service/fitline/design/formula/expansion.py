@@ -1,12 +1,13 @@
 """Expands a formula's operators into its list of terms, in R's order."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from fitline.design.expression import Expression, column
 from fitline.design.formula.arithmetic import ArithmeticReader
 from fitline.design.formula.syntax import FormulaText, Node
-from fitline.design.terms import KINDS, Numeric, Power, Variable
+from fitline.design.terms import KINDS, Condition, Numeric, Power, Variable
 from fitline.limits import MAX_COEFFICIENTS, MAX_POWER
 
 # Terms as sets of variable numbers, in order of appearance.
@@ -21,6 +22,27 @@ class Formula:
     variables: tuple[Variable, ...]
     terms: tuple[tuple[int, ...], ...]
     intercept: bool
+    offsets: tuple[Expression, ...] = ()
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [self.target, *(variable.expression for variable in self.variables), *self.offsets]
+
+    @property
+    def learns(self) -> bool:
+        """Whether anything but a category's levels must be learnt from the rows."""
+        return any(v.learns for v in self.variables) or any(e.learns for e in self.expressions)
+
+    def rewritten(self, change: Callable[[Expression], Expression]) -> Self:
+        """`change` is shown every part of every expression, the innermost first."""
+        return replace(
+            self,
+            target=self.target.rewritten(change),
+            variables=tuple(
+                replace(v, expression=v.expression.rewritten(change)) for v in self.variables
+            ),
+            offsets=tuple(offset.rewritten(change) for offset in self.offsets),
+        )
 
 
 def parse_formula(
@@ -40,7 +62,13 @@ def parse_formula(
         tuple(variables[number] for number in used),
         tuple(tuple(renumbered[number] for number in sorted(term)) for term in terms),
         expander.intercept,
+        tuple(expander.offsets),
     )
+
+
+def parse_expression(text: str, resolve: Callable[[str], str]) -> Expression:
+    source = FormulaText(text, alone=True)
+    return ArithmeticReader(source, resolve, _term_functions()).expression(source.left)
 
 
 def _term_functions() -> dict[str, type[Variable]]:
@@ -51,6 +79,9 @@ def _read_variable(node: Node, reader: ArithmeticReader) -> Variable:
     if node.kind == "call" and (kind := _term_functions().get(node.text)):
         return kind.parse(node, reader)
     expression = reader.expression(node)
+    if expression.is_condition:
+        wrapped = expression.operation == "I"
+        return Condition(expression if wrapped else Expression("I", (expression,)))
     if expression.operation == "I" and (power := expression.operands[0].as_power()):
         return Power(power[0], (power[1],))
     return Numeric(expression)
@@ -66,11 +97,12 @@ class _Expander:
         self.reader, self.target, self.others = reader, target, others
         self.numbers: dict[Variable, int] = {}
         self.intercept = True
+        self.offsets: dict[Expression, None] = {}
         self.work = 0
         self.dot: _Terms | None = None
 
     def expand(self, node: Node, *, top: bool = False) -> _Terms:
-        """`top` marks the outermost sum, the only place where 0 and 1 mean anything."""
+        """`top` marks the outermost sum, the only place for 0, 1 and an offset."""
         match node.kind:
             case "sum":
                 return self._sum([(None, node.children[0]), *node.chain()], top)
@@ -78,6 +110,8 @@ class _Expander:
                 return self._sum([(node.children[0], node.children[1])], top)
             case "NUMBER" if top:
                 return self._sum([(None, node)], top)
+            case "group" if node.children[1].kind in ("comparison", "both", "not"):
+                return self._variable(node)
             case "group":
                 return self.expand(node.children[1], top=top)
             case "product" | "interaction":
@@ -88,6 +122,10 @@ class _Expander:
                 return self._dot(node)
             case "NAME" | "call":
                 return self._variable(node)
+            case "either" | "both" | "comparison" | "not":
+                sign = node.children[node.kind != "not"]
+                hint = "Put a condition inside I(), as in I(x > 5 | x < 0)."
+                raise self.reader.refusal(sign, f"{sign.text} does not join terms. {hint}")
             case _:
                 hint = "Put a column's name in `backquotes`, and arithmetic inside I()."
                 raise self.reader.refusal(node, f"this is not a term. {hint}")
@@ -111,10 +149,11 @@ class _Expander:
     def _product(self, node: Node) -> _Terms:
         terms = self.expand(node.children[0])
         for sign, operand in node.chain():
-            if sign.kind == "SLASH":
-                hint = "Write I(a/b) for a ratio, or a + a:b for b within a."
-                raise self.reader.refusal(sign, f"/ does not join terms. {hint}")
             right = self.expand(operand)
+            if sign.kind == "SLASH":  # b within all that is on the left
+                outer = dict.fromkeys([frozenset[int]().union(*terms)] if terms else [])
+                terms = terms | self._cross(sign, outer, right)
+                continue
             crossed = self._cross(sign, terms, right)
             terms = crossed if sign.kind == "COLON" else terms | right | crossed
         return terms
@@ -149,10 +188,12 @@ class _Expander:
         return dict(self.dot)
 
     def _variable(self, node: Node) -> _Terms:
-        variable = _read_variable(node, self.reader)
+        return {self._term(self._feature(_read_variable(node, self.reader), node)): None}
+
+    def _feature(self, variable: Variable, node: Node) -> Variable:
         if variable.expression == self.target:
             raise self.reader.refusal(node, "the target cannot also be a feature.")
-        return {self._term(variable): None}
+        return variable
 
     def _term(self, variable: Variable) -> frozenset[int]:
         return frozenset([self.numbers.setdefault(variable, len(self.numbers))])

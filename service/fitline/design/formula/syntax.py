@@ -6,25 +6,34 @@ from functools import cache
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
-from fitline.errors import InvalidError, TooLargeError
+from fitline.errors import InvalidError
 from fitline.limits import MAX_FORMULA_DEPTH, MAX_FORMULA_LENGTH
 from fitline.wording import quote
 
 _PLAIN_NAME = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*"
 # One grammar covers terms and arithmetic, with R's precedence. Context gives the meaning.
 _GRAMMAR = rf"""
-    start: sum "~" sum
+    formula: either "~" either
+    alone: either
+    ?either: both (OR both)*
+    ?both: negation (AND negation)*
+    ?negation: NOT negation -> not | comparison
+    ?comparison: sum (COMPARISON sum)?
     ?sum: product ((PLUS | MINUS) product)*
     ?product: interaction ((STAR | SLASH) interaction)*
     ?interaction: signed (COLON signed)*
     ?signed: (PLUS | MINUS) signed | power
     ?power: atom (CARET signed)?
     ?atom: NAME | QUOTED_NAME | NUMBER | STRING | DOT | call | group
-    group: OPEN sum ")"
+    group: OPEN either ")"
     call: NAME "(" argument ("," argument)* ")"
-    ?argument: sum | keyword
-    keyword: NAME "=" sum
+    ?argument: either | keyword
+    keyword: NAME "=" either
 
+    OR: "||" | "|"
+    AND: "&&" | "&"
+    NOT: "!"
+    COMPARISON.2: "==" | "!=" | "<=" | ">=" | "<" | ">" | "%in%"
     PLUS: "+"
     MINUS: "-"
     STAR: "*"
@@ -54,15 +63,19 @@ class Node:
 
 
 class FormulaText:
-    def __init__(self, text: str) -> None:
+    """Text that is `alone` is one expression, with no `~`. It is both `left` and `right`."""
+
+    def __init__(self, text: str, *, alone: bool = False) -> None:
+        self.text, self._start = text, "alone" if alone else "formula"
+        self._subject = "The expression" if alone else "The formula"
         if len(text) > MAX_FORMULA_LENGTH:
-            raise TooLargeError(
+            raise InvalidError(
                 "formula_too_long",
-                f"The formula has {len(text):,} characters, and the limit is "
+                f"{self._subject} has {len(text):,} characters, and the limit is "
                 f"{MAX_FORMULA_LENGTH:,}. Write `.` for all the other columns.",
             )
-        self.text = text
-        self.left, self.right = (self._node(side, 0) for side in self._parse().children)
+        sides = [self._node(side, 0) for side in self._parse().children]
+        self.left, self.right = sides[0], sides[-1]
 
     def refusal(self, position: int, problem: str, code: str = "invalid_formula") -> InvalidError:
         start = max(0, position - 30)
@@ -70,22 +83,23 @@ class FormulaText:
         excerpt = "".join(c if c.isprintable() else "?" for c in excerpt)
         return InvalidError(
             code,
-            f"The formula, at character {position + 1}: {problem}\n"
+            f"{self._subject}, at character {position + 1}: {problem}\n"
             f"{excerpt}\n{' ' * (position - start)}^",
             {"position": position},
         )
 
     def _parse(self) -> Tree[Token]:
         try:
-            return _parser().parse(self.text)
+            return _parser().parse(self.text, self._start)
         except UnexpectedCharacters as error:
             unclosed = error.char in "`'\""
             problem = "is never closed." if unclosed else f"has no meaning here. {_BACKQUOTE}"
             raise self.refusal(error.pos_in_stream or 0, f"{quote(error.char)} {problem}") from None
         except UnexpectedToken as error:
+            shape = _SHAPES[self._start]
             if error.token.type == "$END":
-                raise self.refusal(len(self.text), f"it ends too soon. {_SHAPE}") from None
-            hint = _BACKQUOTE if error.token.type in ("NAME", "NUMBER") else _SHAPE
+                raise self.refusal(len(self.text), f"it ends too soon. {shape}") from None
+            hint = _HINTS.get(error.token.type, shape)
             raise self.refusal(
                 error.token.start_pos or 0, f"{quote(error.token)} is unexpected. {hint}"
             ) from None
@@ -105,13 +119,23 @@ class FormulaText:
         return Node(str(parsed.data), children[0].text, children[0].position, children)
 
 
-_SHAPE = "A formula looks like `y ~ a + log(b)`."
+_SHAPES = {
+    "formula": "A formula looks like `y ~ a + log(b)`.",
+    "alone": "An expression looks like `1/x^2`.",
+}
 _BACKQUOTE = "Join terms with +, and put a name with spaces or signs in `backquotes`."
+_HINTS = {
+    "NAME": _BACKQUOTE,
+    "NUMBER": _BACKQUOTE,
+    "EQUAL": "Write == to compare.",
+    "COMPARISON": "A condition looks like I(x > 1 & x <= 5).",
+    "NOT": "Write != for unequal, and put a negation that follows a sign in parentheses.",
+}
 
 
 @cache
 def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr", lexer="basic")
+    return Lark(_GRAMMAR, parser="lalr", lexer="basic", start=list(_SHAPES))
 
 
 def spell_name(name: str) -> str:

@@ -1,18 +1,16 @@
-"""Numbers and their whole powers: `x`, `log(x)`, `I(x^2)` and `poly(x, 3)`."""
+"""Numbers, their whole powers, and conditions: `log(x)`, `poly(x, 3)` and `I(x > 5)`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from fitline.design.expression import whole_power
-from fitline.design.formula.arithmetic import ArithmeticReader, argument
+from fitline.design.expression import POWER_BINDING, whole_power
+from fitline.design.formula.arithmetic import ArithmeticReader, argument, truth
 from fitline.design.formula.syntax import Node
 from fitline.design.terms.variable import Variable
 from fitline.engine import compensated
 from fitline.engine.linalg import Vector
 from fitline.limits import MAX_POWER
-
-_POWER_BINDING = 4
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class Numeric(Variable):
 @dataclass(frozen=True)
 class Power(Numeric):
     def spelt(self, spell: Callable[[str], str]) -> str:
-        return f"I({self.expression.spelt(spell, _POWER_BINDING)}^{self.powers[0]})"
+        return f"I({self.expression.spelt(spell, POWER_BINDING)}^{self.powers[0]})"
 
 
 @dataclass(frozen=True)
@@ -73,9 +71,33 @@ class Polynomial(Numeric):
     def column_name(self, choice: int) -> str:
         if choice == 1:
             return self.expression.spelt()
-        return f"{self.expression.spelt(str, _POWER_BINDING)}^{choice}"
+        return f"{self.expression.spelt(str, POWER_BINDING)}^{choice}"
+
+
+@dataclass(frozen=True)
+class Condition(Variable):
+    """As in R, a category of two levels whose baseline is false."""
+
+    has_baseline = True
+
+    def choices(self, with_baseline: bool) -> Sequence[int]:
+        return (0, 1) if with_baseline else (1,)
+
+    def column(self, values: Vector, choice: int) -> Vector:
+        return values if choice else 1.0 - values
+
+    def cell(self, value: float, choice: int) -> float:
+        return float(value == choice)
+
+    def spelt(self, spell: Callable[[str], str]) -> str:
+        return self.expression.spelt(spell)
+
+    def column_name(self, choice: int) -> str:
+        return self.label if choice else f"{self.label}[false]"
+
+    def is_valid(self) -> bool:
+        return self.expression.is_condition
 
 
 def _says_raw(node: Node) -> bool:
-    is_raw = node.kind == "keyword" and node.text == "raw"
-    return is_raw and node.children[1].text in ("TRUE", "T", "True", "true")
+    return node.kind == "keyword" and node.text == "raw" and truth(node.children[1]) is True

@@ -24,12 +24,19 @@ class Variable(ABC):
     functions: ClassVar[tuple[str, ...]] = ()
     # Whether it has state to `learn` from the training rows.
     learns: ClassVar[bool] = False
+    # Whether, like a category, it gains a column where no simpler term stands in for one.
+    has_baseline: ClassVar[bool] = False
 
     @classmethod
-    def parse(cls, call: Node, reader: ArithmeticReader) -> Self:
+    def parse(cls, call: Node, reader: ArithmeticReader) -> "Variable":
         if len(call.children) != 2:
             raise reader.refusal(call.children[2], f"{call.text}() takes one argument.")
         return cls(reader.expression(call.children[1]))
+
+    @property
+    def quantile_shares(self) -> Sequence[float]:
+        """With any, `learn` is given the training values' quantiles at them, and not `gather`'s."""
+        return ()
 
     def gather(self, values: Vector) -> Any:
         """What one partition's values tell. Those of all partitions are added up with `+`."""

@@ -63,7 +63,7 @@ class Review:
         spec = self.found.spec
         if self.evidence is None or self.assessment is None:
             return None
-        if spec.target.operation != "column" or not spec.intercept:
+        if spec.target.operation != "column" or not spec.intercept or spec.offsets:
             return None
         target = spec.input[spec.target.name]
         if target.kind != "number" or target.low is None or target.low <= 0:

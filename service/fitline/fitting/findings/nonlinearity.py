@@ -102,6 +102,7 @@ def _mended_formula(review: Review, curvature: Curvature, target: Expression) ->
             terms.append(logged)
         powers = range(tested.layout.curves[index].degree + 1, bend.degree + 1)
         terms += [Power(_centred(spec, base), (power,)).formula for power in powers]
+    terms += spec.offset_terms(spell_name)
     return write_formula(target.spelt(spell_name), terms, spec.intercept)
 
 

@@ -47,7 +47,7 @@ def _along_the_feature(chart: Chart, axes: Axes, curves: Curves) -> None:
         _one_curve(chart, axes, curves)
     if sample:
         _keep_rows_in_view(axes, sample)
-    axes.set(xlabel=chart.name(curves.feature.name), ylabel=chart.name(model.summary.target, 26))
+    axes.set(xlabel=chart.name(curves.feature.name), ylabel=chart.name(model.design.response, 26))
     set_ticks(axes, "x", curves.feature.kind)
 
 
@@ -95,7 +95,7 @@ def _against_predicted(chart: Chart, axes: Axes, model: Model, sample: PlotSampl
     points(axes, sample.fitted, sample.actual, BLUE)
     ends = [sample.fitted.min(), sample.fitted.max()]
     axes.plot(ends, ends, color=ORANGE, linewidth=2, label="Actual = predicted")
-    target = chart.name(model.summary.target, 22)
+    target = chart.name(model.design.response, 22)
     axes.set(xlabel=f"Predicted {target}", ylabel=f"Actual {target}")
     set_ticks(axes, "x", target_kind(model))
     chart.legend()
@@ -104,5 +104,5 @@ def _against_predicted(chart: Chart, axes: Axes, model: Model, sample: PlotSampl
 def _about_the_constant(chart: Chart, axes: Axes, model: Model, sample: PlotSample) -> None:
     points(axes, sample.rows, sample.actual, BLUE)
     axes.plot(sample.rows, sample.fitted, color=ORANGE, linewidth=2, label="Fit")
-    axes.set(xlabel="Row", ylabel=chart.name(model.summary.target, 26))
+    axes.set(xlabel="Row", ylabel=chart.name(model.design.response, 26))
     chart.legend()

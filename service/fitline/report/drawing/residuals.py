@@ -60,7 +60,7 @@ def _along_fitted(chart: Chart, model: Model, values: Vector, healthy: float) ->
         x, mean, error = found
         axes.plot(x, mean, color=ORANGE, linewidth=2, label="Trend ± 2 standard errors")
         axes.fill_between(x, mean - 2 * error, mean + 2 * error, color=ORANGE, alpha=0.2, lw=0)
-    axes.set_xlabel(f"Predicted {chart.name(model.summary.target)}")
+    axes.set_xlabel(f"Predicted {chart.name(model.design.response)}")
     set_ticks(axes, "x", target_kind(model))
     chart.legend()
     return axes
