@@ -147,7 +147,7 @@ def test_an_estimator_gets_no_inference_that_it_did_not_declare(toys):
         assert getattr(checks.residuals, test).p_value is None
     by_row = row_diagnostics(model, ROWS)
     assert (set(by_row.leverage), by_row.cooks_distance) == ({None}, None)
-    assert predict(model, {"x": [0.5]}, interval="prediction").upper == [None]
+    assert predict(model, {"x": [0.5]}, interval="confidence").upper == [None]
     assert [j.grade for j in judge(model).judgements] == ["unchecked", "absent"] * 2
 
     ranking = compare([model, fit(ROWS, "y ~ x")])

@@ -66,7 +66,8 @@ def test_an_append_equals_one_fit(formula, weights):
     for name in ("n_obs", "rss", "tss", "ess", "aic", "f_statistic"):
         expected = getattr(whole.summary.metrics, name)
         assert getattr(grown.summary.metrics, name) == pytest.approx(expected, rel=1e-10)
-    answer, expected = (predict(m, DATA, interval="prediction") for m in (grown, whole))
+    classical = {"interval": "prediction", "interval_method": "classical"}
+    answer, expected = (predict(model, DATA, **classical) for model in (grown, whole))
     assert_allclose(answer.upper, expected.upper, rtol=1e-10)
     assert "extrapolation" not in codes(answer)
     assert compare([whole, grown]).models[1].delta_aic == pytest.approx(0, abs=1e-7)

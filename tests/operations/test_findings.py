@@ -116,11 +116,11 @@ def test_a_sorted_curve_is_no_time_series(shape, noise):
     assert ("nonlinearity" in findings, "autocorrelation" in findings) == (True, False)
 
 
-def test_robust_errors_mend_confidence_but_not_prediction_intervals():
+def test_robust_errors_mend_confidence_but_not_classical_prediction_intervals():
     data, options = draw(FAULTY["heteroscedasticity"]["spread ∝ feature"], 1000, seed=0)
     before, after = remedied(data, options, "heteroscedasticity")
     warned = [
-        codes(predict(model, data, interval=interval))
+        codes(predict(model, data, interval=interval, interval_method="classical"))
         for model in (before, after)
         for interval in ("confidence", "prediction")
     ]

@@ -24,9 +24,9 @@ def grades(model):
     [
         (request(x=X, y=X + NOISE), "sound sound sound sound"),
         (request(x=X, y=NOISE), "care sound care sound"),
-        (request(x=X, y=X**2 + NOISE), "care care care care"),
-        (request(x=X, y=X + X * NOISE), "sound unsound sound unsound"),
-        (request(x=X, y=X + X * NOISE, options={"covariance": "hc3"}), "sound unsound sound sound"),
+        (request(x=X, y=X**2 + NOISE), "care sound care care"),
+        (request(x=X, y=X + X * NOISE), "sound sound sound unsound"),
+        (request(x=X, y=X + X * NOISE, options={"covariance": "hc3"}), "sound sound sound sound"),
         (request(x=X, z=X + NOISE[::-1] / 50, y=X + NOISE), "sound sound care care"),
     ],
     ids=["healthy", "no signal", "curved", "fanned", "fanned but robust", "collinear"],
@@ -41,8 +41,8 @@ def test_a_fault_condemns_only_what_it_harms(body, expected):
         ("two rows", "unsound absent unsound absent"),
         ("four rows", "care unchecked unchecked unchecked"),
         ("exact", "care care care absent"),
-        ("unconverged", "unsound absent unsound absent"),
-        ("lasso", "sound absent care absent"),
+        ("unconverged", "unsound care unsound absent"),
+        ("lasso", "sound care care absent"),
         ("no rows", "sound sound sound sound"),
     ],
 )
@@ -89,3 +89,8 @@ def test_numbers(value, spelt):
 
 def test_a_good_fit_is_not_rounded_to_a_perfect_one():
     assert (r_squared(0.99996), r_squared(1.0)) == ("> 0.999", "1.000")
+
+
+def test_classical_intervals_are_condemned_where_there_are_no_others():
+    model = fitted(request(x=X, y=X + X * NOISE)).model_copy(update={"calibration": None})
+    assert grades(model) == "sound unsound sound unsound"

@@ -54,7 +54,7 @@ def predict(
         answer, fitted = _predict_remotely(url, api_key, model, open_input(file), options)
     for notice in answer.warnings:
         terminal.tell(f"Warning: {in_flag_terms(notice.message)}")
-    if fitted and _is_transformed(fitted) and "scale" not in options.model_fields_set:
+    if fitted and _is_transformed(fitted) and options.scale is None and answer.scale == "model":
         terminal.tell(
             f"Note: these predict {fitted.target}. --scale original undoes the transform."
         )

@@ -8,6 +8,7 @@ from fitline.wording import listing
 
 CovarianceKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac"]
 Scale = Literal["model", "original", "original_mean"]
+IntervalMethod = Literal["calibrated", "classical"]
 ConfidenceLevel = Annotated[float, Field(gt=0, lt=1)]
 
 _DESCENT = ("covariance", "select", "standardize", "learning_rate", "max_epochs", "tolerance")
@@ -177,6 +178,11 @@ class FitOptions(ReadOptions):
     n_components: int | None = Field(
         None, ge=1, description="For `pcr` and `pls`. Default: chosen by cross-validation."
     )
+    scale: Scale | None = Field(
+        None,
+        description="What /predict and /metrics answer in when their request names no `scale`. "
+        "Default: `model`.",
+    )
     keep_sample: bool = Field(
         True, description="False keeps no row-level values, so plots of points are unavailable."
     )
@@ -212,11 +218,11 @@ class ScoreOptions(ReadOptions):
     unseen: Literal["error", "skip"] = Field(
         "error", description="What to do with a row whose category the model never saw."
     )
-    scale: Scale = Field(
-        "model",
+    scale: Scale | None = Field(
+        None,
         description="With a transformed target such as `log(price)`: `model` answers on that "
         "scale, `original` gives the median in the target's own units, and `original_mean` "
-        "the mean (Duan's smearing).",
+        "the mean (Duan's smearing). Default: the `scale` of the fit, or else `model`.",
     )
 
 
@@ -226,7 +232,21 @@ class PredictOptions(ScoreOptions):
         description="Adds `lower` and `upper`: `confidence` bounds the mean response, "
         "`prediction` a single new observation.",
     )
+    interval_method: IntervalMethod | None = Field(
+        None,
+        description="For a prediction interval: `calibrated` follows the errors made on left-out "
+        "rows, and `classical` assumes even, normal errors. Default: classical where the checks "
+        "accept that, else calibrated.",
+    )
     level: ConfidenceLevel | None = Field(
         None, description="Confidence level of the interval. Default: the level of the fit."
     )
     explain: bool = Field(False, description="Adds each term's contribution to each prediction.")
+
+    @model_validator(mode="after")
+    def _calibrates_only_predictions(self) -> Self:
+        if self.interval_method == "calibrated" and self.interval != "prediction":
+            raise ValueError("`interval_method: calibrated` needs `interval: prediction`.")
+        if self.interval_method and self.interval is None:
+            raise ValueError("`interval_method` is used only with an `interval`.")
+        return self

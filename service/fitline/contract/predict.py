@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from fitline.contract.base import ModelAnswer
-from fitline.contract.options import Scale
+from fitline.contract.options import IntervalMethod, Scale
 
 
 def _when_asked(description: str) -> Any:
@@ -16,6 +16,7 @@ class Predictions(ModelAnswer):
     predictions: list[float | None] = Field(description="One for each row sent, in order.")
     lower: list[float | None] | None = _when_asked("With an `interval`: its lower ends.")
     upper: list[float | None] | None = _when_asked("With an `interval`: its upper ends.")
+    interval_method: IntervalMethod | None = _when_asked("How `lower` and `upper` were found.")
     scale: Scale = Field(description="The scale of the predictions.")
     contributions: list[dict[str, float] | None] | None = _when_asked(
         "With `explain`: for each row, what each term adds to its prediction."

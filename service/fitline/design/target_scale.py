@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.contract.options import Scale
 from fitline.design.expression import FUNCTIONS, Expression
 from fitline.engine.linalg import Vector
 from fitline.errors import InvalidError
@@ -66,3 +67,11 @@ class TargetScale:
             "`original_mean` needs a log, log1p or sqrt target and the residuals of all its rows. "
             "Use `scale: original` for the median.",
         )
+
+
+def check_scale(target: Expression, scale: Scale | None, smearing: Smearing | None) -> None:
+    """Refuses a default scale in which no prediction could be given."""
+    if scale not in (None, "model"):
+        back = TargetScale.of(target)
+        if scale == "original_mean":
+            back.mean(np.zeros(0), smearing)

@@ -51,6 +51,17 @@ class Block:
         """The columns, one in each row."""
         return np.array(self.columns, dtype=np.float64).reshape(len(self.columns), len(self.y))
 
+    def design_columns(self, numbers: Sequence[int]) -> Matrix:
+        """Those columns, one in each row, even if they are a wide category's."""
+        start, width = (self.wide.start, self.wide.width) if self.wide else (0, 0)
+        columns = [
+            self.codes == number - start + 1
+            if start <= number < start + width
+            else self.columns[number if number < start else number - width]
+            for number in numbers
+        ]
+        return np.array(columns, dtype=np.float64).reshape(len(numbers), len(self.y))
+
     def take(self, chosen: Indices | Mask | slice) -> "Block":
         def part(values: Indices | None) -> Indices | None:
             return None if values is None else values[chosen]

@@ -7,7 +7,7 @@ import numpy as np
 
 from fitline.engine.blocks import Block, WideLayout, dense_positions
 from fitline.engine.inference.covariance import Covariance, is_blind
-from fitline.engine.linalg import EPSILON, Indices, Mask, Matrix, Vector
+from fitline.engine.linalg import EPSILON, Mask, Matrix, Vector
 from fitline.engine.shifted import QuadraticForm, by_code, held_positions
 from fitline.engine.solution import Line
 from fitline.engine.summary import Summary
@@ -48,11 +48,6 @@ class Predictor:
             total += float(self.by_level[code])
         return total + target_shift
 
-    def variance_of_one(self, values: Sequence[float], code: int) -> Vector:
-        z = np.array([[1.0, *values]])
-        z[0, 1:] -= self.shift
-        return self._variance(z, None if self.wide is None else np.array([code]))
-
     @cached_property
     def _as_floats(self) -> tuple[float, float, list[tuple[float, float]]]:
         terms = list(zip(self.shift.tolist(), self.slopes.tolist(), strict=True))
@@ -61,7 +56,7 @@ class Predictor:
     def _design_rows(self, block: Block) -> Matrix:
         z = np.empty((len(block.y), len(self.shift) + 1))
         z[:, 0] = 1.0
-        z[:, 1:] = (block.stacked() - self.shift[:, None]).T
+        np.subtract(block.stacked().T, self.shift, out=z[:, 1:])
         return z
 
     def leverage(self, block: Block) -> Vector:
@@ -70,9 +65,7 @@ class Predictor:
 
     def variance(self, block: Block) -> Vector:
         """Of the fitted mean; NaN where robust errors leave it unknown."""
-        return self._variance(self._design_rows(block), block.codes)
-
-    def _variance(self, z: Matrix, codes: Indices | None) -> Vector:
+        z, codes = self._design_rows(block), block.codes
         spread, blind = self._uncertainty
         variance = spread.row_by_row(z, codes)
         if blind is not None:

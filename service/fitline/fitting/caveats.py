@@ -82,6 +82,7 @@ def _frozen(settings: Sequence[str]) -> str:
         "pooled": "the pooled levels",
         "terms": "what the terms learnt from the rows",
         "test_size": "the rows held out",
+        "smearing": "the factor that gives `original_mean`",
     }
     return f"Kept as the first fit chose them: {listing(names.get(s, f'`{s}`') for s in settings)}."
 
@@ -150,12 +151,12 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
     "not_converged": _stopped_short,
     "loose_tolerance": _stopped_short,
     "no_inference": lambda solver: (
-        f"Least squares theory does not hold for `{solver}`, so standard errors, tests, intervals "
-        "and AIC are null. Judge the model by `cv` or `test_size`."
+        f"Least squares theory does not hold for `{solver}`, so standard errors, tests, confidence "
+        "intervals and AIC are null. Judge the model by `cv` or `test_size`."
     ),
     "no_classical_inference": lambda solver: (
         f"`{solver}` biases the coefficients on purpose, so classical standard errors, tests, "
-        "intervals, degrees of freedom and AIC do not hold, and are null. "
+        "confidence intervals, degrees of freedom and AIC do not hold, and are null. "
         "Judge the model by `cv` or `test_size`."
     ),
     "fewer_components": lambda asked, used: (
@@ -186,6 +187,13 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
     # An append
     "needs_earlier_rows": _needs_earlier_rows,
     "settings_frozen": _frozen,
+    "intervals_carried_over": (
+        "Calibrated intervals keep the shape that the earlier rows gave them. The new rows' "
+        "errors count towards their width, by their share of the rows."
+    ),
+    "intervals_recalibrated": (
+        "Prediction intervals were calibrated again on the new rows, which are most of the rows."
+    ),
     "solver_changed": "Descent needs all the rows, so `ols` found the exact optimum.",
     "reduced_precision": lambda digits: (
         "The terms are ill-conditioned, and refinement needs the earlier rows. Expect about "

@@ -20,6 +20,7 @@ from fitline.engine.hashing import Fingerprint, Fingerprinter
 from fitline.engine.inference import robust
 from fitline.engine.inference.covariance import Covariance, classical
 from fitline.engine.inference.errors import SmearingSums
+from fitline.engine.left_out import LeaveOneOutSample, leading_columns
 from fitline.engine.linalg import Vector, finite
 from fitline.engine.residuals import Collector, InfluenceScale, ResidualBlock, collect
 from fitline.engine.selection import Search, select
@@ -41,6 +42,7 @@ class Evidence:
     points: Points
     ordered: Callable[[], Vector]  # the scaled residuals, or a sample of them
     sample: Block
+    left_out: LeaveOneOutSample
     fingerprint: Fingerprint
     sandwich: robust.Sandwich | None
     smearing: Smearing | None
@@ -121,11 +123,13 @@ def lags_of(options: FitOptions, n: int) -> int:
 def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int) -> Evidence:
     """About `most` residuals are held for their quantiles."""
     solution, n = found.solution, found.summary.n
+    target_shift, leading = float(solution.line.shift[-1]), leading_columns(found.summary, solution)
     makers: dict[str, Callable[[], Collector]] = {
         "sums": partial(ResidualSums, found.factor, solution),
-        "points": partial(PointSample, n, found.influence, float(solution.line.shift[-1])),
+        "points": partial(PointSample, n, found.influence, target_shift),
         "distribution": partial(ResidualDistribution, n, most),
         "sample": partial(AssessmentSample, n, found.factor.rank),
+        "left_out": partial(LeaveOneOutSample, n, leading, target_shift),
         "fingerprint": _Fingerprinting,
     }
     robust_errors = found.holds("least_squares") and solution.rss > 0
@@ -145,6 +149,7 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
         points=seen["points"].points(),
         ordered=ordered,
         sample=seen["sample"].block(),
+        left_out=seen["left_out"],
         fingerprint=seen["fingerprint"].total,
         sandwich=seen.get("sandwich"),
         smearing=smearing,

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from fitline.design.dataset import Dataset
 from fitline.design.growth import restated
+from fitline.design.target_scale import check_scale
 from fitline.engine.hashing import Fingerprinter
 from fitline.engine.solvers.ols import WELL_CONDITIONED, expected_digits
 from fitline.engine.summary import merge_all, summarise
 from fitline.engine.validation import summarise_folds
+from fitline.fitting.calibration import after_append
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.estimation import (
     estimate,
@@ -37,6 +39,7 @@ def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
     most = prepared.n if dataset.in_memory else MOST_STREAMED_RESIDUALS
     evidence = gather_evidence(found, rows.under(found.spec), prepared.n_clusters, most)
     found = replace(found, evidence=evidence)
+    check_scale(found.spec.target, estimator.options.scale, evidence.smearing)
     n_test = prepared.n_held_out
     tested, test_caveats = score_test_rows(found, held_out, n_test) if held_out else (None, [])
     crossed, cv_caveats = cross_validate(found, rows, folds, k) if k else (None, [])
@@ -54,10 +57,16 @@ def append(
     before = unshifted_where_wide(restated(state.summary, earlier.design, spec), spec)
     found = estimate(estimator, spec, before.merged(summarise(rows)), None)
 
-    caveats, factor = [*prepared.caveats, *caveats], found.factor
+    calibration, of_intervals = after_append(earlier, found, rows)
+    caveats, factor = [*prepared.caveats, *caveats, *of_intervals], found.factor
     refines = found.holds("least_squares") and factor.tss and factor.conditioning > WELL_CONDITIONED
     if refines and (digits := expected_digits(factor, found.solution)) < _PROMISED_DIGITS:
         caveats.append(caveat("reduced_precision", digits=digits))
     sent, dropped = state.rows_sent + prepared.rows_sent, state.rows_dropped + prepared.rows_dropped
     prepared = replace(prepared, rows_sent=sent, rows_dropped=dropped, caveats=caveats)
-    return assemble(prepared, found, state.fingerprint + rows.run(Fingerprinter).total)
+    fingerprint = state.fingerprint + rows.run(Fingerprinter).total
+    fitted = assemble(prepared, found, fingerprint, calibration=calibration)
+    if fitted.equation.scale != "original_mean":
+        return fitted
+    equation = replace(fitted.equation, smearing=earlier.equation.smearing)
+    return fitted.model_copy(update={"equation": equation})

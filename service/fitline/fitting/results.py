@@ -18,6 +18,7 @@ from fitline.engine.inference.likelihood import likelihood
 from fitline.engine.inference.robust import Clustered
 from fitline.engine.linalg import Matrix, as_triangle, finite, sum_of_squares
 from fitline.engine.solvers.shrinking import varying_columns
+from fitline.fitting.calibration import calibration_of
 from fitline.fitting.caveats import ENOUGH_CLUSTERS, Caveat, caveat
 from fitline.fitting.estimation import Estimate, Evidence
 from fitline.fitting.findings import find_faults
@@ -68,7 +69,7 @@ def assemble(
         descent=found.solution.descent,
         shrinkage=found.solution.shrinkage,
         selection=_selection_log(found),
-        **sections,
+        **{"calibration": calibration_of(found, faults)} | sections,
     )
 
 
@@ -91,6 +92,8 @@ def _equation(found: Estimate) -> Equation:
         hat=None if not shrinks and solution.hat is factor.inverse else as_triangle(solution.hat),
         inference=inference,
         smearing=found.evidence.smearing if found.evidence else None,
+        scale=found.options.scale or "model",
+        mean_weight=found.summary.weight_sum / found.summary.n if found.spec.weights else 1.0,
     )
 
 

@@ -9,8 +9,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from fitline.contract.options import Scale
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import Smearing
+from fitline.engine.calibration import Calibration
 from fitline.engine.hashing import Fingerprint
 from fitline.engine.inference.covariance import Covariance
 from fitline.engine.linalg import Matrix, Vector
@@ -51,6 +53,8 @@ class Equation:
     hat: Matrix | None = None  # None when it is the inverse of the summary's factor
     inference: Inference | None = None
     smearing: Smearing | None = None
+    scale: Scale = "model"  # of an answer whose request names none
+    mean_weight: Annotated[float, Field(gt=0)] = 1.0  # of a new row that has none
 
     @property
     def line(self) -> Line:
@@ -186,3 +190,4 @@ class Fitted(BaseModel):
     descent: Descent | None = None
     shrinkage: Shrinkage | None = None
     selection: SelectionLog | None = None
+    calibration: Calibration | None = None

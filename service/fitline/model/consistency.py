@@ -25,6 +25,8 @@ def check_consistency(model: Model) -> None:
     _check_arrays(model)
     _check_intercept(model.equation)
     _check_ranges(model)
+    if calibration := model.calibration:
+        require(calibration.is_valid(len(model.design.column_names)), "`calibration` is damaged")
     if sample := model.sample:
         columns = [sample.actual, sample.fitted, sample.residual, sample.leverage]
         columns += [] if sample.axis is None else [sample.axis]

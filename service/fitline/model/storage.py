@@ -24,7 +24,10 @@ from fitline.model.model import Model, needs_newer_fitline
 from fitline.wording import quote
 
 FORMAT_VERSION = 2
-SECTIONS = ("sample", "test_scores", "cv_scores", "descent", "shrinkage", "selection")
+SECTIONS = (
+    *("sample", "test_scores", "cv_scores", "descent", "shrinkage", "selection"),
+    "calibration",
+)
 
 Document = dict[str, Any]
 _HOLD_ARRAYS = ("equation", "state", "statistics", "diagnostics", *SECTIONS)

@@ -59,6 +59,7 @@ def _caveats(model: Model, options: FitOptions, now: FitOptions) -> Iterator[Cav
         *["fills"] * (options.missing == "fill"),
         *["pooled"] * any(category.pooled for category in spec.categories.values()),
         *["terms"] * any(variable.learns for variable in spec.used_variables.values()),
+        *["smearing"] * (options.scale == "original_mean"),
         *["test_size"] * (options.test_size is not None),
     ]
     if frozen:

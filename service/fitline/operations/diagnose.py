@@ -47,7 +47,7 @@ def diagnose(model: Model) -> Diagnostics:
 
 @np.errstate(all="ignore")
 def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnostics:
-    if options.scale != "model":
+    if options.scale not in (None, "model"):
         raise InvalidError(
             "invalid_field", "Row diagnostics are on the model's scale. Omit `scale`."
         )

@@ -5,11 +5,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fitline.contract.options import PredictOptions
+from fitline.contract.options import PredictOptions, Scale
 from fitline.contract.predict import Predictions
+from fitline.engine.blocks import Block
 from fitline.model import Model
-from fitline.operations.predict import interval_ends, interval_warnings
+from fitline.operations.intervals import Intervals
 from fitline.operations.rows import rescale
+
+_FIRST_ROW = np.zeros(1, dtype=np.intp)
 
 
 def predict_one(
@@ -22,12 +25,14 @@ def predict_one(
         return None
     fitted = model.predictor.predict_one(*encoded)
     values, notices = [fitted], model.warnings_with("not_converged")
-    if options.interval is not None or options.scale != "model":
-        needs_weight = options.interval == "prediction" and model.design.weights is not None
-        if needs_weight or (options.interval and model.equation.inference is None):
+    scale = options.scale or model.equation.scale
+    intervals = Intervals.of(model, options) if options.interval else None
+    if intervals:
+        if intervals.predicting and model.design.weights is not None:
             return None
-        values = _with_interval_and_scale(model, fitted, encoded, options)
-        notices += interval_warnings(model, options.interval, False) if options.interval else []
+        notices += intervals.warnings(False)
+    if intervals or scale != "model":
+        values = _with_interval_and_scale(model, fitted, encoded, intervals, scale)
     if not all(map(math.isfinite, values)):
         return None
     return Predictions(
@@ -36,17 +41,25 @@ def predict_one(
         predictions=values[:1],
         lower=values[1:2] or None,
         upper=values[2:] or None,
-        scale=options.scale,
+        interval_method=intervals.method if intervals else None,
+        scale=scale,
     )
 
 
 @np.errstate(all="ignore")
 def _with_interval_and_scale(
-    model: Model, fitted: float, encoded: tuple[list[float], int], options: PredictOptions
+    model: Model,
+    fitted: float,
+    encoded: tuple[list[float], int],
+    intervals: Intervals | None,
+    scale: Scale,
 ) -> list[float]:
-    arrays = [rescale(model, mean := np.array([fitted]), options.scale)]
-    if options.interval is not None:
-        arrays += interval_ends(
-            model, mean, model.predictor.variance_of_one(*encoded), None, options
-        )
+    arrays = [rescale(model, mean := np.array([fitted]), scale)]
+    if intervals:
+        values, code = encoded
+        wide = model.design.wide
+        codes = np.array([code]) if wide else None
+        block = Block(_FIRST_ROW, np.array(values)[:, None], mean, wide=wide, codes=codes)
+        below, above = intervals.margins(block, mean)
+        arrays += intervals.on_scale(mean + below, mean + above, scale)
     return [float(array[0]) for array in arrays]

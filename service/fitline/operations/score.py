@@ -26,9 +26,9 @@ def training_metrics(model: Model) -> TrainingMetrics:
 @np.errstate(all="ignore")
 def score(model: Model, rows: Rows, options: ScoreOptions) -> Score:
     replayed = encode_rows(model, rows, options, labelled=True)
-    encoded = replayed.encoded
-    predicted = rescale(model, by_block(encoded, model.predictor.predict), options.scale)
-    actual = encoded.y if options.scale == "model" else encoded.raw_target
+    encoded, scale = replayed.encoded, options.scale or model.equation.scale
+    predicted = rescale(model, by_block(encoded, model.predictor.predict), scale)
+    actual = encoded.y if scale == "model" else encoded.raw_target
     sums = ErrorSums.of(actual, predicted, encoded.weights)
     scores, caveats = scores_of(sums, replayed.n_sent, "sent")
     return Score(
@@ -36,5 +36,5 @@ def score(model: Model, rows: Rows, options: ScoreOptions) -> Score:
         warnings=[*replayed.notices, *(caveat.notice() for caveat in caveats)],
         **error_fields(scores),
         rows_dropped=scores.skipped,
-        scale=options.scale,
+        scale=scale,
     )

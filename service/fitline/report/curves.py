@@ -33,7 +33,9 @@ class Curves:
         columns = {self.feature.name: cells * len(self.groups)}
         for name in self.groups[0][1]:
             columns[name] = [group[name] for _, group in self.groups for _ in cells]
-        answer = predict_cells(self.model, columns, PredictOptions(interval=interval))
+        answer = predict_cells(
+            self.model, columns, PredictOptions(interval=interval, scale="model")
+        )
         middle, lower, upper = (
             np.array(values or answer.predictions, dtype=float).reshape(len(self.groups), -1)
             for values in (answer.predictions, answer.lower, answer.upper)

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fitline.contract.diagnostics import Finding
+from fitline.contract.options import PredictOptions
+from fitline.engine.calibration import Calibration
 from fitline.fitting.caveats import FROM_A_LATER_RELEASE
 from fitline.fitting.findings import CHECKS
 from fitline.fitting.findings.check import Doubt, Grade, Use
 from fitline.formatting.numbers import number, r_squared
 from fitline.model import Model
+from fitline.operations.intervals import Intervals
 from fitline.report.figures import held_out_rmse
 from fitline.wording import count, listing
 
@@ -31,6 +34,7 @@ _MANY_ROWS = 200
 # Held-out errors this many times the training errors mean overfitting.
 _OVERFIT = 1.5
 _ROWS_A_COEFFICIENT = 5
+_LEAST_COVERAGE = 0.88
 
 _BY_WARNING: dict[str, list[Doubt]] = {
     "not_converged": [
@@ -87,6 +91,9 @@ def judge(model: Model) -> Verdict:
     doubts = [*_from_findings(model), *_from_accuracy(model), *_from_omissions(model)]
     for code in dict.fromkeys(notice.code for notice in model.warnings):
         doubts += _BY_WARNING.get(code, [])
+    if calibration := _default_calibration(model):
+        doubts = [doubt for doubt in doubts if doubt[0] != "prediction intervals"]
+        doubts += _from_calibration(model, calibration)
     judgements = [_judge_use(use, [doubt for doubt in doubts if doubt[0] == use]) for use in _SOUND]
     if size := _size_of_errors(model):
         judgements[0].reasons.insert(0, size)
@@ -171,7 +178,8 @@ def _from_omissions(model: Model) -> Iterator[Doubt]:
     if "degrees_of_freedom" not in model.statistics.theories:
         cause = f"`{summary.solver}` has no standard errors to build them on."
     if model.equation.inference is None:
-        yield "prediction intervals", "absent", cause
+        too_few = "There are too few rows to calibrate them."
+        yield "prediction intervals", "absent", too_few if model.calibration else cause
     if all(coefficient.p_value is None for coefficient in summary.coefficients):
         yield "p-values", "absent", cause
     if summary.metrics.rss and (reason := why_unchecked(model)):
@@ -180,6 +188,32 @@ def _from_omissions(model: Model) -> Iterator[Doubt]:
         for use in _SOUND:
             grade: Grade = "sound" if tested and use == "predictions" else "unchecked"
             yield use, grade, f"The errors were not searched for patterns, since {reason}."
+
+
+def _default_calibration(model: Model) -> Calibration | None:
+    intervals = Intervals.of(model, PredictOptions(interval="prediction"))
+    return model.calibration if intervals.method == "calibrated" else None
+
+
+def _from_calibration(model: Model, calibration: Calibration) -> Iterator[Doubt]:
+    """These rest on the errors that were seen, so the errors' spread and shape do no harm."""
+    use: Use = "prediction intervals"
+    rows, worst = count(calibration.n, "left-out row"), calibration.worst_coverage
+    codes = {fault.code for fault in model.faults}
+    if model.diagnostics.quantiles is None:
+        yield use, "unchecked", "They are calibrated, but rows were appended since the checks."
+        return
+    if calibration.n < _MANY_ROWS:
+        yield use, "care", f"They are calibrated on only {rows}, so their ends are rough."
+    elif worst < _LEAST_COVERAGE:
+        yield use, "care", f"At 95%, they cover only {worst:.0%} of one fifth of the predictions."
+    else:
+        covered = f"At 95%, they cover {worst:.0%} or more of each fifth of the predictions."
+        yield use, "sound", f"They are calibrated on {rows}. {covered}"
+    if "autocorrelation" in codes:
+        yield use, "care", "Errors run in streaks, so those of a new time or place may be larger."
+    if any(fault.code not in CHECKS for fault in model.faults):
+        yield use, "care", FROM_A_LATER_RELEASE
 
 
 def _size_of_errors(model: Model) -> str | None:

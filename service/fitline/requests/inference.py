@@ -7,7 +7,13 @@ import numpy as np
 import orjson
 from pydantic import Field
 
-from fitline.contract.options import ConfidenceLevel, PredictOptions, ReadOptions, Scale
+from fitline.contract.options import (
+    ConfidenceLevel,
+    IntervalMethod,
+    PredictOptions,
+    ReadOptions,
+    Scale,
+)
 from fitline.contract.predict import Predictions
 from fitline.errors import UnreadableError
 from fitline.model import Model
@@ -37,8 +43,9 @@ class InferenceParameters(V2Message):
     interval: Literal["confidence", "prediction"] | None = Field(
         None, description="As for /predict. Asking for `lower` or `upper` implies `prediction`."
     )
+    interval_method: IntervalMethod | None = Field(None, description="As for /predict.")
     level: ConfidenceLevel | None = Field(None, description="As for /predict.")
-    scale: Scale = Field("model", description="As for /predict.")
+    scale: Scale | None = Field(None, description="As for /predict.")
     unseen: Literal["error", "skip"] = Field("error", description="As for /predict.")
 
 
@@ -70,9 +77,8 @@ class ParsedInference:
         given = request.parameters or InferenceParameters()
         outputs = _outputs(request, given)
         interval = given.interval or ("prediction" if outputs.keys() - {"predictions"} else None)
-        options = PredictOptions(
-            interval=interval, level=given.level, scale=given.scale, unseen=given.unseen
-        )
+        chosen = given.model_dump(exclude={"binary_data_output"}, exclude_none=True)
+        options = validate(PredictOptions, chosen | {"interval": interval})
         return cls(model, rows, options, request.id, outputs)
 
     @property
@@ -103,6 +109,8 @@ class ParsedInference:
 
     def _envelope(self, answer: Predictions) -> dict[str, Any]:
         parameters = {"model_id": answer.model_id, "scale": answer.scale}
+        if answer.interval_method:
+            parameters["interval_method"] = answer.interval_method
         if answer.warnings:
             parameters["warnings"] = warning_codes(answer)
         envelope = {

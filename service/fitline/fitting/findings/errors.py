@@ -47,8 +47,8 @@ class Heteroscedasticity(Check):
             f"The errors are not equally spread: they are {fault.evidence['spread_ratio']:.3g} "
             f"times as large at {fault.facts['widest']} {where} as where they are smallest. "
             "Coefficients and predictions stay unbiased, but classical standard errors and "
-            "p-values are off, and prediction intervals are too narrow in one place and too wide "
-            f"in another, even with robust errors. {advice}"
+            "p-values are off, and classical prediction intervals are too narrow in one place and "
+            f"too wide in another, even with robust errors. {advice}"
         )
 
 
@@ -105,8 +105,8 @@ class NonNormalResiduals(Check):
             advice = f"The remedy models the target's log, whose errors look normal. {LOG_ADVICE}"
         return (
             f"The errors are {looks} (skewness {skewness:.2f}, excess kurtosis {kurtosis:.2f}), "
-            "not normal. Prediction intervals will miss their stated coverage. Coefficients stay "
-            f"unbiased, and with a few hundred rows their tests still hold. {advice}"
+            "not normal. Classical prediction intervals will miss their coverage. Coefficients "
+            f"stay unbiased, and with a few hundred rows their tests still hold. {advice}"
         )
 
 

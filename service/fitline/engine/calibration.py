@@ -1,0 +1,278 @@
+"""Prediction intervals from the errors made on left-out rows, whatever their shape.
+
+An error is modelled as centre(ŷ) + spread(ŷ, x)·score. Each row's score is left out of the fits of
+the centre and the spread too, so a new row's score is one more draw from the same distribution,
+and the scores' quantiles bound it. Those models only decide how narrow an interval can be.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from fitline.engine.linalg import Indices, Matrix, Vector
+
+FEWEST_ROWS = 3
+_MOST_KNOTS = 10
+_GRID_POINTS = 61
+# In standard deviations: further out, a driver stops changing the spread.
+_CLIP = 3.0
+# Each prior is worth this many rows.
+_CENTRE_PRIOR, _CURVE_PRIOR, _SLOPE_PRIOR, _SHAPE_PRIOR = 2.0, 5.0, 30.0, 150.0
+_REWEIGHTINGS = 8
+_CHECKED_LEVEL = 0.95
+# The mean of a column that few rows share would give those rows away.
+_FEWEST_NONZERO = 10
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """What is known of rows before their targets are."""
+
+    fitted: Vector
+    leverage: Vector  # at a weight of one, under a fit that did not see the row
+    weights: Vector
+    columns: Matrix  # those of the design that the spread may follow, one in each row
+
+    @property
+    def unit(self) -> Vector:
+        """The error's size if the weights are right and the spread is even."""
+        return np.sqrt(1 / self.weights + self.leverage)
+
+    @property
+    def drivers(self) -> Matrix:
+        """With a row for each row."""
+        drivers = np.empty((len(self.fitted), len(self.columns) + 2))
+        drivers[:, 0], drivers[:, 1] = self.fitted, np.log(self.weights)
+        drivers[:, 2:] = self.columns.T
+        return drivers
+
+
+@dataclass(frozen=True)
+class ErrorModel:
+    columns: tuple[int, ...]  # of the design. They follow ŷ and the log weight among the drivers.
+    # For each driver: its mean and spread, and its rounded range in units of that spread.
+    means: Vector
+    scales: Vector
+    low: Vector
+    high: Vector
+    knots: Vector  # of the standardised ŷ. The next two are straight between them.
+    centres: Vector
+    log_spreads: Vector
+    slopes: Vector  # of the log spread: on each driver, and then on its size
+
+    def at(self, rows: Predicted) -> tuple[Vector, Vector, Vector, Vector]:
+        """The standardised ŷ, the centre, the spread, and the distance outside the known range."""
+        z = (rows.drivers - self.means) / self.scales
+        place = z[:, 0]
+        log_spread = np.interp(place, self.knots, self.log_spreads)
+        log_spread += np.vecdot(_spread_features(z), self.slopes)
+        outside = np.maximum(z - self.high, self.low - z)
+        outside[:, 1] = 0.0  # A new weight is no new kind of row.
+        centre = np.interp(place, self.knots, self.centres)
+        return place, centre, np.exp(log_spread) * rows.unit, outside.max(axis=1)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    errors: ErrorModel
+    n: int  # how many scores there were
+    quantiles: Matrix  # of the scores: a row for each of `_probabilities(n)`, a column a knot
+    coverage: Vector  # of the interval that ends at each row of those, and starts at its mirror
+    worst_coverage: float  # of 95% intervals, in the worst fifth of the scored rows by ŷ
+    usual_leverage: float
+    by_default: bool = True  # False where the classical interval was not found wanting
+
+    @property
+    def highest_level(self) -> float:
+        return (self.n - 1) / (self.n + 1)
+
+    def margins(self, rows: Predicted, level: float) -> tuple[Vector, Vector]:
+        """What to add to ŷ for each end. No row's bits depend on the rows around it."""
+        place, centre, spread, outside = self.errors.at(rows)
+        below, above = self._ends(level, place, centre, spread)
+        # Beyond the training rows nothing shows that the model still holds.
+        widening = (above - below) / 2 * outside
+        return below - widening, above + widening
+
+    def _ends(
+        self, level: float, place: Vector, centre: Vector, spread: Vector
+    ) -> tuple[Vector, Vector]:
+        last = len(self.coverage) - 1
+        row = min(max(int(np.searchsorted(self.coverage, level)), 1), last)
+        before, after = self.coverage[row - 1 : row + 1].tolist()
+        part = min(max((level - before) / (after - before), 0.0), 1.0) if after > before else 1.0
+        low, high = (
+            np.interp(place, self.errors.knots, table[row - 1] * (1 - part) + table[row] * part)
+            for table in (self.quantiles[::-1], self.quantiles)
+        )
+        return np.minimum(centre + spread * low, 0.0), np.maximum(centre + spread * high, 0.0)
+
+    def is_valid(self, n_columns: int) -> bool:
+        """Whether state that came from outside can be used."""
+        model, width = self.errors, len(self.errors.columns) + 2
+        shapes = [
+            *((part, (width,)) for part in (model.means, model.scales, model.low, model.high)),
+            *((part, (model.knots.size,)) for part in (model.centres, model.log_spreads)),
+            (model.knots, (max(model.knots.size, 1),)),
+            (model.slopes, (2 * width,)),
+            (self.quantiles, (_GRID_POINTS, model.knots.size)),
+            (self.coverage, (_GRID_POINTS,)),
+        ]
+        whole = all(part.shape == shape and np.isfinite(part).all() for part, shape in shapes)
+        known = all(0 <= column < n_columns for column in model.columns)
+        sized = FEWEST_ROWS <= self.n <= 2**53 and 0 <= self.usual_leverage < math.inf
+        return whole and known and sized and bool(model.scales.min() > 0)
+
+
+def rows_needed(level: float) -> int:
+    """A new score falls between the least and the greatest of n with chance (n − 1)/(n + 1)."""
+    return max(FEWEST_ROWS, math.ceil((1 + level) / (1 - level) * (1 - 1e-12)))
+
+
+def calibrate(rows: Predicted, errors: Vector, columns: Indices) -> Calibration:
+    """`columns` numbers those of `rows` within the design."""
+    common = np.count_nonzero(rows.columns, axis=1) >= _FEWEST_NONZERO
+    rows = replace(rows, columns=rows.columns[common])
+    model, place, centre, spread = _fit_errors(rows, errors, tuple(columns[common].tolist()))
+    n = len(errors)
+    basis, scores = _hat_basis(place, model.knots), (errors - centre) / spread
+    quantiles = _local_quantiles(scores, basis)
+    coverage = _coverage(scores, -centre / spread, basis, quantiles)
+    calibration = Calibration(model, n, quantiles, coverage, 1.0, float(rows.leverage.mean()))
+    below, above = calibration._ends(_CHECKED_LEVEL, place, centre, spread)
+    covered = ((below <= errors) & (errors <= above))[np.argsort(place, kind="stable")]
+    worst = min(float(fifth.mean()) for fifth in np.array_split(covered, min(5, n)))
+    return replace(calibration, worst_coverage=worst)
+
+
+def with_more_rows(
+    earlier: Calibration, rows: Predicted, errors: Vector, share: float
+) -> Calibration:
+    """Keeps the error model, and mixes in these rows' scores as `share` of the whole."""
+    place, centre, spread, outside = earlier.errors.at(rows)
+    scores = (errors - centre) / (spread * (1 + outside))
+    basis, before = _hat_basis(place, earlier.errors.knots), _probabilities(earlier.n)
+    n = earlier.n + min(len(scores), math.ceil(earlier.n * share / (1 - share)))
+    order, columns = np.argsort(scores, kind="stable"), []
+    for weights, known in zip(_local_weights(basis[order]), earlier.quantiles.T, strict=True):
+        values = np.union1d(known, scores)
+        mixed = (1 - share) * np.interp(values, known, before)
+        mixed += share * np.interp(values, scores[order], _plotting_positions(weights))
+        columns.append(np.interp(_probabilities(n), mixed, values))
+    extra = np.interp(_probabilities(n), before, earlier.coverage - (2 * before - 1))
+    coverage = np.maximum.accumulate(2 * _probabilities(n) - 1 + extra)
+    return replace(earlier, n=n, quantiles=np.column_stack(columns), coverage=coverage)
+
+
+def _fit_errors(
+    rows: Predicted, errors: Vector, columns: tuple[int, ...]
+) -> tuple[ErrorModel, Vector, Vector, Vector]:
+    """The model, and each row's place, centre and spread when it is left out of that."""
+    drivers, unit = rows.drivers, rows.unit
+    means = drivers.mean(axis=0)
+    scales = np.sqrt(np.square(drivers - means).mean(axis=0))
+    # What varies only by rounding is given a scale that makes it vanish.
+    scales = np.where(scales > 1e-12 * np.abs(means), scales, np.abs(means) + 1.0)
+    z = (drivers - means) / scales
+    place = z[:, 0]
+    count = min(_MOST_KNOTS, max(3, round(math.sqrt(len(place)) / 4)))
+    knots = np.unique(np.quantile(place, np.linspace(0.005, 0.995, count)).round(2))
+    basis, features = _hat_basis(place, knots), _spread_features(z)
+    typical = features.mean(axis=0)
+    spread_fit = _SpreadFit(basis, features - typical)
+    spread = unit
+    for _ in range(2):  # The second centre is weighted by the first spread.
+        centres, centre = _fit_centre(basis, errors, (spread.min() / spread) ** 2)
+        log_spreads, slopes, left_out = spread_fit.of(np.abs(errors - centre) / unit)
+        spread = left_out * unit
+    model = ErrorModel(
+        columns,
+        means,
+        scales,
+        low=np.floor(4 * z.min(axis=0)) / 4,
+        high=np.ceil(4 * z.max(axis=0)) / 4,
+        knots=knots,
+        centres=centres,
+        log_spreads=log_spreads - typical @ slopes,
+        slopes=slopes,
+    )
+    return model, place, centre, spread
+
+
+def _spread_features(z: Matrix) -> Matrix:
+    clipped = np.minimum(np.maximum(z, -_CLIP), _CLIP)
+    return np.concatenate([clipped, np.abs(clipped)], axis=1)
+
+
+def _hat_basis(place: Vector, knots: Vector) -> Matrix:
+    return np.array([np.interp(place, knots, peak) for peak in np.eye(len(knots))]).T
+
+
+def _fit_centre(basis: Matrix, errors: Vector, weights: Vector) -> tuple[Vector, Vector]:
+    """The centre at each knot, and each row's when it is left out."""
+    weighted = basis * (weights / weights.mean())[:, None]
+    smoother = weighted @ np.linalg.inv(basis.T @ weighted + _CENTRE_PRIOR * np.eye(basis.shape[1]))
+    centres, leverage = errors @ smoother, np.vecdot(smoother, basis)
+    return centres, errors - (errors - basis @ centres) / (1 - leverage)
+
+
+class _SpreadFit:
+    """A ridged gamma regression of the errors' sizes. Under a log link its weights never change."""
+
+    def __init__(self, basis: Matrix, features: Matrix) -> None:
+        self.knots, self.design = basis.shape[1], np.hstack([basis, features])
+        steps = np.diff(np.eye(self.knots), axis=0)
+        # Many features share one allowance, so that together they overfit no more than a few.
+        penalty = np.eye(self.design.shape[1]) * max(_SLOPE_PRIOR, features.shape[1])
+        penalty[: self.knots, : self.knots] = _CURVE_PRIOR * steps.T @ steps
+        self.smoother = self.design @ np.linalg.inv(self.design.T @ self.design + penalty)
+        self.leverage = np.vecdot(self.smoother, self.design)
+        self.log_spread = np.zeros(len(basis))
+
+    def of(self, sizes: Vector) -> tuple[Vector, Vector, Vector]:
+        """The log spread at each knot, the slopes, and each row's spread when it is left out."""
+        mean = float(sizes.mean())
+        sizes = np.maximum(sizes / mean, 1e-3)
+        for _ in range(_REWEIGHTINGS):
+            # The cap keeps one wild error from setting its neighbours' spread.
+            working = self.log_spread + np.minimum(sizes * np.exp(-self.log_spread) - 1, 6.0)
+            coefficients = working @ self.smoother
+            self.log_spread = self.design @ coefficients
+        left_out = working - (working - self.log_spread) / (1 - self.leverage)
+        at_knots, slopes = np.split(coefficients, [self.knots])
+        return at_knots + math.log(mean), slopes, np.exp(left_out) * mean
+
+
+def _probabilities(n: int) -> Vector:
+    """Dense in the tails, and out to the least and the greatest of n values."""
+    reach = -special.ndtri(1 / (n + 1))
+    return np.asarray(special.ndtr(np.linspace(-reach, reach, _GRID_POINTS)))
+
+
+def _local_weights(basis: Matrix) -> Matrix:
+    """For each knot: the rows near it, and a little of all the others."""
+    return basis.T + _SHAPE_PRIOR / len(basis)
+
+
+def _plotting_positions(weights: Vector) -> Vector:
+    """The chance that a new value is below each sorted one: i/(n + 1) under equal weights."""
+    totals = np.cumsum(weights)
+    n = totals[-1] ** 2 / (weights @ weights)
+    return np.asarray(((totals - weights / 2) / totals[-1] * n + 0.5) / (n + 1))
+
+
+def _local_quantiles(scores: Vector, basis: Matrix) -> Matrix:
+    order = np.argsort(scores)
+    ordered, wanted = scores[order], _probabilities(len(scores))
+    positions = map(_plotting_positions, _local_weights(basis[order]))
+    return np.column_stack([np.interp(wanted, known, ordered) for known in positions])
+
+
+def _coverage(scores: Vector, of_prediction: Vector, basis: Matrix, quantiles: Matrix) -> Vector:
+    """An interval is stretched to hold its prediction, which catches rows that it would miss."""
+    ends, under = quantiles @ basis.T, scores <= of_prediction
+    caught = np.count_nonzero((ends < scores) & under, axis=1)
+    caught += np.count_nonzero((ends > scores) & ~under, axis=1)[::-1]
+    return np.maximum.accumulate(2 * _probabilities(len(scores)) - 1 + caught / len(scores))

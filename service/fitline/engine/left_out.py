@@ -1,0 +1,93 @@
+"""A sample of the rows, each with the error of a fit that did not see it."""
+
+import math
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from fitline.engine.blocks import Block, PassT, run_pass
+from fitline.engine.calibration import Predicted
+from fitline.engine.diagnostics.samples import draw
+from fitline.engine.linalg import Indices, Matrix, Vector
+from fitline.engine.residuals import ResidualBlock
+from fitline.engine.shifted import QuadraticForm, ShiftedBlock
+from fitline.engine.solution import Solution
+from fitline.engine.summary import Summary, summarise
+from fitline.engine.validation import complements
+
+SAMPLED_ROWS = 6000
+_MOST_COLUMNS = 48
+# Nearer 1, the fit without the row knows next to nothing of it, as with a level of one row.
+_MOST_LEVERAGE = 0.999
+
+LeftOut = tuple[Predicted, Vector]
+
+
+def leading_columns(summary: Summary, solution: Solution) -> Indices:
+    """Those that move the predictions most. The errors have no say, or they would be overfitted."""
+    effects = np.abs(solution.line.theta[1:]) * summary.spreads[:-1]
+    return np.sort(np.argsort(-effects, kind="stable")[:_MOST_COLUMNS])
+
+
+class LeaveOneOutSample:
+    """A row's residual over 1 − leverage is its error under the fit without it."""
+
+    def __init__(self, n: int, columns: Indices, target_shift: float) -> None:
+        self.stride = math.ceil(n / SAMPLED_ROWS)
+        self.columns, self.target_shift = columns, target_shift
+        self.tables: list[Matrix] = [np.zeros((len(columns) + 4, 0))]
+
+    def add(self, part: ResidualBlock) -> None:
+        drawn = draw(part.block.rows, self.stride)
+        drawn = drawn[part.leverage[drawn] < _MOST_LEVERAGE]
+        block = part.block.take(drawn)
+        figures = [part.fitted[drawn], part.scaled[drawn], part.leverage[drawn], _weights(block)]
+        self._keep(np.vstack([*figures, block.design_columns(self.columns.tolist())]))
+
+    def merge(self, later: Self) -> None:
+        for table in later.tables:
+            self._keep(table)
+
+    def _keep(self, table: Matrix) -> None:
+        if table.size:  # Empty ones would pile up with the rows.
+            self.tables.append(table)
+
+    def left_out(self) -> LeftOut:
+        table = np.hstack(self.tables)
+        fitted, scaled, leverage, weights = table[:4]
+        # ŷ keeps the row: left out, it would fall as the row rose, and so give the error away.
+        rows = Predicted(
+            fitted + self.target_shift, leverage / (1 - leverage) / weights, weights, table[4:]
+        )
+        return rows, scaled / np.sqrt(weights) / (1 - leverage)
+
+
+def by_refitting(
+    sample: Block, folds: Indices, solve: Callable[[Summary], Solution], columns: Indices
+) -> LeftOut:
+    """For fits that leverage does not describe. There must be two folds or more."""
+    members = [folds == fold for fold in np.unique(folds)]
+    summaries = [summarise(_OneBlock(sample.take(here))) for here in members]
+    fitted, leverage, weights = np.empty(len(folds)), np.empty(len(folds)), _weights(sample)
+    for here, rest in zip(members, complements(summaries), strict=True):
+        solution, weighted = solve(rest), np.empty(np.count_nonzero(here))
+        shifted = ShiftedBlock(sample.take(here), solution.line.shift)
+        above_shift = shifted.times(solution.line.theta) / shifted.root_weights
+        QuadraticForm(solution.hat, sample.wide).of_tile(shifted, out=weighted)
+        fitted[here] = above_shift + solution.line.shift[-1]
+        leverage[here] = weighted / weights[here]
+    rows = Predicted(fitted, leverage, weights, sample.design_columns(columns.tolist()))
+    return rows, sample.y - fitted
+
+
+def _weights(block: Block) -> Vector:
+    return np.ones(len(block.y)) if block.weights is None else block.weights
+
+
+class _OneBlock:
+    def __init__(self, block: Block) -> None:
+        self.block = block
+
+    def run(self, start: Callable[[], PassT]) -> PassT:
+        return run_pass(start, [self.block])

@@ -1,0 +1,152 @@
+"""Which interval a prediction gets, where it ends, and when not to take it at its word."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fitline.contract.base import Notice
+from fitline.contract.options import IntervalMethod, PredictOptions, Scale
+from fitline.engine.blocks import Block
+from fitline.engine.calibration import Calibration, Predicted, rows_needed
+from fitline.engine.inference.covariance import t_quantile
+from fitline.engine.linalg import Vector
+from fitline.model import Model
+from fitline.operations.rows import rescale
+from fitline.wording import count, quote
+
+_PREDICTION_HARMS = {
+    "heteroscedasticity": "The errors are not equally spread (heteroscedasticity), so these "
+    "prediction intervals are too narrow for some rows and too wide for others. Robust errors "
+    "do not mend that; `weights` or a log target can.",
+    "non_normal_residuals": "The errors are not normal, so these prediction intervals will miss "
+    "their stated coverage, at least on one side.",
+}
+_CONFIDENCE_HARMS = {
+    "heteroscedasticity": "The errors are not equally spread (heteroscedasticity), so these "
+    "confidence intervals are off. Fit again with `covariance: hc3`.",
+    "autocorrelation": "Neighbouring rows have related errors, so these confidence intervals are "
+    "off. Fit again with `covariance: hac`.",
+}
+_CALIBRATED_HARMS = {
+    "autocorrelation": "Neighbouring rows have related errors. These intervals hold for rows "
+    "from the times or places that were fitted, and may be too narrow for others.",
+}
+_NONLINEARITY = (
+    "The model misses a curve in the data, so these intervals are centred wrongly over parts of "
+    "the range. Its `nonlinearity` finding has the remedy."
+)
+
+
+@dataclass(frozen=True)
+class Intervals:
+    model: Model
+    predicting: bool  # for one new observation, rather than for the mean
+    level: float
+    method: IntervalMethod | None  # None if the model has no such interval
+    wanted: IntervalMethod
+
+    @classmethod
+    def of(cls, model: Model, options: PredictOptions) -> Self:
+        predicting, asked = options.interval == "prediction", options.interval_method
+        level, calibration = options.level or model.statistics.level, model.calibration
+        wanted = asked or (default_method(model) if predicting else "classical")
+        method: IntervalMethod | None = None
+        if wanted == "calibrated" and calibration and calibration.n >= rows_needed(level):
+            method = "calibrated"
+        elif asked != "calibrated" and model.equation.inference:
+            method = "classical"
+        return cls(model, predicting, level, method, wanted)
+
+    def margins(self, block: Block, fitted: Vector) -> tuple[Vector, Vector]:
+        """What to add to each prediction, on the model's scale, for the two ends."""
+        model, weights = self.model, block.weights
+        if weights is None:
+            weights = np.full(len(fitted), model.equation.mean_weight)
+        if self.method == "calibrated" and (calibration := model.calibration):
+            columns = block.design_columns(calibration.errors.columns)
+            rows = Predicted(fitted, model.predictor.leverage(block), weights, columns)
+            return calibration.margins(rows, self.level)
+        if self.method is None or (inference := model.equation.inference) is None:
+            return (np.full(len(fitted), np.nan),) * 2
+        variance = model.predictor.variance(block)
+        if self.predicting:
+            variance = variance + inference.error_variance / weights
+        margin = t_quantile(self.level, inference.df) * np.sqrt(variance)
+        return -margin, margin
+
+    def on_scale(self, lower: Vector, upper: Vector, scale: Scale) -> tuple[Vector, Vector]:
+        if scale == "model":
+            return lower, upper
+        # A single observation's range is the same whether its mean or its median is reported.
+        scale = "original" if self.predicting else scale
+        below, above = rescale(self.model, lower, scale), rescale(self.model, upper, scale)
+        falling = below > above
+        return np.where(falling, above, below), np.where(falling, below, above)
+
+    def warnings(self, has_weights: bool) -> list[Notice]:
+        messages = dict(self._shortfall())
+        if self.method:
+            messages |= self._doubts(has_weights)
+        kept = self.model.warnings_with("post_selection_inference") if self.method else []
+        return [Notice(code=code, message=message) for code, message in messages.items()] + kept
+
+    def _shortfall(self) -> Iterator[tuple[str, str]]:
+        """Why the method that was wanted could not be used."""
+        calibration, null = self.model.calibration, "`lower` and `upper` are null"
+        if self.method == self.wanted:
+            return
+        if self.wanted == "calibrated" and calibration:
+            instead = "These intervals are classical" if self.method else null
+            yield "too_few_rows_to_calibrate", f"{instead}: {_too_few(calibration, self.level)}"
+        elif self.wanted == "calibrated":
+            why = "The model was stored before Fitline had them, or had no errors to learn from."
+            yield "no_intervals", f"{null}: there are no calibrated intervals. {why}"
+        else:
+            why = "Its own warnings say why."
+            why += " It has calibrated prediction intervals." * bool(calibration)
+            yield "no_intervals", f"{null}: this model has no standard errors. {why}"
+
+    def _doubts(self, has_weights: bool) -> dict[str, str]:
+        model, predicting, classical = self.model, self.predicting, self.method == "classical"
+        harms = _PREDICTION_HARMS if predicting else _CONFIDENCE_HARMS
+        harms = {"nonlinearity": _NONLINEARITY, **harms} if classical else _CALIBRATED_HARMS
+        messages = {
+            finding.code: harms[finding.code]
+            for finding in model.faults
+            if finding.code in harms and (predicting or not finding.treated)
+        }
+        robust = classical and model.equation.inference and model.equation.inference.robust
+        if predicting and robust and "heteroscedasticity" not in messages:
+            messages["constant_variance_assumed"] = (
+                "Robust errors cover the uncertainty of the fitted mean only. These prediction "
+                "intervals still take every row's error to have the same variance."
+            )
+        if predicting and model.design.weights is not None and not has_weights:
+            messages["weights_assumed"] = (
+                f"The rows have no {quote(model.design.weights)} column, so these prediction "
+                f"intervals are for a weight of {model.equation.mean_weight:.4g}. Send it to get "
+                "each row's own."
+            )
+        if classical and model.diagnostics.quantiles is None:
+            messages["residuals_unchecked"] = (
+                "Rows were appended to this model, so its errors have not been checked for the "
+                "uneven spread, curvature or shape that would make these intervals wrong."
+            )
+        return messages
+
+
+def default_method(model: Model) -> IntervalMethod:
+    """Of a prediction interval, given rows enough for its level."""
+    calibration = model.calibration
+    preferred = calibration and (calibration.by_default or model.equation.inference is None)
+    return "calibrated" if preferred else "classical"
+
+
+def _too_few(calibration: Calibration, level: float) -> str:
+    highest = np.floor(calibration.highest_level * 10**4) / 10**4
+    return (
+        f"calibrating a level of {level} takes {count(rows_needed(level), 'row')}, and this model "
+        f"was calibrated on {calibration.n:,}. Those allow a `level` of up to {highest:g}."
+    )
