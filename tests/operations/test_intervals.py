@@ -67,7 +67,7 @@ def test_they_hold_in_every_part_of_the_rows(kind):
     assert covered(answer, np.array(answer.predictions)).all()
     classical = interval(model, new, interval_method="classical")
     assert widths(answer).mean() < widths(classical).mean()
-    assert codes(classical) and "classical" not in codes(answer)
+    assert {*codes(answer)} < {*codes(classical)}
 
 
 @pytest.mark.parametrize("level", [0.2, 0.5, 0.8, 0.99])

@@ -82,7 +82,7 @@ def test_influence(case):
 
 @cases("details", "formula", "weighted")
 def test_prediction_intervals(case, new_rows):
-    answer = predict(fit_case(case), new_rows, interval="prediction")
+    answer = predict(fit_case(case), new_rows, interval="prediction", interval_method="classical")
     agree(np.transpose([answer.predictions, answer.lower, answer.upper]), case["prediction"])
 
 
