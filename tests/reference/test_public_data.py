@@ -53,6 +53,7 @@ def test_boston_on_rooms(post, http):
     metrics = [answer["metrics"][name] for name in ("rse", "aic", "bic")]
     assert metrics == [shown("6.61615974972"), shown("3352.151117"), shown("3364.830727")]
     request = {"model_id": answer["model_id"], "X": [6], "interval": "prediction"}
+    request["interval_method"] = "classical"
     predicted = http.post("/predict", json=request).json()
     assert predicted["lower"] + predicted["upper"] == [shown("6.9284351"), shown("32.9556311")]
 
@@ -161,11 +162,13 @@ def test_diamonds_on_the_log_scale(post):
 
 
 @pytest.mark.parametrize("covariance", ["classical", "hc3"])
-def test_diamond_price_intervals_carry_a_warning(post, http, covariance):
+def test_classical_intervals_of_diamond_prices_carry_a_warning(post, http, covariance):
     formula = "price ~ carat + cut + color + clarity"
     answer = post("real/diamonds.csv", formula=formula, covariance=covariance)
     stone = {"carat": 2.1, "cut": "Ideal", "color": "G", "clarity": "VS1"}
     request = {"model_id": answer["model_id"], "data": [stone], "interval": "prediction"}
+    assert http.post("/predict", json=request).json()["interval_method"] == "calibrated"
+    request["interval_method"] = "classical"
     assert "too narrow" in warned(http.post("/predict", json=request).json())["heteroscedasticity"]
 
 
