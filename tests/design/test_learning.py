@@ -53,16 +53,6 @@ def test_held_out_rows_teach_nothing():
     assert len(fills) > 2
 
 
-def test_held_out_levels_that_training_lacks_are_skipped_and_counted():
-    data = {"g": [*"ab" * 10, *"cdefgh"], "y": list(np.sin(range(26)))}
-    crossed = fit(data, cv=5, categorical=["g"]).summary.cv_metrics
-    assert (crossed.n_obs, crossed.rows_skipped) == (20, 6)
-    model = fit(data, test_size=0.5, categorical=["g"])
-    lacking = 8 - len(model.design.variables[0].levels)
-    assert 0 < model.summary.test_metrics.rows_skipped == lacking
-    assert "held_out_rows_skipped" in codes(model)
-
-
 def test_rare_levels_are_pooled():
     model = fit({"g": [*"bbbcc", "a", "z"], "y": [*Y, 8]}, min_level_count=2)
     assert terms(model) == ["Intercept", "g[c]", "g[(other)]"]

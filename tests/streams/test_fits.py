@@ -102,13 +102,13 @@ def test_gaps_are_filled_with_the_exact_median_of_all_the_files(folder, monkeypa
     assert_same_model(model, in_memory(ROWS, **options))
 
 
-def test_a_level_in_one_fold_only_is_left_out_of_the_score(tmp_path):
+def test_a_level_in_one_fold_only_is_scored(tmp_path):
     rare = ROWS.with_columns(
         region=pl.when(pl.row_index() == 900).then(pl.lit("x")).otherwise("region")
     )
     write_parts(tmp_path, rare, "parquet")
     scores = streamed(tmp_path, formula="y ~ region", cv=5).summary.cv_metrics
-    assert (scores.n_obs, scores.rows_skipped) == (len(ROWS) - 1, 1)
+    assert (scores.n_obs, scores.rows_skipped) == (len(ROWS), 0)
 
 
 def test_held_out_rows_are_scored_by_a_fit_of_the_others(folder):

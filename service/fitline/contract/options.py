@@ -9,6 +9,7 @@ from fitline.wording import listing
 CovarianceKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac"]
 Scale = Literal["model", "original", "original_mean"]
 IntervalMethod = Literal["calibrated", "classical"]
+Unseen = Literal["error", "skip", "average"]
 ConfidenceLevel = Annotated[float, Field(gt=0, lt=1)]
 
 _DESCENT = ("covariance", "select", "standardize", "learning_rate", "max_epochs", "tolerance")
@@ -28,7 +29,7 @@ SOLVERS: dict[str, tuple[str, ...]] = {
 Solver = Annotated[str, WithJsonSchema({"enum": list(SOLVERS), "type": "string"})]
 
 
-def option_needs() -> dict[str, tuple[str, list[str]]]:
+def option_needs(for_solver: str = "ols") -> dict[str, tuple[str, list[str]]]:
     """option → (the option that it depends on, the values under which it has a use)
 
     An option comes before those that depend on it."""
@@ -36,11 +37,10 @@ def option_needs() -> dict[str, tuple[str, list[str]]]:
     for solver, options in SOLVERS.items():
         for option in options:
             needs.setdefault(option, ("solver", []))[1].append(solver)
-    return needs | {
-        "max_vif": ("select", ["vif"]),
-        "cluster": ("covariance", ["cluster"]),
-        "lags": ("covariance", ["hac"]),
-    }
+    # A solver that has no standard errors still keeps clusters whole in its folds.
+    if "covariance" in SOLVERS[for_solver]:
+        needs["cluster"] = ("covariance", ["cluster"])
+    return needs | {"max_vif": ("select", ["vif"]), "lags": ("covariance", ["hac"])}
 
 
 class Options(BaseModel):
@@ -121,7 +121,16 @@ class FitOptions(ReadOptions):
         description="Standard errors: `classical` (default), `hc0` to `hc3` for uneven spread, "
         "`cluster` for grouped rows, `hac` (Newey-West) for time series.",
     )
-    cluster: str | None = Field(None, description="For `cluster`: the column that groups rows.")
+    cluster: str | None = Field(
+        None,
+        description="The column that groups rows. Standard errors allow for the groups, and "
+        "hold-outs and folds keep each whole.",
+    )
+    order_by: str | None = Field(
+        None,
+        description="The column of dates or numbers that orders rows in time. Serial statistics "
+        "follow it, `test_size` holds out the latest rows, and `cv` trains only on the past.",
+    )
     lags: int | None = Field(
         None, ge=0, le=10_000, description="For `hac`. Default: 4·(n/100)^(2/9), rounded down."
     )
@@ -201,7 +210,10 @@ class FitOptions(ReadOptions):
 
     @model_validator(mode="after")
     def _refuse_unused_options(self) -> Self:
-        for option, (parent, values) in option_needs().items():
+        takes_covariance = "covariance" in SOLVERS[self.solver]
+        if self.cluster is not None and self.covariance is None and takes_covariance:
+            vars(self)["covariance"] = "cluster"  # The model is frozen.
+        for option, (parent, values) in option_needs(self.solver).items():
             if getattr(self, option) is not None and getattr(self, parent) not in values:
                 raise ValueError(
                     f"`{option}` is used only when `{parent}` is one of {listing(values)}. "
@@ -215,8 +227,10 @@ class FitOptions(ReadOptions):
 
 
 class ScoreOptions(ReadOptions):
-    unseen: Literal["error", "skip"] = Field(
-        "error", description="What to do with a row whose category the model never saw."
+    unseen: Unseen = Field(
+        "error",
+        description="What to do with a row whose category the model never saw: refuse with an "
+        "`error`, `skip` the row, or score it as the `average` level, with a wider interval.",
     )
     scale: Scale | None = Field(
         None,

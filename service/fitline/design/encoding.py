@@ -1,17 +1,18 @@
 """Replays a design spec on any rows, giving the engine its blocks."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from fitline.design.frame import Frame
 from fitline.design.spec import DesignSpec, Recipe
 from fitline.design.terms import Numeric, Variable
+from fitline.design.terms.category import UNSEEN
 from fitline.design.values import filled, level_cells, numbers_for, values_of
 from fitline.engine.blocks import Block, Columns, PassT, as_one_view, block_rows, run_pass
 from fitline.engine.linalg import Indices, Mask, Matrix, Vector
@@ -67,16 +68,21 @@ class Encoded:
             gathered.merge(later)
         return gathered
 
-    def where(self, chosen: Mask) -> Self:
-        def kept(held: Any) -> Any:
-            if isinstance(held, Mapping):
-                return {key: values[chosen] for key, values in held.items()}
-            return None if held is None else held[chosen]
+    @property
+    def averaged(self) -> Mask:
+        """The rows in which the average level stands in for one of their own."""
+        unseen = [codes == UNSEEN for codes in self.codes.values()]
+        return np.asarray(np.logical_or.reduce([np.zeros(len(self), dtype=bool), *unseen]))
 
-        if chosen.all():
-            return self
-        by_row = (one.name for one in fields(self) if one.name not in ("spec", "too_small"))
-        return replace(self, **{name: kept(getattr(self, name)) for name in by_row})
+    def where(self, chosen: Mask) -> "Encoded":
+        return self if chosen.all() else self.take(chosen)
+
+    def take(self, chosen: Mask | Indices) -> "Encoded":
+        return _combined([self], lambda arrays: arrays[0][chosen])
+
+    def column(self, recipe: Recipe, here: slice) -> Vector:
+        """A product of no pieces is 1."""
+        return self._column(recipe, here) if recipe else np.ones(len(self.rows[here]))
 
     def blocks(self, first: int = 0, end: int | None = None) -> Iterator[Block]:
         end = len(self) if end is None else end
@@ -127,7 +133,8 @@ class Encoded:
         if self.spec.wide_term is None:
             return None
         term = self.spec.terms[self.spec.wide_term]
-        return self.codes[term.variables[0]][here] + len(term.with_baseline)
+        codes = self.codes[term.variables[0]][here]
+        return np.where(codes == UNSEEN, UNSEEN, codes + 1) if term.with_baseline else codes
 
     def _remainders(self, here: slice) -> dict[int, Vector]:
         remainders = {}
@@ -139,6 +146,22 @@ class Encoded:
         return remainders
 
 
+def joined(parts: Sequence[Encoded]) -> Encoded:
+    return parts[0] if len(parts) == 1 else _combined(parts, np.concatenate)
+
+
+def _combined(parts: Sequence[Encoded], combine: Callable[[list[Any]], Any]) -> Encoded:
+    """Each array with a value for every row is made from those of the parts."""
+
+    def made(held: list[Any]) -> Any:
+        if isinstance(held[0], Mapping):
+            return {key: combine([one[key] for one in held]) for key in held[0]}
+        return None if held[0] is None else combine(held)
+
+    by_row = (one.name for one in fields(Encoded) if one.name not in ("spec", "too_small"))
+    return replace(parts[0], **{n: made([getattr(part, n) for part in parts]) for n in by_row})
+
+
 def level_codes(spec: DesignSpec, frame: Frame) -> dict[int, Indices]:
     """By category: each row's position in its levels, or GAP, or UNSEEN."""
     return {n: one.codes(level_cells(one, frame)) for n, one in spec.categories.items()}
@@ -147,7 +170,7 @@ def level_codes(spec: DesignSpec, frame: Frame) -> dict[int, Indices]:
 def encode(
     spec: DesignSpec, frame: Frame, codes: Mapping[int, Indices], *, labelled: bool = True
 ) -> Encoded:
-    """`frame` has no gaps but those that the spec fills, and `codes` no unseen levels."""
+    """`frame` has no gaps but those that the spec fills, and `codes` none at all."""
     inputs = {name: filled(frame, name, spec.input[name].fill) for name in spec.numeric_features}
     numbers = {
         number: values_of(variable.expression, inputs, frame)

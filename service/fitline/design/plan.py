@@ -46,6 +46,7 @@ class Plan:
     warnings: Sequence[tuple[str, dict[str, Any]]] = ()  # of the table
     positions: tuple[str, ...] = ()  # the columns of `X`, if the rows came as arrays
     weighting: Expression | None = None  # if `weights` is this, and no column's name
+    order_by: str | None = None
 
     @property
     def features(self) -> list[str]:
@@ -54,7 +55,7 @@ class Plan:
     @property
     def never_filled(self) -> list[str]:
         extras = weight_columns(self.weights, self.weighting)
-        extras += [] if self.cluster is None else [self.cluster]
+        extras += [name for name in (self.cluster, self.order_by) if name is not None]
         return list(dict.fromkeys([*self.formula.target.columns(), *extras]))
 
     def usable(self, frame: Frame) -> tuple[Frame, Gaps]:
@@ -82,7 +83,7 @@ def make_plan(
     if not formula.terms and not formula.intercept:
         raise InvalidError("no_features", "The model has no terms and no intercept. Add one.")
     plan = Plan(formula, planner.weights, planner.cluster, options.missing)
-    plan = replace(plan, weighting=planner.weighting)
+    plan = replace(plan, weighting=planner.weighting, order_by=planner.order_by)
     names = [*plan.features, *plan.never_filled]
     in_c = {v.expression.name for v in formula.variables if type(v) is Category}
     in_c |= {name for one in formula.expressions for name in quoted_against(one)}
@@ -119,6 +120,7 @@ class _Planner:
             else (resolve(options.weights, table.names, "`weights`"), None)
         )
         self.cluster = self._optional(options.cluster, "`cluster`")
+        self.order_by = self._optional(options.order_by, "`order_by`")
         self.categorical = set(self._all(options.categorical or [], "`categorical`"))
         by_column = options.na_values if isinstance(options.na_values, dict) else {}
         names = self._all(by_column, "`na_values`")
@@ -255,6 +257,8 @@ def _require_numbers(plan: Plan, table: Table, columns: Mapping[str, Column]) ->
     users = [(formula.target, "the target"), *((one, "the offset") for one in formula.offsets)]
     if plan.weights is not None:
         users.append((plan.weighting or column(plan.weights), "the weights"))
+    if plan.order_by is not None:
+        users.append((column(plan.order_by), "`order_by` (or else dates)"))
     users += [(v.expression, quote(v.label)) for v in formula.variables if type(v) is not Category]
     uses = {name: use for expression, use in users for name in used_as_numbers(expression)}
     for name, use in uses.items():

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.contract.base import Notice
+from fitline.contract.options import Unseen
+from fitline.design.averaging import training_sizes, with_sizes
 from fitline.design.encoding import Encoded, encode, level_codes
 from fitline.design.frame import Frame
 from fitline.design.gaps import carries_weight, find_gaps
 from fitline.design.spec import DesignSpec
 from fitline.design.terms.category import GAP, UNSEEN, Category, distinct
 from fitline.design.values import level_cells
-from fitline.engine.linalg import Mask
+from fitline.engine.linalg import Mask, Vector
 from fitline.errors import InvalidError
 from fitline.tables.labels import label
 from fitline.tables.table import Kind
@@ -25,29 +27,39 @@ class Replayed:
     notices: list[Notice]
 
 
-def replay(spec: DesignSpec, frame: Frame, *, labelled: bool, skip_unseen: bool) -> Replayed:
+def replay(
+    spec: DesignSpec, frame: Frame, means: Vector, *, labelled: bool, unseen: Unseen, fill: bool
+) -> Replayed:
+    """`means` are those of the design's columns in training, and give the average level. With
+    `fill`, that level also stands in for a gap in a category that had none in training."""
     codes = level_codes(spec, frame)
     unfilled = [name for name in spec.numeric_features if spec.input[name].fill is None]
-    unfilled += [t.operands[0].name for t in spec.text_tests if not t.operands[1].gap_is_level]
+    if not fill:
+        unfilled += [t.operands[0].name for t in spec.text_tests if not t.operands[1].gap_is_level]
     weights = [name for name in frame.columns if name == spec.weights]
     gaps = find_gaps(frame, [*unfilled, *spec.target.columns(), *weights] if labelled else unfilled)
-    unseen: dict[str, Mask] = {}
+    skipped: dict[str, Mask] = {}
+    averaged: dict[str, Mask] = {}
+    blank: dict[str, Mask] = {}
     for number, levels in codes.items():
         variable = spec.categories[number]
         if levels.min(initial=0) >= 0:
             continue
-        if (levels == UNSEEN).any() and not skip_unseen:
+        if (levels == UNSEEN).any() and unseen == "error":
             raise _unseen_level(variable, frame, int(np.argmax(levels == UNSEEN)))
-        for causes, mark in ((gaps, GAP), (unseen, UNSEEN)):
+        for causes, mark in (
+            (blank if fill else gaps, GAP),
+            (averaged if unseen == "average" else skipped, UNSEEN),
+        ):
             if (levels == mark).any():
                 # A gap is named by its column, so that it is not also reported as filled.
                 lacking = find_gaps(frame, variable.expression.columns()) if mark == GAP else {}
                 causes |= lacking or {variable.label: levels == mark}
     weightless = {name: zero for name in weights if (zero := ~carries_weight(frame, name)).any()}
-    usable, notices = np.ones(len(frame), dtype=bool), _filled_notices(spec, frame, gaps)
+    usable, notices = np.ones(len(frame), dtype=bool), _filled_notices(spec, frame, gaps | blank)
     for code, cause, masks in (
         ("missing_values", "a missing value in", gaps),
-        ("unseen_levels", "a level that the model never saw in", unseen),
+        ("unseen_levels", "a level that the model never saw in", skipped),
         ("zero_weights", "a weight of zero in", weightless if labelled else {}),
     ):
         if masks:
@@ -55,7 +67,19 @@ def replay(spec: DesignSpec, frame: Frame, *, labelled: bool, skip_unseen: bool)
             usable &= ~lost
             message = f"No result for {some_rows(frame.rows[lost])}: {cause} {quoted(masks)}."
             notices.append(Notice(code=code, message=message))
-    kept = {number: levels[usable] for number, levels in codes.items()}
+    for code, cause, masks in (
+        ("unseen_levels", "a level that the model never saw in", averaged),
+        ("values_filled", "a gap, where training had none, in", blank),
+    ):
+        if masks and (rows := usable & np.logical_or.reduce(list(masks.values()))).any():
+            message = (
+                f"The average level stands in at {some_rows(frame.rows[rows])}: {cause} "
+                f"{quoted(masks)}. Any interval there is wider by the spread between the levels."
+            )
+            notices.append(Notice(code=code, message=message))
+    if averaged or blank:
+        spec = with_sizes(spec, training_sizes(spec, means))
+    kept = {number: np.maximum(levels[usable], UNSEEN) for number, levels in codes.items()}
     return Replayed(
         encode(spec, frame.where(usable), kept, labelled=labelled), frame.table.n_rows, notices
     )
@@ -68,7 +92,8 @@ def _unseen_level(variable: Category, frame: Frame, position: int) -> InvalidErr
         "unseen_level",
         f"The model never saw the level {quote(levels[positions[position]])} of {quote(name)}, at "
         f"{frame.place(position, source)}. It knows {quoted(variable.levels, 20)}. "
-        "Send `unseen: skip` to get null for such rows.",
+        "Send `unseen: skip` to get null for such rows, or `unseen: average` to score them as the "
+        "average level.",
     )
 
 

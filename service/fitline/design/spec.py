@@ -191,7 +191,9 @@ class DesignSpec:
         if self.wide_term is None:
             return None
         columns = self.engine_terms[self.wide_term].columns
-        return WideLayout(columns[0], len(columns))
+        category = self.categories[self.terms[self.wide_term].variables[0]]
+        average = category.shares[-len(columns) :] if category.sizes else None
+        return WideLayout(columns[0], len(columns), average)
 
     @cached_property
     def dense_recipes(self) -> list[Recipe]:

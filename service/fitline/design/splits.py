@@ -1,4 +1,4 @@
-"""Hold-outs and folds. They depend on the seed and the row numbers, and not on any partitions."""
+"""Hold-outs and folds. They depend on the seed and the rows, and not on any partitions."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fitline.contract.options import FitOptions
 from fitline.design.frame import Frame
 from fitline.engine.hashing import random_keys
 from fitline.engine.linalg import Indices, Mask
@@ -15,9 +16,9 @@ TUNING_FOLDS = 10
 # Ranking the rows takes memory for each. Past this many, a row's own number decides its lot.
 MOST_RANKED_ROWS = 10_000_000
 
-# For each row: its fold, or `_HELD_OUT`.
+# For each row: its lot, which is a fold or a part of one, or `HELD_OUT`.
 Lots = NDArray[np.uint8]
-_HELD_OUT = 255
+HELD_OUT = 255
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,18 @@ class Part:
 
 @dataclass(frozen=True)
 class Split:
+    """Deals rows at random, by their numbers."""
+
     test_size: float | None
     n_folds: int
     seed: int
+    cv: int = 1  # the folds that are scored, each of which joins one or more of the `n_folds`
+
+    @staticmethod
+    def of(options: FitOptions, tuning: bool) -> "Split":
+        cv = options.cv or 1
+        n_folds = cv * math.ceil(TUNING_FOLDS / cv if tuning else 1)
+        return Split(options.test_size, n_folds, options.seed, cv)
 
     @property
     def divides(self) -> bool:
@@ -40,7 +50,7 @@ class Split:
 
     def rank(self, usable: Mask) -> Lots:
         """Holds out exactly the share asked for, and deals the rest into folds of equal size."""
-        rows, lots = np.flatnonzero(usable), np.full(len(usable), _HELD_OUT, dtype=np.uint8)
+        rows, lots = np.flatnonzero(usable), np.full(len(usable), HELD_OUT, dtype=np.uint8)
         if self.test_size is not None:
             rows = rows[~held_out(rows, self.test_size, self.seed)]
         if self.n_folds > 1:
@@ -52,13 +62,21 @@ class Split:
     def training(self, part: Part) -> Part:
         if not self.divides:
             return part
-        lots = self._lots(part)
-        return Part(part.frame.where(lots[part.frame.rows] != _HELD_OUT), lots)
+        lots = self.lots_of(part)
+        return Part(part.frame.where(lots[part.frame.rows] != HELD_OUT), lots)
 
     def test(self, part: Part) -> Frame:
-        return part.frame.where(self._lots(part)[part.frame.rows] == _HELD_OUT)
+        return part.frame.where(self.lots_of(part)[part.frame.rows] == HELD_OUT)
 
-    def _lots(self, part: Part) -> Lots:
+    def fold_of(self, lots: Indices) -> Indices:
+        """The fold of `cv` that scores each of these training lots; −1 if none does."""
+        return lots % self.cv
+
+    def trains(self, lots: Indices, fold: int) -> Mask:
+        """Which of these lots the fit for that fold may see."""
+        return np.asarray(self.fold_of(lots) != fold)
+
+    def lots_of(self, part: Part) -> Lots:
         if part.lots is not None:
             return part.lots
         rows = np.arange(part.frame.table.n_rows) + part.frame.offset
@@ -67,18 +85,15 @@ class Split:
         lots = ((rows + turns.astype(np.intp)) % self.n_folds).astype(np.uint8)
         if self.test_size is not None:
             keys = random_keys(rows, self.seed, "hold-out")
-            lots[keys < np.uint64(int(self.test_size * 2**64))] = _HELD_OUT
+            lots[keys < np.uint64(int(self.test_size * 2**64))] = HELD_OUT
         return lots
 
 
 def held_out(rows: Indices, test_size: float, seed: int) -> Mask:
-    # Rounded up, as scikit-learn does; the inner rounding keeps 0.1 × 30 from becoming 4.
-    wanted = max(1, math.ceil(round(test_size * len(rows), 9)))
-    keys = random_keys(rows, seed, "hold-out")
+    wanted, keys = held_out_count(len(rows), test_size), random_keys(rows, seed, "hold-out")
     return np.asarray(keys <= np.partition(keys, wanted - 1)[wanted - 1])
 
 
-def count_folds(cv: int | None, tuning: bool) -> int:
-    """A row's fold for `cv` is its fold among these, modulo `cv`."""
-    outer = cv or 1
-    return outer * math.ceil(TUNING_FOLDS / outer if tuning else 1)
+def held_out_count(n: int, test_size: float) -> int:
+    # Rounded up, as scikit-learn does; the inner rounding keeps 0.1 × 30 from becoming 4.
+    return max(1, math.ceil(round(test_size * n, 9)))

@@ -1,7 +1,7 @@
 """The engine's input: a source of row blocks that can be read repeatedly."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Protocol, Self, TypeVar
 
@@ -25,6 +25,8 @@ class WideLayout:
 
     start: int
     width: int
+    # The indicators of the average level, where rows may have it. Its code is −1.
+    average: Vector | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Predictions that are the same to the bit, whichever batch a row is in."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +24,8 @@ class Predictor:
         dependencies: Matrix,
         summary: Summary,
     ) -> None:
+        if wide:
+            wide = replace(wide, average=summary.means[wide.start : wide.start + wide.width])
         self.line, self.wide, self.hat = line, wide, hat
         self.dependencies, self.summary, self._make_covariance = dependencies, summary, covariance
         self.held = held_positions(len(line.theta), wide)

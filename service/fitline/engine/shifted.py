@@ -25,7 +25,7 @@ def by_code(values: Matrix, wide: WideLayout) -> Matrix:
     """A wide category's entries of such a vector, or rows of a matrix, indexed by its codes."""
     table = values[wide.start : wide.start + wide.width + 1].copy()
     table[0] = 0.0
-    return table
+    return table if wide.average is None else np.concatenate([table, [wide.average @ table[1:]]])
 
 
 def _subtract(columns: Columns, shift: Vector, out: Matrix) -> None:

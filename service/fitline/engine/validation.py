@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -19,16 +20,26 @@ def summarise_folds(source: RowSource) -> dict[int, Summary]:
     return {number: folds[number].summary() for number in sorted(folds)}
 
 
-def tune(folds: Sequence[Summary], make: Callable[[Summary], Shrinker]) -> TuningCurve:
+def tune(
+    folds: Sequence[Summary], make: Callable[[Summary], Shrinker], forward: bool = False
+) -> TuningCurve:
     """Each fold is predicted by a fit, scaling and all, that has seen only the others."""
     strengths = make(merge_all(folds)).candidates()
     rss = np.zeros(len(strengths))
-    if len(folds) > 1:
-        for held_out, rest in zip(folds, complements(folds), strict=True):
-            fits = make(rest)
-            thetas = fits.data.thetas(fits.path(strengths.tolist()))
-            rss += _rss_of(thetas, held_out.shifted_to(fits.data.summary.shift))
-    return TuningCurve(strengths, np.sqrt(rss / sum(fold.n for fold in folds)), len(folds))
+    for held_out, rest in trials(folds, forward):
+        fits = make(rest)
+        thetas = fits.data.thetas(fits.path(strengths.tolist()))
+        rss += _rss_of(thetas, held_out.shifted_to(fits.data.summary.shift))
+    scored = folds[1:] if forward and len(folds) > 1 else folds
+    return TuningCurve(strengths, np.sqrt(rss / sum(fold.n for fold in scored)), len(scored))
+
+
+def trials(folds: Sequence[Summary], forward: bool) -> Iterator[tuple[Summary, Summary]]:
+    """Each fold with what predicts it: all the others or, `forward` in time, those before it."""
+    if forward:
+        yield from zip(folds[1:], accumulate(folds[:-1], Summary.merged), strict=True)
+    elif len(folds) > 1:
+        yield from zip(folds, complements(folds), strict=True)
 
 
 def _rss_of(thetas: Matrix, summary: Summary) -> Vector:
@@ -47,9 +58,9 @@ def complements(folds: Sequence[Summary], outside: Summary | None = None) -> Ite
         yield from complements(half, merge_all([*other, outside] if outside else other))
 
 
-def held_out_predictions(source: RowSource, lines: Sequence[Line]) -> Vector:
-    """Each row predicted by lines[fold mod k], in the order of the rows."""
-    return np.concatenate([np.zeros(0), *source.run(partial(_PredictEach, lines)).predictions])
+def held_out_predictions(source: RowSource, line: Line) -> Vector:
+    """In the order of the rows."""
+    return np.concatenate([np.zeros(0), *source.run(partial(_PredictEach, line)).predictions])
 
 
 class _SummariseEach:
@@ -67,18 +78,14 @@ class _SummariseEach:
 
 
 class _PredictEach:
-    def __init__(self, lines: Sequence[Line]) -> None:
-        self.lines = lines
+    def __init__(self, line: Line) -> None:
+        self.line = line
         self.predictions: list[Vector] = []
 
     def add(self, block: Block) -> None:
-        folds = np.zeros_like(block.rows) if block.folds is None else block.folds
-        predictions = np.empty(len(block.y))
-        for number, line in enumerate(self.lines):
-            here = folds % len(self.lines) == number
-            shifted = ShiftedBlock(block.take(here), line.shift)
-            predictions[here] = line.shift[-1] + shifted.times(line.theta) / shifted.root_weights
-        self.predictions.append(predictions)
+        line = self.line
+        shifted = ShiftedBlock(block, line.shift)
+        self.predictions.append(line.shift[-1] + shifted.times(line.theta) / shifted.root_weights)
 
     def merge(self, later: Self) -> None:
         self.predictions += later.predictions

@@ -104,7 +104,25 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
     "zero_weights": lambda rows: f"Removed {count(rows, 'row')} of weight zero.",
     "levels_pooled": _pooled,
     "similar_levels": _similar,
+    "rows_ordered": lambda column: (
+        f"The rows are not in the order of {quote(column)}, the model's only date, so statistics "
+        "that compare neighbours took them in that order. `order_by` names another, and makes "
+        "hold-outs and folds follow it too."
+    ),
+    "rows_out_of_order": lambda column: (
+        f"The rows are not in the order of {quote(column)}, and are too many to sort in a streamed "
+        "fit. They were checked for serial correlation as they came, which misses any over time."
+    ),
+    "repeated_times": lambda column: (
+        f"The rows look like several series, which share their values of {quote(column)}. In that "
+        "order a row's neighbours belong to other series, so serial statistics miss what carries "
+        "on within each. For standard errors, name the series in `cluster`."
+    ),
     # Scores
+    "held_out_levels_averaged": lambda scored, rows: (
+        f"The score of {_SCORED[scored]} includes {count(rows, 'row')} with a level that the "
+        "training part lacked, predicted as the average level. `min_level_count` pools rare levels."
+    ),
     "undefined_metrics/no_rows": lambda scored: (
         f"None of {_SCORED[scored]} could be scored, so their metrics are null."
     ),

@@ -10,6 +10,7 @@ from typing import Generic, Self
 from fitline.design.dataset import OnePartition, Partitions
 from fitline.design.encoding import Encoded, TooSmall
 from fitline.design.spec import DesignSpec
+from fitline.design.splits import Split
 from fitline.engine.blocks import Block, PassT
 from fitline.engine.solution import Progress
 
@@ -27,8 +28,9 @@ class DesignRows:
             return self
         return replace(self, spec=spec, partitions=self.partitions.map(partial(replace, spec=spec)))
 
-    def without_fold(self, fold: int, k: int) -> Self:
-        return replace(self, partitions=self.partitions.map(partial(_without_fold, fold, k)))
+    def training(self, split: Split, fold: int) -> Self:
+        """The rows that the fit for this fold of `cv` may see."""
+        return replace(self, partitions=self.partitions.map(partial(_training, split, fold)))
 
     def run(self, start: Callable[[], PassT]) -> PassT:
         if not isinstance(self.partitions, OnePartition):
@@ -94,6 +96,6 @@ def _refuse_too_small(columns: TooSmall) -> None:
         raise refusal
 
 
-def _without_fold(fold: int, k: int, encoded: Encoded) -> Encoded:
+def _training(split: Split, fold: int, encoded: Encoded) -> Encoded:
     assert encoded.folds is not None
-    return encoded.where(encoded.folds % k != fold)
+    return encoded.where(split.trains(encoded.folds, fold))

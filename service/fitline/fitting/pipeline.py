@@ -17,6 +17,7 @@ from fitline.fitting.estimation import (
     unshifted_where_wide,
 )
 from fitline.fitting.estimators import Estimator
+from fitline.fitting.order import in_order
 from fitline.fitting.preparation import check_enough_rows, check_feasible, prepare
 from fitline.fitting.results import assemble
 from fitline.fitting.state import Fitted
@@ -40,9 +41,11 @@ def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
     evidence = gather_evidence(found, rows.under(found.spec), prepared.n_clusters, most)
     found = replace(found, evidence=evidence)
     check_scale(found.spec.target, estimator.options.scale, evidence.smearing)
+    if (positions := prepared.order.positions) is not None:
+        found = replace(found, evidence=in_order(found, rows.under(found.spec), positions))
     n_test = prepared.n_held_out
     tested, test_caveats = score_test_rows(found, held_out, n_test) if held_out else (None, [])
-    crossed, cv_caveats = cross_validate(found, rows, folds, k) if k else (None, [])
+    crossed, cv_caveats = cross_validate(found, rows, folds, prepared.split) if k else (None, [])
     prepared = replace(prepared, caveats=[*prepared.caveats, *test_caveats, *cv_caveats])
     return assemble(prepared, found, evidence.fingerprint, test_scores=tested, cv_scores=crossed)
 

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from fitline.design import splits
+from fitline.design.averaging import with_stored_sizes
 from fitline.design.dataset import Dataset, Partitions
 from fitline.design.encoding import Encoded, encode, level_codes
 from fitline.design.frame import Frame
@@ -20,6 +21,7 @@ from fitline.design.plan import Plan
 from fitline.design.spec import DesignSpec
 from fitline.design.splits import TUNING_FOLDS, Part, Split
 from fitline.design.terms.category import Category, Level, normalised, raw_levels
+from fitline.design.whole_splits import choose_split
 from fitline.engine.linalg import Mask
 from fitline.engine.summary import Summariser, Summary
 from fitline.errors import InvalidError, TooLargeError
@@ -27,6 +29,7 @@ from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.design_rows import BlockPass, DesignRows
 from fitline.fitting.estimation import lags_of
 from fitline.fitting.estimators import Estimator
+from fitline.fitting.order import Order, find_order
 from fitline.limits import MAX_DESIGN_CELLS, MAX_HELD_CELLS
 from fitline.wording import count, quote
 
@@ -47,12 +50,14 @@ class Prepared:
     rows_dropped: int
     caveats: list[Caveat]
     summary: Summary | None  # if the first pass could build it
+    split: Split
+    order: Order
 
 
 def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None = None) -> Prepared:
     """With an `earlier` spec, the rows only add to its levels and ranges."""
     options, streamed = estimator.options, not dataset.in_memory
-    split = Split(options.test_size, splits.count_folds(options.cv, estimator.tunes), options.seed)
+    split = Split.of(options, estimator.tunes)
     count_rows = partial(Census, most_levels=MAX_STREAMED_LEVELS if streamed else None)
     plan, totals = dataset.survey(
         partial(_SurveyTotals, split, count_rows, streamed and not estimator.tunes)
@@ -62,7 +67,13 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
         raise InvalidError("no_rows", "There are no rows to fit: the files hold none.")
     gaps.enforce(options.missing, plan.na_values)
 
-    parts = dataset.parts(split.rank(np.concatenate(totals.usable)) if totals.usable else None)
+    ranked = None
+    if split.divides:
+        usable = dataset.parts(None).map(attrgetter("frame"))
+        split = choose_split(options, plan, usable, gaps.rows - gaps.dropped, estimator.tunes)
+        if totals.usable and type(split) is Split:
+            ranked = split.rank(np.concatenate(totals.usable))
+    parts = dataset.parts(ranked)
     training = parts.map(split.training)
     frames = training.map(attrgetter("frame"))
     census = totals.census or frames.run(partial(count_rows, plan))
@@ -81,16 +92,22 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
     groups = sorted(census.levels[plan.cluster], key=str) if plan.cluster is not None else []
     codes = {group: code for code, group in enumerate(groups)}
     encoded = training.map(partial(_encode, spec, plan.cluster, codes, earlier is None))
+    rows = DesignRows(spec, encoded, estimator.progress)
+    order = Order()
+    if earlier is None:
+        order = find_order(options, plan.order_by, spec, frames, census.n * streamed)
     return Prepared(
-        rows=DesignRows(spec, encoded, estimator.progress),
+        rows=rows.under(with_stored_sizes(spec, encoded, earlier)),
         held_out=None if options.test_size is None else parts.map(split.test),
         n=census.n,
         n_held_out=gaps.rows - gaps.dropped - census.n,
         n_clusters=len(groups),
         rows_sent=totals.rows_sent,
         rows_dropped=gaps.dropped + gaps.weightless,
-        caveats=[*_row_caveats(plan, gaps), *_level_caveats(spec)],
+        caveats=[*_row_caveats(plan, gaps), *_level_caveats(spec), *order.caveats],
         summary=totals.summary.result().summary() if totals.summary else None,
+        split=split,
+        order=order,
     )
 
 
@@ -119,7 +136,7 @@ def check_feasible(prepared: Prepared, estimator: Estimator, in_memory: bool) ->
         _check_held(n * width, f"`{options.solver}`", "Use the solver `ols`.")
     folds = max(options.cv or 1, TUNING_FOLDS * estimator.tunes)
     _check_held(min(n, folds * width) * width, "cross-validation", "Use fewer folds or terms.")
-    if options.cluster is not None:
+    if options.cluster is not None and options.covariance == "cluster":
         _check_clusters(options.cluster, prepared.n_clusters, len(spec.column_names) + 1, in_memory)
     if options.covariance == "hac" and lags_of(options, n) >= n:
         detail = f"`lags` is {options.lags}, but there are only {count(n, 'row')}. Lower it."

@@ -1,23 +1,29 @@
 """Scores a fit on rows that it did not see: a test split, or the folds of `cv`."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from typing import Self
 
 import numpy as np
 
+from fitline.design.averaging import with_sizes
 from fitline.design.dataset import Partitions, add_up
 from fitline.design.encoding import Encoded
 from fitline.design.frame import Frame
 from fitline.design.replay import replay
 from fitline.design.spec import DesignSpec
+from fitline.design.splits import Split
+from fitline.design.terms.category import UNSEEN
+from fitline.design.whole_splits import TimeSplit
 from fitline.engine.inference.errors import ErrorSums
-from fitline.engine.linalg import Mask, finite
+from fitline.engine.linalg import Matrix, Vector, finite
 from fitline.engine.solution import Line
 from fitline.engine.summary import Summary, merge_all
 from fitline.engine.terms import columns_of
-from fitline.engine.validation import complements, held_out_predictions
+from fitline.engine.validation import held_out_predictions, trials
 from fitline.errors import InvalidError
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.design_rows import DesignRows
@@ -41,31 +47,32 @@ def scores_of(sums: ErrorSums, rows: int, scored: str) -> tuple[Scores, list[Cav
 
 
 def score_test_rows(found: Estimate, held_out: Partitions[Frame], rows: int) -> Scored:
-    replayed = held_out.map(partial(_replay, found.spec))
-    return replayed.run(partial(_Scoring, [found.solution.line])).result(rows, "test")
+    errors = add_up(
+        held_out, partial(_test_errors, found.spec, found.summary.means, found.solution.line)
+    )
+    return _result(errors.values(), rows, "test")
 
 
 def cross_validate(
-    found: Estimate, rows: DesignRows, folds: Mapping[int, Summary], k: int
+    found: Estimate, rows: DesignRows, lots: Mapping[int, Summary], split: Split
 ) -> Scored:
     """Selection, scaling and tuning are all done again inside each fold."""
     if (estimator := found.estimator.for_folds(found.solution)) is None:
         return None, [caveat("undefined_metrics/no_refit")]
-    if len({number % k for number in folds}) < k:
+    numbers, summaries, k = np.array(list(lots)), list(lots.values()), split.cv
+    folds = split.fold_of(numbers)
+    if len(set(folds) - {-1}) < k:
         detail = f"`cv` asks for {k} folds, but there are too few rows to fill them all. Lower it."
         raise InvalidError("too_few_rows", detail)
-    outer = [merge_all([s for n, s in folds.items() if n % k == fold]) for fold in range(k)]
+    outer = [merge_all([*compress(summaries, folds == fold)]) for fold in np.unique(folds)]
     lines = []
-    for fold, rest in enumerate(complements(outer)):
-        inner = [s for n, s in folds.items() if n % k != fold] if estimator.tunes else []
-        others = rows.without_fold(fold, k) if estimator.needs_rows else None
+    for fold, (_, rest) in enumerate(trials(outer, forward=isinstance(split, TimeSplit))):
+        inner = [*compress(summaries, split.trains(numbers, fold))] if estimator.tunes else []
+        others = rows.training(split, fold) if estimator.needs_rows else None
         lines.append(_over_all_columns(estimate(estimator, rows.spec, rest, others, inner), rest))
-    predictable = rows.partitions
-    if rows.spec.categories:
-        seen = add_up(predictable, partial(_levels_by_fold, k))
-        shared = {number: in_fold.sum(axis=1) > 1 for number, in_fold in seen.items()}
-        predictable = predictable.map(partial(_with_shared_levels, shared))
-    return predictable.run(partial(_Scoring, lines)).result(found.summary.n, "cv")
+    sizes = add_up(rows.partitions, partial(_level_sizes, split)) if rows.spec.categories else {}
+    errors = add_up(rows.partitions, partial(_fold_errors, split, lines, sizes))
+    return _result(errors.values(), sum(fold.n for fold in outer[-k:]), "cv")
 
 
 def _over_all_columns(found: Estimate, summary: Summary) -> Line:
@@ -79,41 +86,56 @@ def _over_all_columns(found: Estimate, summary: Summary) -> Line:
     return Line(shift, theta, line.intercept)
 
 
-def _replay(spec: DesignSpec, frame: Frame) -> Encoded:
-    return replay(spec, frame, labelled=True, skip_unseen=True).encoded
+@dataclass(frozen=True)
+class _Errors:
+    sums: ErrorSums = field(default_factory=ErrorSums)
+    averaged: int = 0  # rows with a level that their fit never saw
+
+    @classmethod
+    def of(cls, encoded: Encoded, line: Line) -> Self:
+        sums = ErrorSums.of(encoded.y, held_out_predictions(encoded, line), encoded.weights)
+        return cls(sums, int(encoded.averaged.sum()))
+
+    def __add__(self, later: Self) -> "_Errors":
+        (sums := replace(self.sums)).merge(later.sums)
+        return _Errors(sums, self.averaged + later.averaged)
 
 
-def _levels_by_fold(k: int, encoded: Encoded) -> dict[int, Mask]:
+def _test_errors(spec: DesignSpec, means: Vector, line: Line, frame: Frame) -> dict[int, _Errors]:
+    replayed = replay(spec, frame, means, labelled=True, unseen="average", fill=True)
+    return {0: _Errors.of(replayed.encoded, line)}
+
+
+def _level_sizes(split: Split, encoded: Encoded) -> dict[int, Matrix]:
+    """By category: for each fold, the weight of each level among the rows that its fit sees."""
     assert encoded.folds is not None
-    seen = {}
+    lots, sizes = np.arange(encoded.folds.max(initial=0) + 1), {}
+    sees = np.array([split.trains(lots, fold) for fold in range(split.cv)], dtype=np.float64)
     for number, category in encoded.spec.categories.items():
-        seen[number] = np.zeros((len(category.levels), k), dtype=bool)
-        seen[number][encoded.codes[number], encoded.folds % k] = True
-    return seen
+        width = len(category.levels)
+        cells = encoded.folds * width + encoded.codes[number]
+        by_lot = np.bincount(cells, encoded.weights, minlength=len(lots) * width)
+        sizes[number] = sees @ by_lot.reshape(len(lots), width)
+    return sizes
 
 
-def _with_shared_levels(shared: Mapping[int, Mask], encoded: Encoded) -> Encoded:
-    """No fit can predict a row with a level that no other fold holds."""
-    known = np.ones(len(encoded), dtype=bool)
-    for number, levels in shared.items():
-        known &= levels[encoded.codes[number]]
-    return encoded.where(known)
+def _fold_errors(
+    split: Split, lines: Sequence[Line], sizes: Mapping[int, Matrix], encoded: Encoded
+) -> dict[int, _Errors]:
+    assert encoded.folds is not None
+    errors, folds = {}, split.fold_of(encoded.folds)
+    for fold, line in enumerate(lines):
+        rows, seen = encoded.where(folds == fold), {n: one[fold] for n, one in sizes.items()}
+        codes = {n: np.where(seen[n][one] > 0, one, UNSEEN) for n, one in rows.codes.items()}
+        if (rows := replace(rows, codes=codes)).averaged.any():
+            rows = replace(rows, spec=with_sizes(rows.spec, seen))
+        errors[fold] = _Errors.of(rows, line)
+    return errors
 
 
-class _Scoring:
-    def __init__(self, lines: Sequence[Line]) -> None:
-        self.lines, self.sums = lines, ErrorSums()
-
-    def add(self, encoded: Encoded) -> None:
-        predicted = held_out_predictions(encoded, self.lines)
-        self.sums.merge(ErrorSums.of(encoded.y, predicted, encoded.weights))
-
-    def merge(self, later: Self) -> None:
-        self.sums.merge(later.sums)
-
-    def result(self, rows: int, scored: str) -> Scored:
-        """`rows` includes those that could not be predicted."""
-        scores, caveats = scores_of(self.sums, rows, scored)
-        if scores.skipped:
-            caveats.append(caveat("held_out_rows_skipped", scored=scored, rows=scores.skipped))
-        return scores, caveats
+def _result(errors: Iterable[_Errors], rows: int, scored: str) -> Scored:
+    total = sum(errors, _Errors())
+    scores, caveats = scores_of(total.sums, rows, scored)
+    if total.averaged:
+        caveats.append(caveat("held_out_levels_averaged", scored=scored, rows=total.averaged))
+    return scores, caveats

@@ -1,5 +1,6 @@
 """Diagnostics of the training fit, and of each row that the caller sends."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from fitline.contract.base import Notice
 from fitline.contract.diagnostics import Collinearity, Correlation, Diagnostics, RowDiagnostics
 from fitline.contract.options import ScoreOptions
+from fitline.design.dataset import TableDataset, add_up
 from fitline.design.encoding import Encoded
 from fitline.design.splits import held_out
 from fitline.engine.diagnostics.collinearity import correlations
@@ -15,8 +17,10 @@ from fitline.engine.linalg import Mask, finite_list
 from fitline.engine.summary import Summariser
 from fitline.errors import InvalidError
 from fitline.fitting.caveats import caveat
+from fitline.fitting.estimators import estimator_for
+from fitline.fitting.preparation import prepare
 from fitline.model import Model
-from fitline.operations.rows import Rows, by_block, encode_rows, for_each_row
+from fitline.operations.rows import Rows, by_block, encode_rows, for_each_row, table_to_fit
 
 MOST_CORRELATED = 500
 
@@ -62,7 +66,7 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
     if "residual_checks" not in model.statistics.theories:
         leverage = np.full(len(encoded), np.nan)
         notices.append(caveat("no_residual_checks", solver=model.statistics.solver).notice())
-    elif (trained := _training_rows(model, encoded)) is None:
+    elif (trained := _training_rows(model, rows, encoded)) is None:
         message = (
             "These are not the rows that the model was fitted on, so `studentized_residual` and "
             "`cooks_distance` are null, and `leverage` may exceed 1."
@@ -87,19 +91,31 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
     )
 
 
-def _training_rows(model: Model, encoded: Encoded) -> Mask | None:
+def _training_rows(model: Model, rows: Rows, encoded: Encoded) -> Mask | None:
     """Which of these rows the model was fitted on, if all that it was fitted on are here."""
     trained = np.ones(len(encoded), dtype=bool)
     seed = model.state.hold_out_seed
     if seed is not None and len(encoded) > model.state.n:
         n_test = len(encoded) - model.state.n
         trained = ~held_out(encoded.rows, n_test / len(encoded), seed)
+    if _were_fitted(model, encoded, trained):
+        return trained
+    if seed is not None and model.request.keys() & {"cluster", "order_by"}:
+        with suppress(InvalidError):  # They may lack the column that split them.
+            dataset = TableDataset.of(*table_to_fit(rows, options := model.options))
+            training = prepare(dataset, estimator_for(options)).rows.partitions
+            trained = np.isin(encoded.rows, add_up(training, lambda part: {0: part.rows})[0])
+            return trained if _were_fitted(model, encoded, trained) else None
+    return None
+
+
+def _were_fitted(model: Model, encoded: Encoded, trained: Mask) -> bool:
     if trained.sum() != model.state.n:
-        return None
+        return False
     summariser, fingerprint = Summariser(), Fingerprint()
     for block in encoded.blocks():
         if (chosen := trained[np.searchsorted(encoded.rows, block.rows)]).any():
             summariser.add(part := block.take(chosen))
             fingerprint += Fingerprint.of(part)
     same_target = fingerprint.any_order == model.state.fingerprint.any_order
-    return trained if same_target and model.state.summary.matches(summariser.summary()) else None
+    return same_target and model.state.summary.matches(summariser.summary())

@@ -133,7 +133,8 @@ def encode_rows(
 ) -> Replayed:
     spec = model.design
     frame = read_rows(spec, rows, labelled=labelled, weighted=weighted)
-    replayed = replay(spec, frame, labelled=labelled, skip_unseen=options.unseen == "skip")
+    means, fill = model.state.summary.means, model.request.get("missing") == "fill"
+    replayed = replay(spec, frame, means, labelled=labelled, unseen=options.unseen, fill=fill)
     encoded, notices = replayed.encoded, replayed.notices
     notices += [Caveat(*warning).notice() for warning in frame.table.warnings]
     notices += extrapolation_notices(encoded) + _dependency_notices(model, encoded)

@@ -13,6 +13,7 @@ from fitline.contract.options import (
     PredictOptions,
     ReadOptions,
     Scale,
+    Unseen,
 )
 from fitline.contract.predict import Predictions
 from fitline.errors import UnreadableError
@@ -46,7 +47,7 @@ class InferenceParameters(V2Message):
     interval_method: IntervalMethod | None = Field(None, description="As for /predict.")
     level: ConfidenceLevel | None = Field(None, description="As for /predict.")
     scale: Scale | None = Field(None, description="As for /predict.")
-    unseen: Literal["error", "skip"] = Field("error", description="As for /predict.")
+    unseen: Unseen = Field("error", description="As for /predict.")
 
 
 class InferenceRequest(V2Message):

@@ -21,9 +21,9 @@ from fitline.wording import quote, quoted
 
 OTHER = "(other)"
 MISSING = "(missing)"
-# Codes of a cell that has no level.
-GAP = -1
-UNSEEN = -2
+# Codes of a cell that has no level. UNSEEN indexes the average level in a wide category's tables.
+UNSEEN = -1
+GAP = -2
 # A level as the table holds it; None is a gap.
 Level = str | float | None
 
@@ -35,6 +35,8 @@ class Category(Variable):
     baseline: str | None = None  # as the formula asked
     levels: tuple[str, ...] = ()  # the baseline first
     pooled: tuple[str, ...] = ()  # the rare levels that count as `(other)`
+    # Each level's weight in the average level. Stored only where the model's summary lacks it.
+    sizes: tuple[float, ...] = ()
 
     functions = ("C", "factor", "as.factor")
 
@@ -97,7 +99,14 @@ class Category(Variable):
         return range(0 if with_baseline or len(self.levels) == 1 else 1, len(self.levels))
 
     def column(self, values: Indices, choice: int) -> Vector:
-        return np.equal(values, choice).astype(np.float64)
+        column = np.equal(values, choice).astype(np.float64)
+        if self.sizes:
+            column[values == UNSEEN] = self.shares[choice]
+        return column
+
+    @cached_property
+    def shares(self) -> Vector:
+        return np.divide(self.sizes, sum(self.sizes))
 
     def cell(self, value: float, choice: int) -> float:
         return float(value == choice)
@@ -115,6 +124,9 @@ class Category(Variable):
 
     def is_valid(self) -> bool:
         has_pool = OTHER in self.levels or not self.pooled
+        sized = len(self.sizes) == len(self.levels) and min(self.sizes, default=0) >= 0
+        if self.sizes and not (sized and 0 < sum(self.sizes) < math.inf):
+            return False
         return has_pool and len(set(self.levels)) == len(self.levels) > 0
 
 

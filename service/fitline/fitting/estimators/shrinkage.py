@@ -43,7 +43,7 @@ class ShrinkageEstimator(Estimator):
 
         if self.strength is not None:
             return fits(factor.summary).solve(self.strength)
-        curve = tune(folds, fits)
+        curve = tune(folds, fits, forward=options.order_by is not None)
         solution = fits(factor.summary).solve(curve.best)
         assert solution.shrinkage is not None
         return replace(solution, shrinkage=replace(solution.shrinkage, tuning=curve))

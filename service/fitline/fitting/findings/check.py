@@ -94,7 +94,7 @@ def patch(options: FitOptions, **changes: Any) -> dict[str, Any]:
     """A remedy: the changes, plus a null for each option that they would leave unused."""
     merged = dict(options) | changes
     unused = ["target", "features"] if "formula" in changes else []
-    for option, (parent, values) in option_needs().items():
+    for option, (parent, values) in option_needs(merged["solver"]).items():
         if parent in unused or merged[parent] not in values:
             unused.append(option)
     removals = {option: None for option in unused if merged[option] is not None}
