@@ -126,3 +126,27 @@ def test_offsets_are_kept_by_row():
     for na_values in (None, ["NA"]):
         typed = column(table(written({"x": stored}, "write_parquet")), na_values=na_values)
         assert typed.offsets.tolist() == [0.375, 0]
+
+
+def test_an_append_that_brings_the_first_unit_sets_it():
+    grown = append(trained("{}"), table({"x": ["$500"], "y": [1000]}))
+    assert refusal(predict, grown, {"x": ["€500"]}).code == "mixed_units"
+
+
+def test_an_append_spells_levels_as_a_prediction_does():
+    rows = {"g": ["harbour", "hill"] * 2, "y": [1, 5, 2, 6]}
+    for options in ({}, {"min_level_count": 2}):
+        grown = append(fit(rows, **options), table({"g": ["Harbour", "HILL."], "y": [6, 1]}))
+        assert predict(grown, {"g": ["harbour", "hill"]}).predictions == pytest.approx([3, 4])
+
+
+def test_one_row_is_held_to_the_unit_too(http):
+    model = http.post("/fit", json={"data": {"x": [f"{x}k" for x in X], "y": Y}, "target": "y"})
+    model_id = model.json()["model_id"]
+    tensor = {"name": "x", "datatype": "BYTES", "shape": [1], "data": ["5M"]}
+    for answer in (
+        http.post("/predict", json={"model_id": model_id, "data": [{"x": 500}]}),
+        http.post(f"/v2/models/{model_id}/infer", json={"inputs": [tensor]}),
+    ):
+        assert answer.status_code in (400, 422)
+        assert "the unit of the column's cells in training" in answer.text

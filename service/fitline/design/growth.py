@@ -26,13 +26,14 @@ def widened(spec: DesignSpec, census: Census, pooling: bool) -> DesignSpec:
     variables = list(spec.variables)
     for number, category in spec.categories.items():
         variables[number] = _with_new_levels(category, census, pooling)
-    inputs = tuple(_with_range(one, census) for one in spec.inputs)
+    inputs = tuple(_widened_input(one, census) for one in spec.inputs)
     grown = replace(spec, variables=tuple(variables), inputs=inputs)
     check_width(grown)
     return grown
 
 
-def _with_range(one: Input, census: Census) -> Input:
+def _widened_input(one: Input, census: Census) -> Input:
+    one = replace(one, convention=census.conventions.get(one.name, one.convention))
     if one.low is None or one.high is None or one.name not in census.ranges:
         return one
     low, high = census.ranges[one.name]
@@ -42,7 +43,7 @@ def _with_range(one: Input, census: Census) -> Input:
 def _with_new_levels(variable: Category, census: Census, pooling: bool) -> Category:
     name, (counts, kind) = variable.label, census.levels_of(variable)
     seen = (label(v, kind) if isinstance(v, float) else v for v in counts)
-    fresh = list({level or MISSING for level in seen} - variable.exact_codes.keys())
+    fresh = list({level or MISSING for level in seen if variable.code_of(level) < 0})
     if not fresh:
         return variable
     if pooling and fresh != [MISSING]:

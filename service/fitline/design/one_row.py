@@ -19,6 +19,7 @@ from fitline.limits import MAX_MAGNITUDE
 from fitline.tables.labels import EXACT_INTEGERS, label
 from fitline.tables.names import name_columns
 from fitline.tables.types.cells import MARKERS
+from fitline.tables.types.units import allows_bare
 
 _SAFE_MAGNITUDE = MAX_MAGNITUDE / 2
 
@@ -30,6 +31,8 @@ class OneRowEncoder:
         self.possible = name_columns(spec.features)[0] == spec.features and all(
             one.kind == "text" or (one.kind == "number" and not one.na_values) for one in inputs
         )
+        units = [one.convention.unit for one in inputs if one.convention]
+        self.possible &= all(allows_bare(unit, stored=True) for unit in units)
         self.tested = {test.operands[0].name for test in spec.text_tests}
         self.possible &= not any(spec.input[name].na_values for name in self.tested)
         self.numeric = list(dict.fromkeys([*spec.numeric_features, *spec.derived_features]))

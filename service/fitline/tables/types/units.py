@@ -122,5 +122,5 @@ def describe_misfit(unit: str, kind: Kind, *, trained: bool) -> str:
         return f"has {has} from UTC, unlike {others}. {mend}."
     way_out = "" if trained else ", or list the column in `categorical`"
     if not unit:
-        return f"is not a plain number, unlike {others}. Write it in full, with no unit{way_out}."
+        return f"is not a plain number, unlike {others}. Write it as they are written{way_out}."
     return f"is not in {quote(unit)}, the unit of {others}. Write it in that unit{way_out}."
