@@ -59,6 +59,11 @@ def test_a_page(start_server, tmp_path, page, made):
     assert (tmp_path / made).stat().st_size
 
 
+def test_the_formula_example(start_server, tmp_path):
+    answer = json.loads(run(examples("docs/formulas.md"), tmp_path, start_server().port))
+    assert answer["coefficients"][-1]["term"] == "I(age > 20)"
+
+
 def test_the_walk_from_collinear_to_cured(start_server, tmp_path):
     printed = run(examples("docs/collinearity.md"), tmp_path, start_server().port)
     answers = [json.loads(line) for line in printed.splitlines()]

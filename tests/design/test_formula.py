@@ -78,6 +78,8 @@ def test_arithmetic(text, value):
         ("y ~ I(§g = 'u')", "Write =="),
         ("y ~ I(a^§21)", "at most 20"),
         ("y ~ I(a^§-21)", "at most 20"),
+        ("y ~ b:§offset(a)", "only be added"),
+        ("y ~ b - §offset(a)", "only be added"),
         ("y ~ §ns(a)", "ns(x, 4)"),
         ("y ~ §ns(a, 1e9)", "from 1 to 100"),
         ("y ~ ns(a, 3, §intercept = TRUE)", "ns(x, 4)"),

@@ -171,3 +171,81 @@ lines <- sapply(names(sections), function(name) {
 })
 rest <- sprintf('"nested": %s,\n"version": "%s"', as_json(c(nested$F[2], nested$`Pr(>F)`[2])), R.version.string)
 writeLines(sprintf("{\n%s\n}", paste(c(lines, rest), collapse = ",\n")), "r_answers.json")
+
+# The functions of formulas. They have a table and answers of their own.
+library(splines)
+set.seed(2)
+n <- 150
+f <- data.frame(
+  x = round(runif(n, 0.1, 10), 2), z = round(rnorm(n), 3), tied = pmin(rpois(n, 4), 9),
+  rain = pmax(0, round(rnorm(n, 1, 2), 1)), g = sample(c("a", "b", "c"), n, TRUE),
+  k = sample(c(2, 10, 33), n, TRUE), flag = sample(c(TRUE, FALSE), n, TRUE),
+  d = format(as.POSIXct("1968-11-01", "UTC") + 1800 * sample(70000, n), "%Y-%m-%d %H:%M")
+)
+f$x[1:3] <- c(5, 10, 2.5)
+f$y <- round(20 + 3 * sin(f$x) + f$z + 2 * (f$g == "b") + rnorm(n), 3)
+write.csv(f, "synthetic_formulas.csv", row.names = FALSE, quote = FALSE)
+f <- read.csv("synthetic_formulas.csv")
+f$d <- as.POSIXct(f$d, "UTC")
+# Beyond the training range, on both sides, for all that does not refuse it.
+f_new <- transform(f[1:4, ], z = c(-9, 9, 0, 1), tied = c(-2, 14, 3, 4.5))
+
+year <- function(d) as.POSIXlt(d)$year + 1900
+month_number <- function(d) as.POSIXlt(d)$mon + 1
+weekday_number <- function(d) as.numeric(format(d, "%u"))
+hour_number <- function(d) as.POSIXlt(d)$hour
+quarter <- function(d) factor(quarters(d))
+month <- function(d) factor(month_number(d), 1:12, month.abb)
+weekday <- function(d) factor(weekday_number(d))
+hour <- function(d) factor(hour_number(d))
+
+# Fitline's formula, then R's if it differs, then any weights.
+function_cases <- list(
+  "y ~ I(x > 5) + z", 'y ~ I(g == "a" & x <= 2.5) + I(g != "b" | !(z < 0))', "y ~ z:I(x >= 5)",
+  "y ~ 0 + I(x > 5) + g", "y ~ g * I(x > 5)", "y ~ x + I((x - 5) * (x > 5)) + (z > 0)",
+  "y ~ I(!flag) + I(flag == TRUE & k != 10)", 'y ~ I(g %in% c("a", "c")) + I(k %in% c(2, 33))',
+  "y ~ I(!x > 5 | z < 0 & k == 2)", 'I(g == "b") ~ y + z', "y > 21 ~ z",
+  'y ~ I(d >= "1970-06-01") + I("1969-03-04 12:30" > d)',
+  "y ~ year(d) + month(d)", "y ~ quarter(d) * z + weekday(d)", "y ~ hour(d)",
+  "y ~ factor(year(d)) + z", 'y ~ relevel(month(d), ref = "Jul")',
+  c(
+    'y ~ sin(2*pi*hour(d)/24) + I(weekday(d) >= "Sat") + I(month(d))',
+    "y ~ sin(2*pi*hour_number(d)/24) + I(weekday_number(d) >= 6) + I(month_number(d))"
+  ),
+  "y ~ log10(x) + abs(z) + sin(x) + cos(pi * z)", "log2(y) ~ log2(x)", "1/y ~ x + g",
+  "scale(y) ~ scale(x) * scale(z)", "y ~ scale(log(x), scale = FALSE) + I(scale(z)^2)",
+  "y ~ scale(scale(z)^2):g", "y ~ factor(k) + factor(x > 5)", 'y ~ relevel(factor(k), ref = "33")',
+  c('y ~ relevel(g, ref = "b") * z', 'y ~ relevel(factor(g), ref = "b") * z'),
+  "y ~ cut(x, c(0, 5, 10)) * z", "y ~ cut(z, breaks = c(-Inf, -0.5, 0, 1, Inf))",
+  "y ~ cut(x, c(0, 2.5, 5, 10), right = FALSE, include.lowest = TRUE)",
+  "y ~ cut(rain, c(0, 1, 20), include.lowest = TRUE)", "y ~ cut(x, c(-5, 0, 5, 10, 15))",
+  "y ~ g/z", "y ~ g/factor(k)/z", "y ~ (x + g)/z", "y ~ g/(x + z)", "y ~ x * g/z",
+  "y ~ ns(z, 1)", "y ~ ns(z, 2)", "y ~ ns(z, 3)", "y ~ ns(z, 4) + g", "y ~ ns(z, df = 12)",
+  "y ~ ns(z, 3) * g", "y ~ ns(log(x), 3):ns(z, 2)", "y ~ 0 + ns(z, 4)", "y ~ ns(tied, 7)",
+  "y ~ ns(scale(z), 3)", "y ~ ns(z, knots = c(0.5, -1))",
+  "y ~ ns(z, knots = 0, Boundary.knots = c(-1, 1.5))",
+  "y ~ x + offset(z)", "log(y) ~ g + offset(log(x)) + offset(z/10)", "y ~ offset(2 * z)",
+  c("y ~ x + ns(z, 3)", "y ~ x + ns(z, 3)", "1/x^2"),
+  c("y ~ z + offset(x)", "y ~ z + offset(x)", "k/(1 + abs(z))")
+)
+function_answers <- lapply(function_cases, function(case) {
+  weights <- if (length(case) == 3) case[3]
+  weights_of <- function(rows) if (is.null(weights)) rep(1, nrow(rows)) else eval(str2lang(weights), rows)
+  model <- do.call(lm, list(as.formula(case[min(2, length(case))]), f, weights = weights_of(f)))
+  # R² is of the target less its offset, which older releases of R leave in the fitted values.
+  net <- model
+  if (!is.null(model$offset)) {
+    net$fitted.values <- model$fitted.values - model$offset
+    net$offset <- NULL
+  }
+  # predict() would scale new rows by their own moments where scale() is inside another call.
+  replays <- !grepl("[(]scale", case[1])
+  rows <- if (replays) f_new else f
+  predicted <- predict(model, rows, interval = "prediction", weights = weights_of(rows))
+  list(
+    formula = case[1], weights = weights, estimate = I(unname(coef(model))),
+    std_error = errors_of(model), r2 = summary(net)$r.squared, aic = AIC(model),
+    on_new_rows = replays, prediction = unname(predicted[1:4, ])
+  )
+})
+writeLines(sprintf("[\n%s\n]", paste(sapply(function_answers, as_json), collapse = ",\n")), "r_formula_answers.json")

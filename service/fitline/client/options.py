@@ -33,7 +33,8 @@ def to_fields(options: Mapping[str, Any]) -> Fields:
 
 def is_named_by(fields: Fields, name: str) -> bool:
     listed = [*fields.get("features", ()), *fields.get("categorical", ())]
-    in_formula = re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", fields.get("formula", ""))
+    written = f"{fields.get('formula', '')} {fields.get('weights', '')}"
+    in_formula = re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", written)
     return name in listed or name in map(fields.get, _ONE_COLUMN) or in_formula is not None
 
 
@@ -42,7 +43,8 @@ def target_in(formula: str, features: Sequence[str]) -> str:
     names = (found[1] or found[2] for found in _LEFT_NAME.finditer(formula))
     left = takewhile(lambda name: name is not None, names)
     plain = (re.sub(r"\\([\\`'\"])", r"\1", name) for name in left)
-    return next((name for name in plain if name not in features), "y")
+    # `pi` is a column only if nothing else can be.
+    return min((name for name in plain if name not in features), key="pi".__eq__, default="y")
 
 
 def _field(name: str, value: Any) -> Any:

@@ -99,7 +99,9 @@ class FitOptions(ReadOptions):
         None, description="Columns to treat as categories although they hold numbers."
     )
     weights: str | None = Field(
-        None, description="A column of precision weights. Rows of weight zero are removed."
+        None,
+        description="A column of precision weights, or an expression such as `1/x^2`. "
+        "Rows of weight zero are removed.",
     )
     missing: Literal["drop", "error", "fill"] | None = Field(
         None,

@@ -16,7 +16,7 @@ from fitline.design.gaps import Gaps, usable_rows
 from fitline.design.spec import weight_columns
 from fitline.design.terms import Category, Derived, Numeric, Polynomial, Variable, columns_used
 from fitline.design.values import kind_of
-from fitline.design.weighting import with_weights
+from fitline.design.weighting import read_weights, with_weights
 from fitline.errors import InvalidError
 from fitline.limits import MAX_COEFFICIENTS
 from fitline.tables.names import resolve
@@ -115,9 +115,7 @@ class _Planner:
     def __init__(self, table: Table, options: FitOptions, variety: Variety) -> None:
         self.table, self.options, self.variety = table, options, variety
         self.weights, self.weighting = (
-            (None, None)
-            if options.weights is None
-            else (resolve(options.weights, table.names, "`weights`"), None)
+            (None, None) if options.weights is None else read_weights(options.weights, table.names)
         )
         self.cluster = self._optional(options.cluster, "`cluster`")
         self.order_by = self._optional(options.order_by, "`order_by`")

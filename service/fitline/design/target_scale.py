@@ -1,19 +1,23 @@
 """Turns predictions of a transformed target back into the target's own units."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from fitline.contract.options import Scale
-from fitline.design.expression import FUNCTIONS, Expression
+from fitline.design.expression import Expression
 from fitline.engine.linalg import Vector
 from fitline.errors import InvalidError
 from fitline.wording import quote
 
+# The natural log of each logarithm's base.
+LOG_RATES = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
+
 
 @dataclass(frozen=True)
 class Smearing:
-    """Means over the training residuals e: of e, of e² and of exp(e)."""
+    """Means over the training residuals e: of e, of e², and of the log's base to the power e."""
 
     error: float
     square: float
@@ -22,29 +26,39 @@ class Smearing:
 
 @dataclass(frozen=True)
 class TargetScale:
-    """The target is function(slope · column + offset)."""
+    """The target is function(slope · column + offset), where the function `/` is 1/x."""
 
     function: str
     slope: float
     offset: float
+    side: float = 0.0  # the sign of a reciprocal, which cannot cross zero
 
     @classmethod
-    def of(cls, target: Expression) -> "TargetScale":
-        wrapped = target.operation in FUNCTIONS
-        line = (target.operands[0] if wrapped else target).as_line()
+    def of(cls, target: Expression, typical: float = 1.0) -> "TargetScale":
+        """`typical` is any usual value of the target, or 0 if none is known."""
+        whole = target.operands[0] if target.operation == "I" else target
+        function, line = "I", whole.as_line()
+        if whole.operation in (*LOG_RATES, "sqrt", "exp"):
+            function, line = whole.operation, whole.operands[0].as_line()
+        elif line is None and whole.operation == "/" and typical:
+            over, under = (operand.as_line() for operand in whole.operands)
+            if over and under and over[0] == 0 and over[1] != 0:
+                function, line = "/", (under[0] / over[1], under[1] / over[1])
         if line is None or line[0] == 0:
             raise InvalidError(
                 "scale_unavailable",
                 f"{quote(target.spelt())} cannot be turned back into one column's units. "
                 "Use `scale: model`.",
             )
-        return cls(target.operation if wrapped else "I", *line)
+        return cls(function, *line, math.copysign(1.0, typical))
 
     def median(self, values: Vector) -> Vector:
         """Quantiles survive a monotone transform, so this serves for interval ends too."""
         match self.function:
-            case "log":
-                values = np.exp(values)
+            case "log" | "log2" | "log10":
+                values = np.exp(values * LOG_RATES[self.function])
+            case "/":
+                values = 1 / np.where(values * self.side > 0, values, np.nan)
             case "log1p":
                 values = np.expm1(values)
             case "sqrt":
@@ -60,11 +74,11 @@ class TargetScale:
         if smearing and self.function == "sqrt":
             squares = np.square(values) + 2 * values * smearing.error + smearing.square
             return (squares - self.offset) / self.slope
-        if smearing and smearing.exponential and self.function != "exp":
-            return self.median(values + np.log(smearing.exponential))
+        if smearing and smearing.exponential and self.function in LOG_RATES:
+            return self.median(values + np.log(smearing.exponential) / LOG_RATES[self.function])
         raise InvalidError(
             "scale_unavailable",
-            "`original_mean` needs a log, log1p or sqrt target and the residuals of all its rows. "
+            "`original_mean` needs a log or sqrt target and the residuals of all its rows. "
             "Use `scale: original` for the median.",
         )
 

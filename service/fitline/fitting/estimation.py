@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 from fitline.contract.options import FitOptions
 from fitline.design.spec import DesignSpec
-from fitline.design.target_scale import Smearing
+from fitline.design.target_scale import LOG_RATES, Smearing
 from fitline.engine.blocks import Block, RowSource
 from fitline.engine.diagnostics.residual_tests import ResidualSums
 from fitline.engine.diagnostics.samples import (
@@ -135,8 +135,8 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
     robust_errors = found.holds("least_squares") and solution.rss > 0
     if robust_errors and (maker := _sandwich(found, n_clusters)):
         makers["sandwich"] = maker
-    if found.spec.target.operation in ("log", "log1p", "sqrt"):
-        makers["smearing"] = SmearingSums
+    if (transform := found.spec.target.operation) in (*LOG_RATES, "sqrt"):
+        makers["smearing"] = partial(SmearingSums, LOG_RATES.get(transform, 1.0))
     seen = dict(zip(makers, collect(rows, solution, list(makers.values())), strict=True))
     # Sorting a number takes about as long as reading ten.
     ordered = meanwhile(seen["distribution"].ordered, 10 * min(n, most))

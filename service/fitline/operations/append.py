@@ -7,6 +7,7 @@ from fitline.contract.options import FitOptions
 from fitline.design.dataset import TableDataset
 from fitline.design.formula.expansion import Formula
 from fitline.design.plan import Plan
+from fitline.design.spec import DesignSpec
 from fitline.errors import InvalidError
 from fitline.fitting import pipeline
 from fitline.fitting.caveats import Caveat, caveat
@@ -14,7 +15,7 @@ from fitline.fitting.estimators import estimator_for
 from fitline.model import Model
 from fitline.operations.fit import new_model
 from fitline.operations.rows import Rows, read_rows
-from fitline.wording import quote
+from fitline.wording import quoted
 
 _NEED_EARLIER_ROWS = ("select", "max_vif", "cv", "test_size")
 _INHERITED = ("post_selection_inference", "settings_frozen")
@@ -35,14 +36,25 @@ def _dataset(model: Model, rows: Rows) -> TableDataset:
     spec = model.design
     frame = read_rows(spec, rows, labelled=True, weighted=True)
     if spec.weights is not None and spec.weights not in frame.columns:
-        detail = f"The model is weighted, so the new rows need the column {quote(spec.weights)}."
+        columns = f"column{'s' * (len(spec.weight_columns) > 1)} {quoted(spec.weight_columns)}"
+        detail = f"The model is weighted, so the new rows need the {columns}."
         raise InvalidError("unknown_column", detail)
-    formula = Formula(spec.target, tuple(spec.used_variables.values()), (), spec.intercept)
-    markers = {name: spec.input[name].na_values for name in frame.columns}
+    markers = {name: spec.input[name].na_values for name in frame.columns if name in spec.input}
     plan = Plan(
-        formula, spec.weights, None, model.options.missing, markers, warnings=frame.table.warnings
+        _formula(spec),
+        spec.weights,
+        None,
+        model.options.missing,
+        markers,
+        warnings=frame.table.warnings,
+        weighting=spec.weighting,
     )
     return TableDataset(plan, replace(frame, offset=model.state.rows_sent))
+
+
+def _formula(spec: DesignSpec) -> Formula:
+    variables = tuple(spec.used_variables.values())
+    return Formula(spec.target, variables, (), spec.intercept, spec.offsets)
 
 
 def _caveats(model: Model, options: FitOptions, now: FitOptions) -> Iterator[Caveat]:
@@ -58,7 +70,7 @@ def _caveats(model: Model, options: FitOptions, now: FitOptions) -> Iterator[Cav
         *([shrinkage.parameter] if shrinkage and shrinkage.tuning else []),
         *["fills"] * (options.missing == "fill"),
         *["pooled"] * any(category.pooled for category in spec.categories.values()),
-        *["terms"] * any(variable.learns for variable in spec.used_variables.values()),
+        *["terms"] * _formula(spec).learns,
         *["smearing"] * (options.scale == "original_mean"),
         *["test_size"] * (options.test_size is not None),
     ]

@@ -83,7 +83,7 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
     return RowDiagnostics.model_construct(
         **model.identity,
         warnings=notices,
-        fitted=listed(fitted),
+        fitted=listed(encoded.with_offset(fitted)),
         residual=listed(residual),
         leverage=listed(leverage),
         studentized_residual=None if studentized is None else listed(studentized),

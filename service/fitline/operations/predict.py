@@ -27,7 +27,7 @@ def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
         model, rows, options, labelled=False, weighted=options.interval == "prediction"
     )
     encoded, notices = replayed.encoded, replayed.notices + notices
-    fitted, *ends = _fitted_and_ends(model, encoded, intervals)
+    fitted, *ends = encoded.with_offset(_fitted_and_ends(model, encoded, intervals))
     answers = {"predictions": rescale(model, fitted, scale)}
     if intervals:
         answers["lower"], answers["upper"] = intervals.on_scale(ends[0], ends[1], scale)
@@ -80,7 +80,7 @@ def _contributions_scale(model: Model, options: PredictOptions) -> list[Notice]:
 def _contributions(model: Model, encoded: Encoded, n_sent: int) -> list[dict[str, float] | None]:
     spec = model.design
     skip = int(not spec.intercept)
-    labels = [INTERCEPT, *spec.term_labels][skip:]
+    labels = [INTERCEPT, *spec.term_labels, *encoded.offsets][skip:]
     if n_sent * len(labels) > MAX_EXPLAINED_CELLS:
         raise TooLargeError(
             "too_much_to_explain",
@@ -89,7 +89,9 @@ def _contributions(model: Model, encoded: Encoded, n_sent: int) -> list[dict[str
         )
     explained: list[dict[str, float] | None] = [None] * n_sent
     for block in encoded.blocks():
-        parts = _by_term(model, block)[skip:].T
+        here = np.searchsorted(encoded.rows, block.rows)
+        offsets = (values[here] for values in encoded.offsets.values())
+        parts = np.vstack([_by_term(model, block)[skip:], *offsets]).T
         defined = np.isfinite(parts).all(axis=1)
         for row, values in zip(block.rows[defined], parts[defined].tolist(), strict=True):
             explained[row] = entry = dict.fromkeys(labels, 0.0)

@@ -24,7 +24,8 @@ def predict_one(
     if (encoded := model.row_encoder.encode(cells)) is None:
         return None
     fitted = model.predictor.predict_one(*encoded)
-    values, notices = [fitted], model.warnings_with("not_converged")
+    offset = model.row_encoder.offset(cells) if model.design.offsets else 0.0
+    values, notices = [fitted + offset], model.warnings_with("not_converged")
     scale = options.scale or model.equation.scale
     intervals = Intervals.of(model, options) if options.interval else None
     if intervals:
@@ -32,7 +33,7 @@ def predict_one(
             return None
         notices += intervals.warnings(False)
     if intervals or scale != "model":
-        values = _with_interval_and_scale(model, fitted, encoded, intervals, scale)
+        values = _with_interval_and_scale(model, fitted, offset, encoded, intervals, scale)
     if not all(map(math.isfinite, values)):
         return None
     return Predictions(
@@ -50,16 +51,18 @@ def predict_one(
 def _with_interval_and_scale(
     model: Model,
     fitted: float,
+    offset: float,
     encoded: tuple[list[float], int],
     intervals: Intervals | None,
     scale: Scale,
 ) -> list[float]:
-    arrays = [rescale(model, mean := np.array([fitted]), scale)]
+    mean = np.array([fitted])
+    arrays = [rescale(model, mean + offset, scale)]
     if intervals:
         values, code = encoded
         wide = model.design.wide
         codes = np.array([code]) if wide else None
         block = Block(_FIRST_ROW, np.array(values)[:, None], mean, wide=wide, codes=codes)
         below, above = intervals.margins(block, mean)
-        arrays += intervals.on_scale(mean + below, mean + above, scale)
+        arrays += intervals.on_scale(mean + below + offset, mean + above + offset, scale)
     return [float(array[0]) for array in arrays]

@@ -8,11 +8,13 @@ import numpy as np
 from fitline.contract.base import Notice
 from fitline.contract.options import FitOptions, Scale, ScoreOptions
 from fitline.design.encoding import Encoded
+from fitline.design.expression import CONSTANTS
 from fitline.design.formula.syntax import FormulaText, Node
 from fitline.design.frame import Frame
 from fitline.design.replay import Replayed, extrapolation_notices, replay
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import TargetScale
+from fitline.design.weighting import with_weights
 from fitline.engine.blocks import Block
 from fitline.engine.linalg import Indices, Vector, finite_list
 from fitline.errors import InvalidError
@@ -51,8 +53,8 @@ def read_rows(spec: DesignSpec, rows: Rows, *, labelled: bool, weighted: bool) -
     if table.n_rows == len(table.empty_rows):
         raise InvalidError("no_rows", "There are no rows. Send at least one.")
     names = [*spec.features, *(spec.target.columns() if labelled else ())]
-    if weighted and spec.weights is not None and find(spec.weights, table.names) is not None:
-        names.append(spec.weights)
+    weighted = weighted and all(find(name, table.names) is not None for name in spec.weight_columns)
+    names += spec.weight_columns if weighted else []
     inputs = [spec.input[name] for name in dict.fromkeys(names)]
     found = [resolve(one.name, table.names, "The model") for one in inputs]
     shared = [name for name, uses in Counter(found).items() if uses > 1]
@@ -65,7 +67,10 @@ def read_rows(spec: DesignSpec, rows: Rows, *, labelled: bool, weighted: bool) -
         for one, name in zip(inputs, found, strict=True)
     ]
     columns = zip((one.name for one in inputs), table.read(requests), strict=True)
-    return Frame.of(table, dict(columns))
+    frame = Frame.of(table, dict(columns))
+    if weighted and spec.weighting is not None:
+        return with_weights(frame, str(spec.weights), spec.weighting)
+    return frame
 
 
 def _array_table(spec: DesignSpec, rows: Arrays, labelled: bool) -> Table:
@@ -118,7 +123,7 @@ def _names_by_position(spec: DesignSpec, arrays: Arrays) -> Sequence[str]:
 def _formula_target(formula: str, features: Sequence[str]) -> str:
     """`y` goes by whichever name on the formula's left is not a feature's."""
     unknown = [n for n in _names_in(FormulaText(formula).left) if find(n, features) is None]
-    return unknown[0] if unknown else "y"
+    return min(unknown, key=CONSTANTS.__contains__, default="y")
 
 
 def _names_in(node: Node) -> Iterator[str]:
@@ -160,7 +165,9 @@ def for_each_row(values: Vector, rows: Indices, n_sent: int) -> list[float | Non
 def rescale(model: Model, values: Vector, scale: Scale) -> Vector:
     if scale == "model":
         return values
-    back = TargetScale.of(model.design.target)
+    # With an offset, the summary does not say which side of zero the target is on.
+    typical = 0.0 if model.design.offsets else float(model.state.summary.means[-1])
+    back = TargetScale.of(model.design.target, typical)
     return (
         back.median(values) if scale == "original" else back.mean(values, model.equation.smearing)
     )

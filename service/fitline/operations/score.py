@@ -27,8 +27,11 @@ def training_metrics(model: Model) -> TrainingMetrics:
 def score(model: Model, rows: Rows, options: ScoreOptions) -> Score:
     replayed = encode_rows(model, rows, options, labelled=True)
     encoded, scale = replayed.encoded, options.scale or model.equation.scale
-    predicted = rescale(model, by_block(encoded, model.predictor.predict), scale)
-    actual = encoded.y if scale == "model" else encoded.raw_target
+    # On the model's scale both are less any offset, so that R² means what it does in the fit.
+    actual, predicted = encoded.y, by_block(encoded, model.predictor.predict)
+    if scale != "model":
+        actual = encoded.raw_target
+        predicted = rescale(model, encoded.with_offset(predicted), scale)
     sums = ErrorSums.of(actual, predicted, encoded.weights)
     scores, caveats = scores_of(sums, replayed.n_sent, "sent")
     return Score(

@@ -29,8 +29,6 @@ class ArithmeticReader:
         if node.kind == "sum" and len(set(target.columns())) > 1:
             hint = "the target is one column, or arithmetic such as log(y), 1/y or I(a + b)."
             raise self.refusal(node, hint)
-        if target.operation in FUNCTIONS.keys() - {"log", "log1p", "sqrt", "exp", "I"}:
-            raise self.refusal(node, f"put {target.operation}() inside I() to make it the target.")
         return target
 
     def expression(self, node: Node) -> Expression:
@@ -122,9 +120,11 @@ class ArithmeticReader:
         return Expression(cast(Operation, name), (operand,))
 
     def _why_not_called(self, name: str) -> str:
+        if name == "offset":
+            return "offset() can only be added to a formula's terms, as in y ~ x + offset(z)."
         if name in self.term_functions:
             return f"{name}() can only be a term, or part of an interaction."
-        known = listing(dict.fromkeys([*FUNCTIONS, "scale", *self.term_functions]), 50)
+        known = listing(dict.fromkeys([*FUNCTIONS, "scale", "offset", *self.term_functions]), 50)
         return f"{quote(name)} is not a known function. They are {known}."
 
     def _scaling(self, call: Node, depth: int) -> Expression:

@@ -120,6 +120,11 @@ class _Expander:
                 return self._power(node)
             case "DOT":
                 return self._dot(node)
+            case "call" if node.text == "offset" and top:
+                self.offsets[self._feature(Numeric.parse(node, self.reader), node).expression] = (
+                    None
+                )
+                return {}
             case "NAME" | "call":
                 return self._variable(node)
             case "either" | "both" | "comparison" | "not":

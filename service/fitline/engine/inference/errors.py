@@ -60,15 +60,15 @@ class ErrorSums:
 
 
 class SmearingSums:
-    """Σe, Σe² and Σexp(e) of the unweighted residuals, for Duan's smearing estimate."""
+    """Σe, Σe² and Σexp(rate·e) of the unweighted residuals, for Duan's smearing estimate."""
 
-    def __init__(self) -> None:
-        self.sums = np.zeros(3)
+    def __init__(self, rate: float = 1.0) -> None:
+        self.sums, self.rate = np.zeros(3), rate
 
     def add(self, part: ResidualBlock) -> None:
         errors = part.scaled / part.root_weights
         with np.errstate(over="ignore"):
-            self.sums += [errors.sum(), errors @ errors, np.exp(errors).sum()]
+            self.sums += [errors.sum(), errors @ errors, np.exp(self.rate * errors).sum()]
 
     def merge(self, later: Self) -> None:
         self.sums += later.sums
