@@ -10,6 +10,7 @@ MAX_EXPLAINED_CELLS = 5_000_000
 MAX_FORMULA_LENGTH = 100_000
 MAX_FORMULA_DEPTH = 32
 MAX_POWER = 20
+MAX_KNOTS = 200
 MAX_SPLINE_DF = 100
 
 # Within these, no square or product in the fit overflows or underflows.

@@ -1,11 +1,12 @@
 """A fit as HTML for a notebook. It sets no colours, so it suits a dark theme too."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from html import escape
 
 from fitline.client import summary
 from fitline.contract.diagnostics import Diagnostics, Finding
-from fitline.contract.fit import FitResult
+from fitline.contract.fit import Coefficient, FitResult
+from fitline.contract.metrics import Smooth
 from fitline.formatting.text import visible
 
 # Notebooks typeset whatever stands between dollar signs, except under these classes.
@@ -18,7 +19,8 @@ def render_html(result: FitResult, diagnostics: Diagnostics | None) -> str:
     parts = [
         f"<p><strong><code>{_text(summary.short_formula(result))}</code></strong><br>",
         f"{_text(' '.join(summary.describe_fit(result)))}</p>",
-        _table(result),
+        _coefficients(result),
+        _table(result.smooths, summary.smooth_columns(result.smooths)) if result.smooths else "",
         f"<p>{'<br>'.join(measures)}</p>",
         _list("Warnings", map(_text, summary.warning_messages(result, diagnostics))),
         _list("Findings", findings)
@@ -27,9 +29,13 @@ def render_html(result: FitResult, diagnostics: Diagnostics | None) -> str:
     return f'<div class="{_NO_MATHS}" style="max-width:60em">{"".join(parts)}</div>'
 
 
-def _table(result: FitResult) -> str:
+def _coefficients(result: FitResult) -> str:
     rows, note = summary.shown_terms(result, all_terms=False)
-    columns = summary.coefficient_columns(rows, result.level)
+    rest = f"<p>{note} <code>model.coefficients</code> has all.</p>" if note else ""
+    return _table(rows, summary.coefficient_columns(rows, result.level)) + rest
+
+
+def _table(rows: Sequence[Coefficient | Smooth], columns: dict[str, list[str]]) -> str:
     head = "".join(f"<th>{_text(heading)}</th>" for heading in ("", *columns))
     body = "".join(
         f'<tr><th scope="row" style="text-align:left">{_text(row.term)}</th>'
@@ -37,10 +43,9 @@ def _table(result: FitResult) -> str:
         + "</tr>"
         for row, *cells in zip(rows, *columns.values(), strict=True)
     )
-    rest = f"<p>{note} <code>model.coefficients</code> has all.</p>" if note else ""
     return (
         '<table style="text-align:right;font-variant-numeric:tabular-nums">'
-        f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{rest}"
+        f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
     )
 
 

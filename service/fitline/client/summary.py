@@ -8,6 +8,7 @@ from rich.cells import cell_len
 
 from fitline.contract.diagnostics import Diagnostics, Finding
 from fitline.contract.fit import Coefficient, FitResult, Regularization, Training
+from fitline.contract.metrics import Smooth
 from fitline.formatting.numbers import number, p_value, percent, plain, r_squared
 from fitline.formatting.text import align_decimals, flow, visible, wrap
 from fitline.wording import count, listing
@@ -49,6 +50,7 @@ def render_summary(result: FitResult, diagnostics: Diagnostics, style: Style) ->
         ],
         _residuals(diagnostics, style),
         _coefficients(result, style),
+        _smooths(result, style),
         [line for group in metric_groups(result) for line in flow(group, width)],
         _warnings(warning_messages(result, diagnostics), style),
         *_findings(diagnostics, style),
@@ -77,16 +79,33 @@ def _coefficients(result: FitResult, style: Style) -> list[str]:
     longest = max(map(cell_len, terms))
     if longest + sum(len(column[0]) for column in columns) > style.width:
         columns = _narrower(columns, result.level)
+    lines = [style.heading("Coefficients:"), *_aligned(terms, columns, style)]
+    notes = [_LEGEND] * any(stars) + [f"{note} {style.all_terms_option} lists all."] * bool(note)
+    return lines + [line for text in notes for line in wrap(text, style.width)]
+
+
+def _smooths(result: FitResult, style: Style) -> list[str]:
+    if not result.smooths:
+        return []
+    terms = ["", *(visible(row.term) for row in result.smooths)]
+    columns = [_column(*column) for column in smooth_columns(result.smooths).items()]
+    stars = ["", *(f" {_stars(row.p_value)}" for row in result.smooths)]
+    return [
+        style.heading("Smooths:"),
+        *_aligned(terms, [*columns, [f"{s:4}" for s in stars]], style),
+    ]
+
+
+def _aligned(terms: Sequence[str], columns: Sequence[Sequence[str]], style: Style) -> list[str]:
     room = max(style.width - sum(len(column[0]) for column in columns), 0)
     room = max(size for size in map(cell_len, terms) if size <= room)
-    lines = [style.heading("Coefficients:")]
+    lines = []
     for term, *cells in zip(terms, *columns, strict=True):
         if cell_len(term) > room:  # Cut short, it could pass for another term.
             lines += wrap(term, style.width, rest="  ")
             term = ""
         lines.append((term + " " * (room - cell_len(term)) + "".join(cells)).rstrip())
-    notes = [_LEGEND] * any(stars) + [f"{note} {style.all_terms_option} lists all."] * bool(note)
-    return lines + [line for text in notes for line in wrap(text, style.width)]
+    return lines
 
 
 def _narrower(columns: list[list[str]], level: float) -> list[list[str]]:
@@ -188,17 +207,28 @@ def coefficient_columns(rows: Sequence[Coefficient], level: float) -> dict[str, 
     return {heading: list(map(plain, cells)) for heading, cells in columns.items()}
 
 
+def smooth_columns(rows: Sequence[Smooth]) -> dict[str, list[str]]:
+    columns = {"Effective df": [f"{row.edf:.2f}" for row in rows]}
+    if any(row.p_value is not None for row in rows):
+        columns["F value"] = [plain(_t_value(row.f_statistic)) for row in rows]
+        columns["p value"] = [plain(p_value(row.p_value)) for row in rows]
+    return columns
+
+
 def metric_groups(result: FitResult) -> list[list[str]]:
     """The metrics, in groups that each belong on one line."""
     m = result.metrics
     groups = []
     if m.rse is not None:
-        freedom = f"{count(m.df_resid or 0, 'degree')} of freedom"
+        df = m.df_resid or 0
+        freedom = (
+            f"{count(df, 'degree') if isinstance(df, int) else f'{df:,.1f} degrees'} of freedom"
+        )
         groups.append([f"Residual standard error: {plain(number(m.rse))} on {freedom}"])
     groups.append(_labelled({"R-squared": m.r2, "Adjusted R-squared": m.adj_r2}, _r_squared))
     if m.f_statistic is not None:
         test = f"F-statistic: {plain(number(m.f_statistic))}"
-        if result.covariance != "cluster":
+        if result.covariance != "cluster" and not result.smooths:
             test += f" on {m.df_model:,} and {m.df_resid:,} DF"
         groups.append([test, f"p value: {plain(p_value(m.f_p_value))}"])
     criteria = _labelled({"AIC": m.aic, "BIC": m.bic}, "{:.1f}".format)

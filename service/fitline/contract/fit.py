@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from fitline.contract.base import Answer, ModelAnswer
-from fitline.contract.metrics import HeldOutMetrics, Metrics
+from fitline.contract.metrics import HeldOutMetrics, Metrics, Smooth
 from fitline.contract.options import CovarianceKind, Solver
 
 
@@ -92,7 +92,10 @@ class FitSummary(Answer):
     rows_dropped: int = Field(description="Rows lost to missing values or a weight of zero.")
     covariance: CovarianceKind | None = Field(description="How standard errors were estimated.")
     level: float = Field(description="Confidence level of the coefficient table.")
-    coefficients: list[Coefficient] = Field(description="One entry for each coefficient.")
+    coefficients: list[Coefficient] = Field(
+        description="One entry for each coefficient, but for those of `s()` terms."
+    )
+    smooths: list[Smooth] | None = Field(None, description="One entry for each `s()` term.")
     metrics: Metrics = Field(description="The fit on the training rows.")
     test_metrics: HeldOutMetrics | None = Field(description="The fit on `test_size`'s rows.")
     cv_metrics: HeldOutMetrics | None = Field(description="Pooled over `cv`'s held-out folds.")

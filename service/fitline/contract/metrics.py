@@ -21,8 +21,10 @@ class HeldOutMetrics(Errors):
 
 
 class Metrics(Errors):
-    df_model: int | None = Field(description="Coefficients estimated, the intercept aside.")
-    df_resid: int | None = Field(description="Rows less coefficients estimated.")
+    df_model: int | float | None = Field(
+        description="Coefficients estimated, the intercept aside. A smooth counts for its `edf`."
+    )
+    df_resid: int | float | None = Field(description="Rows less coefficients estimated.")
     ess: float | None = Field(description="Explained sum of squares, TSS − RSS.")
     rse: float | None = Field(description="Residual standard error, √(RSS / df_resid).")
     adj_r2: float | None = Field(description="R² adjusted for the number of coefficients.")
@@ -34,8 +36,21 @@ class Metrics(Errors):
     bic: float | None = Field(description="K ln n − 2 ln L.")
 
 
+class Smooth(Answer):
+    term: str = Field(description="`s(x)`, `s(x):g`, `s(x, z)`, …")
+    edf: float = Field(
+        description="Effective degrees of freedom: 1 for a straight line, more for a curve, and 0 "
+        "for a term that was shrunk away."
+    )
+    test_df: int | None = Field(description="The degrees of freedom of `f_statistic`.")
+    f_statistic: float | None = Field(description="Under the fit's `covariance`.")
+    p_value: float | None = Field(description="Approximate test that the term is zero throughout.")
+
+
 class TrainingMetrics(Metrics, ModelAnswer):
     """The metrics of the training fit."""
+
+    smooths: list[Smooth] | None = Field(None, description="One entry for each `s()` term.")
 
 
 class Score(Errors, ModelAnswer):

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from itertools import pairwise
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -82,7 +83,11 @@ class Encoded:
 
     def column(self, recipe: Recipe, here: slice) -> Vector:
         """A product of no pieces is 1."""
-        return self._column(recipe, here) if recipe else np.ones(len(self.rows[here]))
+        pieces = (self.spec.variables[n].column(self._values(n)[here], c) for n, c in recipe)
+        return reduce(mul, pieces, np.ones(len(self.rows[here])))
+
+    def _values(self, number: int) -> Vector | Indices:
+        return self.codes[number] if number in self.codes else self.numbers[number]
 
     def blocks(self, first: int = 0, end: int | None = None) -> Iterator[Block]:
         end = len(self) if end is None else end
@@ -102,12 +107,17 @@ class Encoded:
             folds=None if self.folds is None else self.folds[here],
             axis=self.inputs[numeric[0]][here] if len(numeric) == 1 else None,
             remainders=partial(self._remainders, here),
+            penalised=bool(self.spec.penalties),
         )
 
     def _columns(self, here: slice) -> Columns:
         if self._as_sent is not None:
             return self._as_sent[:, here]
-        return [self._column(recipe, here) for recipe in self.spec.dense_recipes]
+        pieces: dict[tuple[int, int], Vector] = {}
+        for number, choices in self.spec.dense_choices.items():
+            made = self.spec.variables[number].columns(self._values(number)[here], choices)
+            pieces |= {(number, choice): one for choice, one in zip(choices, made, strict=True)}
+        return [reduce(mul, map(pieces.__getitem__, one)) for one in self.spec.dense_recipes]
 
     @cached_property
     def _as_sent(self) -> Matrix | None:
@@ -118,16 +128,6 @@ class Encoded:
                 return None
             columns.append(self.numbers[number])
         return as_one_view(columns)
-
-    def _column(self, recipe: Recipe, here: slice) -> Vector:
-        column = self._piece(*recipe[0], here)
-        for piece in recipe[1:]:
-            column = column * self._piece(*piece, here)
-        return column
-
-    def _piece(self, number: int, choice: int, here: slice) -> Vector:
-        values = self.codes[number] if number in self.codes else self.numbers[number]
-        return self.spec.variables[number].column(values[here], choice)
 
     def _wide_codes(self, here: slice) -> Indices | None:
         if self.spec.wide_term is None:

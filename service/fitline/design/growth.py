@@ -10,6 +10,7 @@ from fitline.design.learning import Census, check_width
 from fitline.design.spec import DesignSpec, Input, Recipe
 from fitline.design.terms import Derived
 from fitline.design.terms.category import MISSING, OTHER, Category
+from fitline.design.terms.smooth import NEW_LEVEL
 from fitline.engine.linalg import triangularise
 from fitline.engine.summary import Summary
 from fitline.errors import InvalidError
@@ -61,8 +62,8 @@ def _with_new_levels(variable: Category, census: Census, pooling: bool) -> Categ
 
 
 def _sort_key(level: str, kind: Kind) -> tuple[int, float, str]:
-    if level in (OTHER, MISSING):
-        return 1 + (level == MISSING), 0.0, ""
+    if level in (last := (OTHER, MISSING, NEW_LEVEL)):
+        return 1 + last.index(level), 0.0, ""
     return 0, float(level) if kind == "number" else 0.0, level
 
 

@@ -17,7 +17,7 @@ from fitline.design.medians import medians, quantiles
 from fitline.design.plan import Plan
 from fitline.design.settling import with_moments, with_spellings
 from fitline.design.spec import DesignSpec, Input, TermSpec
-from fitline.design.terms import Category, Derived, Variable
+from fitline.design.terms import OF_A_COLUMN, Category, Derived, Variable
 from fitline.design.terms.category import Level, raw_levels
 from fitline.design.values import kind_of, level_cells, numbers_for, values_of
 from fitline.engine.linalg import Vector
@@ -37,7 +37,7 @@ class Census:
         self.conventions: dict[str, Convention | None] = {}
         self.ranges: dict[str, tuple[float, float]] = {}
         variables, expressions = plan.formula.variables, plan.formula.expressions
-        counted = [v.expression.name for v in variables if type(v) is Category]
+        counted = [v.expression.name for v in variables if type(v) in OF_A_COLUMN]
         counted += [p.operands[0].name for one in expressions for p in one.parts() if p.tests_text]
         counted += [] if plan.cluster is None else [plan.cluster]
         self.levels: dict[str, Counter[Level]] = {name: Counter() for name in counted}
@@ -192,10 +192,10 @@ def _coded_terms(
         for number in (n for n in term if _has_baseline(variables[n])):
             rest = [users[other] for other in term if other != number]
             covered = not rest or bool(set.intersection(*rest))
-            if not covered or not intercept:
+            if not covered or not intercept or variables[number].penalised:
                 with_baseline.append(number)
             intercept = intercept or covered
-        coded.append(TermSpec(term, tuple(with_baseline)))
+        coded.append(TermSpec(term, tuple(sorted(with_baseline))))
         for number in term:
             users[number].add(index)
     return tuple(coded)

@@ -13,8 +13,19 @@ from fitline.design.formula.expansion import Formula, parse_formula
 from fitline.design.formula.kinds import quoted_against, used_as_numbers, with_kinds
 from fitline.design.frame import Frame
 from fitline.design.gaps import Gaps, usable_rows
+from fitline.design.smooths import with_main_effects
 from fitline.design.spec import weight_columns
-from fitline.design.terms import Category, Derived, Numeric, Polynomial, Variable, columns_used
+from fitline.design.terms import (
+    OF_A_COLUMN,
+    Category,
+    Curve,
+    Derived,
+    Numeric,
+    Polynomial,
+    Shrunk,
+    Variable,
+    columns_used,
+)
 from fitline.design.values import kind_of
 from fitline.design.weighting import read_weights, with_weights
 from fitline.errors import InvalidError
@@ -85,14 +96,14 @@ def make_plan(
     plan = Plan(formula, planner.weights, planner.cluster, options.missing)
     plan = replace(plan, weighting=planner.weighting, order_by=planner.order_by)
     names = [*plan.features, *plan.never_filled]
-    in_c = {v.expression.name for v in formula.variables if type(v) is Category}
+    in_c = {v.expression.name for v in formula.variables if type(v) in OF_A_COLUMN}
     in_c |= {name for one in formula.expressions for name in quoted_against(one)}
     columns = planner.read(names, in_c)
     typed = partial(with_kinds, {name: kind_of(cells) for name, cells in columns.items()})
     formula = formula.rewritten(typed)
     plan = replace(
         plan,
-        formula=_poly_after_plain(planner.with_categories(formula, columns)),
+        formula=with_main_effects(_poly_after_plain(planner.with_categories(formula, columns))),
         weighting=plan.weighting and plan.weighting.rewritten(typed),
         na_values={name: planner.markers(name) for name in names},
         left_out=tuple(one for name, one in planner.left_out.items() if name not in columns),
@@ -198,9 +209,9 @@ class _Planner:
     def with_categories(self, formula: Formula, columns: Mapping[str, Column]) -> Formula:
         def typed(variable: Variable) -> Variable:
             name = variable.expression.name
-            bare = type(variable) is Numeric and variable.expression.operation == "column"
+            bare = type(variable) in (Numeric, Curve) and variable.expression.operation == "column"
             if bare and (name in self.categorical or isinstance(columns[name], TextColumn)):
-                return Category(variable.expression)
+                return (Shrunk if variable.penalised else Category)(variable.expression)
             return variable
 
         return replace(formula, variables=tuple(map(typed, formula.variables)))
@@ -257,7 +268,9 @@ def _require_numbers(plan: Plan, table: Table, columns: Mapping[str, Column]) ->
         users.append((plan.weighting or column(plan.weights), "the weights"))
     if plan.order_by is not None:
         users.append((column(plan.order_by), "`order_by` (or else dates)"))
-    users += [(v.expression, quote(v.label)) for v in formula.variables if type(v) is not Category]
+    users += [
+        (v.expression, quote(v.label)) for v in formula.variables if type(v) not in OF_A_COLUMN
+    ]
     uses = {name: use for expression, use in users for name in used_as_numbers(expression)}
     for name, use in uses.items():
         if isinstance(cells := columns[name], TextColumn):

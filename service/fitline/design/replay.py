@@ -45,16 +45,19 @@ def replay(
         variable = spec.categories[number]
         if levels.min(initial=0) >= 0:
             continue
-        if (levels == UNSEEN).any() and unseen == "error":
+        policy = "average" if variable.penalised and unseen == "error" else unseen
+        if (levels == UNSEEN).any() and policy == "error":
             raise _unseen_level(variable, frame, int(np.argmax(levels == UNSEEN)))
         for causes, mark in (
             (blank if fill else gaps, GAP),
-            (averaged if unseen == "average" else skipped, UNSEEN),
+            (averaged if policy == "average" else skipped, UNSEEN),
         ):
             if (levels == mark).any():
                 # A gap is named by its column, so that it is not also reported as filled.
                 lacking = find_gaps(frame, variable.expression.columns()) if mark == GAP else {}
-                causes |= lacking or {variable.label: levels == mark}
+                causes |= lacking or {variable.expression.name or variable.label: levels == mark}
+        if variable.penalised:  # Its last level stands for any that is new.
+            codes[number] = np.where(levels < 0, len(variable.levels) - 1, levels)
     weightless = {name: zero for name in weights if (zero := ~carries_weight(frame, name)).any()}
     usable, notices = np.ones(len(frame), dtype=bool), _filled_notices(spec, frame, gaps | blank)
     for code, cause, masks in (

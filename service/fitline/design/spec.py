@@ -11,7 +11,9 @@ from fitline.design.expression import Expression
 from fitline.design.formula.kinds import used_as_numbers
 from fitline.design.formula.syntax import spell_name
 from fitline.design.terms import Category, Derived, Numeric, Variable, columns_used
+from fitline.design.terms.smooth import spell_smooth
 from fitline.engine.blocks import WideLayout
+from fitline.engine.penalties import Penalty, term_penalties
 from fitline.engine.terms import Term
 from fitline.tables.table import Convention, Kind, Reading
 
@@ -121,6 +123,21 @@ class DesignSpec:
     def weight_columns(self) -> list[str]:
         return weight_columns(self.weights, self.weighting)
 
+    def variables_of(self, term: TermSpec) -> list[Variable]:
+        return [self.variables[number] for number in term.variables]
+
+    @cached_property
+    def penalties_by_term(self) -> dict[int, list[Penalty]]:
+        return {
+            index: term_penalties(self.engine_terms[index].columns, margins)
+            for index, term in enumerate(self.terms)
+            if (margins := [one.margin for one in self.variables_of(term) if one.penalised])
+        }
+
+    @cached_property
+    def penalties(self) -> list[Penalty]:
+        return list(itertools.chain(*self.penalties_by_term.values()))
+
     def choices(self, term: TermSpec) -> list[Sequence[int]]:
         """For each of the term's variables, those of its columns that the term uses."""
         return [self.variables[n].choices(n in term.with_baseline) for n in term.variables]
@@ -153,8 +170,18 @@ class DesignSpec:
             for v in self.variables
         ]
         return [
-            _unlike_intercept(":".join(labels[n] for n in term.variables)) for term in self.terms
+            _unlike_intercept(
+                self._smooth(term, lambda one: one.expression.spelt())
+                or ":".join(labels[n] for n in term.variables)
+            )
+            for term in self.terms
         ]
+
+    def _smooth(self, term: TermSpec, subject: Callable[[Variable], str]) -> str | None:
+        """A term of penalised variables alone is spelt as one call."""
+        sides = self.variables_of(term)
+        whole = all(side.penalised for side in sides)
+        return spell_smooth(sides, list(map(subject, sides))) if whole else None
 
     @cached_property
     def engine_terms(self) -> list[Term]:
@@ -200,6 +227,14 @@ class DesignSpec:
         terms = (term for index, term in enumerate(self.recipes) if index != self.wide_term)
         return list(itertools.chain.from_iterable(terms))
 
+    @cached_property
+    def dense_choices(self) -> dict[int, list[int]]:
+        """By variable: those of its columns that the dense recipes use."""
+        used: dict[int, list[int]] = {}
+        for number, choice in sorted({*itertools.chain(*self.dense_recipes)}):
+            used.setdefault(number, []).append(choice)
+        return used
+
     def keeping(self, terms: Sequence[int]) -> "DesignSpec":
         kept = tuple(self.terms[index] for index in terms)
         return replace(self, terms=kept, positions=self.positions or tuple(self.features))
@@ -216,14 +251,21 @@ class DesignSpec:
         return replace(self, inputs=tuple(inputs))
 
     def term_formula(self, term: TermSpec) -> str:
+        def subject(variable: Variable) -> str:
+            if isinstance(variable, Category):
+                return spelt(Category(variable.expression))
+            return variable.expression.spelt(spell_name)
+
         def spelt(variable: Variable) -> str:
+            if variable.penalised:
+                return spell_smooth([variable], [subject(variable)])
             name = variable.expression.name
             plain = type(variable) is Category and variable.baseline is None
             return (
                 spell_name(name) if plain and self.input[name].kind == "text" else variable.formula
             )
 
-        return ":".join(spelt(self.variables[number]) for number in term.variables)
+        return self._smooth(term, subject) or ":".join(map(spelt, self.variables_of(term)))
 
     @cached_property
     def formula(self) -> str:

@@ -44,6 +44,8 @@ class Block:
     axis: Vector | None = None  # the only numeric feature, as sent, for plots
     # The rounding error of each power column. Only refinement asks for it.
     remainders: Callable[[], Mapping[int, Vector]] = dict
+    # Such a design is singular anyway, and is summarised through its Gram matrix for speed.
+    penalised: bool = False
 
     @property
     def n_columns(self) -> int:
@@ -79,6 +81,7 @@ class Block:
             clusters=part(self.clusters),
             folds=part(self.folds),
             axis=None if self.axis is None else self.axis[chosen],
+            penalised=self.penalised,
         )
 
 

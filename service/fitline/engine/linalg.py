@@ -57,6 +57,26 @@ def condensed(gram: Matrix) -> Matrix | None:
     return np.asarray(r * lengths)
 
 
+def keeps_residual(gram: Matrix) -> bool:
+    """Whether the last column's residual on the others keeps half its digits here."""
+    unit = _unit_diagonal(gram)[0]
+    r, failed = lapack.dpotrf(unit + 1e-11 * np.eye(len(gram)), overwrite_a=True)
+    return not failed and r[-1, -1] > 1e-4 and gram[-1, -1] > 1e-240
+
+
+def gram_root(gram: Matrix) -> Matrix:
+    """Rows with this Gram matrix, which may be singular."""
+    unit, lengths = _unit_diagonal(gram)
+    r, pivots, rank, _ = lapack.dpstrf(unit, tol=10 * EPSILON)
+    return np.asarray(np.triu(r[:rank])[:, np.argsort(pivots)] * lengths)
+
+
+def _unit_diagonal(gram: Matrix) -> tuple[Matrix, Vector]:
+    lengths = np.sqrt(gram.diagonal())
+    divisors = np.where(lengths > 0, lengths, 1.0)
+    return gram / divisors / divisors[:, None], lengths
+
+
 def slices(n: int, step: int = CACHED_ROWS) -> list[slice]:
     return [slice(start, start + step) for start in range(0, n, step)]
 

@@ -1,5 +1,6 @@
 """Quadratic penalties on a term's columns, each in a basis that makes it diagonal."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -60,6 +61,12 @@ def penalty(columns: Sequence[int], margins: Sequence[Margin]) -> Penalty:
     if len(margins) > 1 or not margins[0].is_curve:
         diagonals = np.vstack([diagonals, ~diagonals.any(axis=0)])
     return Penalty(np.array(columns, dtype=np.intp), basis, diagonals[diagonals.any(axis=1)])
+
+
+def term_penalties(columns: Sequence[int], margins: Sequence[Margin]) -> list[Penalty]:
+    """A plain variable after the margins, as in s(x):g, gets a penalty for each of its columns."""
+    width = math.prod(len(margin.basis) for margin in margins)
+    return [penalty(columns[at : at + width], margins) for at in range(0, len(columns), width)]
 
 
 def unpenalised(n_columns: int, penalties: Sequence[Penalty]) -> Indices:

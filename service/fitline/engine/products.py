@@ -6,7 +6,7 @@ BLAS then reads the series without copying, and other threads can work meanwhile
 
 import numpy as np
 
-from fitline.engine.linalg import THIN, Matrix
+from fitline.engine.linalg import THIN, Matrix, slices
 
 # An odd number of cache lines, so that series of whole runs do not compete for the same ones.
 RUN = 504
@@ -38,7 +38,14 @@ def gram_matrix(series: Matrix) -> Matrix:
 def combine(weights: Matrix, series: Matrix) -> Matrix:
     """weights·series."""
     out = aligned_empty(len(weights), series.shape[1])
-    whole = series.shape[1] // RUN * RUN if len(series) <= THIN else 0
+    if len(series) > THIN:
+        # Weights are mostly triangular, and panels can skip the zeros that make up half of them.
+        for panel in slices(len(weights), THIN):
+            used = np.flatnonzero(weights[panel].any(axis=0))
+            span = slice(used[0], used[-1] + 1) if len(used) else slice(0)
+            np.matmul(weights[panel, span], series[span], out=out[panel])
+        return out
+    whole = series.shape[1] // RUN * RUN
     if whole:
         np.matmul(weights, _runs(series, whole), out=_runs(out, whole))
     if whole < series.shape[1]:

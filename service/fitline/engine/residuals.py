@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from fitline.engine.blocks import Block, RowSource
-from fitline.engine.linalg import Vector
+from fitline.engine.linalg import Vector, as_triangle
 from fitline.engine.shifted import QuadraticForm, ShiftedBlock, tiles
 from fitline.engine.solution import Solution
 
@@ -54,6 +54,8 @@ def collect(
 class _ResidualPass:
     def __init__(self, solution: Solution, factories: Sequence[Callable[[], Collector]]) -> None:
         self.line, self.hat, self.exact = solution.line, solution.hat, solution.rss == 0
+        if solution.smoothing:  # the same leverages, for half the work
+            self.hat = as_triangle(self.hat)
         self.collectors = [make() for make in factories]
         self.leverage: QuadraticForm | None = None
 

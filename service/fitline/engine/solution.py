@@ -104,3 +104,9 @@ class Solution:
     descent: Descent | None = None
     shrinkage: Shrinkage | None = None
     smoothing: Smoothing | None = None
+
+    @property
+    def effective_df(self) -> float | None:
+        """Of a fit that shrinks."""
+        shrunk = self.smoothing or self.shrinkage
+        return shrunk.effective_df if shrunk else None

@@ -75,7 +75,8 @@ def _spread_out(values: Vector, counts: Indices, k: int) -> Indices:
 
 def locate(knots: Vector, values: Vector) -> tuple[Indices, Vector]:
     """Each value's interval, and how far along it lies: below 0 or over 1 beyond the end knots."""
-    index = np.searchsorted(knots[1:-1], values, side="right")
+    # Counting is several times quicker than a binary search, whose branches cannot be predicted.
+    index = np.add.reduce(values >= knots[1:-1, None], axis=0, dtype=np.uint16).astype(np.intp)
     return index, (values - knots[index]) / np.diff(knots)[index]
 
 

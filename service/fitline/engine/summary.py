@@ -14,6 +14,8 @@ from fitline.engine.linalg import (
     Vector,
     add_rows,
     condensed,
+    gram_root,
+    keeps_residual,
     norms,
     triangularise,
 )
@@ -100,6 +102,7 @@ class Summariser:
         self.n = 0
         self.log_weight_sum = 0.0
         self._r: Matrix | None = None
+        self._gram: Matrix | None = None  # of the rows of a penalised design that `_r` lacks
         self._levels: _WithinLevels | None = None
         self._use_cholesky = True  # until one block proves too ill-conditioned for it
         self._later: list[Summary] = []
@@ -123,8 +126,11 @@ class Summariser:
             # Rows of zeros add nothing, and a square start lets LAPACK use `dtpqrt`.
             r = r if len(r) else np.zeros((width, width))
             if self._use_cholesky:
-                grams = [gram_matrix(tile.matrix.T) for _, tile in tiles(block, shift)]
-                if (triangle := condensed(np.sum(grams, axis=0))) is not None:
+                gram = np.sum([gram_matrix(t.matrix.T) for _, t in tiles(block, shift)], axis=0)
+                if block.penalised and keeps_residual(gram):
+                    self._gram = gram if self._gram is None else self._gram + gram
+                    return r
+                if (triangle := condensed(gram)) is not None:
                     return add_rows(r, triangle)
                 self._use_cholesky = False
         for _, tile in tiles(block, shift):
@@ -141,6 +147,8 @@ class Summariser:
         r = self._levels.factor() if self._levels else self._r
         assert r is not None, "no rows were added"
         assert self.shift is not None
+        if self._gram is not None:
+            r = add_rows(r, gram_root(self._gram))
         return merge_all([Summary(r, self.shift, self.n, self.log_weight_sum), *self._later])
 
 
@@ -183,7 +191,10 @@ class _WithinLevels:
         for column, means in zip(values, self.means.T, strict=True):
             means[:] = np.bincount(codes, shares * column)
             column -= means[codes]
-        self.within = add_rows(self.within, (values * np.sqrt(weights)).T)
+        rows = (values * np.sqrt(weights)).T
+        if block.penalised and len(rows) > _TALL and keeps_residual(gram := gram_matrix(rows.T)):
+            rows = gram_root(gram)
+        self.within = add_rows(self.within, rows)
 
     def factor(self) -> Matrix:
         levels, width = self.means.shape

@@ -8,7 +8,6 @@ import numpy as np
 
 from fitline.engine.blocks import RowSource
 from fitline.engine.calibration import FEWEST_ROWS, Calibration, calibrate, with_more_rows
-from fitline.engine.factor import factorise
 from fitline.engine.hashing import random_keys
 from fitline.engine.left_out import LeaveOneOutSample, LeftOut, by_refitting, leading_columns
 from fitline.engine.linalg import Indices
@@ -81,7 +80,7 @@ def _refitted(found: Estimate, columns: Indices) -> LeftOut | None:
     fixed = estimator.for_append(found.solution.shrinkage) if estimator.tunes else estimator
 
     def solve(summary: Summary) -> Solution:
-        return fixed.solve(factorise(summary, found.spec.intercept), None, ())
+        return fixed.solve(fixed.factorise(summary, found.spec.intercept), None, ())
 
     sample = found.evidence.sample
     folds = np.argsort(random_keys(sample.rows, found.options.seed, "calibration")) % _FOLDS

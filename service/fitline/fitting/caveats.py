@@ -177,6 +177,14 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
         "confidence intervals, degrees of freedom and AIC do not hold, and are null. "
         "Judge the model by `cv` or `test_size`."
     ),
+    "no_classical_inference/smooths": (
+        "`ridge` biases the coefficients on purpose, so their standard errors, all tests and AIC "
+        "are null. Judge the model by `cv` or `test_size`."
+    ),
+    "approximate_inference": (
+        "With s() terms, errors, tests, intervals and AIC are approximate: they take the amount "
+        "of smoothing as known, though these rows chose it."
+    ),
     "fewer_components": lambda asked, used: (
         f"`n_components` asked for {asked}, but these rows hold only {used} that add anything. "
         "All of those were used."

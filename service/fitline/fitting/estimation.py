@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from fitline.contract.options import FitOptions
+from fitline.design.effects import Effects
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import LOG_RATES, Smearing
 from fitline.engine.blocks import Block, RowSource
@@ -69,10 +70,30 @@ class Estimate:
     @property
     def influence(self) -> InfluenceScale:
         """`df_resid` is 0 where residual checks do not hold, which makes all influence null."""
-        shrinkage = self.solution.shrinkage
-        parameters = shrinkage.effective_df if shrinkage else float(self.factor.rank)
+        parameters = self.solution.effective_df
+        parameters = float(self.factor.rank) if parameters is None else parameters
         df_resid = self.summary.n - parameters if self.holds("residual_checks") else 0.0
         return InfluenceScale(self.solution.rss, parameters, df_resid)
+
+    @property
+    def has_covariance(self) -> bool:
+        return self.holds("least_squares") or self.holds("posterior")
+
+    @property
+    def df_resid(self) -> float:
+        if smoothing := self.solution.smoothing:
+            return round(self.summary.n - smoothing.effective_df, 10)
+        return self.factor.df_resid
+
+    @cached_property
+    def effects(self) -> Effects:
+        return Effects(self.spec, self.summary, self.solution.line.theta)
+
+    @cached_property
+    def effects_factor(self) -> Factor:
+        if self.solution.smoothing is None:
+            return self.factor
+        return factorise(self.effects.summary, self.spec.intercept, rough=True)
 
     @property
     def sandwich(self) -> robust.Sandwich | None:
@@ -80,8 +101,8 @@ class Estimate:
 
     @cached_property
     def covariance(self) -> Covariance | None:
-        solution, df = self.solution, self.factor.df_resid
-        if not self.holds("least_squares") or df == 0:
+        solution, df = self.solution, self.df_resid
+        if not self.has_covariance or df <= 0:
             return None
         if solution.rss == 0 or self.options.covariance in (None, "classical"):
             return classical(solution.hat, solution.rss, df)
@@ -102,7 +123,7 @@ def estimate(
         summary = summary.subset(columns_of([spec.engine_terms[index] for index in search.kept]))
         spec = spec.keeping(search.kept)
         summary = unshifted_where_wide(summary, spec)
-    factor = factorise(summary, spec.intercept)
+    factor = estimator.factorise(summary, spec.intercept)
     solution = estimator.solve(factor, rows.under(spec) if rows else None, folds)
     return Estimate(estimator, spec, summary, factor, solution, full_spec, search)
 
@@ -124,15 +145,16 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
     """About `most` residuals are held for their quantiles."""
     solution, n = found.solution, found.summary.n
     target_shift, leading = float(solution.line.shift[-1]), leading_columns(found.summary, solution)
+    width = found.factor.size if solution.smoothing else found.factor.rank
     makers: dict[str, Callable[[], Collector]] = {
         "sums": partial(ResidualSums, found.factor, solution),
         "points": partial(PointSample, n, found.influence, target_shift),
         "distribution": partial(ResidualDistribution, n, most),
-        "sample": partial(AssessmentSample, n, found.factor.rank),
+        "sample": partial(AssessmentSample, n, width),
         "left_out": partial(LeaveOneOutSample, n, leading, target_shift),
         "fingerprint": _Fingerprinting,
     }
-    robust_errors = found.holds("least_squares") and solution.rss > 0
+    robust_errors = found.has_covariance and solution.rss > 0
     if robust_errors and (maker := _sandwich(found, n_clusters)):
         makers["sandwich"] = maker
     if (transform := found.spec.target.operation) in (*LOG_RATES, "sqrt"):

@@ -16,7 +16,7 @@ from fitline.fitting.estimation import (
     gather_evidence,
     unshifted_where_wide,
 )
-from fitline.fitting.estimators import Estimator
+from fitline.fitting.estimators import Estimator, for_design
 from fitline.fitting.order import in_order
 from fitline.fitting.preparation import check_enough_rows, check_feasible, prepare
 from fitline.fitting.results import assemble
@@ -30,6 +30,7 @@ _PROMISED_DIGITS = 10
 
 def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
     prepared, k = prepare(dataset, estimator), estimator.options.cv
+    estimator = for_design(estimator, prepared.rows.spec)
     check_feasible(prepared, estimator, dataset.in_memory)
     rows, held_out = prepared.rows, prepared.held_out
     folds = summarise_folds(rows) if k or estimator.tunes else {}
@@ -56,6 +57,7 @@ def append(
     """As one fit of the earlier rows and these, less whatever needs the earlier residuals."""
     prepared, state = prepare(dataset, estimator, earlier.design), earlier.state
     rows, spec = prepared.rows, prepared.rows.spec
+    estimator = for_design(estimator, spec)
     check_enough_rows(len(spec.column_names) + spec.intercept, state.n + prepared.n, estimator)
     before = unshifted_where_wide(restated(state.summary, earlier.design, spec), spec)
     found = estimate(estimator, spec, before.merged(summarise(rows)), None)

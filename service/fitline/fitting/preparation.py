@@ -112,7 +112,7 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
 
 
 def check_enough_rows(width: int, n: int, estimator: Estimator) -> None:
-    if width > n and not estimator.shrinks:
+    if (width := estimator.rows_needed(width)) > n:
         raise InvalidError(
             "more_terms_than_rows",
             f"The model has more terms than rows: {count(width, 'coefficient')} from "

@@ -1,7 +1,7 @@
 """Works out what a fit stores: its equation, statistics, diagnostics and warnings."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,13 +11,14 @@ from fitline.engine.diagnostics.collinearity import Inflation, Overlap
 from fitline.engine.diagnostics.residual_tests import ChiSquareTest
 from fitline.engine.diagnostics.samples import normal_plot, quartiles
 from fitline.engine.hashing import Fingerprint
-from fitline.engine.inference.anova import overall_test, type_two
+from fitline.engine.inference.anova import TermTest, overall_test, type_two
 from fitline.engine.inference.coefficients import standard_errors
 from fitline.engine.inference.covariance import Covariance, FTest
 from fitline.engine.inference.likelihood import likelihood
 from fitline.engine.inference.robust import Clustered
 from fitline.engine.linalg import Matrix, as_triangle, finite, sum_of_squares
 from fitline.engine.solvers.shrinking import varying_columns
+from fitline.fitting import smooths
 from fitline.fitting.calibration import calibration_of
 from fitline.fitting.caveats import ENOUGH_CLUSTERS, Caveat, caveat
 from fitline.fitting.estimation import Estimate, Evidence
@@ -44,8 +45,9 @@ def assemble(
     prepared: Prepared, found: Estimate, fingerprint: Fingerprint, **sections: Any
 ) -> Fitted:
     options, summary, evidence = found.options, found.summary, found.evidence
-    equation, statistics = _equation(found), _statistics(found)
-    diagnostics, faults = _diagnose(found)
+    tests = smooths.term_tests(found)
+    equation, statistics = _equation(found), _statistics(found, tests)
+    diagnostics, faults = _diagnose(found, tests)
     state = TrainingState(
         r=np.ascontiguousarray(summary.r),  # as after a reload, since sums follow the layout
         shift=summary.shift,
@@ -79,14 +81,17 @@ def _equation(found: Estimate) -> Equation:
         robust = (
             Robust(as_triangle(covariance.factor), covariance.blind) if found.sandwich else None
         )
-        inference = Inference(covariance.df, solution.rss / factor.df_resid, robust)
+        inference = Inference(covariance.df, solution.rss / found.df_resid, robust)
     shrinks, unestimated = found.estimator.shrinks, factor.aliased - 1
-    if shrinks:  # Aliased columns share a coefficient, so only constant ones lack it.
+    dependencies = np.zeros((factor.size, 0)) if shrinks else factor.dependencies
+    if solution.smoothing:
+        unestimated, dependencies = solution.smoothing.unestimated, solution.smoothing.dependencies
+    elif shrinks:  # Aliased columns share a coefficient, so only constant ones lack it.
         varying = varying_columns(found.summary, found.spec.intercept)
         unestimated = np.setdiff1d(np.arange(found.summary.n_columns), varying)
     return Equation(
         **vars(solution.line),
-        dependencies=np.zeros((factor.size, 0)) if shrinks else factor.dependencies,
+        dependencies=dependencies,
         influence=found.influence,
         unestimated=tuple(unestimated.tolist()),
         hat=None if not shrinks and solution.hat is factor.inverse else as_triangle(solution.hat),
@@ -97,10 +102,16 @@ def _equation(found: Estimate) -> Equation:
     )
 
 
-def _statistics(found: Estimate) -> Statistics:
+def _statistics(found: Estimate, tests: Mapping[int, TermTest]) -> Statistics:
     options, solution = found.options, found.solution
     evidence, covariance = found.evidence, found.covariance
     counted = found.holds("degrees_of_freedom") or found.holds("least_squares")
+    rank, f_statistic = found.factor.rank, None
+    if solution.smoothing is None:
+        f_statistic = _f_statistic(found)
+    elif overall := smooths.overall_test(found):
+        rank, f_statistic = overall.df + 1, overall.statistic
+    covariance = covariance if counted else None  # a shrunken coefficient has no test
     return Statistics(
         solver=options.solver,
         theories=tuple(sorted(found.estimator.inference_for(solution))),
@@ -108,10 +119,11 @@ def _statistics(found: Estimate) -> Statistics:
         tss=found.factor.tss,
         ess=finite(_explained(found)),
         mae=finite(evidence.sums.absolute / found.summary.n) if evidence else None,
-        rank=found.factor.rank if counted else None,
+        rank=rank if counted else None,
         covariance=(options.covariance or "classical") if covariance else None,
         std_errors=standard_errors(solution.line, covariance) if covariance else None,
-        f_statistic=finite(_f_statistic(found)),
+        f_statistic=finite(f_statistic),
+        smooths=smooths.table(found, tests),
     )
 
 
@@ -157,7 +169,7 @@ def _caveats(found: Estimate, equation: Equation, statistics: Statistics) -> Ite
     factor, solution, shrinks = found.factor, found.solution, found.estimator.shrinks
     if aliased := [found.spec.column_names[column] for column in equation.unestimated]:
         yield caveat("aliased_terms", terms=aliased[:20], total=len(aliased))
-    if not shrinks and factor.df_resid == 0:
+    if (not shrinks or found.has_covariance) and found.df_resid <= 0:
         yield caveat("no_residual_df")
     if factor.tss == 0:
         yield caveat("constant_target")
@@ -176,19 +188,22 @@ def _caveats(found: Estimate, equation: Equation, statistics: Statistics) -> Ite
         yield caveat("singular_covariance")
     if isinstance(sandwich, Clustered) and inference and inference.df + 1 < ENOUGH_CLUSTERS:
         yield caveat("few_clusters", clusters=inference.df + 1)
-    if inference and solution.rss > 0 and statistics.f_statistic is None:
-        has_slopes = factor.rank > factor.intercept
+    if statistics.covariance and solution.rss > 0 and statistics.f_statistic is None:
+        has_slopes = found.influence.n_parameters > factor.intercept
         yield caveat(f"undefined_statistic/{'robust_f' if has_slopes else 'no_slopes'}")
     fit = likelihood(found.summary, solution.rss, factor.rank)
     if found.holds("least_squares") and fit and fit.aicc is None:
         yield caveat("undefined_statistic/aicc")
 
 
-def _diagnose(found: Estimate) -> tuple[DiagnosticValues, list[Fault]]:
+def _diagnose(
+    found: Estimate, tests: Mapping[int, TermTest]
+) -> tuple[DiagnosticValues, list[Fault]]:
     evidence = found.evidence
     # With more columns than rows, which of them count as aliased is an accident of their order.
-    crowded = found.summary.n < found.factor.rank + len(found.factor.aliased)
-    overlap = None if crowded else Overlap(found.factor, found.spec.engine_terms)
+    factor = found.effects_factor
+    crowded = found.summary.n < factor.rank + len(factor.aliased)
+    overlap = None if crowded else Overlap(factor, found.effects.terms)
     faults, caveats = find_faults(found, overlap)
     inflations = overlap.inflations if overlap else [Inflation(0.0, 0)] * len(found.spec.terms)
     values = DiagnosticValues(
@@ -197,7 +212,9 @@ def _diagnose(found: Estimate) -> tuple[DiagnosticValues, list[Fault]]:
         influence=_influence(found, evidence) if evidence else _table([], 4),
         condition_number=finite(overlap.condition_number()) if overlap else None,
         aliased=() if crowded else tuple((found.factor.aliased - 1).tolist()),
-        anova=_anova(found, found.covariance) if found.covariance else None,
+        anova=_anova(found, found.covariance, tests)
+        if found.covariance and found.holds("degrees_of_freedom")
+        else None,
     )
     if evidence:
         scaled = evidence.points.scaled
@@ -227,7 +244,9 @@ def _tests(found: Estimate) -> list[ChiSquareTest | FTest | None]:
         return [None] * len(TESTS)
     sums = found.evidence.sums
     reset = sums.reset(found.factor) if found.holds("least_squares") else None
-    return [sums.jarque_bera(), sums.breusch_pagan(found.factor), reset]
+    sums_by_effect = found.effects.after_ones(sums.with_design)
+    spread = sums.breusch_pagan(sums_by_effect @ found.effects_factor.inverse)
+    return [sums.jarque_bera(), spread, reset]
 
 
 def _influence(found: Estimate, evidence: Evidence) -> Matrix:
@@ -237,8 +256,11 @@ def _influence(found: Estimate, evidence: Evidence) -> Matrix:
     return np.column_stack(columns)[points.most_influential()]
 
 
-def _anova(found: Estimate, covariance: Covariance) -> Matrix:
-    tests = type_two(found.factor, found.solution, covariance, found.spec.engine_terms)
+def _anova(found: Estimate, covariance: Covariance, penalised: Mapping[int, TermTest]) -> Matrix:
+    terms = found.spec.engine_terms
+    plain = [term for index, term in enumerate(terms) if index not in penalised]
+    exact = iter(type_two(found.factor, found.solution, covariance, plain))
+    tests = [penalised.get(index) or next(exact) for index in range(len(terms))]
     return _table([(one.df, one.sum_of_squares, *_figures(one.test)) for one in tests], 4)
 
 

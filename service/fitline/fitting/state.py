@@ -103,6 +103,8 @@ class Statistics:
     covariance: str | None = None
     std_errors: Vector | None = None
     f_statistic: float | None = None
+    # For each penalised term: its effective degrees of freedom, and its test's own, F and p.
+    smooths: Matrix | None = None
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,11 @@ def _fold_errors(
     errors, folds = {}, split.fold_of(encoded.folds)
     for fold, line in enumerate(lines):
         rows, seen = encoded.where(folds == fold), {n: one[fold] for n, one in sizes.items()}
-        codes = {n: np.where(seen[n][one] > 0, one, UNSEEN) for n, one in rows.codes.items()}
+        # A shrunk level with no rows is at the average already.
+        codes = {
+            n: np.where((seen[n][one] > 0) | rows.spec.variables[n].penalised, one, UNSEEN)
+            for n, one in rows.codes.items()
+        }
         if (rows := replace(rows, codes=codes)).averaged.any():
             rows = replace(rows, spec=with_sizes(rows.spec, seen))
         errors[fold] = _Errors.of(rows, line)

@@ -9,12 +9,13 @@ from pydantic import BaseModel
 
 from fitline.contract import diagnostics, fit
 from fitline.contract.base import Notice
-from fitline.contract.metrics import HeldOutMetrics, Metrics
+from fitline.contract.metrics import HeldOutMetrics, Metrics, Smooth
 from fitline.design.spec import INTERCEPT
 from fitline.engine.inference.coefficients import coefficient_table
 from fitline.engine.inference.covariance import FTest
 from fitline.engine.inference.likelihood import likelihood
 from fitline.engine.linalg import Vector, finite, finite_list
+from fitline.engine.penalties import unpenalised
 from fitline.engine.solution import Descent, Shrinkage
 from fitline.fitting.findings import worded
 from fitline.fitting.state import TESTS, Fitted, Scores, SelectionLog
@@ -46,6 +47,7 @@ def fit_summary(model: Fitted, created_at: datetime) -> fit.FitSummary:
         covariance=statistics.covariance,
         level=statistics.level,
         coefficients=_coefficients(model),
+        smooths=_smooths(model),
         metrics=_metrics(model),
         test_metrics=_held_out(model.test_scores) if model.test_scores else None,
         cv_metrics=_held_out(model.cv_scores) if model.cv_scores else None,
@@ -67,9 +69,19 @@ def _coefficients(model: Fitted) -> list[fit.Coefficient]:
     values, fields = np.array(list(table.values())), " ".join(table)
     values[:, [column + 1 for column in equation.unestimated]] = np.nan
     rows = list(zip([INTERCEPT, *model.design.column_names], values.T, strict=True))
+    plain = unpenalised(len(rows) - 1, model.design.penalties) + 1
+    shown = [0] * model.design.intercept + plain.tolist()
+    return [fit.Coefficient(term=rows[at][0], **_named(fields, rows[at][1])) for at in shown]
+
+
+def _smooths(model: Fitted) -> list[Smooth] | None:
+    if (table := model.statistics.smooths) is None:
+        return None
     return [
-        fit.Coefficient(term=term, **_named(fields, row))
-        for term, row in rows[int(not model.design.intercept) :]
+        Smooth(
+            term=model.design.term_labels[index], **_named("edf test_df f_statistic p_value", row)
+        )
+        for index, row in zip(model.design.penalties_by_term, table, strict=True)
     ]
 
 
@@ -77,11 +89,16 @@ def _metrics(model: Fitted) -> Metrics:
     statistics, n, intercept = model.statistics, model.state.n, model.design.intercept
     rss, tss = model.equation.influence.rss, statistics.tss
     ess, rank = statistics.ess, statistics.rank
-    df_model, df_resid = (None, None) if rank is None else (rank - intercept, n - rank)
+    is_smooth = rank is not None and statistics.smooths is not None
+    # With smooths, `rank` is that of the F test.
+    used = model.equation.influence.n_parameters if is_smooth else rank
+    df_model, df_resid = (None, None) if used is None else (used - intercept, max(0, n - used))
     f, inference = statistics.f_statistic, model.equation.inference
-    test = FTest(f, df_model, inference.df) if f is not None and df_model and inference else None
-    has_likelihood = "least_squares" in statistics.theories
-    criteria = likelihood(model.state.summary, rss, rank or 0) if has_likelihood else None
+    test = (
+        FTest(f, rank - intercept, inference.df) if f is not None and rank and inference else None
+    )
+    has_likelihood = is_smooth or "least_squares" in statistics.theories
+    criteria = likelihood(model.state.summary, rss, used or 0) if has_likelihood else None
     return Metrics(
         n_obs=n,
         df_model=df_model,

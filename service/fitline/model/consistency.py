@@ -7,7 +7,7 @@ import numpy as np
 from fitline.design.expression import SCALINGS, Expression, column
 from fitline.design.learning import check_width
 from fitline.design.spec import DesignSpec
-from fitline.design.terms import Category, Variable, columns_used
+from fitline.design.terms import OF_A_COLUMN, Variable, columns_used
 from fitline.engine.linalg import Matrix
 from fitline.engine.solution import Line
 from fitline.fitting.state import Equation
@@ -64,6 +64,9 @@ def _check_design(spec: DesignSpec) -> None:
             sorted(set(term.with_baseline) & set(term.variables)) == list(term.with_baseline),
             "a term's `with_baseline` is not among its variables",
         )
+        penalised = [one.penalised for one in spec.variables_of(term)]
+        in_order = not any(penalised) or (penalised[0] and len(penalised) <= 2)
+        require(in_order, "a term with s() is out of order")
     check_width(spec)
     used = {*columns_used(spec.used_variables.values())}
     used |= {name for offset in spec.offsets for name in offset.columns()}
@@ -73,7 +76,7 @@ def _check_design(spec: DesignSpec) -> None:
 def _check_variable(variable: Variable, spec: DesignSpec) -> None:
     expression = variable.expression
     require(variable.is_valid(), "a variable's levels, powers or state are out of order")
-    if type(variable) is Category:
+    if type(variable) in OF_A_COLUMN:
         bare = expression.operation == "column" and expression.name in spec.input
         require(bare, "a category has no column")
     else:
@@ -131,6 +134,8 @@ def _check_ranges(model: Model) -> None:
     for one in map(spec.input.__getitem__, spec.numeric_features):
         require((one.low or 0.0) <= (one.high or 0.0), "a range is out of order")
         require(one.fill is not None or model.request.get("missing") != "fill", "a fill is absent")
+    has_table = model.statistics.smooths is not None
+    require(has_table == bool(spec.penalties), "`statistics.smooths` does not match the design")
     for vif, df, _ in model.diagnostics.vif.tolist():
         in_range = math.isnan(vif) or (df >= 1 and vif >= 1 and vif ** (1 / df) < _LARGEST_DATA)
         require(in_range, "a VIF is out of range")

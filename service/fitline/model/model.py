@@ -12,6 +12,7 @@ from pydantic import Field, ValidationError
 from fitline.contract.base import Notice
 from fitline.contract.fit import FitResult, FitSummary
 from fitline.contract.options import FitOptions
+from fitline.design.effects import Effects
 from fitline.design.one_row import OneRowEncoder
 from fitline.engine.factor import inverse_of_kept
 from fitline.engine.inference.covariance import Covariance
@@ -93,6 +94,10 @@ class Model(Fitted):
             return equation.hat
         inverse = inverse_of_kept(summary, self.design.intercept, equation.unestimated)
         return np.ascontiguousarray(inverse)
+
+    @property
+    def effects(self) -> Effects:
+        return Effects(self.design, self.state.summary, self.equation.theta)
 
     def covariance(self) -> Covariance | None:
         return self.equation.covariance(self.hat)

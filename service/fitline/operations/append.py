@@ -11,7 +11,7 @@ from fitline.design.spec import DesignSpec
 from fitline.errors import InvalidError
 from fitline.fitting import pipeline
 from fitline.fitting.caveats import Caveat, caveat
-from fitline.fitting.estimators import estimator_for
+from fitline.fitting.estimators import estimator_for, for_design
 from fitline.model import Model
 from fitline.operations.fit import new_model
 from fitline.operations.rows import Rows, read_rows
@@ -25,7 +25,7 @@ def append(model: Model, rows: Rows) -> Model:
     """A new model, equal to one fit on the earlier rows and these."""
     options = model.options
     kept = options.model_copy(update=dict.fromkeys(_NEED_EARLIER_ROWS))
-    estimator = estimator_for(kept).for_append(model.shrinkage)
+    estimator = for_design(estimator_for(kept), model.design).for_append(model.shrinkage)
     inherited = [one for one in model.caveats if one.code in _INHERITED]
     fresh = _caveats(model, options, estimator.options)
     caveats = list({one.code: one for one in [*inherited, *fresh]}.values())

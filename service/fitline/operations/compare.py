@@ -59,6 +59,8 @@ def _excess_loss(model: Model) -> float | None:
         return model.descent.excess_loss
     if "least_squares" in model.statistics.theories:
         return 0.0
+    if model.design.penalties:
+        return None
     factor = factorise(model.state.summary, model.design.intercept)
     least = max(factor.least_rss, EPSILON * factor.tss)
     return finite(max(0.0, model.equation.influence.rss / least - 1)) if least else 0.0
@@ -110,7 +112,9 @@ def _nested_test(smaller: Model, larger: Model) -> NestedTest | None:
     covariance = larger.covariance()
     if covariance is None or smaller.equation.inference is None:
         return None
-    df = (small.df_resid or 0) - (large.df_resid or 0)
+    if smaller.design.penalties or larger.design.penalties:
+        return None  # Each fit chose its own smoothing, so neither is nested in the other.
+    df = int((small.df_resid or 0) - (large.df_resid or 0))
     own = {c.term for c in smaller.summary.coefficients if c.estimate is not None}
     if df <= 0 or not own <= {c.term for c in larger.summary.coefficients}:
         return None
@@ -125,7 +129,7 @@ def _nested_test(smaller: Model, larger: Model) -> NestedTest | None:
             test = covariance.wald(larger.equation.theta, extra)
     elif large.rss and small.rss is not None and large.df_resid:
         gain = max(0.0, small.rss - large.rss)
-        test = FTest(gain / df / (large.rss / large.df_resid), df, large.df_resid)
+        test = FTest(gain / df / (large.rss / large.df_resid), df, int(large.df_resid))
     return NestedTest(
         smaller=smaller.model_id,
         larger=larger.model_id,

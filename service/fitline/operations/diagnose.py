@@ -26,13 +26,14 @@ MOST_CORRELATED = 500
 
 
 def diagnose(model: Model) -> Diagnostics:
-    checks, names = model.checks, model.design.column_names
+    checks, effects = model.checks, model.effects
+    names, columns = effects.correlated()
     warnings = [*model.warnings, *checks.warnings]
     if len(names) > MOST_CORRELATED:
         message = f"`correlation` covers the first {MOST_CORRELATED} of {len(names):,} terms."
         warnings.append(Notice(code="correlation_cut", message=message))
     names = names[:MOST_CORRELATED]
-    matrix = [finite_list(row) for row in correlations(model.state.summary, len(names))]
+    matrix = [finite_list(row) for row in correlations(effects.summary, columns[: len(names)])]
     return Diagnostics(
         **model.identity,
         warnings=warnings,

@@ -20,7 +20,12 @@ _METRIC_CODES = (
 
 def training_metrics(model: Model) -> TrainingMetrics:
     warnings = model.warnings_with(*_METRIC_CODES)
-    return TrainingMetrics(**model.identity, warnings=warnings, **dict(model.summary.metrics))
+    return TrainingMetrics(
+        **model.identity,
+        warnings=warnings,
+        smooths=model.summary.smooths,
+        **dict(model.summary.metrics),
+    )
 
 
 @np.errstate(all="ignore")

@@ -17,7 +17,9 @@ class Entry:
 
     @classmethod
     def of(cls, model: Model) -> "Entry":
-        return cls(model, model.size_bytes, len(model.result().coefficients))
+        return cls(
+            model, model.size_bytes, len(model.equation.theta) - (not model.design.intercept)
+        )
 
 
 class Cache:

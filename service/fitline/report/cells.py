@@ -3,6 +3,7 @@
 from fitline.contract.options import PredictOptions
 from fitline.contract.predict import Predictions
 from fitline.design.spec import DesignSpec, Input
+from fitline.design.terms import OF_A_COLUMN
 from fitline.design.terms.category import MISSING, OTHER, Category
 from fitline.model import Model
 from fitline.operations.predict import predict
@@ -14,7 +15,9 @@ Cell = float | str | bool | None
 
 def categories(spec: DesignSpec) -> dict[str, Category]:
     """By column. Those that are worked out from one, such as `month(d)`, are left out."""
-    return {one.expression.name: one for one in spec.categories.values() if type(one) is Category}
+    return {
+        one.expression.name: one for one in spec.categories.values() if type(one) in OF_A_COLUMN
+    }
 
 
 def number_cell(column: Input, value: float) -> Cell:

@@ -67,7 +67,10 @@ def fitted_curves(model: Model) -> Curves | None:
     feature = spec.input[spec.numeric_features[0]]
     if feature.low is None or feature.high is None or feature.low == feature.high:
         return None
-    if math.prod(len(variable.levels) for variable in by_column.values()) > MOST_CURVES:
+    if (
+        math.prod(len(variable.levels) - variable.penalised for variable in by_column.values())
+        > MOST_CURVES
+    ):
         return None
     points = 2 if feature.kind == "boolean" else _GRID_POINTS
     curves = Curves(model, feature, np.linspace(feature.low, feature.high, points), _groups(model))
@@ -80,7 +83,10 @@ def fitted_curves(model: Model) -> Curves | None:
 
 def _groups(model: Model) -> list[tuple[str, dict[str, Cell]]]:
     choices = [
-        [(name, level, level_cell(model.design.input[name], v, level)) for level in v.levels]
+        [
+            (name, level, level_cell(model.design.input[name], v, level))
+            for level in v.levels[: -1 if v.penalised else None]
+        ]
         for name, v in categories(model.design).items()
     ]
     return [

@@ -75,9 +75,7 @@ def _term_functions() -> dict[str, type[Variable]]:
     return {function: kind for kind in KINDS.values() for function in kind.functions}
 
 
-def _read_variable(node: Node, reader: ArithmeticReader) -> Variable:
-    if node.kind == "call" and (kind := _term_functions().get(node.text)):
-        return kind.parse(node, reader)
+def _read_number(node: Node, reader: ArithmeticReader) -> Variable:
     expression = reader.expression(node)
     if expression.is_condition:
         wrapped = expression.operation == "I"
@@ -193,7 +191,10 @@ class _Expander:
         return dict(self.dot)
 
     def _variable(self, node: Node) -> _Terms:
-        return {self._term(self._feature(_read_variable(node, self.reader), node)): None}
+        kind = _term_functions().get(node.text) if node.kind == "call" else None
+        read = kind.parse_term(node, self.reader) if kind else [_read_number(node, self.reader)]
+        factors = [self._term(self._feature(variable, node)) for variable in read]
+        return {frozenset[int]().union(*factors): None}
 
     def _feature(self, variable: Variable, node: Node) -> Variable:
         if variable.expression == self.target:

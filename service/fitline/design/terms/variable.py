@@ -12,6 +12,7 @@ from fitline.design.expression import Expression
 from fitline.design.formula.arithmetic import ArithmeticReader
 from fitline.design.formula.syntax import Node, spell_name
 from fitline.engine.linalg import Vector
+from fitline.engine.penalties import Margin
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ class Variable(ABC):
     learns: ClassVar[bool] = False
     # Whether, like a category, it gains a column where no simpler term stands in for one.
     has_baseline: ClassVar[bool] = False
+    # Whether its coefficients are shrunk, by the penalty that `margin` describes.
+    penalised: ClassVar[bool] = False
+
+    @classmethod
+    def parse_term(cls, call: Node, reader: ArithmeticReader) -> tuple["Variable", ...]:
+        """For a function that can make a term of several variables."""
+        return (cls.parse(call, reader),)
 
     @classmethod
     def parse(cls, call: Node, reader: ArithmeticReader) -> "Variable":
@@ -52,6 +60,14 @@ class Variable(ABC):
     @abstractmethod
     def column(self, values: NDArray[Any], choice: int) -> Vector:
         """Finite, and each entry from its own row alone."""
+
+    def columns(self, values: NDArray[Any], choices: Sequence[int]) -> Iterable[Vector]:
+        """Several of its columns, for a variable that makes them quicker together."""
+        return [self.column(values, choice) for choice in choices]
+
+    @property
+    def margin(self) -> Margin:
+        raise NotImplementedError
 
     def cell(self, value: float, choice: int) -> float:
         """`column` for one row."""

@@ -99,11 +99,11 @@ def _log_volume(columns: Matrix) -> float:
     return 2 * float(np.log(np.abs(triangularise(columns).diagonal())).sum())
 
 
-def correlations(summary: Summary, columns: int) -> Matrix:
-    """Between the first `columns` design columns; NaN for a constant one."""
-    spreads = summary.spreads[:columns]
-    varying = spreads > ALIAS_ROUNDINGS * EPSILON * summary.sizes[:columns]
-    unit = summary.r[1:, 1 : columns + 1] / np.where(varying, spreads, 1.0)
+def correlations(summary: Summary, columns: list[int]) -> Matrix:
+    """Between these design columns; NaN for a constant one."""
+    spreads = summary.spreads[columns]
+    varying = spreads > ALIAS_ROUNDINGS * EPSILON * summary.sizes[columns]
+    unit = summary.r[1:, 1:][:, columns] / np.where(varying, spreads, 1.0)
     matrix: Matrix = np.clip(unit.T @ unit, -1.0, 1.0)
     np.fill_diagonal(matrix, 1.0)
     matrix[~varying] = matrix[:, ~varying] = np.nan

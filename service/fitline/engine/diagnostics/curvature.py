@@ -78,11 +78,11 @@ def find_curvature(fit: SampleFit, layout: TermLayout) -> Curvature:
     found = search.found
     if found.fit.rss > 1e-20 * fit.rss:
         fitted = standardised(found.fit.fitted, centre=fit.intercept)
-        found.diffuse = _evidence(found.fit, np.array([fitted**2, fitted**2 * fitted]), 1)
+        found.diffuse = evidence_for(found.fit, np.array([fitted**2, fitted**2 * fitted]), 1)
     return found
 
 
-def _evidence(fit: SampleFit, series: Matrix, n_tried: int) -> Improvement | None:
+def evidence_for(fit: SampleFit, series: Matrix, n_tried: int) -> Improvement | None:
     wider = fit.plus(series)
     share = 1 - wider.rss / fit.rss
     if share < MIN_SHARE:
@@ -133,7 +133,7 @@ class _CurvatureSearch:
             if shares[place] < MIN_SHARE:
                 return
             index = indices[place]
-            if evidence := _evidence(fit, self._next_powers(index), len(indices)):
+            if evidence := evidence_for(fit, self._next_powers(index), len(indices)):
                 yield index, evidence
 
     def _bend(self, index: int, evidence: Improvement) -> None:
@@ -169,7 +169,7 @@ class _CurvatureSearch:
         gains = np.square((self.z * (fit.roots * fit.residual)) @ self.z.T)
         scores = np.where(self.untried, gains / np.maximum(squares @ squares.T, 1e-9), -1.0)
         first, second = np.unravel_index(np.argmax(scores), scores.shape)
-        evidence = _evidence(fit, (self.z[first] * self.z[second])[None, :], n_tried)
+        evidence = evidence_for(fit, (self.z[first] * self.z[second])[None, :], n_tried)
         pair = (int(self.group_of[first]), int(self.group_of[second]))
         return (pair, evidence) if evidence else None
 

@@ -98,12 +98,13 @@ class ResidualSums(TileCollector):
         kurtosis = fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4
         return jarque_bera(round(n), skew / variance**1.5, kurtosis / variance**2 - 3)
 
-    def breusch_pagan(self, factor: Factor) -> ChiSquareTest | None:
-        """n·R² of the squared residuals on a constant and the √w-scaled design."""
-        gram, n = self._residual_gram(factor), float(self.products[_ONE, _ONE])
+    def breusch_pagan(self, projected: Matrix) -> ChiSquareTest | None:
+        """n·R² of the squared residuals on a constant and the √w-scaled design. `projected` is
+        `with_design` for an orthonormal basis of that design."""
+        gram, n = self._residual_gram(projected), float(self.products[_ONE, _ONE])
         squares = float(self.products[_SQUARE, _SQUARE])
         total = squares - float(self.products[_ONE, _SQUARE]) ** 2 / n
-        unexplained, df = float(gram[_SQUARE, _SQUARE]), factor.rank - 1
+        unexplained, df = float(gram[_SQUARE, _SQUARE]), projected.shape[1] - 1
         if gram[_ONE, _ONE] > _CANCELLED * n:  # the design does not span the constant
             unexplained -= float(gram[_ONE, _SQUARE] ** 2 / gram[_ONE, _ONE])
             df += 1
@@ -114,7 +115,7 @@ class ResidualSums(TileCollector):
     @np.errstate(over="ignore", invalid="ignore")
     def reset(self, factor: Factor) -> FTest | None:
         """Whether the square and the cube of the fitted values would add to the model."""
-        gram, gained, df = self._residual_gram(factor), 0.0, 0
+        gram, gained, df = self._residual_gram(self.with_design @ factor.inverse), 0.0, 0
         rss = float(gram[_RESIDUAL, _RESIDUAL])
         for power in (_FITTED_2, _FITTED_3):
             if gram[power, power] > _CANCELLED * self.products[power, power]:
@@ -127,7 +128,6 @@ class ResidualSums(TileCollector):
         return FTest(gained / df / ((rss - gained) / df_resid), df, df_resid)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _residual_gram(self, factor: Factor) -> Matrix:
+    def _residual_gram(self, projected: Matrix) -> Matrix:
         """The series' cross products once the design is regressed out of each."""
-        projected = self.with_design @ factor.inverse
         return self.products - projected @ projected.T

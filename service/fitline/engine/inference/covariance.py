@@ -75,8 +75,10 @@ def is_blind(along_blind: Vector, whole: Vector) -> Mask:
     return along_blind > _NEGLIGIBLE * whole
 
 
-def classical(hat: Matrix, rss: float, df_resid: int) -> Covariance:
-    return Covariance(hat * np.sqrt(rss / df_resid), df_resid, np.zeros((len(hat), 0)), hat)
+def classical(hat: Matrix, rss: float, df_resid: float) -> Covariance:
+    """Effective degrees of freedom are rounded down for the t and F distributions."""
+    df = max(1, int(df_resid))
+    return Covariance(hat * np.sqrt(rss / df_resid), df, np.zeros((len(hat), 0)), hat)
 
 
 @lru_cache(maxsize=256)

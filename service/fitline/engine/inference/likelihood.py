@@ -14,7 +14,7 @@ class Likelihood:
     bic: float
 
 
-def likelihood(summary: Summary, rss: float, rank: int) -> Likelihood | None:
+def likelihood(summary: Summary, rss: float, rank: float) -> Likelihood | None:
     """None for an exact fit, whose likelihood has no bound."""
     if rss <= 0:
         return None

@@ -25,7 +25,10 @@ class Sandwich(ABC):
 
     def __init__(self, solution: Solution, n: int) -> None:
         self.hat, self.shift, self.n = solution.hat, solution.line.shift, n
-        self.df = n - solution.hat.shape[1]
+        smoothing = solution.smoothing
+        self.df = n - (smoothing.effective_df if smoothing else solution.hat.shape[1])
+        # What a penalty holds back is uncertain too, though no residual shows it.
+        self._prior = [smoothing.prior * np.sqrt(solution.rss / self.df)] if smoothing else []
         self.unit = float(np.sqrt(solution.rss / n)) or 1.0
         self.blind_rows: list[int] = []
         self._blind = np.zeros((0, len(solution.hat)))
@@ -55,7 +58,7 @@ class Sandwich(ABC):
         blind = hat @ (triangularise(unseen) if len(unseen) > len(hat) else unseen).T
         # A level's only row moves that level's coefficient alone. Exact zeros take no storage.
         blind[np.abs(blind) < _ROUNDING * norms(hat, axis=1)[:, None]] = 0.0
-        return Covariance(factor, self.df, blind, hat)
+        return Covariance(factor, max(1, int(self.df)), blind, hat)
 
     @property
     def is_singular(self) -> bool:
@@ -66,7 +69,7 @@ class Sandwich(ABC):
     @cached_property
     def _scores(self) -> Matrix:
         """The meat's factor, for an orthonormal design."""
-        return triangularise(self.meat() @ self.hat)
+        return triangularise(np.vstack([self.meat() @ self.hat, *self._prior]))
 
 
 class Heteroscedastic(Sandwich):

@@ -10,7 +10,6 @@ from fitline.engine.factor import EXACT_ROUNDINGS, independent_columns, rough_si
 from fitline.engine.linalg import (
     EPSILON,
     Indices,
-    Mask,
     Matrix,
     Vector,
     add_rows,
@@ -35,20 +34,23 @@ def solve(
     ridge: bool = False,
     alpha: float | None = None,
 ) -> Solution:
-    """With an intercept. `ridge` also shrinks whatever the penalties leave free, standardised:
-    by `alpha` as the ridge solver does, or by a strength that is tuned with the others."""
+    """With an intercept. `ridge` also shrinks the plain columns, standardised: by `alpha` as the
+    ridge solver does, or by a tuned strength. Each curve's straight line then gets its own."""
     problem = _Problem(summary, penalties)
     z, diagonals, fixed = problem.z, problem.diagonals, np.zeros(problem.size)
     is_shrunk = diagonals.any(axis=0)
     is_free = ~is_shrunk
-    if ridge and alpha != 0:
-        spreads = norms(z[1:], axis=0)
-        shrunk = is_free & problem.varies(spreads)
-        is_free, is_shrunk = np.arange(problem.size) == 0, is_shrunk | shrunk
-        if alpha is not None:
-            fixed = alpha * shrunk * np.square(spreads)
-        elif shrunk.any():
-            diagonals = np.vstack([diagonals, shrunk * np.square(spreads)])
+    if ridge:
+        squares = is_free * problem.squares()
+        plain = squares * (np.arange(problem.size) < problem.ends[0])
+        diagonals = np.vstack([diagonals, np.diag(squares)[squares > plain]])
+        if alpha is None and plain.any():
+            diagonals = np.vstack([diagonals, plain])
+        else:
+            alpha = alpha or 0.0
+            fixed = alpha * plain
+        is_shrunk = diagonals.any(axis=0) | (fixed > 0)
+        is_free = ~is_shrunk
     free, dependencies = problem.independent(np.flatnonzero(is_free))
     order = np.concatenate([free, np.flatnonzero(is_shrunk)])
     r = _square(triangularise(np.column_stack([z[:, order], summary.r[:, -1]])))
@@ -69,7 +71,7 @@ def solve(
     flexibility[order] = 1 - np.square(prior @ prior.T).sum(axis=1)
     basis, total = problem.basis[:, order], float(edf.sum())
     if ridge and alpha is None:
-        alpha = float(strengths[-1]) if len(strengths) > len(problem.diagonals) else 0.0
+        alpha = float(strengths[-1])
     return Solution(
         line=Line.of(summary.shift, basis @ beta),
         rss=0.0 if rss <= (_EXACT * summary.sizes[-1]) ** 2 else rss,
@@ -102,8 +104,10 @@ class _Problem:
         self.ends = list(accumulate((one.basis.shape[1] for one in penalties), initial=first))
         self.sizes: Vector = np.append(0.0, rough_sizes(summary)[:-1]) @ abs(self.basis)
 
-    def varies(self, spreads: Vector) -> Mask:
-        return np.asarray(spreads > _EXACT * self.sizes)
+    def squares(self) -> Vector:
+        """Each column's about its mean; zero for one that is constant up to rounding."""
+        spreads = norms(self.z[1:], axis=0)
+        return np.where(spreads > _EXACT * self.sizes, np.square(spreads), 0.0)
 
     def independent(self, columns: Indices) -> tuple[Indices, Matrix]:
         """Those that do not follow from earlier ones, and how each of the others does."""

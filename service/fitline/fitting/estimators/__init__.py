@@ -1,12 +1,14 @@
 """The estimators, by the name that `solver` gives."""
 
 from fitline.contract.options import FitOptions
+from fitline.design.spec import DesignSpec
 from fitline.engine.solution import Progress
 from fitline.fitting.estimators import descent, shrinkage
 from fitline.fitting.estimators.estimator import Estimator
 from fitline.fitting.estimators.least_squares import OrdinaryLeastSquares
+from fitline.fitting.estimators.penalised import PenalisedLeastSquares, PenalisedRidge
 
-__all__ = ["ESTIMATORS", "Estimator", "estimator_for"]
+__all__ = ["ESTIMATORS", "Estimator", "estimator_for", "for_design"]
 
 # `contract.options.SOLVERS` lists the same names, with the options that each takes.
 ESTIMATORS: dict[str, type[Estimator]] = {
@@ -24,3 +26,11 @@ ESTIMATORS: dict[str, type[Estimator]] = {
 
 def estimator_for(options: FitOptions, progress: Progress | None = None) -> Estimator:
     return ESTIMATORS[options.solver](options, progress)
+
+
+def for_design(estimator: Estimator, spec: DesignSpec) -> Estimator:
+    """The one that stands in for it if the design has `s()` terms."""
+    if not spec.penalties:
+        return estimator
+    kind = PenalisedRidge if estimator.options.solver == "ridge" else PenalisedLeastSquares
+    return kind(estimator.options, estimator.progress, spec=spec)

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 from fitline.contract.options import FitOptions
 from fitline.engine.blocks import RowSource
-from fitline.engine.factor import Factor
+from fitline.engine.factor import Factor, factorise
 from fitline.engine.solution import Progress, Shrinkage, Solution
 from fitline.engine.summary import Summary
 from fitline.errors import InvalidError
@@ -16,7 +16,8 @@ from fitline.fitting.caveats import Caveat, caveat
 # least_squares: standard errors, t and F tests, intervals, ANOVA, RESET, the likelihood and AIC.
 # degrees_of_freedom: a whole one for each coefficient, so RSE, adjusted R² and `multicollinearity`.
 # residual_checks: leverage and influence by `Solution.hat`, and tests and findings of the errors.
-Theory = Literal["least_squares", "degrees_of_freedom", "residual_checks"]
+# posterior: the Bayesian covariance of a penalised fit, by `Solution.hat`, and so intervals.
+Theory = Literal["least_squares", "posterior", "degrees_of_freedom", "residual_checks"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,13 @@ class Estimator(ABC):
     def tunes(self) -> bool:
         """Whether `solve` needs `folds`."""
         return False
+
+    def rows_needed(self, width: int) -> int:
+        """For a model of so many coefficients."""
+        return 0 if self.shrinks else width
+
+    def factorise(self, summary: Summary, intercept: bool) -> Factor:
+        return factorise(summary, intercept)
 
     @abstractmethod
     def solve(self, factor: Factor, rows: RowSource | None, folds: Sequence[Summary]) -> Solution:

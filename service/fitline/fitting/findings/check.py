@@ -8,9 +8,10 @@ from itertools import combinations
 from typing import Any, ClassVar, Literal
 
 from fitline.contract.options import FitOptions, option_needs
+from fitline.design.effects import Effects
 from fitline.design.expression import Expression
 from fitline.design.spec import DesignSpec
-from fitline.engine.blocks import dense_positions
+from fitline.engine.blocks import Block
 from fitline.engine.diagnostics.assessment import Assessment, assess
 from fitline.engine.diagnostics.collinearity import Overlap
 from fitline.engine.diagnostics.curvature import Curve, TermLayout
@@ -50,12 +51,17 @@ class Review:
 
     @cached_property
     def terms(self) -> TestedTerms:
-        return _tested_terms(self.found.spec)
+        return _tested_terms(self.found.effects)
+
+    @cached_property
+    def sample(self) -> Block:
+        assert self.evidence is not None
+        return self.found.effects.of_block(self.evidence.sample)
 
     @cached_property
     def assessment(self) -> Assessment | None:
         """The tests of curvature, spread, order and shape; None with too few rows for them."""
-        return assess(self.evidence.sample, self.terms.layout) if self.evidence else None
+        return assess(self.sample, self.terms.layout) if self.evidence else None
 
     @cached_property
     def logged(self) -> Assessment | None:
@@ -68,7 +74,7 @@ class Review:
         target = spec.input[spec.target.name]
         if target.kind != "number" or target.low is None or target.low <= 0:
             return None
-        logged = assess(self.evidence.sample, self.terms.layout, log_target=True)
+        logged = assess(self.sample, self.terms.layout, log_target=True)
         if logged is None or logged.curvature.diffuse or logged.missed_curve:
             return None
         harmless = logged.faults - {"nonlinearity"} <= self.assessment.faults
@@ -102,27 +108,27 @@ def patch(options: FitOptions, **changes: Any) -> dict[str, Any]:
     return needed | removals
 
 
-def _tested_terms(spec: DesignSpec) -> TestedTerms:
-    dense = dense_positions(len(spec.column_names), spec.wide).tolist()
+def _tested_terms(effects: Effects) -> TestedTerms:
+    spec, dense, names = effects.spec, effects.held, effects.names
     series_of = {column: place for place, column in enumerate(dense)}
     mains = [
         index
         for index, term in enumerate(spec.terms)
         if len(term.variables) == 1 and index != spec.wide_term
     ]
-    curves = _curves(spec, mains, series_of)
+    curves = _curves(effects, mains, series_of)
     # Only a feature's first power is tried in interactions, and no term against its own kin.
     groups = [i for i in mains if i in curves or spec.engine_terms[i].power is None]
-    members = [[series_of[c] for c in spec.engine_terms[index].columns] for index in groups]
+    members = [[series_of[c] for c in effects.terms[index].columns] for index in groups]
     members = [m[:1] if i in curves else m for i, m in zip(groups, members, strict=True)]
     layout = TermLayout(spec.intercept, list(curves.values()), members, _crossed(spec, groups))
     bases = [spec.variables[spec.terms[index].variables[0]].expression for index in curves]
-    return TestedTerms(layout, list(curves), bases, groups, [spec.column_names[c] for c in dense])
+    return TestedTerms(layout, list(curves), bases, groups, [names[c] for c in dense])
 
 
-def _curves(spec: DesignSpec, mains: list[int], series_of: dict[int, int]) -> dict[int, Curve]:
+def _curves(effects: Effects, mains: list[int], series_of: dict[int, int]) -> dict[int, Curve]:
     """By term: one for each thing that the model holds a polynomial in."""
-    terms = spec.engine_terms
+    spec, terms = effects.spec, effects.terms
     degrees: dict[str, int] = {}
     for subject, degree in filter(None, (terms[index].power for index in mains)):
         degrees[subject] = max(degrees.get(subject, 0), degree)

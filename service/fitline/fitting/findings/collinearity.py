@@ -28,7 +28,8 @@ class Multicollinearity(Check):
             {"term": labels[i], "vif": vif, "with": [labels[j] for j in overlap.partners(i)[:5]]}
             for i, vif in list(inflated.items())[:_LISTED_TERMS]
         ]
-        if "select" in SOLVERS[options.solver] and _dropping_cures(found, list(inflated)):
+        can_select = "select" in SOLVERS[options.solver] and not found.spec.penalties
+        if can_select and _dropping_cures(found, list(inflated)):
             remedy = patch(options, select="vif", max_vif=None)
         else:
             remedy = patch(options, solver="ridge")
@@ -42,7 +43,7 @@ class Multicollinearity(Check):
         ]
         advice = "The remedy drops the worst terms. To keep them all, use `ridge` or `pls`."
         if "solver" in (fault.remedy or ()):
-            advice = "Other terms build on these, so they cannot be dropped: the remedy is `ridge`."
+            advice = "`select` cannot drop them from this model, so the remedy is `ridge`."
         return (
             f"Some terms nearly repeat others: {first_of(named, fault.evidence['n_terms'])}. "
             "Their separate coefficients are blurred, with standard errors up to "

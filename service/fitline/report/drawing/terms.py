@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from fitline.engine.blocks import dense_positions
 from fitline.engine.diagnostics.collinearity import correlations
 from fitline.engine.linalg import Matrix
+from fitline.engine.penalties import unpenalised
 from fitline.formatting.numbers import number, percent
 from fitline.model import Model
 from fitline.operations.diagnose import MOST_CORRELATED
@@ -66,7 +66,8 @@ def _effects(chart: Chart, model: Model) -> tuple[list[str], Matrix, str]:
     estimated, unit = np.isfinite(effects[:, 0]), "Coefficient"
     if any(slope.standardized is not None for slope in slopes):
         spreads = model.state.summary.spreads
-        effects *= (spreads[:-1] / spreads[-1])[:, None]
+        plain = unpenalised(len(spreads) - 1, model.design.penalties)
+        effects *= (spreads[plain] / spreads[-1])[:, None]
         unit = f"SDs of {chart.name(model.summary.target, 12)} per SD of the term"
     names = [slope.term for slope in slopes if slope.estimate is not None]
     return names, effects[estimated], unit
@@ -156,15 +157,15 @@ def correlation(chart: Chart, model: Model) -> None:
 
 def _correlations(chart: Chart, model: Model) -> tuple[list[str], Matrix]:
     """Without the levels of a wide category, which would crowd out every other term."""
-    spec, summary = model.design, model.state.summary
-    columns = dense_positions(len(spec.column_names), spec.wide)
+    spec, effects = model.design, model.effects
+    held = set(effects.held)
+    columns = {c: name for name, c in zip(*effects.correlated(), strict=True) if c in held}
     if spec.wide_term is not None:
         chart.notes.append(f"Without {chart.name(spec.term_labels[spec.wide_term], 20)}")
     if len(columns) > MOST_CORRELATED:
         chart.notes.append(f"The first {MOST_CORRELATED} of {len(columns):,} terms")
-    columns = columns[:MOST_CORRELATED]
-    narrowed = summary.subset(columns.tolist())
-    return [spec.column_names[c] for c in columns], correlations(narrowed, len(columns))
+    shown = list(columns)[:MOST_CORRELATED]
+    return [columns[column] for column in shown], correlations(effects.summary, shown)
 
 
 def _write_cells(axes: Axes, matrix: Matrix) -> None:
