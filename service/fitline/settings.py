@@ -20,6 +20,7 @@ from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from fitline.errors import SetupError
+from fitline.memory import limiting_cgroup
 
 MEMORY = "memory"
 
@@ -42,6 +43,11 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def _default_cache_size() -> ByteSize:
+    group = limiting_cgroup()
+    return ByteSize(min(2**29, group.limit() // 4) if group else 2**29)
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="FITLINE_", env_ignore_empty=True, frozen=True)
 
@@ -53,7 +59,7 @@ class Settings(BaseSettings):
         default_factory=lambda: str(user_data_path("fitline", appauthor=False) / "models.db"),
         repr=False,
     )
-    cache_size: Size = ByteSize(2**29)
+    cache_size: Size = Field(default_factory=_default_cache_size)
 
     data_dir: DirectoryPath | None = None
     dask_scheduler: str | None = None

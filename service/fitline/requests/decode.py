@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
+from fitline import memory
 from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.operations.rows import Rows
@@ -23,6 +24,7 @@ R = TypeVar("R", bound=AppendRequest | FitRequest | PredictRequest | ScoreReques
 
 _ROW_FIELDS = ("X", "y", "data")
 _LARGE_JSON = 2**15
+_BYTES_A_JSON_VALUE = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +113,15 @@ def _json_values(content: bytes | Path) -> dict[str, Any]:
     if isinstance(content, bytes):
         return (len(content) > _LARGE_JSON and parse_with_arrays(content)) or parse_object(content)
     with content.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as text:
+        _require_room(text)
         return parse_with_arrays(text) or parse_object(text[:])
+
+
+def _require_room(text: mmap) -> None:
+    sample = text[len(text) // 2 : len(text) // 2 + 2**16]
+    values = sample.count(b",") * len(text) // len(sample)
+    size = len(text) + _BYTES_A_JSON_VALUE * values
+    memory.require(size, "Reading this JSON", "Upload the rows as a file, or send fewer.")
 
 
 def _check_one_source(given: Container[str], request: R) -> None:

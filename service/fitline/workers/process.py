@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from fitline import memory
 from fitline.workers.protocol import HEADER, ONE_BLAS_THREAD, Parts, pickled
 
 # Virtual machines hand idle huge pages back to their host, and take five times as long to fill one.
@@ -30,10 +31,19 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._stopped: asyncio.Future[None] | None = None
         self._killed = False
+        self.bytes_at_start = 0
 
     @property
     def alive(self) -> bool:
         return self._process is not None and self._process.poll() is None
+
+    @property
+    def bytes_held(self) -> int:
+        return memory.held_by(self._process.pid) if self._process else 0
+
+    @property
+    def growth(self) -> int:
+        return self.bytes_held - self.bytes_at_start
 
     async def start(self, preload: Sequence[str]) -> None:
         await asyncio.wrap_future(self._thread.submit(self._start, preload))
@@ -65,6 +75,7 @@ class Worker:
         if self._killed:
             self._process.kill()
         self._exchange([])
+        self.bytes_at_start = self.bytes_held
 
     def _exchange(self, parts: Parts) -> Any:
         assert self._process is not None
