@@ -139,3 +139,8 @@ def test_letter_booleans_take_any_spelling_at_prediction():
     assert predict(model, {"on": [True, "t", "false", "f"]}).predictions == pytest.approx(
         [4, 4, 1, 1]
     )
+
+
+def test_a_text_target_is_refused_by_its_word():
+    rows = {"x": [1, 2, 3, 4], "y": ["1970", "high", "low", "low"]}
+    assert 'such as "high" at row 1' in refusal(fit, rows).detail

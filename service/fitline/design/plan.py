@@ -32,6 +32,7 @@ from fitline.errors import InvalidError
 from fitline.limits import MAX_COEFFICIENTS
 from fitline.tables.names import resolve
 from fitline.tables.table import Column, ColumnRequest, Table, TextColumn
+from fitline.tables.types.cells import interpret
 from fitline.wording import listing, quote, quoted
 
 # A column, why it is no feature, and for text its distinct values and the cells that hold one.
@@ -274,7 +275,8 @@ def _require_numbers(plan: Plan, table: Table, columns: Mapping[str, Column]) ->
     uses = {name: use for expression, use in users for name in used_as_numbers(expression)}
     for name, use in uses.items():
         if isinstance(cells := columns[name], TextColumn):
-            row = int(np.argmax(cells.codes >= 0))
+            words = [code for code, level in enumerate(cells.levels) if not interpret(level)]
+            row = int(np.argmax(np.isin(cells.codes, words) if words else cells.codes >= 0))
             raise InvalidError(
                 "not_numeric",
                 f"Numbers are needed for {use}, but {quote(name)} holds text, such as "

@@ -7,6 +7,7 @@ from typing import Any
 from fitline.contract.base import Notice
 from fitline.design.gaps import describe_gaps
 from fitline.design.plan import describe_left_out
+from fitline.design.sentinels import describe_spikes
 from fitline.tables.warnings import WORDINGS as FILE_WORDINGS
 from fitline.wording import count, first_of, listing, quote, quoted, some_rows
 
@@ -101,6 +102,7 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
         f"Filled gaps in {describe_gaps(worst, n_columns)}: numbers with the median, categories "
         "with `(missing)`. Standard errors take filled values as real."
     ),
+    "possible_missing_code": describe_spikes,
     "zero_weights": lambda rows: f"Removed {count(rows, 'row')} of weight zero.",
     "levels_pooled": _pooled,
     "similar_levels": _similar,

@@ -18,6 +18,7 @@ from fitline.design.gaps import Gaps
 from fitline.design.growth import widened
 from fitline.design.learning import Census, freeze, learn
 from fitline.design.plan import Plan
+from fitline.design.sentinels import Sentinels, Spike
 from fitline.design.spec import DesignSpec
 from fitline.design.splits import TUNING_FOLDS, Part, Split
 from fitline.design.terms.category import Category, Level, normalised, raw_levels
@@ -66,6 +67,7 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
     if gaps.rows + gaps.weightless == 0:
         raise InvalidError("no_rows", "There are no rows to fit: the files hold none.")
     gaps.enforce(options.missing, plan.na_values)
+    spikes = totals.sentinels.judge(isinstance(options.na_values, dict), gaps.markers, earlier)
 
     ranked = None
     if split.divides:
@@ -104,7 +106,7 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
         n_clusters=len(groups),
         rows_sent=totals.rows_sent,
         rows_dropped=gaps.dropped + gaps.weightless,
-        caveats=[*_row_caveats(plan, gaps), *_level_caveats(spec), *order.caveats],
+        caveats=[*_row_caveats(plan, gaps, spikes), *_level_caveats(spec), *order.caveats],
         summary=totals.summary.result().summary() if totals.summary else None,
         split=split,
         order=order,
@@ -178,6 +180,7 @@ class _SurveyTotals:
         self, split: Split, count_rows: Callable[[Plan], Census], summarise: bool, plan: Plan
     ) -> None:
         self.plan, self.gaps, self.rows_sent = plan, Gaps(), 0
+        self.sentinels = Sentinels(plan)
         # A mask of the usable rows for each batch; None with no split, or too many rows to rank.
         self.usable: list[Mask] | None = [] if split.divides else None
         self.census = count_rows(plan) if split.test_size is None else None
@@ -192,6 +195,7 @@ class _SurveyTotals:
             masks = [np.zeros(frame.table.n_rows, dtype=bool)]
             masks[0][frame.rows] = True
         self._count(gaps, frame.table.n_rows, masks)
+        self.sentinels.add(frame)
         if self.census:
             self.census.add(frame)
             if self.summary and len(frame):
@@ -199,6 +203,7 @@ class _SurveyTotals:
 
     def merge(self, later: Self) -> None:
         self._count(later.gaps, later.rows_sent, later.usable)
+        self.sentinels.merge(later.sentinels)
         if self.census and later.census:
             self.census.merge(later.census)
         if self.summary and later.summary:
@@ -228,7 +233,7 @@ def _encode(
     return replace(encoded, clusters=clusters, folds=folds, too_small=too_small)
 
 
-def _row_caveats(plan: Plan, gaps: Gaps) -> Iterator[Caveat]:
+def _row_caveats(plan: Plan, gaps: Gaps, spikes: list[Spike]) -> Iterator[Caveat]:
     yield from (Caveat(*warning) for warning in plan.warnings)
     if plan.left_out:
         yield caveat("columns_left_out", columns=plan.left_out)
@@ -238,6 +243,8 @@ def _row_caveats(plan: Plan, gaps: Gaps) -> Iterator[Caveat]:
     if gaps.filling:
         worst = gaps.worst(gaps.filling, plan.na_values)
         yield caveat("values_filled", worst=worst, n_columns=len(gaps.filling))
+    if spikes:
+        yield caveat("possible_missing_code", spikes=spikes)
     if gaps.weightless:
         yield caveat("zero_weights", rows=gaps.weightless)
 
