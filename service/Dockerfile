@@ -13,13 +13,13 @@ COPY --from=build /opt/fitline /opt/fitline
 RUN useradd --uid 10001 --no-create-home fitline && install -d -o fitline -m 700 /data
 USER 10001
 # It listens on every address of the container, so it starts only with FITLINE_API_KEYS or
-# FITLINE_ALLOW_NO_KEYS=true.
+# FITLINE_ALLOW_NO_KEYS=true. The user has no home, so matplotlib keeps its font cache in /tmp.
 ENV PATH=/opt/fitline/bin:$PATH \
     FITLINE_HOST=0.0.0.0 \
-    FITLINE_PORT=8000 \
-    FITLINE_STORE=/data/models.db
+    FITLINE_STORE=/data/models.db \
+    MPLCONFIGDIR=/tmp/matplotlib
 VOLUME /data
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
-    CMD ["python", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.environ['FITLINE_PORT'])); c.request('GET', '/health'); raise SystemExit(c.getresponse().status != 200)"]
+    CMD ["python", "-c", "import http.client as h, fitline.settings as s; c = h.HTTPConnection('127.0.0.1', s.load_settings(host='127.0.0.1').port); c.request('GET', '/health'); raise SystemExit(c.getresponse().status != 200)"]
 CMD ["fitline", "serve"]

@@ -8,6 +8,8 @@ from typing import Annotated
 
 import typer
 
+from fitline.platforms import require_linux_or_macos
+
 
 def serve(
     host: Annotated[
@@ -46,6 +48,8 @@ def serve(
     ] = None,
 ) -> None:
     """Run the REST service. Every setting is also an environment variable, like FITLINE_PORT."""
+    require_linux_or_macos("The service")
+
     import uvicorn
 
     from fitline.api.connection import Connection

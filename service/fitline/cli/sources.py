@@ -13,6 +13,7 @@ import typer
 from fitline.contract.options import FitOptions
 from fitline.errors import InvalidError
 from fitline.formatting.progress import Progress
+from fitline.platforms import require_linux_or_macos
 from fitline.streams.files import File, find_anywhere, find_in_folder
 
 if TYPE_CHECKING:
@@ -105,6 +106,7 @@ class InputFiles:
 
     @cached_property
     def _files(self) -> list[File]:
+        require_linux_or_macos("A streamed fit")
         if "-" in self.patterns:
             raise InvalidError("invalid_source", "stdin can be read only once. Stream a file.")
         if self._folder:

@@ -1,8 +1,8 @@
 """Holds a body as it arrives: in memory while it is small, then in a file that a worker opens."""
 
 import asyncio
+import fcntl
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -90,10 +90,7 @@ def remove_orphans() -> None:
 
 
 def _lock(file: BinaryIO) -> None:
-    if sys.platform != "win32":  # There, an open file cannot be deleted in any case.
-        import fcntl
-
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _write(file: BinaryIO, chunks: list[bytes | memoryview]) -> None:
