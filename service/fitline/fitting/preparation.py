@@ -26,6 +26,7 @@ from fitline.design.whole_splits import choose_split
 from fitline.engine.linalg import Mask
 from fitline.engine.summary import Summariser, Summary
 from fitline.errors import InvalidError, TooLargeError
+from fitline.fitting import footprint
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.design_rows import BlockPass, DesignRows
 from fitline.fitting.estimation import lags_of
@@ -68,6 +69,8 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
         raise InvalidError("no_rows", "There are no rows to fit: the files hold none.")
     gaps.enforce(options.missing, plan.na_values)
     spikes = totals.sentinels.judge(isinstance(options.na_values, dict), gaps.markers, earlier)
+    if options.test_size and not streamed:
+        footprint.require_room_to_split(gaps.rows, len(plan.na_values))
 
     ranked = None
     if split.divides:
@@ -138,6 +141,7 @@ def check_feasible(prepared: Prepared, estimator: Estimator, in_memory: bool) ->
         _check_held(n * width, f"`{options.solver}`", "Use the solver `ols`.")
     folds = max(options.cv or 1, TUNING_FOLDS * estimator.tunes)
     _check_held(min(n, folds * width) * width, "cross-validation", "Use fewer folds or terms.")
+    footprint.require_room_to_solve(spec, n, folds, estimator, in_memory)
     if options.cluster is not None and options.covariance == "cluster":
         _check_clusters(options.cluster, prepared.n_clusters, len(spec.column_names) + 1, in_memory)
     if options.covariance == "hac" and lags_of(options, n) >= n:
