@@ -31,6 +31,7 @@ DATA["g"] = np.tile(["u", "v", "w"], 20)
         ("y ~ I(a**2) + I(a/(b*2)) + log(a+1)", "Intercept|I(a^2)|I(a/(b * 2))|log(a + 1)"),
         ("y ~ C(g, 'w')", "Intercept|g[u]|g[v]"),
         ("y ~ C(g, baseline = V)", "Intercept|g[u]|g[w]"),
+        ("y ~ I(g %in% c('u','w') & a > 1.5)", 'Intercept|I(g %in% c("u", "w") & a > 1.5)'),
         ("I(y - a) ~ . - g", "Intercept|b|unit price|Sepal.Width"),
     ],
 )
@@ -75,6 +76,7 @@ def test_arithmetic(text, value):
         ("y ~ a §> 1", "inside I()"),
         ("y ~ a + (1 §| g)", "inside I()"),
         ("y ~ I(1 < a §< 2)", "x > 1 & x <= 5"),
+        ("y ~ I(a + b §%in% c(1, 2))", "column %in%"),
         ("y ~ I(§g = 'u')", "Write =="),
         ("y ~ I(a^§21)", "at most 20"),
         ("y ~ I(a^§-21)", "at most 20"),

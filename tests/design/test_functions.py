@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -25,6 +25,7 @@ from tests.support.fitting import (
     column,
     finding,
     fit,
+    message,
     predict,
     row_diagnostics,
     scored,
@@ -121,6 +122,40 @@ def test_a_time_with_an_offset_keeps_the_hour_on_its_own_clock(stored):
     assert_allclose(column(model), [1, 100, 1000])
     answer = predict(model, {"d": ["2023-04-30T23:30:00-04:00"]})
     assert answer.predictions == pytest.approx([723])
+
+
+def test_times_from_another_zone_bring_a_warning():
+    model = fit(DATA | {"d": [f"{moment}+01:00" for moment in MOMENTS]}, "y ~ hour(d)")
+    times = ["2030-01-01T08:00+01:00", "2030-07-01T08:00+02:00", None, "2030-01-01T08:00-05:00"]
+    answer = predict(load(export(model)), {"d": times})
+    assert answer.predictions[0] == answer.predictions[1] == answer.predictions[3]
+    assert "-5 hours from UTC at row 3, but was +1" in message(answer, "other_time_zone")
+    taken = [bool(predict_one(model, {"d": time}, PredictOptions())) for time in times]
+    assert taken == [True, True, False, False]
+
+
+DATED = [
+    fit(DATA | {"d": [spell(moment) for moment in MOMENTS]}, formula)
+    for spell in ("{:%Y-%m-%d}".format, str, "{}+05:30".format)
+    for formula in (
+        "y ~ d",
+        "y ~ weekday(d) + I(hour(d)) + offset(year(d))",
+        "y ~ C(d > '2023-05-01')",
+    )
+]
+
+
+@given(
+    st.sampled_from(DATED),
+    st.datetimes(datetime(2023, 2, 20), datetime(2023, 9, 9)).map(str) | st.just("2023-02-30"),
+    st.sampled_from([10, 16, 26]),
+    st.sampled_from(["", "", "Z", "+05:30", "+0600", " "]),
+)
+@settings(max_examples=300)
+def test_one_row_reads_a_date_as_a_table_does(model, text, length, zone):
+    row = {"d": text[:length] + zone}
+    if alone := predict_one(model, row, PredictOptions()):
+        assert alone.model_dump() == predict(model, [row]).model_dump()
 
 
 def test_a_date_with_an_offset_is_compared_as_an_instant():

@@ -67,7 +67,7 @@ def test_contributions_and_the_one_row_path_agree_with_predictions(case):
     model = fit_case(case)
     answer = predict(model, ROWS[:9], explain=True)
     agree([sum(parts.values()) for parts in answer.contributions], answer.predictions)
-    if not {"d", "flag"} & set(model.features):  # which the one-row path leaves to the other
+    if "flag" not in model.features:  # The one-row path leaves booleans to the other.
         alone = [predict_one(model, row, PredictOptions()).predictions[0] for row in ROWS[:9]]
         assert alone == answer.predictions
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fitline.engine.linalg import Vector
 
+MINUTES_A_DAY = 1440
 _MILLISECONDS_A_DAY = 86_400_000
 
 

@@ -21,7 +21,8 @@ Operation = Literal[
     "level",  # a quoted `name` that a column of text is compared with
     "clock",  # a column's dates as they were written, before any offset took them to UTC
     "sum", "negate", "*", "/", "^",
-    "==", "!=", "<", "<=", ">", ">=", "&", "|", "!",
+    "==", "!=", "<", "<=", ">", ">=", "&", "!",
+    "|",  # of equalities, with the `name` "%in%", if it was written so
     "I", "log", "log1p", "log2", "log10", "sqrt", "exp", "abs", "sin", "cos",
     "year", "quarter", "month", "weekday", "hour",
     "scale", "centre",
@@ -145,7 +146,8 @@ class Expression:
         if operation not in _BINDING:
             return f"{operation}({operands[0].spelt(spell_name)})"
         text = self._with_operator(spell_name)
-        return f"({text})" if _BINDING[operation] <= binding else text
+        own = _BINDING["==" if self.name == "%in%" else operation]
+        return f"({text})" if own <= binding else text
 
     def _with_operator(self, spell_name: Callable[[str], str]) -> str:
         operation, operands, own = self.operation, self.operands, _BINDING[self.operation]
@@ -153,6 +155,9 @@ class Expression:
             return "-" + operands[0].spelt(spell_name, own)
         if operation == "!":
             return "!" + operands[0].spelt(spell_name, POWER_BINDING)
+        if self.name == "%in%":
+            values = ", ".join(test.operands[1].spelt(spell_name) for test in operands)
+            return f"{operands[0].operands[0].spelt(spell_name)} %in% c({values})"
         if operation == "sum":
             return operands[0].spelt(spell_name, own) + "".join(
                 f" - {operand.operands[0].spelt(spell_name, own)}"

@@ -19,7 +19,7 @@ from fitline.design.settling import with_moments, with_spellings
 from fitline.design.spec import DesignSpec, Input, TermSpec
 from fitline.design.terms import OF_A_COLUMN, Category, Derived, Variable
 from fitline.design.terms.category import Level, raw_levels
-from fitline.design.values import kind_of, level_cells, numbers_for, values_of
+from fitline.design.values import kind_of, level_cells, numbers_for, values_of, zones_of
 from fitline.engine.linalg import Vector
 from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import MAX_COEFFICIENTS
@@ -37,6 +37,8 @@ class Census:
         self.conventions: dict[str, Convention | None] = {}
         self.ranges: dict[str, tuple[float, float]] = {}
         variables, expressions = plan.formula.variables, plan.formula.expressions
+        clocks = (p for one in expressions for p in one.parts() if p.operation == "clock")
+        self.zones: dict[str, set[float]] = {part.operands[0].name: set() for part in clocks}
         counted = [v.expression.name for v in variables if type(v) in OF_A_COLUMN]
         counted += [p.operands[0].name for one in expressions for p in one.parts() if p.tests_text]
         counted += [] if plan.cluster is None else [plan.cluster]
@@ -67,6 +69,8 @@ class Census:
             counts.update(_counted(frame.columns[name]))
         for category, counts in self.derived.items():
             counts.update(_counted(level_cells(category, frame)))
+        for name, zones in self.zones.items():
+            zones.update(np.unique(zones_of(frame, name)[~frame.gaps(name)]).tolist())
         self._check_levels()
 
     def merge(self, later: Self) -> None:
@@ -80,6 +84,8 @@ class Census:
             counts.update(later.levels[name])
         for category, counts in self.derived.items():
             counts.update(later.derived[category])
+        for name, zones in self.zones.items():
+            zones.update(later.zones[name])
         self._check_levels()
 
     def _widen(self, name: str, low: float, high: float) -> None:
@@ -114,7 +120,7 @@ def learn(
         computed = [v.expression for v in formula.variables if not isinstance(v, Category)]
         names = [name for one in [*computed, *formula.offsets] for name in used_as_numbers(one)]
         fills = medians(training, census.ranges, list(dict.fromkeys(names)), held)
-    formula = formula.rewritten(partial(with_spellings, census.levels))
+    formula = with_spellings(formula, census.levels)
     formula = with_moments(formula, training, fills)
     learners = {number: v for number, v in enumerate(formula.variables) if v.learns}
     gathered: dict[int, Any] = {}
@@ -163,7 +169,8 @@ def freeze(
         low, high = census.ranges.get(name, (None, None))
         kind, reading = census.kinds[name], census.readings.get(name)
         markers, convention = plan.na_values[name], census.conventions[name]
-        return Input(name, kind, markers, reading, low, high, fills.get(name), convention)
+        zones = tuple(sorted(census.zones.get(name, ())))
+        return Input(name, kind, markers, reading, low, high, fills.get(name), convention, zones)
 
     spec = DesignSpec(
         inputs=tuple(map(described, dict.fromkeys([*plan.features, *plan.never_filled]))),

@@ -3,14 +3,17 @@
 Whatever would bring a warning or an error, or needs reading, is declined and left to `replay`.
 """
 
+import re
+import sys
 from collections.abc import Mapping
 from functools import partial
-from typing import cast
+from typing import Any
 
 import numpy as np
 
+from fitline.design.dates import MINUTES_A_DAY, rounded
 from fitline.design.expression import Expression, UndefinedError, column, evaluate
-from fitline.design.spec import DesignSpec
+from fitline.design.spec import DesignSpec, Input
 from fitline.design.terms import Category, Derived, Numeric
 from fitline.design.values import passes
 from fitline.engine.linalg import Vector
@@ -19,9 +22,11 @@ from fitline.limits import MAX_MAGNITUDE
 from fitline.tables.labels import EXACT_INTEGERS, label
 from fitline.tables.names import name_columns
 from fitline.tables.types.cells import MARKERS
+from fitline.tables.types.parsing import Meaning, parse_date
 from fitline.tables.types.units import allows_bare
 
 _SAFE_MAGNITUDE = MAX_MAGNITUDE / 2
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class OneRowEncoder:
@@ -29,15 +34,18 @@ class OneRowEncoder:
         self.spec = spec
         inputs = [spec.input[name] for name in spec.features]
         self.possible = name_columns(spec.features)[0] == spec.features and all(
-            one.kind == "text" or (one.kind == "number" and not one.na_values) for one in inputs
+            one.kind == "text" or (one.kind != "boolean" and not one.na_values) for one in inputs
         )
-        units = [one.convention.unit for one in inputs if one.convention]
+        units = [one.convention.unit for one in inputs if one.convention and one.kind != "date"]
         self.possible &= all(allows_bare(unit, stored=True) for unit in units)
         self.tested = {test.operands[0].name for test in spec.text_tests}
         self.possible &= not any(spec.input[name].na_values for name in self.tested)
-        self.numeric = list(dict.fromkeys([*spec.numeric_features, *spec.derived_features]))
-        numeric = (spec.input[name] for name in self.numeric)
-        self.ranges = [(one.name, one.low, one.high) for one in numeric]
+        self.dates = [one for one in inputs if one.kind == "date"]
+        numeric = (spec.input[name] for name in spec.numeric_features)
+        ranges = {one.name: (one.low, one.high) for one in numeric}
+        for name in spec.derived_features:  # A category knows levels, and no range.
+            ranges.setdefault(name, (-sys.float_info.max, sys.float_info.max))
+        self.numeric, self.ranges = list(ranges), [(name, *ends) for name, ends in ranges.items()]
         # Whether the design's columns are just the features themselves, in order.
         held = [[spec.variables[number] for number in term.variables] for term in spec.terms]
         self.bare = held == [[Numeric(column(name))] for name in spec.numeric_features]
@@ -47,6 +55,8 @@ class OneRowEncoder:
         """The values of the columns that a block holds, and the wide category's code."""
         if not self.possible:
             return None
+        if self.dates:
+            cells = self._with_dates(cells)
         numbers = []
         for name, low, high in self.ranges:
             cell = cells.get(name)
@@ -60,7 +70,8 @@ class OneRowEncoder:
         if not all(_is_plain_text(cells.get(name)) for name in self.tested):
             return None
         try:
-            self.offset(cells)
+            for offset in self.spec.offsets:
+                self._value(offset, cells)
             values = self._variables(cells, dict(zip(self.numeric, numbers, strict=True)))
         except (UndefinedError, InvalidError):
             return None
@@ -68,12 +79,23 @@ class OneRowEncoder:
 
     def offset(self, cells: Mapping[str, object]) -> float:
         """Of a row that `encode` took."""
+        cells = self._with_dates(cells)
         return sum(float(self._value(one, cells)[0]) for one in self.spec.offsets)
+
+    def _with_dates(self, cells: Mapping[Any, object]) -> Mapping[Any, object]:
+        """Each date as its days or None, and under its `clock` as the days that were written."""
+        read = dict(cells)
+        for one in self.dates:
+            read[one.name] = None
+            if meaning := _plain_date(one, cells.get(one.name)):
+                read[one.name] = meaning.values[""]
+                read["clock", one.name] = meaning.values[""] + meaning.offset
+        return read
 
     def _value(self, expression: Expression, cells: Mapping[str, object]) -> Vector:
         names = (name for name in expression.columns() if name not in self.tested)
         arrays = {name: np.array([cells[name]], dtype=np.float64) for name in names}
-        return evaluate(expression, arrays, 1, partial(_passes, cells))
+        return evaluate(expression, arrays, 1, partial(_from_cells, cells))
 
     def _variables(
         self, cells: Mapping[str, object], numbers: Mapping[str, float]
@@ -126,5 +148,16 @@ def _is_plain_text(cell: object) -> bool:
     return type(cell) is str and cell.isprintable() and cell == cell.strip() and cell not in MARKERS
 
 
-def _passes(cells: Mapping[str, object], test: Expression) -> Vector:
-    return np.array([float(passes(test, cast(str, cells[test.operands[0].name])))])
+def _plain_date(known: Input, cell: object) -> Meaning | None:
+    """An ISO date, written as those of training were."""
+    meaning = parse_date(cell) if type(cell) is str and _ISO_DATE.match(cell) else None
+    if meaning is None or known.convention is None or meaning.unit != known.convention.unit:
+        return None
+    return meaning if known.knows_zone(round(meaning.offset * MINUTES_A_DAY)) else None
+
+
+def _from_cells(cells: Mapping[Any, Any], part: Expression) -> Vector:
+    name = part.operands[0].name
+    if part.operation == "clock":
+        return rounded(np.array([cells["clock", name]]))
+    return np.array([float(passes(part, cells[name]))])

@@ -1,5 +1,6 @@
 """Prepares new rows for a model. A row's fate never depends on the rows beside it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from fitline.design.frame import Frame
 from fitline.design.gaps import carries_weight, find_gaps
 from fitline.design.spec import DesignSpec
 from fitline.design.terms.category import GAP, UNSEEN, Category, distinct
-from fitline.design.values import level_cells
+from fitline.design.values import level_cells, zones_of
 from fitline.engine.linalg import Mask, Vector
 from fitline.errors import InvalidError
 from fitline.tables.labels import label
@@ -80,6 +81,7 @@ def replay(
                 f"{quoted(masks)}. Any interval there is wider by the spread between the levels."
             )
             notices.append(Notice(code=code, message=message))
+    notices += _zone_notices(spec, frame)
     if averaged or blank:
         spec = with_sizes(spec, training_sizes(spec, means))
     kept = {number: np.maximum(levels[usable], UNSEEN) for number, levels in codes.items()}
@@ -107,6 +109,20 @@ def _filled_notices(spec: DesignSpec, frame: Frame, unfilled: dict[str, Mask]) -
     cells = sum(int(gaps.sum()) for gaps in filled.values())
     message = f"Filled {count(cells, 'missing value')} in {quoted(filled)}, as in training."
     return [Notice(code="values_filled", message=message)]
+
+
+def _zone_notices(spec: DesignSpec, frame: Frame) -> Iterator[Notice]:
+    for known in (one for one in spec.inputs if one.zones and one.name in frame.columns):
+        zones = zones_of(frame, known.name)
+        strange = [zone for zone in np.unique(zones).tolist() if not known.knows_zone(zone)]
+        if (rows := np.isin(zones, strange) & ~frame.gaps(known.name)).any():
+            message = (
+                f"{quote(known.name)} is {zones[rows][0] / 60:+g} hours from UTC at "
+                f"{some_rows(frame.rows[rows])}, but was "
+                f"{listing(f'{zone / 60:+g}' for zone in known.zones)} in training. Hours and days "
+                "are read as written, so send the times in the zone where they happened."
+            )
+            yield Notice(code="other_time_zone", message=message)
 
 
 def extrapolation_notices(encoded: Encoded) -> list[Notice]:

@@ -1,9 +1,11 @@
 """What expressions learn from the training rows: a level's spellings, and a scaling's moments."""
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -17,23 +19,34 @@ from fitline.errors import InvalidError
 from fitline.wording import quote, quoted
 
 
-def with_spellings(levels: Mapping[str, Collection[Level]], part: Expression) -> Expression:
-    """One step of `Expression.rewritten`. `levels` are those of each text column in training."""
-    if not part.tests_text:
-        return part
-    subject, level = part.operands
-    seen, wanted = levels[subject.name], normalised(level.name)
-    words = [word for word in seen if isinstance(word, str)]
-    alike = sorted(word for word in words if normalised(word) == wanted)
-    if len(alike) != 1 and canonical(level.name) not in alike:
-        raise InvalidError(
-            "unknown_level",
-            f"The formula compares {quote(subject.name)} with {quote(level.name)}, which no "
-            f"training row has. Its levels are {quoted(alike or sorted(words), 20) or 'none'}.",
-        )
-    rivals = [word for word in alike if word != canonical(level.name)] if len(alike) > 1 else []
-    learnt = replace(level, rivals=tuple(rivals), gap_is_level=None in seen)
-    return replace(part, operands=(subject, learnt))
+def with_spellings(formula: Formula, levels: Mapping[str, Collection[Level]]) -> Formula:
+    """`levels` are those of each text column in training."""
+
+    @cache
+    def spellings(name: str) -> Mapping[str, list[str]]:
+        alike = defaultdict(list)
+        for word in sorted(level for level in levels[name] if isinstance(level, str)):
+            alike[normalised(word)].append(word)
+        return alike
+
+    def learnt(part: Expression) -> Expression:
+        if not part.tests_text:
+            return part
+        subject, level = part.operands
+        known = spellings(subject.name)
+        alike = known.get(normalised(level.name), [])
+        if len(alike) != 1 and canonical(level.name) not in alike:
+            near = quoted(alike or itertools.chain(*known.values()), 20)
+            raise InvalidError(
+                "unknown_level",
+                f"The formula compares {quote(subject.name)} with {quote(level.name)}, which no "
+                f"training row has. It has {near or 'only gaps'}.",
+            )
+        rivals = [word for word in alike if word != canonical(level.name)] if len(alike) > 1 else []
+        level = replace(level, rivals=tuple(rivals), gap_is_level=None in levels[subject.name])
+        return replace(part, operands=(subject, level))
+
+    return formula.rewritten(learnt)
 
 
 def with_moments(

@@ -38,6 +38,12 @@ class Input:
     high: float | None = None
     fill: float | None = None
     convention: Convention | None = None
+    # Of dates that are read off their own clock: training's offsets from UTC, in minutes.
+    zones: tuple[float, ...] = ()
+
+    def knows_zone(self, minutes: float) -> bool:
+        """Summer time may move a clock by an hour."""
+        return not self.zones or any(abs(minutes - zone) <= 60 for zone in self.zones)
 
     def blurred(self) -> "Input":
         """With the range widened by at most a hundredth at each end."""

@@ -1,22 +1,22 @@
 """The values of an expression, and the cells of a category, on the rows of a frame."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from fitline.design.dates import rounded
+from fitline.design.dates import MINUTES_A_DAY, rounded
 from fitline.design.expression import Expression, UndefinedError, evaluate
 from fitline.design.formula.kinds import used_as_numbers
 from fitline.design.frame import Frame
 from fitline.design.terms import Category, Derived
 from fitline.design.terms.category import canonical, normalised
-from fitline.engine.linalg import Vector
+from fitline.engine.linalg import Indices, Vector
 from fitline.errors import InvalidError
 from fitline.tables.table import Column, Kind, NumberColumn, TextColumn
 from fitline.wording import listing, quote
 
+_Spelling = Callable[[str], str]
 _NEEDS = dict.fromkeys(["log", "log2", "log10"], " It needs values above 0; log1p also takes 0.")
 _NEEDS |= {"log1p": " It needs values above −1.", "sqrt": " It needs values from 0 up."}
 
@@ -34,7 +34,7 @@ def numbers_for(
 
 def values_of(expression: Expression, inputs: Mapping[str, Vector], frame: Frame) -> Vector:
     try:
-        return evaluate(expression, inputs, len(frame), partial(_from_cells, inputs, frame))
+        return evaluate(expression, inputs, len(frame), _CellReader(inputs, frame))
     except UndefinedError as error:
         names = list(dict.fromkeys(error.part.columns())) or list(expression.columns())[:1]
         values = listing(
@@ -49,14 +49,25 @@ def values_of(expression: Expression, inputs: Mapping[str, Vector], frame: Frame
         ) from None
 
 
-def _from_cells(inputs: Mapping[str, Vector], frame: Frame, part: Expression) -> Vector:
-    name = part.operands[0].name
-    cells = frame.columns[name]
-    if isinstance(cells, NumberColumn):
-        return clock(cells, inputs[name])
-    # A gap's code is −1.
-    outcomes = [passes(part, level) for level in [*cells.levels, None]]
-    return np.array(outcomes, dtype=np.float64)[cells.codes]
+class _CellReader:
+    def __init__(self, inputs: Mapping[str, Vector], frame: Frame) -> None:
+        self.inputs, self.frame = inputs, frame
+        # By column and way of spelling: a number for each spelling, and each row's number.
+        self.spelt: dict[tuple[str, _Spelling], tuple[dict[str, int], Indices]] = {}
+
+    def __call__(self, part: Expression) -> Vector:
+        name = part.operands[0].name
+        cells = self.frame.columns[name]
+        if isinstance(cells, NumberColumn):
+            return clock(cells, self.inputs[name])
+        level, spelling = part.operands[1].name, _spelling(part)
+        if (name, spelling) not in self.spelt:
+            known: dict[str, int] = {}
+            codes = [known.setdefault(spelling(one), len(known)) for one in cells.levels]
+            self.spelt[name, spelling] = known, np.array([*codes, -1])[cells.codes]
+        known, rows = self.spelt[name, spelling]
+        equal = rows == known.get(spelling(level), len(known))
+        return np.asarray(equal if part.operation == "==" else ~equal, dtype=np.float64)
 
 
 def clock(cells: NumberColumn, days: Vector) -> Vector:
@@ -64,11 +75,21 @@ def clock(cells: NumberColumn, days: Vector) -> Vector:
     return rounded(days if cells.offsets is None else days + cells.offsets)
 
 
-def passes(test: Expression, cell: str | None) -> bool:
+def zones_of(frame: Frame, name: str) -> Vector:
+    """Each row's offset from UTC, in minutes."""
+    cells = frame.columns[name]
+    offsets = cells.offsets if isinstance(cells, NumberColumn) else None
+    return np.zeros(len(frame)) if offsets is None else np.rint(offsets * MINUTES_A_DAY)
+
+
+def passes(test: Expression, cell: str) -> bool:
     """Whether a cell of text meets `column == "level"`, or `!=`."""
-    level = test.operands[1]
-    spelling = canonical if level.rivals else normalised
-    return (cell is not None and spelling(cell) == spelling(level.name)) == (test.operation == "==")
+    spelling = _spelling(test)
+    return (spelling(cell) == spelling(test.operands[1].name)) == (test.operation == "==")
+
+
+def _spelling(test: Expression) -> _Spelling:
+    return canonical if test.operands[1].rivals else normalised
 
 
 def values_with_gaps(expression: Expression, frame: Frame, needed: Iterable[str] = ()) -> Vector:

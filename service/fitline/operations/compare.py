@@ -83,6 +83,8 @@ def _require_same_rows(first: Model, other: Model) -> None:
         targets = quoted([first.summary.target, other.summary.target])
         reason = f"their targets or scales differ ({targets}). Score both with POST /metrics "
         reason += "and `scale: original` instead"
+    elif set(first.design.offsets) != set(other.design.offsets):
+        reason = "their offsets differ. Score both with POST /metrics instead"
     elif not math.isclose(first.state.log_weight_sum, other.state.log_weight_sum, abs_tol=1e-9):
         reason = "their weights differ. Fit both with the same `weights`"
     else:

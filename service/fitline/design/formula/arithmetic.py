@@ -33,7 +33,7 @@ class ArithmeticReader:
 
     def expression(self, node: Node) -> Expression:
         expression = self._arithmetic(node)
-        if not list(expression.columns()):
+        if not _uses_column(expression):
             raise self.refusal(node, "this uses no column.")
         return expression
 
@@ -82,8 +82,8 @@ class ArithmeticReader:
 
     def _power(self, node: Node, depth: int) -> Expression:
         base, exponent = (self._arithmetic(part, depth) for part in node.children[::2])
-        constant = None if list(exponent.columns()) else exponent.as_line()
-        if constant and abs(constant[1]) > MAX_POWER and list(base.columns()):
+        constant = None if _uses_column(exponent) else exponent.as_line()
+        if constant and abs(constant[1]) > MAX_POWER and _uses_column(base):
             raise self.refusal(node.children[2], f"a power may be at most {MAX_POWER} in size.")
         return Expression("^", (base, exponent))
 
@@ -95,12 +95,13 @@ class ArithmeticReader:
         left, sign, right = node.children
         if sign.text != "%in%":
             return Expression(cast(Operation, sign.text), (side(left), side(right)))
-        # The left side is written out once for each value, so a long one would multiply.
-        subject = side(left)
-        if sum(1 for _ in subject.parts()) > 3:
-            raise self.refusal(sign, "%in% takes a column or a simple function of one on its left.")
-        tests = tuple(Expression("==", (subject, side(value))) for value in listed(right))
-        return Expression("|", tests) if len(tests) > 1 else tests[0]
+        # In R it binds tighter than arithmetic, and here looser, so neither side may hold any.
+        subject, values = side(left), [side(value) for value in listed(right)]
+        is_simple = subject.operation in ("column", *DATE_PARTS)
+        if not is_simple or right.kind in ("sum", "product") or any(map(_uses_column, values)):
+            raise self.refusal(sign, 'write column %in% c("a", "b"), or month(d) %in% c(6, 7).')
+        tests = tuple(Expression("==", (subject, value)) for value in values)
+        return Expression("|", tests, name=sign.text) if len(tests) > 1 else tests[0]
 
     def _call(self, node: Node, depth: int) -> Expression:
         name, (_, subject, *rest) = node.text, node.children
@@ -134,7 +135,7 @@ class ArithmeticReader:
         if not centres or divides is None:
             raise self.refusal(call, f"write {usage}.")
         operand = self._arithmetic(call.children[1], depth)
-        if not list(operand.columns()):
+        if not _uses_column(operand):
             raise self.refusal(call, "this uses no column.")
         return Expression("scale" if divides else "centre", (operand,))
 
@@ -173,6 +174,10 @@ class ArithmeticReader:
 
     def refusal(self, node: Node, problem: str, code: str = "invalid_formula") -> InvalidError:
         return self.source.refusal(node.position, problem, code)
+
+
+def _uses_column(expression: Expression) -> bool:
+    return next(expression.columns(), None) is not None
 
 
 def _signed(sign: Node, operand: Expression) -> Expression:

@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.interpolate import BSpline
 
 from fitline.design.expression import spell_number
 from fitline.design.formula.arithmetic import ArithmeticReader
@@ -91,6 +90,8 @@ class NaturalSpline(Variable):
     def pieces(self) -> NDArray[np.float64]:
         """By column, power and piece: the coefficients of (x − origin) / span, where the origin
         is the piece's start, or for piece 0 its end, and the span is the boundary's."""
+        from scipy.interpolate import BSpline  # Slow to import, and most models never need it.
+
         low, span = self.knots[0], self.knots[-1] - self.knots[0]
         knots, edges = ((np.array(places) - low) / span for places in (self.knots, self.edges))
         # The cubic B-splines but the first, which the intercept stands in for.
