@@ -76,7 +76,7 @@ def test_an_unreachable_server(sh):
 
 
 def test_a_closed_pipe_loses_no_file(sh, tmp_path):
-    done = sh("fitline fit line.csv --target y --save m.json | true", status=141)
+    done = sh("fitline fit line.csv --target y --save m.json --sums | true", status=141)
     assert done.stderr.endswith("was closed before all of it was written.\n")
     done = sh("(echo x; seq 50000) | fitline predict m.json - 2>&1 | head -n 3", status=141)
     assert "prediction" in done.stdout

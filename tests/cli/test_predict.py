@@ -9,7 +9,7 @@ def table(text):
 
 
 def test_csv_goes_to_stdout_and_warnings_to_stderr(sh, server):
-    sh("fitline fit line.csv --target y --save model.json")
+    sh("fitline fit line.csv --target y --save model.json --sums")
     sh(f"fitline fit line.csv --target y --url {server.url} --name both-ways")
     rows, flags = (
         "printf 'x,z\\n3.5,a\\n,b\\n35,c\\n'",

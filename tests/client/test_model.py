@@ -20,7 +20,7 @@ def test_a_model_from_fit_to_delete(client, tmp_path):
         assert model.diagnostics.findings == []
     assert model.diagnose_rows(LINE).residual[0] == pytest.approx(1 - 0.4 - 31 / 35)
 
-    model.export().save(tmp_path / "model.json")
+    model.export(sums=True).save(tmp_path / "model.json")
     with pytest.warns(fitline.FitlineWarning, match="extrapolation"):
         answer = client.import_model(tmp_path / "model.json", name="life").predict({"x": 35})
     assert (answer.version, answer.predictions) == (2, [pytest.approx(31.4)])
@@ -36,7 +36,7 @@ def test_a_model_from_fit_to_delete(client, tmp_path):
 
 def test_models_are_listed_past_one_page(start_server):
     with fitline.Client(start_server(store="memory").url) as own:
-        export = own.fit(LINE, target="y").export()
+        export = own.fit(LINE, target="y").export(sums=True)
         for _ in range(101):
             own.import_model(export, name="many")
         assert [stored.version for stored in own.models("many")] == list(range(101, 0, -1))

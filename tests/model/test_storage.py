@@ -86,7 +86,7 @@ def test_an_edited_model_of_format_1_is_refused(path, words):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_stored_model_answers_the_same_to_the_bit(name):
     model = MODELS[name]
-    again, imported = storage.load(storage.dump(model)), storage.load(storage.export(model))
+    again, imported = storage.load(storage.dump(model)), storage.load(storage.export(model, True))
     assert (again.result(), diagnose(again)) == (model.result(), diagnose(model))
     assert row_diagnostics(again, ROWS) == row_diagnostics(model, ROWS)
     expected = predict(model, ROWS, interval="prediction")
@@ -141,7 +141,7 @@ def test_a_wide_model_takes_under_nine_bytes_for_each_pair_of_coefficients(optio
 
 
 def test_any_edit_of_an_export_is_refused():
-    text = storage.export(MODELS["robust"])
+    text = storage.export(MODELS["robust"], sums=True)
     paths = [(path, v) for path, v in leaves(json.loads(text)) if type(v) in (int, float, str)]
     assert (("equation", "inference", "error_variance")) in dict(paths)
     assert (("equation", "inference", "robust", "factor", "values")) in dict(paths)
@@ -185,7 +185,7 @@ def test_what_would_change_predictions_is_refused_as_newer(path, value, words):
 )
 def test_a_later_option_or_section_is_kept_and_does_not_stop_predictions(path):
     model = storage.load(edited(MODELS["plain"], path, "later"))
-    model = storage.load(storage.export(model))
+    model = storage.load(storage.export(model, True))
     assert json.loads(storage.export(model))[path[0]][path[1]] == "later"
     assert predict(model, ROWS) == predict(MODELS["plain"], ROWS)
     with pytest.raises(InvalidError, match=f"newer Fitline.*{path[1]}"):

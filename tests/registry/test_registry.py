@@ -112,13 +112,13 @@ def test_the_cache_keeps_what_was_used_last(path):
 
 
 def test_a_deletion_during_a_slow_read_is_not_undone(path, monkeypatch):
-    load = registry_module.load
+    load = registry_module.open_entry
 
     def slow_load(document):
         time.sleep(4 * POLL_SECONDS)
         return load(document)
 
-    monkeypatch.setattr(registry_module, "load", slow_load)
+    monkeypatch.setattr(registry_module, "open_entry", slow_load)
 
     async def run():
         async with opened(path) as writer, opened(path) as reader:

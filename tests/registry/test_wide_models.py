@@ -1,6 +1,7 @@
 """The widest model that can be fitted, through both stores and an export."""
 
 import asyncio
+import pickle
 
 import numpy as np
 import pytest
@@ -40,6 +41,7 @@ def assert_round_trip(candidate, location):
     model = asyncio.run(with_registry(lambda registry: registry.add(candidate)))
     again = asyncio.run(with_registry(lambda registry: registry.get(model.model_id)))
     assert again is not model
+    again = pickle.loads(pickle.dumps(again))  # as a worker gets it
     assert storage.dump(again) == candidate.record.document
     return again
 

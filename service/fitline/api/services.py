@@ -45,9 +45,9 @@ class Services:
     def from_settings(cls, settings: Settings) -> Self:
         running = settings.max_running_fits
         database = Database(settings.store)
-        registry = Registry(Store(database), settings.cache_size)
-        jobs = JobRunner(JobStore(database), registry, settings)
         pool = Pool(3 * running, PRELOAD)
+        registry = Registry(Store(database), settings.cache_size, pool.run)
+        jobs = JobRunner(JobStore(database), registry, settings)
         lane = partial(Lane, pool, running=running, seconds=settings.max_fit_seconds)
         fits, reports = lane(queued=settings.max_queued_fits), lane(queued=MAX_QUEUED_REQUESTS)
         scoring = lane(queued=MAX_QUEUED_REQUESTS, urgent=True)
@@ -84,8 +84,9 @@ class Services:
     ) -> Response:
         """As `compute`. The worker may fetch models."""
         lane = self.scoring if predicts else self.reports
+        fetch = self.registry.for_prediction if predicts else self.registry.get
         async with reader.spooled(lane) as body:
-            work = lane.run(partial(task, body), self.registry.get)
+            work = lane.run(partial(task, body), fetch)
             return respond(await cancel_on_disconnect(reader.receive, work))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -26,6 +27,14 @@ Rows = bytes | Path | InputFiles
 Save = Annotated[
     str | None, typer.Option(metavar="FILE", help="Write the model as JSON, for `fitline predict`.")
 ]
+Sums = Annotated[
+    bool | None,
+    typer.Option(
+        "--sums/--no-sums",
+        help="Save the sums of the rows, which standard errors and appends need.",
+        show_default="only if no row can be worked out from them",
+    ),
+]
 Report = Annotated[str | None, typer.Option(metavar="FILE", help="Write an HTML report.")]
 AllTerms = Annotated[
     bool, typer.Option("--all-terms", help="List every coefficient, however many.")
@@ -38,7 +47,7 @@ class FittedModel:
 
     result: FitResult
     diagnose: Callable[[], Diagnostics]
-    export: Callable[[], bytes]
+    export: Callable[[bool | None], bytes]
     report: Callable[[], bytes]
 
 
@@ -47,6 +56,7 @@ class FittedModel:
 def fit(
     files: sources.Files,
     save: Save = None,
+    sums: Sums = None,
     report: Report = None,
     as_json: terminal.AsJson = False,
     all_terms: AllTerms = False,
@@ -65,6 +75,8 @@ def fit(
     if name is not None and url is None:
         detail = "--name names a model on a server. Add --url, or use --save."
         raise InvalidError("invalid_request", detail)
+    if sums is not None and save is None:
+        raise InvalidError("invalid_request", "--sums and --no-sums go with --save.")
     options = validate(FitOptions, given)
     outputs = {"--save": save, "--report": report}
     source = InputFiles(files, stream, data_dir, scheduler)
@@ -74,7 +86,7 @@ def fit(
         output = terminal.as_json(result) if as_json else _summary(model, source, given, all_terms)
         # Files first, so that a closed pipe loses none; and a full disk does not lose the summary.
         try:
-            _write(save, "the model", model.export)
+            _save(save, model, sums)
             _write(report, "the report", model.report)
         except Exception:
             terminal.show(output)
@@ -112,7 +124,7 @@ def _fitted(
         yield FittedModel(
             model.result,
             lambda: model.diagnostics,
-            lambda: model.export().content,
+            lambda sums: model.export(sums=sums).content,
             lambda: model.report().content,
         )
 
@@ -129,7 +141,7 @@ def _fit_locally(rows: Rows, options: FitOptions) -> FittedModel:
 
         return render_report(model).encode()
 
-    return FittedModel(model.result(), lambda: diagnose(model), lambda: export(model), report)
+    return FittedModel(model.result(), lambda: diagnose(model), partial(export, model), report)
 
 
 def _read_and_fit(rows: Rows, options: FitOptions, progress: Progress) -> "Model":
@@ -166,9 +178,19 @@ def _summary(
     return render_summary(model.result, model.diagnose(), style)
 
 
-def _write(name: str | None, what: str, make: Callable[[], bytes]) -> None:
-    if name is not None:
-        with progress_display() as progress:
-            progress(f"Writing {what}", 0, None)
-            write_output(name, make())
-        terminal.tell(f"Wrote {what} to {name}")
+def _save(name: str | None, model: FittedModel, sums: bool | None) -> None:
+    from fitline.client.documents import export_warnings
+
+    content = _write(name, "the model", partial(model.export, sums))
+    for notice in export_warnings(content) if sums is None else ():
+        terminal.tell(f"Warning: {notice.message}")
+
+
+def _write(name: str | None, what: str, make: Callable[[], bytes]) -> bytes:
+    if name is None:
+        return b""
+    with progress_display() as progress:
+        progress(f"Writing {what}", 0, None)
+        write_output(name, content := make())
+    terminal.tell(f"Wrote {what} to {name}")
+    return content

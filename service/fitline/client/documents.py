@@ -1,5 +1,6 @@
 """Reports, plots and exports: things to save, or to show in a notebook."""
 
+import json
 import os
 import secrets
 import shutil
@@ -7,6 +8,8 @@ from base64 import b64encode
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
+
+from fitline.contract.base import Notice
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +34,12 @@ class Document:
                 f'srcdoc="{escape(self.content.decode())}"></iframe>'
             )
         return None
+
+
+def export_warnings(export: bytes) -> list[Notice]:
+    """They come first, which spares reading a large export that has none."""
+    has_some = export.startswith(b'{"warnings"')
+    return [Notice(**notice) for notice in json.loads(export)["warnings"]] if has_some else []
 
 
 def write_atomically(path: Path, content: bytes) -> None:

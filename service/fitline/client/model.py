@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote
 
-from fitline.client.documents import Document
+from fitline.client.documents import Document, export_warnings
 from fitline.client.errors import warn
 from fitline.client.job import fit_and_wait
 from fitline.client.notebook import render_html
@@ -127,9 +127,15 @@ class Model:
     def plot(self, kind: str = "fit", *, format: Literal["svg", "png"] = "svg") -> Document:
         return self._document(f"plots/{quote(kind, safe='')}", format=format)
 
-    def export(self) -> Document:
-        """The model as JSON with no training rows, for `import_model` and `fitline predict`."""
-        return self._document("export")
+    def export(self, *, sums: bool | None = None) -> Document:
+        """The model as JSON with no training rows, for `import_model` and `fitline predict`.
+
+        By default it has the rows' sums only if no row can be worked out from them.
+        """
+        document = self._document("export", **({} if sums is None else {"sums": str(sums)}))
+        if sums is not False:
+            warn(export_warnings(document.content))
+        return document
 
     def delete(self) -> None:
         self._transport.send("DELETE", self._path, repeatable=False)

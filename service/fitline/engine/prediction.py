@@ -1,8 +1,10 @@
 """Predictions that are the same to the bit, whichever batch a row is in."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -19,8 +21,8 @@ class Predictor:
         self,
         line: Line,
         wide: WideLayout | None,
-        hat: Matrix,
-        covariance: Callable[[], Covariance | None],
+        hat: Matrix | None,
+        covariance: Callable[[], Covariance | None] | None,
         dependencies: Matrix,
         summary: Summary,
     ) -> None:
@@ -32,6 +34,16 @@ class Predictor:
         self.shift = line.shift[dense_positions(len(line.theta) - 1, wide)]
         self.slopes = line.theta[self.held][1:]
         self.by_level = None if wide is None else by_code(line.theta, wide)
+
+    def compact(self, margins: Summary) -> Self:
+        """With its quadratic forms made, and without the square matrices that they come from."""
+        compact = copy(self)
+        if self.hat is not None:
+            compact._leverage = self._leverage
+        if self._make_covariance and self._make_covariance():
+            compact._uncertainty = self._uncertainty
+        compact.hat, compact.summary, compact._make_covariance = None, margins, None
+        return compact
 
     def predict(self, block: Block) -> Vector:
         """Adds the terms in a fixed order, which BLAS does not promise."""
@@ -92,11 +104,12 @@ class Predictor:
 
     @cached_property
     def _leverage(self) -> QuadraticForm:
+        assert self.hat is not None, "this model was exported without its sums"
         return QuadraticForm(self.hat, self.wide)
 
     @cached_property
     def _uncertainty(self) -> tuple[QuadraticForm, QuadraticForm | None]:
-        covariance = self._make_covariance()
+        covariance = self._make_covariance() if self._make_covariance else None
         assert covariance is not None, "this model has no standard errors"
         blind = QuadraticForm(covariance.blind, self.wide) if covariance.blind.size else None
         return QuadraticForm(covariance.factor, self.wide), blind

@@ -88,6 +88,24 @@ def _frozen(settings: Sequence[str]) -> str:
     return f"Kept as the first fit chose them: {listing(names.get(s, f'`{s}`') for s in settings)}."
 
 
+def _sums_left_out(cause: str, spare: int) -> str:
+    could = "since rows could be worked out from them"
+    why = {
+        "few_rows": f"{could}: there are under {spare} more rows than coefficients",
+        "lone_row": f"{could}: a row has a leverage of about 1, as the only row of a level does",
+        "small_append": "since the last append's rows could be worked out from them and those of "
+        "an earlier export. An earlier export with its sums gives those rows away even now, "
+        "through the change in the coefficients",
+        "asked": "as was asked",
+    }.get(cause, "since it is not known whether rows could be worked out from them")
+    return (
+        f"The export leaves out the sums of the training rows, {why}. It predicts the same. It has "
+        "no standard errors, tests, classical intervals, leverage, collinearity or check of "
+        "aliased terms, and cannot be appended to or compared. To keep all that, export with "
+        "`sums=true`, or save with --sums."
+    )
+
+
 _SCORED = {"test": "the held-out rows", "cv": "the rows in `cv`", "sent": "these rows"}
 
 # Stored models hold these kinds and the names of their facts, so neither may change.
@@ -251,6 +269,7 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
     "approximate_quantiles": lambda rows: (
         f"The residuals' quartiles come from an even sample of {rows:,}."
     ),
+    "sums_left_out": _sums_left_out,
     "rows_not_kept": (
         "This model keeps no row-level values, so `influence` is empty. "
         "Send the rows to POST /diagnostics for theirs."

@@ -5,6 +5,7 @@ from dataclasses import replace
 from fitline.design.dataset import Dataset
 from fitline.design.growth import restated
 from fitline.design.target_scale import check_scale
+from fitline.engine.exposure import exposure_after_append
 from fitline.engine.hashing import Fingerprinter
 from fitline.engine.solvers.ols import WELL_CONDITIONED, expected_digits
 from fitline.engine.summary import merge_all, summarise
@@ -60,7 +61,9 @@ def append(
     estimator = for_design(estimator, spec)
     check_enough_rows(len(spec.column_names) + spec.intercept, state.n + prepared.n, estimator)
     before = unshifted_where_wide(restated(state.summary, earlier.design, spec), spec)
-    found = estimate(estimator, spec, before.merged(summarise(rows)), None)
+    added = summarise(rows)
+    found = estimate(estimator, spec, before.merged(added), None)
+    exposure = exposure_after_append(earlier.exposure, found.summary, added, rows)
 
     calibration, of_intervals = after_append(earlier, found, rows)
     caveats, factor = [*prepared.caveats, *caveats, *of_intervals], found.factor
@@ -70,7 +73,7 @@ def append(
     sent, dropped = state.rows_sent + prepared.rows_sent, state.rows_dropped + prepared.rows_dropped
     prepared = replace(prepared, rows_sent=sent, rows_dropped=dropped, caveats=caveats)
     fingerprint = state.fingerprint + rows.run(Fingerprinter).total
-    fitted = assemble(prepared, found, fingerprint, calibration=calibration)
+    fitted = assemble(prepared, found, fingerprint, exposure, calibration=calibration)
     if fitted.equation.scale != "original_mean":
         return fitted
     equation = replace(fitted.equation, smearing=earlier.equation.smearing)

@@ -10,6 +10,7 @@ import numpy as np
 from fitline.engine.diagnostics.collinearity import Inflation, Overlap
 from fitline.engine.diagnostics.residual_tests import ChiSquareTest
 from fitline.engine.diagnostics.samples import normal_plot, quartiles
+from fitline.engine.exposure import Exposure
 from fitline.engine.hashing import Fingerprint
 from fitline.engine.inference.anova import TermTest, overall_test, type_two
 from fitline.engine.inference.coefficients import standard_errors
@@ -42,7 +43,11 @@ _LARGEST_LOG = 700.0
 
 
 def assemble(
-    prepared: Prepared, found: Estimate, fingerprint: Fingerprint, **sections: Any
+    prepared: Prepared,
+    found: Estimate,
+    fingerprint: Fingerprint,
+    exposure: Exposure | None = None,
+    **sections: Any,
 ) -> Fitted:
     options, summary, evidence = found.options, found.summary, found.evidence
     tests = smooths.term_tests(found)
@@ -57,6 +62,7 @@ def assemble(
         rows_sent=prepared.rows_sent,
         rows_dropped=prepared.rows_dropped,
         hold_out_seed=None if options.test_size is None else options.seed,
+        exposure=evidence.exposure if evidence else exposure,
     )
     return Fitted(
         request=options.given(),

@@ -13,6 +13,7 @@ from fitline.contract.options import Scale
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import Smearing
 from fitline.engine.calibration import Calibration
+from fitline.engine.exposure import Exposure, exposure
 from fitline.engine.hashing import Fingerprint
 from fitline.engine.inference.covariance import Covariance
 from fitline.engine.linalg import Matrix, Vector
@@ -20,6 +21,7 @@ from fitline.engine.residuals import InfluenceScale
 from fitline.engine.solution import Descent, Line, Shrinkage
 from fitline.engine.summary import Summary
 from fitline.fitting.caveats import Caveat
+from fitline.fitting.margins import Margins, sums_needed
 
 TESTS = ("jarque_bera", "breusch_pagan", "reset")
 Count = Annotated[int, Field(ge=0, le=2**53)]
@@ -81,13 +83,20 @@ class TrainingState:
     rows_sent: Count
     rows_dropped: Count
     hold_out_seed: Count | None = None
+    exposure: Exposure | None = None  # whether `r` gives rows away; None if that is not known
+    margins: Matrix | None = None  # stands in for an `r` that has no rows
+    left_out: bool = False  # by an export: `r`, the hashes, and all that would give them back
 
     @property
     def summary(self) -> Summary:
+        if self.margins is not None:
+            return Margins(self.margins, self.shift, self.n, self.log_weight_sum)
         return Summary(self.r, self.shift, self.n, self.log_weight_sum)
 
     @property
     def fingerprint(self) -> Fingerprint:
+        if self.left_out:
+            raise sums_needed()
         return Fingerprint(*(int(text, 16) for text in self.hashes))
 
 
@@ -193,3 +202,13 @@ class Fitted(BaseModel):
     shrinkage: Shrinkage | None = None
     selection: SelectionLog | None = None
     calibration: Calibration | None = None
+
+    @property
+    def exposure(self) -> Exposure | None:
+        """Whether its sums give rows away. None if that is not known."""
+        state, statistics = self.state, self.statistics
+        # The first release kept no record of it, but its sample has the greatest leverage.
+        plain = "least_squares" in statistics.theories and self.design.intercept
+        if state.exposure is None and plain and self.sample:
+            return exposure(state.summary, self.sample.leverage.max())
+        return state.exposure

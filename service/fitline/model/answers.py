@@ -187,12 +187,13 @@ def checks(model: Fitted) -> Checks:
         name: diagnostics.Significance(**_named("statistic p_value", row))
         for name, row in zip(TESTS, values.tests, strict=True)
     }
+    inflated = [] if model.state.left_out else labels
     influence = "row leverage studentized_residual cooks_distance"
     return Checks(
         findings=[worded(fault) for fault in model.faults],
         vif=[
             diagnostics.Vif(term=term, vif=finite(vif), df=df, level=_vif_level(per_df))
-            for term, (vif, df, per_df) in zip(labels, values.vif.tolist(), strict=True)
+            for term, (vif, df, per_df) in zip(inflated, values.vif.tolist(), strict=True)
         ],
         condition_number=values.condition_number,
         aliased=[model.design.column_names[column] for column in values.aliased],

@@ -108,14 +108,20 @@ def _check_arrays(model: Model) -> None:
     robust = equation.inference.robust if equation.inference else None
     r, vectors = state.r, [equation.shift, equation.theta, state.shift]
     require(all(v.shape == (size,) for v in vectors), "a vector does not match the design")
-    fits = r.ndim == 2 and r.shape[1] == size + 1 and 0 < len(r) <= size + 1
-    require(fits and abs(r[0, 0]) > 1 / _LARGEST_DATA, "`state` does not match the design")
-    require(not np.tril(r, -1).any(), "`state.r` is not triangular")
-    _require_below(_LARGEST_DATA, r, state.shift, equation.shift)
     require(all(c < size - 1 for c in equation.unestimated), "an aliased column is unknown")
-    invertible = equation.hat is not None or len(r) >= size - len(equation.unestimated) - 1
-    require(invertible, "`equation.hat` is absent")
-    factors = [model.hat, equation.dependencies, *([robust.factor, robust.blind] if robust else [])]
+    _require_below(_LARGEST_DATA, r, state.shift, equation.shift)
+    require(state.left_out == (state.margins is not None), "`state.margins` is out of place")
+    factors = [equation.dependencies, *([robust.factor, robust.blind] if robust else [])]
+    if state.margins is not None:
+        bare = equation.inference is None and not equation.dependencies.size and not model.sample
+        require(bare and state.margins.shape == (2, size + 1), "the sums are half left out")
+    else:
+        fits = r.ndim == 2 and r.shape[1] == size + 1 and 0 < len(r) <= size + 1
+        require(fits and abs(r[0, 0]) > 1 / _LARGEST_DATA, "`state` does not match the design")
+        require(not np.tril(r, -1).any(), "`state.r` is not triangular")
+        invertible = equation.hat is not None or len(r) >= size - len(equation.unestimated) - 1
+        require(invertible, "`equation.hat` is absent")
+        factors.append(model.hat)
     match = all(f.ndim == 2 and len(f) == size and f.shape[1] <= size + 1 for f in factors)
     require(match, "`equation` does not match the design's columns")
     _require_below(_LARGEST_COEFFICIENT, equation.theta, *factors)

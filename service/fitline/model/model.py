@@ -50,6 +50,11 @@ class Model(Fitted):
         return {"model_id": self.model_id, "name": self.name, "version": self.version}
 
     @property
+    def parts(self) -> dict[str, Any]:
+        """Its fields, without what has been derived from them."""
+        return {name: getattr(self, name) for name in Model.model_fields}
+
+    @property
     def features(self) -> list[str]:
         return self.design.features
 
@@ -105,8 +110,9 @@ class Model(Fitted):
     @cached_property
     def predictor(self) -> Predictor:
         equation, wide, summary = self.equation, self.design.wide, self.state.summary
-        covariance = partial(equation.covariance, self.hat)
-        return Predictor(equation.line, wide, self.hat, covariance, equation.dependencies, summary)
+        hat = None if self.state.left_out else self.hat
+        covariance = None if hat is None else partial(equation.covariance, hat)
+        return Predictor(equation.line, wide, hat, covariance, equation.dependencies, summary)
 
     @cached_property
     def row_encoder(self) -> OneRowEncoder:
@@ -117,8 +123,10 @@ class Model(Fitted):
         """Roughly, counting what prediction derives and keeps."""
         points = len(self.sample.rows) if self.sample else 0
         levels = sum(len(one.levels) + len(one.pooled) for one in self.design.categories.values())
-        arrays = self.state.r.nbytes + 4 * self.hat.nbytes
-        return arrays + 100 * points + 300 * levels + 4000 * len(self.equation.theta) + 150_000
+        size = len(self.equation.theta)
+        width = size if self.state.margins is None else len(self.design.dense_recipes) + 2
+        arrays = 40 * size * width + self.equation.dependencies.nbytes
+        return arrays + 100 * points + 300 * levels + 4000 * size + 150_000
 
     def without_rows(self, *, blurred: bool = False) -> Self:
         """With no sample and no list of rows. `blurred` hides the features' extremes too."""
@@ -128,5 +136,5 @@ class Model(Fitted):
             values = replace(values, influence=values.influence[:0], caveats=caveats)
         design = self.design.without_extremes(blurred=blurred)
         # Built afresh, since a copy would keep the answers derived from the rows.
-        kept = {name: getattr(self, name) for name in type(self).model_fields}
+        kept = self.parts | {"state": replace(self.state, exposure=self.exposure)}
         return type(self)(**kept | {"sample": None, "diagnostics": values, "design": design})

@@ -21,6 +21,7 @@ from fitline.limits import MAX_COEFFICIENTS
 from fitline.model.consistency import check_consistency
 from fitline.model.migrations import check_format_1, from_format_1
 from fitline.model.model import Model, needs_newer_fitline
+from fitline.model.reduced import without_sums
 from fitline.wording import quote
 
 FORMAT_VERSION = 2
@@ -41,23 +42,34 @@ def dump(model: Model) -> bytes:
     return bytes(msgpack.packb(_document(model, bytes)))
 
 
-def export(model: Model) -> bytes:
+def keeps_sums(model: Model, sums: bool | None) -> bool:
+    """Unless told, an export has the sums only if they are known to give no row away."""
+    return not model.state.left_out and (model.exposure == "none" if sums is None else sums)
+
+
+def export(model: Model, sums: bool | None = None) -> bytes:
     """With no training rows, and with a digest that shows any edit."""
-    document = _document(model.without_rows(), lambda data: base64.b64encode(data).decode())
+    if model.state.left_out or keeps_sums(model, sums):
+        model = model.without_rows()
+    else:
+        model = without_sums(model, "asked" if sums is False else model.exposure or "unknown")
+    document = _document(model, lambda data: base64.b64encode(data).decode())
+    if notices := model.warnings_with("sums_left_out"):  # For whoever opens the file.
+        document = {"warnings": [notice.model_dump() for notice in notices]} | document
     return orjson.dumps(document | {"digest": _digest(document)})
 
 
-def load(data: bytes) -> Model:
-    """What `dump` or `export` wrote, in this release or an earlier one."""
+def load(data: bytes, *, checked: bool = True) -> Model:
+    """What `dump` or `export` wrote, in any release. Only a second load may go unchecked."""
     is_json = data[:1] < b"\x80"
     try:
         document = from_json(data) if is_json else msgpack.unpackb(data)
     except ValueError as error:
         raise _refusal(f"it is not valid JSON ({error})") from None
-    return from_document(document, is_export=is_json)
+    return from_document(document, is_export=is_json, checked=checked)
 
 
-def from_document(document: Any, *, is_export: bool = True) -> Model:
+def from_document(document: Any, *, is_export: bool = True, checked: bool = True) -> Model:
     """Trusts nothing: the document may come from any caller."""
     version = document.get("format_version") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
@@ -67,7 +79,8 @@ def from_document(document: Any, *, is_export: bool = True) -> Model:
         parts = from_format_1(document) if version == 1 else _parts(document, is_export)
         variables = [_variable(**stored) for stored in parts["design"]["variables"]]
         model = Model.model_validate(parts | {"design": parts["design"] | {"variables": variables}})
-        check_consistency(model)
+        if checked:
+            check_consistency(model)
         if version == 1:
             check_format_1(document, model)
         if is_export:  # JSON can bring what cannot be written again: NaN, 2⁷⁰, deep nesting.
@@ -132,6 +145,7 @@ def _parts(document: Document, is_export: bool) -> Document:
     if is_export and parts.pop("digest", None) != _digest(parts):
         raise ValueError("it does not match its `digest`, so it was changed after the export")
     del parts["format_version"]
+    parts.pop("warnings", None)
     sections = dict(parts.pop("sections"))
     parts |= {name: sections.pop(name) for name in SECTIONS if name in sections}
     room = _MOST_CELLS

@@ -26,14 +26,8 @@ MOST_CORRELATED = 500
 
 
 def diagnose(model: Model) -> Diagnostics:
-    checks, effects = model.checks, model.effects
-    names, columns = effects.correlated()
-    warnings = [*model.warnings, *checks.warnings]
-    if len(names) > MOST_CORRELATED:
-        message = f"`correlation` covers the first {MOST_CORRELATED} of {len(names):,} terms."
-        warnings.append(Notice(code="correlation_cut", message=message))
-    names = names[:MOST_CORRELATED]
-    matrix = [finite_list(row) for row in correlations(effects.summary, columns[: len(names)])]
+    checks, (names, matrix, cut) = model.checks, _correlations(model)
+    warnings = [*model.warnings, *checks.warnings, *cut]
     return Diagnostics(
         **model.identity,
         warnings=warnings,
@@ -50,6 +44,18 @@ def diagnose(model: Model) -> Diagnostics:
     )
 
 
+def _correlations(model: Model) -> tuple[list[str], list[list[float | None]], list[Notice]]:
+    if model.state.left_out:
+        return [], [], []
+    effects, notices = model.effects, []
+    names, columns = effects.correlated()
+    if len(names) > MOST_CORRELATED:
+        message = f"`correlation` covers the first {MOST_CORRELATED} of {len(names):,} terms."
+        notices.append(Notice(code="correlation_cut", message=message))
+    matrix = correlations(effects.summary, columns[:MOST_CORRELATED])
+    return names[:MOST_CORRELATED], [finite_list(row) for row in matrix], notices
+
+
 @np.errstate(all="ignore")
 def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnostics:
     if options.scale not in (None, "model"):
@@ -61,11 +67,15 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
     weights = np.ones(1) if encoded.weights is None else encoded.weights
     fitted = by_block(encoded, model.predictor.predict)
     residual = encoded.y - fitted
-    leverage = by_block(encoded, model.predictor.leverage) * weights
+    leverage = np.full(len(encoded), np.nan)
     listed = partial(for_each_row, rows=encoded.rows, n_sent=replayed.n_sent)
     studentized = distance = None
-    if "residual_checks" not in model.statistics.theories:
-        leverage = np.full(len(encoded), np.nan)
+    checked = "residual_checks" in model.statistics.theories
+    if checked and not model.state.left_out:
+        leverage = by_block(encoded, model.predictor.leverage) * weights
+    if model.state.left_out:
+        notices += model.warnings_with("sums_left_out")
+    elif not checked:
         notices.append(caveat("no_residual_checks", solver=model.statistics.solver).notice())
     elif (trained := _training_rows(model, rows, encoded)) is None:
         message = (

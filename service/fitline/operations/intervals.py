@@ -66,7 +66,11 @@ class Intervals:
             weights = np.full(len(fitted), model.equation.mean_weight)
         if self.method == "calibrated" and (calibration := model.calibration):
             columns = block.design_columns(calibration.errors.columns)
-            rows = Predicted(fitted, model.predictor.leverage(block), weights, columns)
+            if model.state.left_out:
+                leverage = np.full(len(fitted), calibration.usual_leverage)
+            else:
+                leverage = model.predictor.leverage(block)
+            rows = Predicted(fitted, leverage, weights, columns)
             return calibration.margins(rows, self.level)
         if self.method is None or (inference := model.equation.inference) is None:
             return (np.full(len(fitted), np.nan),) * 2
@@ -128,6 +132,12 @@ class Intervals:
                 f"The rows have no {quote(model.design.weights)} column, so these prediction "
                 f"intervals are for a weight of {model.equation.mean_weight:.4g}. Send it to get "
                 "each row's own."
+            )
+        if model.state.left_out:
+            messages["sums_left_out"] = (
+                "The model was exported without its sums, so these intervals take every row's "
+                "leverage to be the usual one. They are too narrow for a rare level or an unusual "
+                "mix of values."
             )
         if classical and model.diagnostics.quantiles is None:
             messages["residuals_unchecked"] = (

@@ -2,24 +2,9 @@
 
 from collections import OrderedDict
 from collections.abc import Container
-from dataclasses import dataclass
 
 from fitline.contract.models import EXAMPLE_IDS
-from fitline.model import Model
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    model: Model
-    # Computed once, since they are read often.
-    size: int
-    n_coefficients: int
-
-    @classmethod
-    def of(cls, model: Model) -> "Entry":
-        return cls(
-            model, model.size_bytes, len(model.equation.theta) - (not model.design.intercept)
-        )
+from fitline.registry.entry import Entry
 
 
 class Cache:

@@ -7,7 +7,7 @@ import orjson
 
 from fitline.model import Model
 from fitline.model.storage import FORMAT_VERSION, dump
-from fitline.registry.cache import Entry
+from fitline.registry.entry import Entry
 from fitline.wording import truncate
 
 
@@ -44,4 +44,4 @@ class Candidate:
             "r2": result.metrics.r2,
         }
         record = Record(model.model_id, name, ascii_json(summary), dump(model))
-        return cls(Entry.of(model), record)
+        return cls(Entry.of(model, record.document), record)

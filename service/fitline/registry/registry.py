@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -12,10 +12,11 @@ from typing import TypeVar, TypeVarTuple
 from fitline.contract.models import Alias, ModelList
 from fitline.errors import InvalidError, UnavailableError
 from fitline.model import Model
-from fitline.model.storage import check_version, load
-from fitline.registry.cache import Cache, Entry
+from fitline.model.storage import check_version
+from fitline.registry.cache import Cache
 from fitline.registry.candidate import Candidate
 from fitline.registry.database import store_unavailable
+from fitline.registry.entry import LARGE_BYTES, Entry, open_entry
 from fitline.registry.idempotency import IdempotencyKey
 from fitline.registry.store import Identity, Store, model_not_found, split_reference
 
@@ -27,18 +28,28 @@ POLL_SECONDS = 0.2
 _SWEEP_SECONDS = 1
 _PROBE_SECONDS = 5
 _STORE_SECONDS = 30
+_OPENED_AT_ONCE = 2
 
 
 class Registry:
-    def __init__(self, store: Store, cache_size: int) -> None:
+    def __init__(
+        self,
+        store: Store,
+        cache_size: int,
+        in_worker: Callable[[Callable[[], Entry]], Awaitable[Entry]] = asyncio.to_thread,
+    ) -> None:
+        """`in_worker` opens large models. In a thread, they would hold the interpreter's lock."""
         self._store = store
+        self._in_worker = in_worker
+        self._loading: dict[str, asyncio.Task[Entry | None]] = {}
+        self._opening = asyncio.Semaphore(_OPENED_AT_ONCE)
         self._durable = store.database.durable
         self.cache = Cache(cache_size, evicts=self._durable)
         self.available = True
         # A store in memory is a single connection, which threads must not share.
         self._threads = ThreadPoolExecutor(4 if self._durable else 1, "store")
         self._revision = 0
-        # Reading a model and applying changes take turns, or a slow read could undo a deletion.
+        # Caching a model and applying changes take turns, or a slow read could undo a deletion.
         self._syncing = asyncio.Lock()
         self._adding = asyncio.Lock()
         self._chores: list[asyncio.Task[None]] = []
@@ -54,31 +65,29 @@ class Registry:
         self._chores = [asyncio.create_task(self._poll()), asyncio.create_task(self._sweep())]
 
     async def close(self) -> None:
-        for chore in self._chores:
-            chore.cancel()
-        await asyncio.gather(*self._chores, return_exceptions=True)
+        tasks = [*self._chores, *self._loading.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
         with suppress(UnavailableError):
             await self._in_thread(self._store.database.close, _PROBE_SECONDS)
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     async def find(self, reference: str) -> Entry:
         """Does not suspend when the model is in memory."""
-        if entry := self.cache.get(reference):
-            return entry
-        split_reference(reference)
-        self.check_available()
-        async with self._syncing:
-            return self.cache.get(reference) or await self._fetch(reference)
+        return self.cache.get(reference) or await self._fetch(reference)
 
     async def get(self, reference: str) -> Model:
+        """For its answers and predictions here, or for any task in a worker."""
+        return (await self.find(reference)).for_any_task()
+
+    async def for_prediction(self, reference: str) -> Model:
+        """Quicker to send to a worker that only predicts or scores."""
         return (await self.find(reference)).model
 
     async def latest(self, reference: str) -> Model:
         """As `get`, but asks the store, since the cache may lag."""
-        split_reference(reference)
-        self.check_available()
-        async with self._syncing:
-            return (await self._fetch(reference)).model
+        return (await self._fetch(reference)).for_any_task()
 
     async def by_key(self, key: IdempotencyKey) -> Model | None:
         """The model that an earlier try of this request made."""
@@ -157,22 +166,50 @@ class Registry:
             raise store_unavailable() from None
 
     async def _fetch(self, reference: str) -> Entry:
-        [found] = await self.call(self._store.resolve, [reference])
-        entry = found and (self.cache.get(found.model_id) or await self._load(found))
-        if not found or not entry:
+        split_reference(reference)
+        self.check_available()
+        async with self._syncing:
+            [found] = await self.call(self._store.resolve, [reference])
+            if found is None:
+                raise model_not_found(reference)
+            model_id = found.model_id
+            if entry := self.cache.get(model_id):
+                self.cache.point(reference, model_id)
+                return entry
+            # One load serves all who ask meanwhile, and goes on if they hang up.
+            if (loading := self._loading.get(model_id)) is None:
+                loading = asyncio.create_task(self._load(found, reference))
+                self._loading[model_id] = loading
+                loading.add_done_callback(partial(self._end_load, model_id))
+        if (entry := await asyncio.shield(loading)) is None:
             raise model_not_found(reference)
-        self.cache.put(entry)
-        self.cache.point(reference, found.model_id)
         return entry
 
-    async def _load(self, found: Identity) -> Entry | None:
+    async def _load(self, found: Identity, reference: str) -> Entry | None:
         stored = await self.call(self._store.document, found.model_id)
         if stored is None:
             return None
+        entry = _with_identity(await self._open(*stored), found)
+        async with self._syncing:
+            # The model may have been deleted meanwhile, or the reference moved.
+            still, now = await self.call(self._store.resolve, [found.model_id, reference])
+            if still:
+                self.cache.put(entry)
+                self.cache.point(reference, now.model_id if now else None)
+        return entry
+
+    def _end_load(self, model_id: str, loading: asyncio.Task[Entry | None]) -> None:
+        del self._loading[model_id]
+        if not loading.cancelled():
+            loading.exception()  # Else it is logged if every caller has gone.
+
+    async def _open(self, format_version: int, document: bytes) -> Entry:
         try:
-            check_version(stored[0])
-            # Outside the store's time limit, which a wide model of format 1 would pass.
-            return _with_identity(await asyncio.to_thread(lambda: Entry.of(load(stored[1]))), found)
+            check_version(format_version)
+            if len(document) <= LARGE_BYTES:
+                return await asyncio.to_thread(open_entry, document)
+            async with self._opening:
+                return await self._in_worker(partial(open_entry, document))
         except InvalidError as error:
             raise UnavailableError(
                 "model_unreadable", f"The stored model cannot be opened here. {error.detail}"
@@ -224,7 +261,7 @@ class Registry:
 
 def _with_identity(entry: Entry, identity: Identity) -> Entry:
     update = {"model_id": identity.model_id, "name": identity.name, "version": identity.version}
-    return replace(entry, model=entry.model.model_copy(update=update))
+    return entry.identified(update)
 
 
 def _log_failure(error: Exception) -> None:

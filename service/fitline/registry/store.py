@@ -19,7 +19,7 @@ from fitline.registry.schema import aliases, changes, models, names, spent_keys,
 from fitline.wording import quote, quoted
 
 KEPT_CHANGES = 10_000
-PIECE_BYTES = 2**28
+PIECE_BYTES = 2**24
 # For how long a request to delete a bare name may be a retry of the last.
 RETRY_SECONDS = 600
 
@@ -146,7 +146,8 @@ class Store:
             return _by_key(connection, key)
 
     def document(self, model_id: str) -> tuple[int, bytes] | None:
-        """With its format's version. In pieces, since PostgreSQL sends no value over 512 MB."""
+        """With its format's version. In pieces, since a driver holds the interpreter's lock while
+        it copies one, and PostgreSQL sends none over 512 MB."""
         size, chosen = func.length(models.c.document), models.c.model_id == model_id
         with self.database.reading() as connection:
             row = connection.execute(select(models.c.format_version, size).where(chosen)).first()

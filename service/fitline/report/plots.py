@@ -64,6 +64,8 @@ MEDIA_TYPES: dict[PlotFormat, str] = {"svg": "image/svg+xml", "png": "image/png"
 def why_absent(model: Model, kind: PlotKind) -> str | None:
     """Why the model has no such plot, as a clause; None if it has."""
     summary = model.summary
+    if model.state.left_out and kind in ("vif", "correlation"):
+        return "the model was exported without its sums"
     match kind:
         case "fit":
             return None if model.sample or fitted_curves(model) else _why_no_rows(model)

@@ -53,7 +53,11 @@ class FitRequest(FitOptions, LabelledRowFields):
 
 
 class AppendRequest(ReadOptions, LabelledRowFields):
-    pass
+    allow_loss: bool = Field(
+        False,
+        description="Appends even if the name's callers lose answers by it, such as the intervals "
+        "of a model with robust errors.",
+    )
 
 
 class ModelRows(RowFields):

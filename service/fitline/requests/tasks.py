@@ -7,7 +7,7 @@ from typing import TypeVar
 from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.model.model import new_model_id
-from fitline.model.storage import export, from_document
+from fitline.model.storage import export, from_document, keeps_sums
 from fitline.operations.append import append
 from fitline.operations.compare import compare
 from fitline.operations.diagnose import diagnose, diagnose_rows
@@ -18,6 +18,7 @@ from fitline.operations.score import score
 from fitline.registry.candidate import Candidate
 from fitline.report.page import render_report
 from fitline.report.plots import MEDIA_TYPES, PlotFormat, render_plot
+from fitline.requests.abilities import refuse_losses
 from fitline.requests.decode import ParsedRequest, RequestBody, parse_request
 from fitline.requests.inference import ParsedInference
 from fitline.requests.replies import Reply, as_json, predictions_as_csv, row_diagnostics_as_csv
@@ -53,9 +54,13 @@ def fit_body(
 
 
 def append_body(model: Model, name: str | None, body: RequestBody) -> Candidate:
-    rows = parse_request(body, AppendRequest).rows()
+    parsed = parse_request(body, AppendRequest)
+    rows = parsed.rows()
     ProgressReporter()("Appending the rows", 0, None)
-    return Candidate.of(append(model, rows), name)
+    grown = append(model, rows)
+    if name and not parsed.options.allow_loss:
+        refuse_losses(name, model, grown)
+    return Candidate.of(grown, name)
 
 
 def predict_body(body: RequestBody, csv: bool) -> Reply:
@@ -97,8 +102,9 @@ def plot_model(model: Model, kind: str, format: PlotFormat) -> Reply:
     return Reply(render_plot(model, kind, format), MEDIA_TYPES[format])
 
 
-def export_model(model: Model) -> Reply:
-    return Reply(export(model))
+def export_model(model: Model, sums: bool | None) -> Reply:
+    headers = None if keeps_sums(model, sums) else {"Fitline-Warnings": "sums_left_out"}
+    return Reply(export(model, sums), headers=headers)
 
 
 def import_body(body: RequestBody, name: str | None) -> Candidate:

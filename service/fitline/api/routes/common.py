@@ -15,7 +15,7 @@ from fitline.api.upload.reader import SMALL_BODY, BodyReader
 from fitline.contract.models import EXAMPLE_ID
 from fitline.contract.options import PredictOptions
 from fitline.errors import InvalidError, TooLargeError
-from fitline.registry.cache import Entry
+from fitline.registry.entry import Entry
 from fitline.requests.schemas import MODEL_ID_HELP
 from fitline.requests.validation import M, parse_object, validate
 from fitline.wording import listing, quote
@@ -125,7 +125,7 @@ def _preference(accepted: dict[str, float], kind: str, subtype: str) -> tuple[fl
 
 def is_quick(entry: Entry, n_rows: int, options: PredictOptions) -> bool:
     """Whether a prediction takes only a millisecond or so, and may run on the event loop."""
-    cells = n_rows * entry.n_coefficients
-    if options.interval and cells * entry.n_coefficients > _QUICK_PRODUCTS:
+    cells = n_rows * entry.width
+    if options.interval and cells * entry.width > _QUICK_PRODUCTS:
         return False
     return cells <= (_QUICK_EXPLAINED_CELLS if options.explain else _QUICK_CELLS)

@@ -50,6 +50,14 @@ _Alias = Annotated[
 ]
 
 
+class _ExportQuery(QueryParameters):
+    sums: bool | None = Field(
+        None,
+        description="Whether to include the sums of the training rows, which standard errors and "
+        "appends need. Default: only if no row can be worked out from them.",
+    )
+
+
 class _ImportQuery(QueryParameters):
     name: Name | None = Field(None, description="Stores the model as this name's next version.")
 
@@ -72,9 +80,15 @@ class _ModelsQuery(PageQuery):
     summary="Export a model",
     responses={200: {"content": {"application/json": {"schema": _DOCUMENT}}}},
 )
-async def export(request: Request, model_id: ModelInPath) -> Response:
-    """Plain JSON, with no training rows. Imported elsewhere, it predicts the same to the bit."""
-    return await services_of(request).compute_on_model(model_id, export_model, request)
+async def export(
+    request: Request, model_id: ModelInPath, query: Annotated[_ExportQuery, Query()]
+) -> Response:
+    """Plain JSON, with no training rows. Imported elsewhere, it predicts the same to the bit.
+
+    If it leaves out the sums of the rows, its `warnings` say why, and what is lost.
+    """
+    task = partial(export_model, sums=query.sums)
+    return await services_of(request).compute_on_model(model_id, task, request)
 
 
 @router.post(

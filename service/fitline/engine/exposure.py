@@ -1,0 +1,78 @@
+"""Whether single rows can be worked out from a summary.
+
+A row has leverage 1 when some combination a of the columns is 1 there and 0 in every other row.
+Then aᵀ·RᵀR is that row. The leverage that counts is that of least squares with an intercept,
+whatever was fitted.
+"""
+
+from functools import partial
+from typing import Literal, Self
+
+import numpy as np
+
+from fitline.engine.blocks import Block, RowSource
+from fitline.engine.linalg import Matrix, Vector, add_rows, invert_upper
+from fitline.engine.shifted import QuadraticForm, tiles
+from fitline.engine.summary import Summary
+
+Exposure = Literal["none", "few_rows", "lone_row", "small_append"]
+
+# With fewer rows than this beyond the columns, few tables have the same sums.
+SPARE_ROWS = 10
+# Past this, the other rows blur what comes back by a tenth at most.
+LONE_LEVERAGE = 0.99
+_FAINT = 1e-6
+
+
+class Leverages:
+    """The pass that finds the greatest leverage, and their sum, which is the rank."""
+
+    def __init__(self, hat: Matrix, shift: Vector) -> None:
+        self.hat, self.shift = hat, shift
+        self.greatest = self.total = 0.0
+        self._form: QuadraticForm | None = None
+
+    def add(self, block: Block) -> None:
+        self._form = self._form or QuadraticForm(self.hat, block.wide)
+        leverage = np.empty(len(block.y))
+        for here, tile in tiles(block, self.shift):
+            self._form.of_tile(tile, out=leverage[here])
+        self.greatest = max(self.greatest, float(leverage.max(initial=0.0)))
+        self.total += float(leverage.sum())
+
+    def merge(self, later: Self) -> None:
+        self.greatest, self.total = max(self.greatest, later.greatest), self.total + later.total
+
+
+def plain_hat(summary: Summary) -> Matrix:
+    """Of all the columns. A faint ridge settles those that are aliased."""
+    faint = np.hypot(_FAINT * summary.spreads, _FAINT**2 * summary.sizes)[:-1]
+    ridge = np.diag(np.append(0.0, np.where(faint > 0, faint, 1.0)))
+    return invert_upper(add_rows(ridge, summary.r[:, :-1].copy()))
+
+
+def has_few_rows(summary: Summary) -> bool:
+    return summary.n < summary.n_columns + 1 + SPARE_ROWS
+
+
+def exposure(summary: Summary, greatest_leverage: float) -> Exposure:
+    if has_few_rows(summary):
+        return "few_rows"
+    return "none" if greatest_leverage < LONE_LEVERAGE else "lone_row"
+
+
+def exposure_after_append(
+    earlier: Exposure | None, whole: Summary, added: Summary, rows: RowSource
+) -> Exposure | None:
+    """The sums before and after differ by those of the new rows. None if it cannot be told."""
+    if has_few_rows(added):
+        return "small_append"
+    seen = rows.run(partial(Leverages, plain_hat(added), added.shift))
+    if seen.greatest >= LONE_LEVERAGE:
+        return "small_append"
+    # New rows that span every column leave no earlier row alone in one.
+    return "none" if earlier == "none" or seen.total > _rank(whole) - 0.5 else None
+
+
+def _rank(summary: Summary) -> float:
+    return float(np.square(summary.r[:, :-1] @ plain_hat(summary)).sum())
