@@ -172,7 +172,6 @@ def zipped():
 @pytest.mark.parametrize(
     "content",
     [
-        b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
         b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",
         b"%PDF-1.7\n",
         b"<!DOCTYPE html>\n<html>",
@@ -180,7 +179,7 @@ def zipped():
         gzip.compress(gzip.compress(b"x\n1\n")),
         zipped(),
     ],
-    ids=["xls", "png", "pdf", "html", "json", "gzip twice", "zip"],
+    ids=["png", "pdf", "html", "json", "gzip twice", "zip"],
 )
 def test_other_formats_are_refused(content):
     assert refusal(from_file, content).status == 415

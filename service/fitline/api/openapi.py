@@ -103,7 +103,7 @@ def _form(schema: type[BaseModel]) -> Json:
         "file": {
             "type": "string",
             "format": "binary",
-            "description": "A table with a header: CSV, TSV, xlsx, Parquet or Arrow IPC.",
+            "description": "A table: CSV, TSV, xlsx, xls, ods, Parquet, Arrow IPC, Stata or SPSS.",
         }
     }
     for name, field in source["properties"].items():

@@ -24,7 +24,10 @@ Reference = Annotated[
     ),
 ]
 Rows = Annotated[
-    str, typer.Argument(metavar="FILE", help="CSV, TSV, xlsx, Parquet or Arrow; - reads stdin.")
+    str,
+    typer.Argument(
+        metavar="FILE", help="CSV, a workbook, Parquet, Arrow, Stata or SPSS; - reads stdin."
+    ),
 ]
 Output = Annotated[
     str | None, typer.Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")

@@ -24,7 +24,8 @@ Files = Annotated[
     list[str],
     typer.Argument(
         metavar="FILE...",
-        help="CSV, TSV, xlsx, Parquet or Arrow; - reads stdin. Several files, or a glob in quotes, "
+        help="CSV, a workbook, Parquet, Arrow, Stata or SPSS; - reads stdin. "
+        "Several files, or a glob in quotes, "
         "are streamed.",
     ),
 ]

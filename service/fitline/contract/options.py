@@ -50,7 +50,7 @@ class Options(BaseModel):
 class ReadOptions(Options):
     """How to read a table whose spelling is ambiguous."""
 
-    sheet: str | None = Field(None, description="The worksheet to read from an xlsx file.")
+    sheet: str | None = Field(None, description="The worksheet to read from a workbook.")
     separator: Literal[",", ";", "|", "tab", "space"] | None = Field(
         None, description="What separates a CSV file's cells. Default: the file shows it."
     )
@@ -67,7 +67,7 @@ class ReadOptions(Options):
     encoding: str | None = Field(
         None,
         max_length=40,
-        description="A text file's encoding, such as `cp1250`. Default: the file shows it.",
+        description="The encoding of the file's text, such as `cp1250`. Default: the file shows it.",
     )
     decimal: Literal[".", ","] | None = Field(
         None, description="The decimal mark. Needed only when the table does not show it."

@@ -31,7 +31,7 @@ from fitline.design.weighting import read_weights, with_weights
 from fitline.errors import InvalidError
 from fitline.limits import MAX_COEFFICIENTS
 from fitline.tables.names import resolve
-from fitline.tables.table import Column, ColumnRequest, Table, TextColumn
+from fitline.tables.table import Column, ColumnRequest, Convention, Table, TextColumn
 from fitline.tables.types.cells import interpret
 from fitline.wording import listing, quote, quoted
 
@@ -99,6 +99,9 @@ def make_plan(
     names = [*plan.features, *plan.never_filled]
     in_c = {v.expression.name for v in formula.variables if type(v) in OF_A_COLUMN}
     in_c |= {name for one in formula.expressions for name in quoted_against(one)}
+    planner.read_codes(
+        {*formula.target.columns(), *weight_columns(plan.weights, plan.weighting)} - in_c
+    )
     columns = planner.read(names, in_c)
     typed = partial(with_kinds, {name: kind_of(cells) for name, cells in columns.items()})
     formula = formula.rewritten(typed)
@@ -201,6 +204,12 @@ class _Planner:
             fresh = self.table.read(requests)
             self.columns.update(zip((r.name for r in requests), fresh, strict=True))
         return {name: self.columns[name] for name in names}
+
+    def read_codes(self, names: Iterable[str]) -> None:
+        """Columns with value labels are categories, but for these, which must be numbers."""
+        for name in sorted(self.table.labelled.intersection(names).difference(self.categorical)):
+            request = ColumnRequest(name, "number", self.markers(name), convention=Convention())
+            (self.columns[name],) = self.table.read([request])
 
     def markers(self, name: str) -> tuple[str, ...] | None:
         for_all = self.options.na_values if isinstance(self.options.na_values, list) else None

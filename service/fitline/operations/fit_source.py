@@ -40,7 +40,7 @@ def _refuse_unstreamable(options: FitOptions) -> None:
     if estimator_for(options).holds_rows:
         why = f"`solver: {options.solver}` holds every row in memory. Use `ols`"
     elif options.sheet is not None:
-        why = "`sheet` is for xlsx workbooks, and only Parquet and CSV are streamed. Remove it"
+        why = "`sheet` is for workbooks, and only Parquet and CSV are streamed. Remove it"
     else:
         return
     raise InvalidError("not_streamable", f"This fit cannot be streamed: {why}.")

@@ -7,10 +7,10 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fitline.streams.batches import Batch, Opened, position_of
 from fitline.streams.files import File
+from fitline.tables.arrow.conversion import parquet_file, to_series
 from fitline.tables.faults import POLARS_FAULTS, damaged, nested_column
 from fitline.tables.names import name_columns
 from fitline.tables.types.notation import SAMPLE_ROWS
@@ -62,10 +62,10 @@ def _is_text(stored: Any) -> bool:
 def _reader(file: File) -> Iterator[Any]:
     with file.open() as stream:
         try:
-            yield pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            yield parquet_file(stream, buffer_size=_BUFFER_BYTES)
         except MemoryError:
             raise
-        except (pa.ArrowException, UnicodeError, *POLARS_FAULTS) as fault:
+        except (pa.ArrowException, ValueError, *POLARS_FAULTS) as fault:
             raise damaged("Parquet") from fault
 
 
@@ -80,22 +80,25 @@ class RowGroups:
         size = min(_BATCH_ROWS, max(1, BATCH_CELLS // max(1, len(names))))
         row = self.first_row
         with _reader(self.file) as reader:
-            stored = self._stored_names(reader.schema_arrow, names)
-            columns = list(dict.fromkeys(stored.values()))
+            fields = self._fields(reader.schema_arrow, names)
+            columns = list(dict.fromkeys(field.name for field in fields.values()))
             for rows in reader.iter_batches(size, self.groups, columns, use_threads=False):
-                series = {name: simplified(pl.Series(rows.column(stored[name]))) for name in names}
+                series = {
+                    name: simplified(to_series(rows.column(field.name), field))
+                    for name, field in fields.items()
+                }
                 yield _ParquetBatch(self.file, row, rows.num_rows, series)
                 row += rows.num_rows
             if row != self.first_row + self.n_rows:
                 raise damaged("Parquet")
 
-    def _stored_names(self, schema: Any, names: Sequence[str]) -> dict[str, str]:
+    def _fields(self, schema: Any, names: Sequence[str]) -> dict[str, Any]:
         own, _ = name_columns(schema.names)
         fields = {name: schema.field(position_of(name, own, self.file)) for name in names}
         for name, field in fields.items():
-            if pa.types.is_nested(field.type):
+            if pa.types.is_nested(getattr(field.type, "storage_type", field.type)):
                 raise nested_column(name)
-        return {name: field.name for name, field in fields.items()}
+        return fields
 
 
 class _ParquetBatch(Batch):

@@ -19,6 +19,7 @@ from fitline.streams.csv_files import open_csv
 from fitline.streams.files import File
 from fitline.streams.parquet import open_parquet
 from fitline.tables.faults import refuse_column_names
+from fitline.tables.files import SPSS, STATA
 from fitline.tables.names import check_width, find
 from fitline.tables.types.cells import Cell
 from fitline.tables.types.notation import SAMPLE_ROWS, Notation
@@ -27,7 +28,7 @@ from fitline.tables.warnings import FileWarning
 _PARQUET = re.compile(rb"(?s)PAR[1E].*[\x00-\x08\x15]")
 _OTHER_FORMATS = re.compile(
     rb"PK\x03\x04|ARROW1\0\0|\xff{4}|\xd0\xcf\x11\xe0|\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ"
-    rb'|\s*(\{\s*"|\[\s*[\[{])'
+    rb'|\s*(\{\s*"|\[\s*[\[{])|%s|%s' % (STATA, SPSS)
 )
 Steps = tuple[Callable[[Any], Any], ...]  # in turn, they make a batch into what a gatherer adds
 Tick = Callable[[int], None]  # told of each further number of rows read

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import polars as pl
+import pyarrow as pa
 
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError, UnreadableError
@@ -14,14 +15,16 @@ POLARS_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSErro
 
 @contextmanager
 def reading(format_name: str) -> Iterator[None]:
-    """Turns whatever polars makes of a damaged file into one clear error."""
+    """Turns whatever polars or pyarrow makes of a damaged file into one clear error."""
     try:
         yield
     except pl.exceptions.DuplicateError:
         raise InvalidError(
             "ambiguous_column", f"Two columns of the {format_name} file share a name. Rename one."
         ) from None
-    except (*POLARS_FAULTS, ValueError) as fault:
+    except MemoryError:
+        raise
+    except (*POLARS_FAULTS, ValueError, pa.ArrowException) as fault:
         raise damaged(format_name) from fault
 
 

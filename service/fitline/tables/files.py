@@ -14,14 +14,16 @@ from fitline.tables import grid
 from fitline.tables.arrow.reader import read_arrow, read_parquet
 from fitline.tables.content import Content, check_size
 from fitline.tables.csv.reader import read_csv
-from fitline.tables.excel.reader import read_xlsx
+from fitline.tables.excel.extents import OLE, ZIP
+from fitline.tables.excel.reader import read_workbook
 from fitline.tables.faults import damaged, refuse_column_names
 from fitline.tables.table import Table
 
 _GZIP = b"\x1f\x8b"
 _DEFLATE_RATIO = 1032  # The most that it can compress.
+STATA = rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01"
+SPSS = rb"\$FL[23]@\(#\)"
 _UNSUPPORTED = {
-    rb"\xd0\xcf\x11\xe0": "an old xls workbook, or one with a password. Save it as xlsx, with none",
     rb"\x1f\x8b": "compressed twice. Unpack it first",
     rb"\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!|x[\x01\x9c]": (
         "compressed, but not with gzip. Unpack it first"
@@ -44,10 +46,10 @@ def read_file(source: bytes | Path, options: ReadOptions, *, max_bytes: int = 2*
     if not len(content):
         raise grid.no_header()
     start = content[:256]
-    if start.startswith(b"PK\x03\x04"):
-        return read_xlsx(source, options, max_bytes)
+    if start.startswith((ZIP, OLE)):
+        return read_workbook(source, options, max_bytes)
     if options.sheet is not None:
-        raise InvalidError("unknown_sheet", "`sheet` is set, but the file is not an xlsx workbook.")
+        raise InvalidError("unknown_sheet", "`sheet` is set, but the file is not a workbook.")
     # A CSV file may start with these letters too, but no control character follows them there.
     if re.match(rb"PAR[1E]", start) and re.search(rb"[\x00-\x08\x15]", start):
         refuse_column_names(options, "Parquet")
@@ -55,11 +57,18 @@ def read_file(source: bytes | Path, options: ReadOptions, *, max_bytes: int = 2*
     if start.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")):
         refuse_column_names(options, "Arrow")
         return read_arrow(source, content, options, max_bytes)
+    if re.match(STATA + b"|" + SPSS, start):
+        from fitline.tables.stata_spss import StataSpssTable  # Few need what this loads.
+
+        format_name = "SPSS" if re.match(SPSS, start) else "Stata"
+        refuse_column_names(options, format_name)
+        return StataSpssTable(source, content, format_name, options, max_bytes)
     for magic, what in _UNSUPPORTED.items():
         if re.match(magic, start):
             raise UnsupportedMediaError(
                 "unsupported_file",
-                f"The file is {what}. Files may be CSV, TSV, xlsx, Parquet or Arrow IPC.",
+                f"The file is {what}. Files may be CSV, TSV, xlsx, xls, ods, Parquet, Arrow IPC, "
+                "Stata or SPSS.",
             )
     return read_csv(source, content, options, max_bytes)
 

@@ -1,11 +1,15 @@
-"""A Parquet or Arrow IPC file as a table, decoded by polars."""
+"""A Parquet or Arrow IPC file as a table, decoded by polars, or by pyarrow where it must be."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 from fitline.contract.options import ReadOptions
+from fitline.tables.arrow.conversion import needs_conversion, parquet_file, to_series
 from fitline.tables.arrow.sizes import HEADER_FAULTS, arrow_sizes, parquet_sizes
 from fitline.tables.base import SourceTable
 from fitline.tables.content import CELL_BYTES, Content, check_decoded
@@ -25,7 +29,9 @@ def read_parquet(
 ) -> Table:
     _check(parquet_sizes(content), "Parquet", max_bytes)
     with reading("Parquet"):
-        frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        frame = _converted_parquet(content)
+        if frame is None:
+            frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
         return FrameTable(frame, "Parquet", options, max_bytes)
 
 
@@ -35,11 +41,36 @@ def read_arrow(
     is_stream = content[:6] != b"ARROW1"
     _check(arrow_sizes(content, is_stream=is_stream), "Arrow", max_bytes)
     with reading("Arrow"):
-        if is_stream:
+        frame = _converted_arrow(content, is_stream=is_stream)
+        if frame is None and is_stream:
             frame = pl.read_ipc_stream(source).lazy()
-        else:
+        elif frame is None:
             frame = pl.scan_ipc(source, glob=False, hive_partitioning=False)
         return FrameTable(frame, "Arrow", options, max_bytes)
+
+
+def _converted_parquet(content: Content) -> pl.LazyFrame | None:
+    """None unless a column has a type that polars lacks or misreads."""
+    file = parquet_file(pa.BufferReader(content))
+    has_int96 = any(column.physical_type == "INT96" for column in file.schema)
+    if not has_int96 and not any(map(needs_conversion, file.schema_arrow)):
+        return None
+    # Repeated text stays a dictionary until its full size has been checked.
+    texts = [column.path for column in file.schema if column.physical_type == "BYTE_ARRAY"]
+    return _converted(parquet_file(pa.BufferReader(content), read_dictionary=texts).read())
+
+
+def _converted_arrow(content: Content, *, is_stream: bool) -> pl.LazyFrame | None:
+    file = None
+    with suppress(pa.ArrowNotImplementedError):  # polars has types of its own.
+        file = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(pa.BufferReader(content))
+    return _converted(file.read_all()) if file and any(map(needs_conversion, file.schema)) else None
+
+
+def _converted(table: Any) -> pl.LazyFrame:
+    table.validate(full=True)
+    columns = zip(table.columns, table.schema, strict=True)
+    return pl.DataFrame([to_series(one, field).alias(field.name) for one, field in columns]).lazy()
 
 
 def _check(sizes: Iterator[int], format_name: str, max_bytes: int) -> None:

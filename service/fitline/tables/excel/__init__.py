@@ -1,1 +1,1 @@
-"""Reads xlsx workbooks."""
+"""Reads xlsx, xls and ods workbooks."""

@@ -1,4 +1,4 @@
-"""One sheet of an xlsx workbook as a table."""
+"""One sheet of a workbook as a table."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
 from fitline.tables import grid
 from fitline.tables.base import ListTable
-from fitline.tables.excel import workbook
+from fitline.tables.excel import extents, workbook
 from fitline.tables.faults import damaged
 from fitline.tables.header import check_top, find_top, top_warnings
 from fitline.tables.table import Column, ColumnRequest, Table
@@ -23,17 +23,18 @@ Sheet = NDArray[np.object_]
 _HEAD_ROWS = 101
 
 
-def read_xlsx(source: bytes | Path, options: ReadOptions, max_bytes: int) -> Table:
+def read_workbook(source: bytes | Path, options: ReadOptions, max_bytes: int) -> Table:
+    content = source if isinstance(source, bytes) else source.read_bytes()
     try:
-        name, cells = _pick_sheet(workbook.open_workbook(source, max_bytes), options)
-    except workbook.FAULTS as fault:
+        name, cells = _pick_sheet(extents.open_workbook(content, max_bytes), options)
+    except extents.FAULTS as fault:
         if unknown := re.search("cell error value '(.*)'", str(fault)):
             raise InvalidError(
                 "error_cell",
                 f"A cell of the workbook holds the error {quote(unknown[1])}. "
                 "Search for it, and mend its formula or delete it.",
             ) from None
-        raise damaged("xlsx") from fault
+        raise damaged("workbook") from fault
     return _SheetTable(name, cells, options)
 
 
@@ -118,7 +119,7 @@ class _SheetTable(ListTable):
         return columns
 
     def place(self, row: int, name: str) -> str:
-        letters = workbook.column_letters(self._columns[self.names.index(name)] + 1)
+        letters = extents.column_letters(self._columns[self.names.index(name)] + 1)
         cell = f"cell {letters}{self._first + row + 1} of sheet {quote(self._sheet)}"
         return f"row {row} ({cell}), column {quote(name)}"
 

@@ -1,82 +1,23 @@
-"""The cells of an xlsx workbook's sheets, read by fastexcel, each as the type it was stored as."""
+"""The cells of a workbook's sheets, read by fastexcel, each as the type it was stored as."""
 
-import io
 import re
-import zlib
 from collections.abc import Iterator
-from pathlib import Path
-from typing import IO
-from zipfile import BadZipFile, ZipFile
 
 import fastexcel
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fitline.errors import TooLargeError, UnsupportedMediaError
-from fitline.tables.content import CELL_BYTES, check_decoded, check_size
-from fitline.tables.faults import damaged
 from fitline.tables.types.cells import Cell, Day, Span
 from fitline.tables.types.parsing import parse_date
 
-_ZIP_FAULTS = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
-FAULTS = (fastexcel.FastExcelError, *_ZIP_FAULTS)
-
-_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,10})"[^>/]*>')
-_HARMLESS_AREA = 2**22
-_SPARSEST = 100
 # How fastexcel spells a stored number. Text such as 007, 1.50 or a long identifier is unlike it.
 _AS_STORED = r"^-?(0|[1-9]\d{0,14})(\.\d{0,8}[1-9])?$"
 _GROUPED_OR_COMMA = r"\d,\d|\d\.\d{3}\.\d|\d\.\d\d0$"
 # What fastexcel reports of an error, date or time that it was asked to read as a number.
 _NOT_A_NUMBER = re.compile(r"got '(?:Error\((\w+)|DateTime\(.*value: ([^,]+),.*type: (\w+))")
+_ODS_DURATION = re.compile(r'DurationIso\("(-?)PT(\d+)H(\d+)M(\d+(?:\.\d+)?)S')
 _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
-
-
-def open_workbook(source: bytes | Path, max_bytes: int) -> fastexcel.ExcelReader:
-    with ZipFile(io.BytesIO(source) if isinstance(source, bytes) else source) as archive:
-        if not any(name.endswith("workbook.xml") for name in archive.namelist()):
-            raise UnsupportedMediaError(
-                "unsupported_file",
-                "The file is a zip archive, but not an xlsx workbook. Unpack it and send the "
-                "table itself; save an ods, xlsb or Numbers file as xlsx or CSV.",
-            )
-        parts = archive.infolist()
-        if any(part.compress_type not in (0, 8) for part in parts):  # Stored, or deflated.
-            raise damaged("xlsx")
-        check_size(sum(part.file_size for part in parts), max_bytes, "Once unpacked, the workbook")
-        for part in parts:  # Reading a part also checks the size that it declares.
-            with archive.open(part) as xml:
-                _check_extent(xml, max_bytes)
-    # Given a path, fastexcel would go by the file's name.
-    return fastexcel.read_excel(source if isinstance(source, bytes) else source.read_bytes())
-
-
-def _check_extent(xml: IO[bytes], max_bytes: int) -> None:
-    """fastexcel allocates the whole rectangle up to a sheet's farthest cell, with no limit."""
-    width = height = filled = 0
-    block = b""
-    while more := xml.read(2**16):
-        block = block[-100:] + more
-        if found := _FILLED_CELL.findall(block):
-            width = max(width, *map(_column_number, {letters for letters, _ in found}))
-            height = max(height, *map(int, {row for _, row in found}))
-            filled += len(found)
-    if width * height > max(_HARMLESS_AREA, _SPARSEST * filled):
-        raise TooLargeError(
-            "stray_cell",
-            f"A sheet of the workbook is nearly empty, yet has cells as far as row {height:,} and "
-            f"column {column_letters(width)}. Delete those that lie far from the table.",
-        )
-    check_decoded(width * height * CELL_BYTES, max_bytes)
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
-
-
-def column_letters(number: int) -> str:
-    return column_letters((number - 1) // 26) + chr(65 + (number - 1) % 26) if number else ""
 
 
 def sheet_cells(
@@ -120,7 +61,10 @@ def _errors_and_dates(
     misfits: fastexcel.CellErrors | None, grid: NDArray[np.object_]
 ) -> Iterator[tuple[tuple[int, int], Cell]]:
     for misfit in misfits.errors if misfits else ():
-        if found := _NOT_A_NUMBER.match(misfit.detail, len("Expected float but ")):
+        if found := _ODS_DURATION.search(misfit.detail):
+            hours, minutes, seconds = (float(found[1] + part) for part in found.groups()[1:])
+            yield misfit.offset_position, Span((3600 * hours + 60 * minutes + seconds) / 86_400)
+        elif found := _NOT_A_NUMBER.match(misfit.detail, len("Expected float but ")):
             error, days, kind = found.groups()
             position = misfit.offset_position
             if error:

@@ -1,0 +1,185 @@
+"""Opens a workbook once its size is known to be safe.
+
+fastexcel allocates the whole rectangle up to a sheet's farthest cell, with no limit, so each format
+is scanned for that first.
+"""
+
+import io
+import re
+import struct
+import zlib
+from dataclasses import dataclass
+from typing import IO
+from xml.parsers import expat
+from zipfile import BadZipFile, ZipFile
+
+import fastexcel
+
+from fitline.errors import TooLargeError, UnsupportedMediaError
+from fitline.tables.content import CELL_BYTES, check_decoded, check_size
+
+ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+FAULTS = (
+    *(fastexcel.FastExcelError, BadZipFile, zlib.error, expat.ExpatError, struct.error),
+    *(EOFError, OSError, RuntimeError, ValueError, LookupError, OverflowError),
+)
+
+_HARMLESS_AREA = 2**22
+_SPARSEST = 100
+_UNPACKED = "Once unpacked, the workbook"
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,10})"[^>/]*>')
+_ODS_CELLS = ("table:table-cell", "table:covered-table-cell")
+_ODS_CELL_BYTES = 32  # what one costs at least, were it written out
+# Records of xls: those of one cell are Formula, LabelSst, Number, Label, BoolErr, RK and RString.
+_ONE_CELL = frozenset([0x06, 0xFD, 0x203, 0x204, 0x205, 0x27E, 0xD6])
+_RUN_OF_CELLS, _DIMENSIONS, _STRINGS, _END, _PASSWORD = 0xBD, 0x200, 0xFC, 0x0A, 0x2F
+
+
+def open_workbook(content: bytes, max_bytes: int) -> fastexcel.ExcelReader:
+    (_check_xls if content.startswith(OLE) else _check_archive)(content, max_bytes)
+    return fastexcel.read_excel(content)  # Given a path, it would go by the file's name.
+
+
+def column_letters(number: int) -> str:
+    return column_letters((number - 1) // 26) + chr(65 + (number - 1) % 26) if number else ""
+
+
+@dataclass
+class _Extent:
+    height: int = 0
+    width: int = 0
+    filled: int = 0
+
+    def add(self, height: int, width: int, cells: int) -> None:
+        self.height, self.width = max(self.height, height), max(self.width, width)
+        self.filled += cells
+
+    def checked_bytes(self) -> int:
+        if self.width * self.height > max(_HARMLESS_AREA, _SPARSEST * self.filled):
+            raise TooLargeError(
+                "stray_cell",
+                f"A sheet of the workbook is nearly empty, yet has cells as far as row "
+                f"{self.height:,} and column {column_letters(self.width)}. "
+                "Delete those that lie far from the table.",
+            )
+        return self.width * self.height * CELL_BYTES
+
+
+def _check_archive(content: bytes, max_bytes: int) -> None:
+    with ZipFile(io.BytesIO(content)) as archive:
+        names, parts = archive.namelist(), archive.infolist()
+        is_ods = "mimetype" in names and b"spreadsheet" in archive.open("mimetype").read(100)
+        if not is_ods and not any(name.endswith("workbook.xml") for name in names):
+            raise UnsupportedMediaError(
+                "unsupported_file",
+                "The file is a zip archive, but not an xlsx or ods workbook. Unpack it and send "
+                "the table itself; save an xlsb or Numbers file as xlsx or CSV.",
+            )
+        if any(part.compress_type not in (0, 8) for part in parts):  # Stored, or deflated.
+            raise BadZipFile
+        check_size(sum(part.file_size for part in parts), max_bytes, _UNPACKED)
+        for part in parts:  # Reading a part also checks the size that it declares.
+            with archive.open(part) as xml:
+                if part.filename == "content.xml":
+                    _OdsScan(max_bytes).run(xml)
+                else:
+                    check_decoded(_xlsx_extent(xml).checked_bytes(), max_bytes)
+
+
+def _xlsx_extent(xml: IO[bytes]) -> _Extent:
+    extent, block = _Extent(), b""
+    while more := xml.read(2**16):
+        block = block[-100:] + more
+        if found := _FILLED_CELL.findall(block):
+            width = max(map(_column_number, {letters for letters, _ in found}))
+            extent.add(max(map(int, {row for _, row in found})), width, len(found))
+    return extent
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+
+
+class _OdsScan:
+    """Rows, cells and spaces are written once with a count, and unpack to that many."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes, self._extent = max_bytes, _Extent()
+        self._row = self._column = self._rows = self._copies = self._unpacked = self._decoded = 0
+
+    def run(self, xml: IO[bytes]) -> None:
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = self._start
+        parser.CharacterDataHandler = lambda text: self._grow(len(text))
+        parser.ParseFile(xml)
+        self._end_sheet()
+
+    def _start(self, tag: str, given: dict[str, str]) -> None:
+        if tag in _ODS_CELLS:
+            columns = abs(int(given.get("table:number-columns-repeated", 1)))
+            self._column, self._copies = self._column + columns, columns * self._rows
+            if any(key.endswith(("value", "value-type", "formula")) for key in given):
+                self._extent.add(self._row, self._column, self._copies)
+                texts = given.get("office:string-value", "") + given.get("table:formula", "")
+                self._grow(_ODS_CELL_BYTES + len(texts))
+        elif tag == "table:table-row":
+            self._rows = max(1, int(given.get("table:number-rows-repeated", 1)))
+            self._row, self._column = self._row + self._rows, 0
+        elif tag == "text:s":
+            self._grow(abs(int(given.get("text:c", 1))))
+        elif tag == "table:table":
+            self._end_sheet()
+
+    def _grow(self, size: int) -> None:
+        self._unpacked += size * max(1, self._copies)
+        check_size(self._unpacked, self._max_bytes, _UNPACKED)
+
+    def _end_sheet(self) -> None:
+        self._decoded += self._extent.checked_bytes()  # All sheets are held at once.
+        check_decoded(self._decoded, self._max_bytes)
+        self._extent, self._row, self._copies = _Extent(), 0, 0
+
+
+def _check_xls(content: bytes, max_bytes: int) -> None:
+    records = _xls_records(content)
+    extent, at, decoded = _Extent(), 0, 0
+    while at + 4 <= len(records):
+        kind, length = struct.unpack_from("<HH", records, at)
+        if kind in _ONE_CELL or kind == _RUN_OF_CELLS:
+            row, column = struct.unpack_from("<HH", records, at + 4)
+            cells = length // 6 - 1 if kind == _RUN_OF_CELLS else 1
+            extent.add(row + 1, column + cells, cells)
+        elif kind == _DIMENSIONS and length == 14:  # Memory is reserved for what these declare.
+            top, bottom, left, right = struct.unpack_from("<IIHH", records, at + 4)
+            if (top > bottom > 0) or (left > right > 0) or bottom > 2**16 + 1 or right > 2**8 + 1:
+                raise ValueError("dimensions out of range")
+        elif kind == _STRINGS and struct.unpack_from("<I", records, at + 8)[0] > len(records):
+            raise ValueError("count out of range")
+        elif kind == _PASSWORD:
+            raise _has_password()
+        elif kind == _END:
+            decoded, extent = decoded + extent.checked_bytes(), _Extent()
+        at += 4 + length
+    check_decoded(decoded + extent.checked_bytes(), max_bytes)
+
+
+def _xls_records(content: bytes) -> bytes:
+    import olefile  # Few need it.
+
+    with olefile.OleFileIO(io.BytesIO(content)) as archive:
+        if archive.exists("EncryptedPackage"):
+            raise _has_password()
+        for name in filter(archive.exists, ("Workbook", "Book")):
+            if archive.get_size(name) > len(content):
+                raise ValueError("length out of range")
+            return bytes(archive.openstream(name).read())
+    raise UnsupportedMediaError(
+        "unsupported_file",
+        "The file is an Office document, but no workbook. Send the table as CSV.",
+    )
+
+
+def _has_password() -> UnsupportedMediaError:
+    return UnsupportedMediaError(
+        "unsupported_file", "The workbook has a password. Save it again with none."
+    )
