@@ -5,6 +5,7 @@ from mmap import mmap
 import numpy as np
 from numpy.typing import NDArray
 
+from fitline import memory
 from fitline.errors import TooLargeError
 from fitline.parallel import MOST_THREADS, in_threads
 
@@ -27,6 +28,12 @@ def check_size(size: int, limit: int, what: str) -> None:
 
 def check_decoded(size: int, max_bytes: int) -> None:
     check_size(size, DECODED_MULTIPLE * max_bytes, "Once decoded, the table")
+
+
+def require_room(size: int) -> None:
+    """Called just before a table takes so many bytes."""
+    mend = "Send fewer rows or columns, or fit from a `source`, which is streamed."
+    memory.require(size, "Reading this file", mend)
 
 
 def count_byte(content: Content, byte: int, start: int = 0, end: int | None = None) -> int:

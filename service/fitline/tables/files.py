@@ -12,7 +12,7 @@ from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError, UnsupportedMediaError
 from fitline.tables import grid
 from fitline.tables.arrow.reader import read_arrow, read_parquet
-from fitline.tables.content import Content, check_size
+from fitline.tables.content import Content, check_size, require_room
 from fitline.tables.csv.reader import read_csv
 from fitline.tables.excel.extents import OLE, ZIP
 from fitline.tables.excel.reader import read_workbook
@@ -91,6 +91,7 @@ def _gunzip(source: bytes | Path, content: Content, max_bytes: int) -> bytes:
             while block := stream.read(2**20):
                 size += len(block)
                 check_size(size, max_bytes, "Once unpacked, the file")
+            require_room(size)
             stream.rewind()
             return stream.read(size)
     except (OSError, EOFError, zlib.error) as fault:

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from fitline.parallel import reading_ahead
-from fitline.tables.content import CELL_BYTES, Content, check_decoded, count_byte
+from fitline.tables.content import CELL_BYTES, Content, check_decoded, count_byte, require_room
 from fitline.tables.csv import decoding, regular
 from fitline.tables.csv.cutting import cut
 from fitline.tables.csv.layout import CsvLayout, read_lines
@@ -112,6 +112,9 @@ class CsvRows:
 
     def _parse(self, most_rows: int) -> pl.DataFrame:
         """Each piece's floats are copied straight into the arrays that the engine will read."""
+        # Beside the numbers: the pieces being parsed.
+        working = min(len(self._content), 6 * PIECE_BYTES)
+        require_room(most_rows * self._width * CELL_BYTES + working)
         names = [str(at) for at in sorted(self._floats)]
         numbers, texts, height = np.empty((len(names), most_rows)), [], 0
         for piece in self._pieces(range(self._width), self._floats):
