@@ -83,6 +83,15 @@ SHAPES = {
         y=_WALKS[:, 200] + NOISE[:40],
         options={"solver": "pls"},
     ),
+    "smooth": request("y ~ s(x)", x=X, y=np.sin(X) + NOISE / 4),
+    "smooths": request(
+        "y ~ s(x, z) + s(x):g + s(C(k)) + s(g, C(k)) + s(day) + month(day)",
+        **{"x": X, "z": Z, "g": GROUP, "k": np.resize([1, 2, 3, 4], N), "day": DAYS},
+        y=np.sin(X) * Z + Y,
+    ),
+    "idle smooths": request("y ~ s(c) + s(b) + s(g)", c=np.ones(N), b=X > 5, g=GROUP, y=np.ones(N)),
+    "smooth ridge": request("log(y) ~ s(x * z) + x", {"solver": "ridge"}, x=X, z=Z, y=Y),
+    "awkward smooths": request("y ~ s(x, g)", x=X, g=AWKWARD_NAMES * (N // 6), y=Y),
     "awkward features": request(
         **dict(zip(AWKWARD_NAMES, _random.normal(size=(6, N)), strict=True)), y=Y
     ),

@@ -4,9 +4,12 @@ import json
 import math
 import shlex
 
+import numpy as np
+
 from fitline.contract.options import PredictOptions
 from fitline.design.spec import Input
 from fitline.design.target_scale import TargetScale
+from fitline.design.terms import Curve
 from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.report.cells import Cell, categories, level_cell, number_cell, predict_cells
@@ -36,6 +39,9 @@ def typical_row(model: Model) -> dict[str, Cell]:
     spec = model.design
     columns = [spec.input[name] for name in [*spec.numeric_features, *spec.derived_features]]
     means = dict(zip(spec.column_names, model.state.summary.means[:-1].tolist(), strict=True))
+    for curve in spec.used_variables.values():
+        if isinstance(curve, Curve):
+            means[curve.expression.spelt()] = float(np.dot(curve.knots, curve.shares))
     baselines: dict[str, Cell] = {t.operands[0].name: t.operands[1].name for t in spec.text_tests}
     baselines |= {
         name: level_cell(spec.input[name], variable, variable.levels[0])
@@ -63,10 +69,12 @@ def _rounded_middle(column: Input, mean: float | None) -> float:
 
 def _options(model: Model) -> dict[str, Cell]:
     options: dict[str, Cell] = {}
-    if model.equation.inference:
-        # A prediction interval would need the new row's weight.
-        options["interval"] = "confidence" if model.design.weights else "prediction"
-    if model.design.target.operation != "column":
+    # A prediction interval would need the new row's weight.
+    if (model.equation.inference or model.calibration) and not model.design.weights:
+        options["interval"] = "prediction"
+    elif model.equation.inference:
+        options["interval"] = "confidence"
+    if model.design.target.operation != "column" and model.equation.scale == "model":
         try:
             TargetScale.of(model.design.target)
         except InvalidError:

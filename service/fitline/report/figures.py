@@ -21,7 +21,7 @@ _ERRORS = {
 
 @dataclass(frozen=True)
 class WrittenEquation:
-    pieces: list[tuple[str, str]]  # a signed coefficient, and its term unless it is the intercept
+    pieces: list[tuple[str, str]]  # a signed coefficient, or a smooth's +, and the term if any
     left_out: int
 
 
@@ -34,7 +34,11 @@ def equation(model: Model) -> WrittenEquation:
     for place, (value, name) in enumerate(shown or [(0.0, "")]):
         sign = ("− " if value < 0 else "+ ") if place else ("−" if value < 0 else "")
         pieces.append((sign + number(abs(value), 5, padded=False), shorten(name, 60)))
-    return WrittenEquation(pieces, len(terms) - len(shown))
+    smooths = [("+", shorten(one.term, 60)) for one in model.summary.smooths or ()]
+    whole = len(terms) + len(smooths)
+    return WrittenEquation(
+        pieces + smooths[:_EQUATION_TERMS], whole - len(shown) - len(smooths[:_EQUATION_TERMS])
+    )
 
 
 def held_out_rmse(model: Model) -> float | None:
@@ -116,10 +120,12 @@ def table_notes(model: Model) -> list[str]:
     baselines = [
         f"{quote(variable.levels[0])} for {quote(name)}"
         for name, variable in categories(spec).items()
-        if f"{variable.label}[{variable.levels[0]}]" not in terms
+        if f"{variable.label}[{variable.levels[0]}]" not in terms and not variable.penalised
     ]
     if baselines:
         notes.append(f"Levels are measured from a baseline: {listing(baselines)}.")
+    if summary.smooths:
+        notes.append("A smooth of 1 degree of freedom is a straight line, and one of 0 is idle.")
     if dates := [name for name in spec.numeric_features if spec.input[name].kind == "date"]:
         notes.append(f"Dates count in days since 1970-01-01: {quoted(dates)}.")
     if (selection := summary.selection) and selection.dropped:

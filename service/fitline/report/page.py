@@ -18,7 +18,8 @@ from fitline.formatting import numbers, text
 from fitline.model import Model
 from fitline.report import figures
 from fitline.report.command import as_json, prediction_command
-from fitline.report.plots import HEALTHY, KINDS, TITLES, PlotKind, draw, why_absent
+from fitline.report.effects import MOST_EFFECTS, Effect, FeatureEffects
+from fitline.report.plots import HEALTHY, KINDS, TITLES, PlotKind, draw, draw_effect, why_absent
 from fitline.report.verdict import GRADES, judge, why_unchecked
 from fitline.wording import count
 
@@ -72,7 +73,12 @@ def render_report(
         faults={code: check.title for code, check in CHECKS.items()},
         notes=list(dict.fromkeys(notice.message for notice in model.warnings)),
         unchecked=why_unchecked(model),
-        plots={kind: _plot(model, kind) for kind in KINDS if reasons[kind] is None},
+        plots={
+            kind: _plot(model, kind)
+            for kind in KINDS
+            if kind != "effects" and reasons[kind] is None
+        },
+        effects=[] if reasons["effects"] else _effects(model),
         absences=_missing_plots(reasons),
         leading_rows=_leading_rows(model),
         command=prediction_command(model, url, served=served, needs_key=needs_key),
@@ -97,7 +103,9 @@ def _template() -> "Template":
     environment.filters |= {"prose": _prose, "breakable": _breakable}
     constants = {"style": Markup(_STYLE), "policy": CONTENT_POLICY, "figures": figures}
     source = (_TEMPLATES / "report.html").read_text(encoding="utf-8")
-    return environment.from_string(source, constants | {"grades": GRADES})
+    return environment.from_string(
+        source, constants | {"grades": GRADES, "most_effects": MOST_EFFECTS}
+    )
 
 
 def _prose(message: str) -> Markup:
@@ -119,6 +127,13 @@ def _plot(model: Model, kind: PlotKind) -> _Plot:
     svg = Markup(draw(model, kind, "svg", titled=False).svg())
     has_no_points = kind == "fit" and model.sample is None
     return _Plot(TITLES[kind], svg, "" if has_no_points else HEALTHY[kind], _status(model, kind))
+
+
+def _effects(model: Model) -> list[tuple[Effect, Markup]]:
+    return [
+        (effect, Markup(draw_effect(model, effect, f"effect{number}").svg()))
+        for number, effect in enumerate(FeatureEffects(model).largest())
+    ]
 
 
 def _status(model: Model, kind: PlotKind) -> tuple[Grade, str] | None:
@@ -146,7 +161,7 @@ def _missing_plots(reasons: dict[PlotKind, str | None]) -> dict[str, str]:
     """Grouped by reason, without those that belong to other solvers."""
     titles: dict[str, list[str]] = {}
     for kind, reason in reasons.items():
-        if reason and kind not in ("cost", "cv"):
+        if reason and kind not in ("effects", "cost", "cv"):
             titles.setdefault(reason, []).append(f"`{kind}`")
     return {reason: ", ".join(missed) for reason, missed in titles.items()}
 

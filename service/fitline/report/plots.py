@@ -7,6 +7,7 @@ import numpy as np
 from fitline.errors import InvalidError, NotFoundError
 from fitline.model import Model
 from fitline.report.curves import fitted_curves
+from fitline.report.effects import Effect, FeatureEffects, is_curved_or_searched
 from fitline.wording import listing, quote
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ PlotKind = Literal[
     "scale_location",
     "qq",
     "influence",
+    "effects",
     "coefficients",
     "cost",
     "cv",
@@ -29,6 +31,7 @@ KINDS: tuple[PlotKind, ...] = get_args(PlotKind)
 
 TITLES: dict[PlotKind, str] = {
     "fit": "The fit",
+    "effects": "Each feature's effect",
     "coefficients": "Size of each effect",
     "cost": "Descent",
     "cv": "Cross-validation",
@@ -69,6 +72,8 @@ def why_absent(model: Model, kind: PlotKind) -> str | None:
     match kind:
         case "fit":
             return None if model.sample or fitted_curves(model) else _why_no_rows(model)
+        case "effects":
+            return _why_no_effects(model)
         case "coefficients":
             slopes = summary.coefficients[model.design.intercept :]
             estimated = any(slope.estimate is not None for slope in slopes)
@@ -89,6 +94,12 @@ def why_absent(model: Model, kind: PlotKind) -> str | None:
 
 def applicable(model: Model) -> list[PlotKind]:
     return [kind for kind in KINDS if why_absent(model, kind) is None]
+
+
+def _why_no_effects(model: Model) -> str | None:
+    if not is_curved_or_searched(model):
+        return "the model has no s() or ns() terms, and `auto` did not choose it"
+    return None if FeatureEffects(model).can_draw() else "no term follows one or two features"
 
 
 def _why_no_vif(model: Model) -> str | None:
@@ -132,11 +143,12 @@ def render_plot(model: Model, kind: str, format: PlotFormat = "svg") -> bytes:
 def draw(model: Model, kind: PlotKind, format: PlotFormat, *, titled: bool) -> "Chart":
     """`format` is needed this early since it decides which letters can be shown."""
     # Imported here, since matplotlib is slow to load and most processes never draw.
-    from fitline.report.drawing import fit, residuals, search, terms
+    from fitline.report.drawing import effects, fit, residuals, search, terms
     from fitline.report.drawing.chart import Chart
 
     painters = {
         "fit": fit.fit,
+        "effects": effects.effects,
         "coefficients": terms.coefficients,
         "cost": search.cost,
         "cv": search.cv,
@@ -150,6 +162,17 @@ def draw(model: Model, kind: PlotKind, format: PlotFormat, *, titled: bool) -> "
     chart = Chart(kind, TITLES[kind], format)
     painters[kind](chart, model)
     chart.finish(titled=titled)
+    return chart
+
+
+def draw_effect(model: Model, shown: Effect, name: str) -> "Chart":
+    """One panel of `effects`, as a plot of its own for the page."""
+    from fitline.report.drawing.chart import Chart
+    from fitline.report.drawing.effects import effect
+
+    chart = Chart(name, TITLES["effects"], "svg")
+    effect(chart, chart.axes(), model, shown)
+    chart.finish(titled=False)
     return chart
 
 

@@ -5,6 +5,9 @@ from typing import Any, Literal
 
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -29,6 +32,7 @@ from fitline.tables.table import Kind
 INK, MUTED, RULE, GRID = "#1c2530", "#5a6674", "#b4bcc6", "#e9ecf0"
 BLUE, ORANGE, GREEN, AMBER, RED = "#2a6fb0", "#d1590f", "#2c8562", "#d9a21b", "#b93232"
 SERIES = (BLUE, ORANGE, GREEN, "#9455b8", "#a68200", "#d0508c")
+DIVERGING = LinearSegmentedColormap.from_list("diverging", [ORANGE, "#f7f7f5", BLUE], N=21)
 
 # So small that its text is still readable when it is as wide as a phone.
 WIDTH, HEIGHT = 4.7, 3.4
@@ -52,23 +56,33 @@ class Chart:
         return self.panels(1)[0]
 
     def panels(self, count: int) -> list[Axes]:
-        panels = list(self.figure.subplots(count, 1, sharex=True, squeeze=False)[:, 0])
-        for axes in panels:
-            axes.set_facecolor("white")
-            axes.set_axisbelow(True)
-            axes.spines[["top", "right", "left"]].set_visible(False)
-            axes.spines["bottom"].set_color(RULE)
-            axes.grid(color=GRID, linewidth=0.7)
-            axes.tick_params(length=0, pad=4, labelsize=SMALL, labelcolor=MUTED)
-            axes.tick_params("x", pad=7)  # clear of the lowest label at the side
-            for axis in (axes.xaxis, axes.yaxis):
-                formatter = ScalarFormatter(useMathText=False, usetex=False)
-                formatter.set_powerlimits((-4, 6))
-                axis.set_major_formatter(formatter)
-                axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-                axis.label.set(color=INK, fontsize=10)
-                axis.get_offset_text().set(color=MUTED, fontsize=SMALL)
-        return panels
+        panels = self.figure.subplots(count, 1, sharex=True, squeeze=False)[:, 0]
+        return [self.styled(axes) for axes in panels]
+
+    def styled(self, axes: Axes) -> Axes:
+        axes.set_facecolor("white")
+        axes.set_axisbelow(True)
+        axes.spines[["top", "right", "left"]].set_visible(False)
+        axes.spines["bottom"].set_color(RULE)
+        axes.grid(color=GRID, linewidth=0.7)
+        axes.tick_params(length=0, pad=4, labelsize=SMALL, labelcolor=MUTED)
+        axes.tick_params("x", pad=7)  # clear of the lowest label at the side
+        for axis in (axes.xaxis, axes.yaxis):
+            formatter = ScalarFormatter(useMathText=False, usetex=False)
+            formatter.set_powerlimits((-4, 6))
+            axis.set_major_formatter(formatter)
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+            axis.label.set(color=INK, fontsize=10)
+            axis.get_offset_text().set(color=MUTED, fontsize=SMALL)
+        return axes
+
+    def colorbar(
+        self, painted: ScalarMappable, axes: Axes, ticks: list[float] | None = None
+    ) -> Colorbar:
+        bar = self.figure.colorbar(painted, ax=axes, ticks=ticks, aspect=30, pad=0.02)
+        bar.ax.tick_params(length=0, labelsize=SMALL, labelcolor=MUTED)
+        bar.ax.spines["outline"].set(edgecolor=RULE, linewidth=0.5)
+        return bar
 
     def name(self, text: str, room: int = AXIS_ROOM) -> str:
         """Makes a user's text safe to draw, and short enough."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
 
 from fitline.engine.diagnostics.collinearity import correlations
 from fitline.engine.linalg import Matrix
@@ -16,6 +15,7 @@ from fitline.report.cells import categories
 from fitline.report.drawing.chart import (
     AMBER,
     BLUE,
+    DIVERGING,
     GREEN,
     GRID,
     HEIGHT,
@@ -23,7 +23,6 @@ from fitline.report.drawing.chart import (
     MUTED,
     ORANGE,
     RED,
-    RULE,
     SMALL,
     WIDE_RANGE,
     Chart,
@@ -39,7 +38,6 @@ _PROFILE_FROM = 60
 _MOST_WRITTEN = 8
 _MOST_NAMED = 20
 _VIF_COLORS = {"ok": GREEN, "watch": AMBER, "high": ORANGE, "severe": RED}
-_DIVERGING = LinearSegmentedColormap.from_list("correlation", [ORANGE, "#f7f7f5", BLUE], N=21)
 
 
 def coefficients(chart: Chart, model: Model) -> None:
@@ -133,7 +131,7 @@ def correlation(chart: Chart, model: Model) -> None:
     names, matrix = _correlations(chart, model)
     if len(names) <= _MOST_NAMED:
         np.fill_diagonal(matrix, np.nan)
-    colors = _DIVERGING.with_extremes(bad=GRID)
+    colors = DIVERGING.with_extremes(bad=GRID)
     image = axes.imshow(matrix, colors, vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
     ticks = list(range(len(names))) if len(names) <= _MOST_NAMED else _spaced(len(names), 8)
     labels = [chart.name(names[tick], 19) for tick in ticks]
@@ -150,9 +148,7 @@ def correlation(chart: Chart, model: Model) -> None:
     if len(names) <= _MOST_WRITTEN:
         _write_cells(axes, matrix)
         return
-    bar = chart.figure.colorbar(image, ticks=[-1, -0.5, 0, 0.5, 1], aspect=30, pad=0.02)
-    bar.ax.tick_params(length=0, labelsize=SMALL, labelcolor=MUTED)
-    bar.ax.spines["outline"].set(edgecolor=RULE, linewidth=0.5)
+    chart.colorbar(image, axes, [-1, -0.5, 0, 0.5, 1])
 
 
 def _correlations(chart: Chart, model: Model) -> tuple[list[str], Matrix]:
