@@ -67,7 +67,7 @@ class ReadOptions(Options):
     encoding: str | None = Field(
         None,
         max_length=40,
-        description="The encoding of the file's text, such as `cp1250`. Default: the file shows it.",
+        description="The file's text encoding, such as `cp1250`. Default: the file shows it.",
     )
     decimal: Literal[".", ","] | None = Field(
         None, description="The decimal mark. Needed only when the table does not show it."
