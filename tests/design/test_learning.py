@@ -57,8 +57,6 @@ def test_rare_levels_are_pooled():
     model = fit({"g": [*"bbbcc", "a", "z"], "y": [*Y, 8]}, min_level_count=2)
     assert terms(model) == ["Intercept", "g[c]", "g[(other)]"]
     assert predict(model, {"g": ["a", "z", "b"]}).predictions == pytest.approx([7, 7, 2])
-    with pytest.raises(InvalidError, match="never saw"):
-        predict(model, {"g": ["q"]})
 
 
 def test_numbers_as_levels_sort_as_numbers_in_any_format():

@@ -124,6 +124,11 @@ def causes_in_a_fit(data, options):
     levels = [max(min(count_levels(rows, name, options), n), 2) for name in "gb"]
     has_weight = not options["weights"] or any(data["w"])
     rate = options.get("learning_rate")
+    sizes = Counter(row["g"] for row in rows)
+    whole = options.get("cluster") and ("g" not in columns or options["formula"].endswith("."))
+    clusters_needed = (options["cv"] or 2) + bool(n_held)
+    if whole and n_held and rows:  # Whole clusters are held out, and may leave only the smallest.
+        n = min(n, *sizes.values())
 
     def log_largest(name):
         """The least that the column's largest training value can be, other than zero."""
@@ -137,7 +142,8 @@ def causes_in_a_fit(data, options):
         "too_few_rows": rows and n < (options["cv"] or 1),
         "more_terms_than_rows": options["solver"] not in SHRINKING and 0 < n < width(*levels),
         "too_few_clusters": options.get("cluster")
-        and 0 < n <= max(Counter(row["g"] for row in rows).values()),
+        and rows
+        and (0 < n <= max(sizes.values()) or (whole and len(sizes) < clusters_needed)),
         "value_out_of_range": any(sum(map(log_largest, term)) < -100 for term in [*terms, "y"]),
         "diverged": rate == 1e300 or (rate == 0.01 and options["standardize"] is False),
     }

@@ -18,7 +18,14 @@ FORMATS = sorted(Path(__file__).parent.glob("format_*"))
 
 @pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
 def recorded(request):
-    return json.loads(gzip.decompress((request.param / "stores.json.gz").read_bytes()))
+    stores = json.loads(gzip.decompress((request.param / "stores.json.gz").read_bytes()))
+    # The one answer that has changed on purpose: pooled levels are no longer named.
+    for old in stores.values():
+        for answer in (one for of_model in old["answers"].values() for one in of_model.values()):
+            for warning in answer.get("warnings", ()):
+                if warning["code"] == "levels_pooled":
+                    del warning["message"]
+    return stores
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 
 from fitline.design.splits import Split, held_out
 from fitline.model.storage import export, load
@@ -74,12 +75,58 @@ def test_an_append_moves_the_average(formula):
     assert predict(model, NEW, unseen="average").predictions[0] == pytest.approx(at_each @ shares)
 
 
+@pytest.mark.parametrize("levels", [5, 40])
+def test_an_export_of_levels_that_have_one_row_still_knows_the_average(levels):
+    train = shops(800, levels)
+    train.loc[0, "g"] = "lone"
+    at_each, shares = over_levels(smf.ols("y ~ x + g", train).fit(), train, ROW)
+    model = load(export(fit(columns(train), "y ~ x + g")))
+    assert predict(model, NEW, unseen="average").predictions[0] == pytest.approx(at_each @ shares)
+
+
 def test_new_rows_are_scored_and_diagnosed():
     train, rows = shops(), {"x": [1.5], "g": ["new"], "y": [2.0]}
     at_each, shares = over_levels(smf.ols("y ~ x * g", train).fit(), train, ROW)
     model, error = fit(columns(train), "y ~ x * g"), 2.0 - at_each @ shares
     assert scored(model, rows, unseen="average").rss == pytest.approx(error**2)
     assert row_diagnostics(model, rows, unseen="average").residual == pytest.approx([error])
+
+
+def test_the_interval_of_a_new_level_is_that_of_a_sample_of_level_means():
+    """With next to no noise, it is the textbook interval for one more draw."""
+    means = np.array([3.0, 7.0, 4.0, 9.0, 1.0])
+    rows = {"g": [*"abcde"] * 4, "y": np.tile(means, 4) + 1e-7 * np.sin(np.arange(20))}
+    model, asked = fit(rows, "y ~ g", missing="fill"), {"interval": "confidence", "level": 0.9}
+    answer = predict(model, {"g": ["new", None, "a"]}, unseen="average", **asked)
+    new = stats.t.interval(0.9, 4, means.mean(), means.std(ddof=1) * np.sqrt(1 + 1 / 5))
+    gap = stats.norm.interval(0.9, means.mean(), means.std())
+    assert np.transpose([answer.lower, answer.upper]) == pytest.approx(np.array([new, gap, [3, 3]]))
+
+
+@pytest.mark.parametrize("method", ["classical", "calibrated"])
+def test_intervals_cover_new_levels_that_have_slopes_of_their_own(method):
+    generator, g = np.random.default_rng(0), np.repeat(np.arange(1060), 8)
+    heights, slopes = generator.normal(size=(2, 1060)) * [[1], [2]]
+    x, noise = generator.normal(size=(2, len(g)))
+    rows = pd.DataFrame({"g": g, "x": x, "y": heights[g] + slopes[g] * x + noise / 2})
+    model, new = fit(columns(rows[g < 60]), "y ~ x * C(g)"), rows[g >= 60]
+    asked = {"unseen": "average", "interval": "prediction", "interval_method": method}
+    answer = predict(model, columns(new), **asked)
+    inside = new["y"].between(answer.lower, answer.upper)
+    assert 0.92 < inside.mean() < 0.985
+    assert inside[new["x"].abs() > 1.5].mean() > 0.9
+    assert predict(model, columns(new[:1]), **asked).upper == answer.upper[:1]
+
+
+def test_held_out_rows_are_scored_in_the_scale_of_the_fit():
+    rows = shops().assign(y=lambda frame: np.exp(frame["y"] / 4))
+    test = held_out(np.arange(len(rows)), 0.3, 0)
+    reference = smf.ols("np.log(y) ~ x", rows[~test]).fit()
+    for scale, factor in (("original", 1), ("original_mean", np.exp(reference.resid).mean())):
+        model = fit(columns(rows), "log(y) ~ x", test_size=0.3, cv=4, scale=scale)
+        errors = rows["y"][test] - factor * np.exp(reference.predict(rows[test]))
+        assert model.summary.test_metrics.rss == pytest.approx(errors @ errors)
+        assert model.summary.cv_metrics.tss == pytest.approx(rows["y"][~test].var(ddof=0) * 280)
 
 
 def held_out_rss(formula, train, test):

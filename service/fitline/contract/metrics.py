@@ -17,7 +17,7 @@ class Errors(Answer):
 
 
 class HeldOutMetrics(Errors):
-    rows_skipped: int = Field(description="Held-out rows with a level that training lacked.")
+    rows_skipped: int = Field(description="Held-out rows not scored: 0, except in older models.")
 
 
 class Metrics(Errors):

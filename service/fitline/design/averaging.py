@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -11,14 +11,16 @@ import numpy as np
 from fitline.design.dataset import Partitions, add_up
 from fitline.design.encoding import Encoded
 from fitline.design.spec import DesignSpec, Recipe
-from fitline.design.terms.category import UNSEEN
-from fitline.engine.linalg import Matrix, Vector, slices
+from fitline.design.terms.category import GAP, UNSEEN
+from fitline.engine.linalg import Mask, Matrix, Vector, slices, triangularise
 
 _BLOCK_CELLS = 1_000_000
+# The degrees of freedom of a variance that is not estimated.
+_KNOWN = 10**9
 
 
 def with_sizes(spec: DesignSpec, sizes: Mapping[int, Vector]) -> DesignSpec:
-    """Under this spec, the code UNSEEN is the mean of a category's levels by these weights."""
+    """Under this spec, GAP and UNSEEN are the mean of a category's levels by these weights."""
     variables = list(spec.variables)
     for number, of_levels in sizes.items():
         variables[number] = replace(spec.categories[number], sizes=tuple(of_levels.tolist()))
@@ -58,25 +60,27 @@ def _level_weights(numbers: list[int], rows: Encoded) -> dict[int, Vector]:
     return {n: np.bincount(rows.codes[n], rows.weights, k).astype(float) for n, k in widths.items()}
 
 
-def level_variance(encoded: Encoded, slopes: Vector) -> Vector:
-    """For each row, how far a new level may lie from the average one, as a variance; 0 for a row
-    of known levels. `slopes` has one for each design column."""
-    variance = np.zeros(len(encoded))
-    for number, codes in encoded.codes.items():
-        if not (unseen := codes == UNSEEN).any():
+def level_variances(encoded: Encoded, slopes: Vector) -> Iterator[tuple[Mask, Vector, int]]:
+    """How far a row's own level may lie from the average one. For each category and cause: the
+    rows, a variance for each, and its degrees of freedom. `slopes` has one for each column."""
+    for (number, codes), mark in itertools.product(encoded.codes.items(), (GAP, UNSEEN)):
+        if not (chosen := codes == mark).any():
             continue
-        rows, shares = encoded.where(unseen), encoded.spec.categories[number].shares
+        rows, shares = encoded.where(chosen), encoded.spec.categories[number].shares
         partners, effects = _effects(encoded.spec, number, slopes)
         deviations = (effects - (effects @ shares)[:, None]) * np.sqrt(shares)
-        factor = np.linalg.qr(deviations.T, mode="r")
-        spread = [
-            np.square(factor @ np.array([rows.column(one, here) for one in partners])).sum(axis=0)
-            for here in slices(len(rows), max(1, _BLOCK_CELLS // len(partners)))
-        ]
-        # The known levels are a sample. For k of one size this makes s²·(1 + 1/k) of their spread.
-        overlap = float(shares @ shares)
-        variance[unseen] += np.concatenate(spread) * (1 + overlap) / max(1 - overlap, 1e-12)
-    return variance
+        factor = triangularise(deviations.T).T
+        parts = []
+        for here in slices(len(rows), max(1, _BLOCK_CELLS // len(partners))):
+            # Row by row, since through BLAS a row's last bits depend on the batch around it.
+            scaled = np.vecmat(np.column_stack([rows.column(p, here) for p in partners]), factor)
+            parts.append(np.vecdot(scaled, scaled))
+        variance, overlap = np.concatenate(parts), float(shares @ shares)
+        if mark == GAP:  # It hides one of the known levels.
+            yield chosen, variance, _KNOWN
+        else:  # Those are a sample of all levels. For k of one size, this is s²·(1 + 1/k).
+            inflation = (1 + overlap) / max(1 - overlap, 1e-12)
+            yield chosen, variance * inflation, max(1, len(shares) - 1)
 
 
 def _effects(spec: DesignSpec, number: int, slopes: Vector) -> tuple[list[Recipe], Matrix]:

@@ -13,7 +13,6 @@ import numpy as np
 from fitline.design.frame import Frame
 from fitline.design.spec import DesignSpec, Recipe
 from fitline.design.terms import Numeric, Variable
-from fitline.design.terms.category import UNSEEN
 from fitline.design.values import filled, level_cells, numbers_for, values_of
 from fitline.engine.blocks import Block, Columns, PassT, as_one_view, block_rows, run_pass
 from fitline.engine.linalg import Indices, Mask, Matrix, Vector
@@ -72,7 +71,7 @@ class Encoded:
     @property
     def averaged(self) -> Mask:
         """The rows in which the average level stands in for one of their own."""
-        unseen = [codes == UNSEEN for codes in self.codes.values()]
+        unseen = [codes < 0 for codes in self.codes.values()]
         return np.asarray(np.logical_or.reduce([np.zeros(len(self), dtype=bool), *unseen]))
 
     def where(self, chosen: Mask) -> "Encoded":
@@ -134,7 +133,7 @@ class Encoded:
             return None
         term = self.spec.terms[self.spec.wide_term]
         codes = self.codes[term.variables[0]][here]
-        return np.where(codes == UNSEEN, UNSEEN, codes + 1) if term.with_baseline else codes
+        return np.where(codes < 0, -1, codes + len(term.with_baseline))
 
     def _remainders(self, here: slice) -> dict[int, Vector]:
         remainders = {}
@@ -170,7 +169,7 @@ def level_codes(spec: DesignSpec, frame: Frame) -> dict[int, Indices]:
 def encode(
     spec: DesignSpec, frame: Frame, codes: Mapping[int, Indices], *, labelled: bool = True
 ) -> Encoded:
-    """`frame` has no gaps but those that the spec fills, and `codes` none at all."""
+    """`frame` has no gaps but those that the spec fills, in numbers and in `codes` alike."""
     inputs = {name: filled(frame, name, spec.input[name].fill) for name in spec.numeric_features}
     numbers = {
         number: values_of(variable.expression, inputs, frame)

@@ -22,11 +22,11 @@ from fitline.wording import quote, quoted
 _Named = frozenset[tuple[int, int | str]]
 
 
-def widened(spec: DesignSpec, census: Census, pooling: bool) -> DesignSpec:
+def widened(spec: DesignSpec, census: Census, min_count: int) -> DesignSpec:
     """The spec that the earlier rows and these together would have given."""
     variables = list(spec.variables)
     for number, category in spec.categories.items():
-        variables[number] = _with_new_levels(category, census, pooling)
+        variables[number] = _with_new_levels(category, census, min_count)
     inputs = tuple(_widened_input(one, census) for one in spec.inputs)
     grown = replace(spec, variables=tuple(variables), inputs=inputs)
     check_width(grown)
@@ -41,13 +41,16 @@ def _widened_input(one: Input, census: Census) -> Input:
     return replace(one, low=min(one.low, low), high=max(one.high, high))
 
 
-def _with_new_levels(variable: Category, census: Census, pooling: bool) -> Category:
+def _with_new_levels(variable: Category, census: Census, min_count: int) -> Category:
     name, (counts, kind) = variable.label, census.levels_of(variable)
-    seen = (label(v, kind) if isinstance(v, float) else v for v in counts)
-    fresh = list({level or MISSING for level in seen if variable.code_of(level) < 0})
+    sizes = {label(v, kind) if isinstance(v, float) else v: n for v, n in counts.items()}
+    unlisted = {level: n for level, n in sizes.items() if variable.listed_code(level) < 0}
+    # A level that is rare in these rows joins the pool, where there is one.
+    least = min_count if variable.n_pooled else 1
+    fresh = [level or MISSING for level, n in unlisted.items() if n >= least or level is None]
     if not fresh:
         return variable
-    if pooling and fresh != [MISSING]:
+    if min_count > 1 and fresh != [MISSING]:
         raise InvalidError(
             "unseen_level",
             f"These rows bring new levels of {quote(name)} ({quoted(sorted(fresh))}), which cannot "

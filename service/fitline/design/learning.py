@@ -2,21 +2,22 @@
 
 import math
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from fitline.design.contrasts import coded_terms
 from fitline.design.dataset import Partitions, add_up
 from fitline.design.formula.kinds import used_as_numbers
 from fitline.design.frame import Frame
 from fitline.design.medians import medians, quantiles
 from fitline.design.plan import Plan
 from fitline.design.settling import with_moments, with_spellings
-from fitline.design.spec import DesignSpec, Input, TermSpec
+from fitline.design.spec import DesignSpec, Input
 from fitline.design.terms import OF_A_COLUMN, Category, Derived, Variable
 from fitline.design.terms.category import Level, raw_levels
 from fitline.design.values import kind_of, level_cells, numbers_for, values_of, zones_of
@@ -175,7 +176,7 @@ def freeze(
     spec = DesignSpec(
         inputs=tuple(map(described, dict.fromkeys([*plan.features, *plan.never_filled]))),
         variables=tuple(learnt(*numbered) for numbered in enumerate(formula.variables)),
-        terms=_coded_terms(formula.terms, formula.variables, formula.intercept),
+        terms=coded_terms(formula.terms, formula.variables, formula.intercept),
         intercept=formula.intercept,
         target=formula.target,
         weights=plan.weights,
@@ -184,32 +185,17 @@ def freeze(
         weighting=plan.weighting,
     )
     check_width(spec)
-    return spec
+    return _without_pooled_ranges(spec)
 
 
-def _coded_terms(
-    terms: Sequence[tuple[int, ...]], variables: Sequence[Variable], intercept: bool
-) -> tuple[TermSpec, ...]:
-    """R's rule: a category drops its baseline only if an earlier term covers the rest of its term.
-    Without an intercept, the first category that would drop it keeps it."""
-    users: defaultdict[int, set[int]] = defaultdict(set)
-    coded = []
-    for index, term in enumerate(terms):
-        with_baseline = []
-        for number in (n for n in term if _has_baseline(variables[n])):
-            rest = [users[other] for other in term if other != number]
-            covered = not rest or bool(set.intersection(*rest))
-            if not covered or not intercept or variables[number].penalised:
-                with_baseline.append(number)
-            intercept = intercept or covered
-        coded.append(TermSpec(term, tuple(sorted(with_baseline))))
-        for number in term:
-            users[number].add(index)
-    return tuple(coded)
-
-
-def _has_baseline(variable: Variable) -> bool:
-    return variable.has_baseline or isinstance(variable, Category)
+def _without_pooled_ranges(spec: DesignSpec) -> DesignSpec:
+    """The least or greatest of a category's numbers may be a pooled level."""
+    pooling = {one.expression.name for one in spec.categories.values() if one.n_pooled}
+    hidden = pooling and pooling - {*spec.numeric_features, *spec.target.columns()}
+    inputs = (
+        replace(one, low=None, high=None) if one.name in hidden else one for one in spec.inputs
+    )
+    return replace(spec, inputs=tuple(inputs)) if hidden else spec
 
 
 def check_width(spec: DesignSpec) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitline.contract.options import FitOptions
+from fitline.design.contrasts import with_boolean_levels
 from fitline.design.expression import Expression, column
 from fitline.design.formula.expansion import Formula, parse_formula
 from fitline.design.formula.kinds import quoted_against, used_as_numbers, with_kinds
@@ -224,7 +225,9 @@ class _Planner:
                 return (Shrunk if variable.penalised else Category)(variable.expression)
             return variable
 
-        return replace(formula, variables=tuple(map(typed, formula.variables)))
+        formula = replace(formula, variables=tuple(map(typed, formula.variables)))
+        booleans = [name for name, cells in columns.items() if kind_of(cells) == "boolean"]
+        return with_boolean_levels(formula, booleans) if booleans else formula
 
     def _in_formula(self, name: str) -> str:
         return resolve(name, self.table.names, "It")

@@ -82,9 +82,10 @@ def replay(
             )
             notices.append(Notice(code=code, message=message))
     notices += _zone_notices(spec, frame)
+    notices += _pooled_notices(spec, frame, usable)
     if averaged or blank:
         spec = with_sizes(spec, training_sizes(spec, means))
-    kept = {number: np.maximum(levels[usable], UNSEEN) for number, levels in codes.items()}
+    kept = {number: levels[usable] for number, levels in codes.items()}
     return Replayed(
         encode(spec, frame.where(usable), kept, labelled=labelled), frame.table.n_rows, notices
     )
@@ -100,6 +101,17 @@ def _unseen_level(variable: Category, frame: Frame, position: int) -> InvalidErr
         "Send `unseen: skip` to get null for such rows, or `unseen: average` to score them as the "
         "average level.",
     )
+
+
+def _pooled_notices(spec: DesignSpec, frame: Frame, usable: Mask) -> list[Notice]:
+    """A model cannot tell a level that it pooled from a new or misspelt one, so it names both."""
+    pooling = (one for one in spec.categories.values() if one.n_pooled)
+    masks = {one.label: usable & one.unlisted(level_cells(one, frame)) for one in pooling}
+    if not (names := [name for name, mask in masks.items() if mask.any()]):
+        return []
+    rows = frame.rows[np.logical_or.reduce(list(masks.values()))]
+    message = f"A rare or new level of {quoted(names)} counts as `(other)` at {some_rows(rows)}."
+    return [Notice(code="levels_pooled", message=message)]
 
 
 def _filled_notices(spec: DesignSpec, frame: Frame, unfilled: dict[str, Mask]) -> list[Notice]:

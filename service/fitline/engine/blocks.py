@@ -58,8 +58,14 @@ class Block:
     def design_columns(self, numbers: Sequence[int]) -> Matrix:
         """Those columns, one in each row, even if they are a wide category's."""
         start, width = (self.wide.start, self.wide.width) if self.wide else (0, 0)
+
+        def indicator(at: int) -> Vector | Mask:
+            if self.wide is None or self.wide.average is None:
+                return np.asarray(self.codes == at + 1)
+            return np.where(self.codes == -1, self.wide.average[at], self.codes == at + 1)
+
         columns = [
-            self.codes == number - start + 1
+            indicator(number - start)
             if start <= number < start + width
             else self.columns[number if number < start else number - width]
             for number in numbers

@@ -36,12 +36,9 @@ def caveat(kind: str, /, **facts: Any) -> Caveat:
     return Caveat(kind, facts)
 
 
-def _pooled(columns: Sequence[tuple[str, list[str], int]]) -> str:
-    entries = (
-        f"{first_of([*map(quote, levels)], total)} of {quote(name)}"
-        for name, levels, total in columns
-    )
-    return f"Pooled rare levels into `(other)`: {listing(entries)}."
+def _pooled(columns: Sequence[tuple[str, int]]) -> str:
+    entries = (f"{count(total, 'rare level')} of {quote(name)}" for name, total in columns)
+    return f"Pooled {listing(entries)} into `(other)`, which also takes any new level."
 
 
 def _similar(groups: Sequence[tuple[str, list[str]]], total: int) -> str:
@@ -122,7 +119,7 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
     ),
     "possible_missing_code": describe_spikes,
     "zero_weights": lambda rows: f"Removed {count(rows, 'row')} of weight zero.",
-    "levels_pooled": _pooled,
+    "levels_pooled/counted": _pooled,
     "similar_levels": _similar,
     "rows_ordered": lambda column: (
         f"The rows are not in the order of {quote(column)}, the model's only date, so statistics "

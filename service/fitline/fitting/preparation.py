@@ -92,7 +92,7 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
     if earlier is None:
         spec = learn(plan, frames, census, min_level_count, streamed)
     else:
-        spec = widened(earlier, census, pooling=min_level_count > 1)
+        spec = widened(earlier, census, min_level_count)
 
     groups = sorted(census.levels[plan.cluster], key=str) if plan.cluster is not None else []
     codes = {group: code for code, group in enumerate(groups)}
@@ -255,8 +255,8 @@ def _row_caveats(plan: Plan, gaps: Gaps, spikes: list[Spike]) -> Iterator[Caveat
 
 def _level_caveats(spec: DesignSpec) -> Iterator[Caveat]:
     categories = [variable for variable in spec.variables if isinstance(variable, Category)]
-    if pooled := [(one.label, one.pooled[:5], len(one.pooled)) for one in categories if one.pooled]:
-        yield caveat("levels_pooled", columns=pooled)
+    if pooled := [(one.label, one.n_pooled) for one in categories if one.n_pooled]:
+        yield caveat("levels_pooled/counted", columns=pooled)
     spellings = defaultdict(list)
     for number, category in enumerate(categories):
         for level in category.levels:

@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from fitline.contract.options import Scale
 from fitline.design.averaging import with_sizes
 from fitline.design.dataset import Partitions, add_up
 from fitline.design.encoding import Encoded
@@ -16,6 +17,7 @@ from fitline.design.frame import Frame
 from fitline.design.replay import replay
 from fitline.design.spec import DesignSpec
 from fitline.design.splits import Split
+from fitline.design.target_scale import Smearing, TargetScale
 from fitline.design.terms.category import UNSEEN
 from fitline.design.whole_splits import TimeSplit
 from fitline.engine.inference.errors import ErrorSums
@@ -47,9 +49,8 @@ def scores_of(sums: ErrorSums, rows: int, scored: str) -> tuple[Scores, list[Cav
 
 
 def score_test_rows(found: Estimate, held_out: Partitions[Frame], rows: int) -> Scored:
-    errors = add_up(
-        held_out, partial(_test_errors, found.spec, found.summary.means, found.solution.line)
-    )
+    means, line = found.summary.means, found.solution.line
+    errors = add_up(held_out, partial(_test_errors, found.spec, means, _Scorer.of(found), line))
     return _result(errors.values(), rows, "test")
 
 
@@ -71,7 +72,7 @@ def cross_validate(
         others = rows.training(split, fold) if estimator.needs_rows else None
         lines.append(_over_all_columns(estimate(estimator, rows.spec, rest, others, inner), rest))
     sizes = add_up(rows.partitions, partial(_level_sizes, split)) if rows.spec.categories else {}
-    errors = add_up(rows.partitions, partial(_fold_errors, split, lines, sizes))
+    errors = add_up(rows.partitions, partial(_fold_errors, split, _Scorer.of(found), lines, sizes))
     return _result(errors.values(), sum(fold.n for fold in outer[-k:]), "cv")
 
 
@@ -91,19 +92,43 @@ class _Errors:
     sums: ErrorSums = field(default_factory=ErrorSums)
     averaged: int = 0  # rows with a level that their fit never saw
 
-    @classmethod
-    def of(cls, encoded: Encoded, line: Line) -> Self:
-        sums = ErrorSums.of(encoded.y, held_out_predictions(encoded, line), encoded.weights)
-        return cls(sums, int(encoded.averaged.sum()))
-
     def __add__(self, later: Self) -> "_Errors":
         (sums := replace(self.sums)).merge(later.sums)
         return _Errors(sums, self.averaged + later.averaged)
 
 
-def _test_errors(spec: DesignSpec, means: Vector, line: Line, frame: Frame) -> dict[int, _Errors]:
+@dataclass(frozen=True)
+class _Scorer:
+    """In the fit's `scale`, as POST /metrics scores by default."""
+
+    scale: Scale
+    back: TargetScale | None  # None on the model's own scale
+    smearing: Smearing | None
+
+    @classmethod
+    def of(cls, found: Estimate) -> Self:
+        smearing = found.evidence.smearing if found.evidence else None
+        scale, spec = found.options.scale or "model", found.spec
+        typical = 0.0 if spec.offsets else float(found.summary.means[-1])
+        back = None if scale == "model" else TargetScale.of(spec.target, typical)
+        return cls(scale, back, smearing)
+
+    @np.errstate(all="ignore")
+    def errors(self, rows: Encoded, line: Line) -> _Errors:
+        actual, predicted = rows.y, held_out_predictions(rows, line)
+        if back := self.back:
+            whole = rows.with_offset(predicted)
+            mean = self.scale == "original_mean"
+            actual = rows.raw_target
+            predicted = back.mean(whole, self.smearing) if mean else back.median(whole)
+        return _Errors(ErrorSums.of(actual, predicted, rows.weights), int(rows.averaged.sum()))
+
+
+def _test_errors(
+    spec: DesignSpec, means: Vector, scorer: _Scorer, line: Line, frame: Frame
+) -> dict[int, _Errors]:
     replayed = replay(spec, frame, means, labelled=True, unseen="average", fill=True)
-    return {0: _Errors.of(replayed.encoded, line)}
+    return {0: scorer.errors(replayed.encoded, line)}
 
 
 def _level_sizes(split: Split, encoded: Encoded) -> dict[int, Matrix]:
@@ -120,7 +145,11 @@ def _level_sizes(split: Split, encoded: Encoded) -> dict[int, Matrix]:
 
 
 def _fold_errors(
-    split: Split, lines: Sequence[Line], sizes: Mapping[int, Matrix], encoded: Encoded
+    split: Split,
+    scorer: _Scorer,
+    lines: Sequence[Line],
+    sizes: Mapping[int, Matrix],
+    encoded: Encoded,
 ) -> dict[int, _Errors]:
     assert encoded.folds is not None
     errors, folds = {}, split.fold_of(encoded.folds)
@@ -133,7 +162,7 @@ def _fold_errors(
         }
         if (rows := replace(rows, codes=codes)).averaged.any():
             rows = replace(rows, spec=with_sizes(rows.spec, seen))
-        errors[fold] = _Errors.of(rows, line)
+        errors[fold] = scorer.errors(rows, line)
     return errors
 
 

@@ -122,7 +122,7 @@ class Model(Fitted):
     def size_bytes(self) -> int:
         """Roughly, counting what prediction derives and keeps."""
         points = len(self.sample.rows) if self.sample else 0
-        levels = sum(len(one.levels) + len(one.pooled) for one in self.design.categories.values())
+        levels = sum(len(one.levels) for one in self.design.categories.values())
         size = len(self.equation.theta)
         width = size if self.state.margins is None else len(self.design.dense_recipes) + 2
         arrays = 40 * size * width + self.equation.dependencies.nbytes

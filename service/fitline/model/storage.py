@@ -21,6 +21,7 @@ from fitline.limits import MAX_COEFFICIENTS
 from fitline.model.consistency import check_consistency
 from fitline.model.migrations import check_format_1, from_format_1
 from fitline.model.model import Model, needs_newer_fitline
+from fitline.model.pooled_levels import without_pooled_levels
 from fitline.model.reduced import without_sums
 from fitline.wording import quote
 
@@ -77,6 +78,7 @@ def from_document(document: Any, *, is_export: bool = True, checked: bool = True
     check_version(version)
     try:
         parts = from_format_1(document) if version == 1 else _parts(document, is_export)
+        parts = without_pooled_levels(parts)
         variables = [_variable(**stored) for stored in parts["design"]["variables"]]
         model = Model.model_validate(parts | {"design": parts["design"] | {"variables": variables}})
         if checked:

@@ -69,7 +69,7 @@ def _caveats(model: Model, options: FitOptions, now: FitOptions) -> Iterator[Cav
         *["select"] * (options.select is not None),
         *([shrinkage.parameter] if shrinkage and shrinkage.tuning else []),
         *["fills"] * (options.missing == "fill"),
-        *["pooled"] * any(category.pooled for category in spec.categories.values()),
+        *["pooled"] * any(category.n_pooled for category in spec.categories.values()),
         *["terms"] * _formula(spec).learns,
         *["smearing"] * (options.scale == "original_mean"),
         *["test_size"] * (options.test_size is not None),

@@ -13,6 +13,7 @@ from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import MAX_EXPLAINED_CELLS
 from fitline.model import Model
 from fitline.operations.intervals import Intervals
+from fitline.operations.new_levels import widened
 from fitline.operations.rows import Rows, encode_rows, for_each_row, rescale
 from fitline.wording import count, quote, some_rows
 
@@ -63,7 +64,8 @@ def _fitted_and_ends(model: Model, encoded: Encoded, intervals: Intervals | None
         fitted = model.predictor.predict(block)
         margins = intervals.margins(block, fitted) if intervals else ()
         parts.append(np.array([fitted, *(fitted + margin for margin in margins)]))
-    return np.hstack(parts)
+    ends = np.hstack(parts)
+    return widened(model, encoded, ends, intervals.level) if intervals else ends
 
 
 def _contributions_scale(model: Model, options: PredictOptions) -> list[Notice]:

@@ -31,8 +31,9 @@ def number_cell(column: Input, value: float) -> Cell:
 def level_cell(column: Input, variable: Category, level: str) -> Cell:
     if level == MISSING:
         return None
-    if level == OTHER and variable.pooled:
-        return level_cell(column, variable, variable.pooled[0])
+    if level == OTHER and variable.n_pooled:  # Any value that is no level stands for it.
+        spare = (label(at, column.kind) for at in range(len(variable.levels) + 1))
+        level = next((one for one in spare if variable.listed_code(one) < 0), level)
     if column.kind == "number":
         return number_cell(column, float(level))
     return level == "true" if column.kind == "boolean" else level

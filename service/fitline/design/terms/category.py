@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -13,7 +13,7 @@ import numpy as np
 from fitline.design.formula.arithmetic import ArithmeticReader, argument
 from fitline.design.formula.syntax import Node, spell_name, spell_string
 from fitline.design.terms.variable import Variable
-from fitline.engine.linalg import Indices, Vector
+from fitline.engine.linalg import Indices, Mask, Vector
 from fitline.errors import InvalidError
 from fitline.tables.labels import label
 from fitline.tables.table import Column, Kind, TextColumn
@@ -21,9 +21,9 @@ from fitline.wording import quote, quoted
 
 OTHER = "(other)"
 MISSING = "(missing)"
-# Codes of a cell that has no level. UNSEEN indexes the average level in a wide category's tables.
-UNSEEN = -1
-GAP = -2
+# Codes of a cell that has no level.
+GAP = -1
+UNSEEN = -2
 # A level as the table holds it; None is a gap.
 Level = str | float | None
 
@@ -34,7 +34,9 @@ class Category(Variable):
 
     baseline: str | None = None  # as the formula asked
     levels: tuple[str, ...] = ()  # the baseline first
-    pooled: tuple[str, ...] = ()  # the rare levels that count as `(other)`
+    # Rare levels may be personal, so only their number is kept. Any unlisted level is `(other)`.
+    n_pooled: int = 0
+    exact_only: tuple[str, ...] = ()  # the levels that a pooled one was spelt nearly like
     # Each level's weight in the average level. Stored only where the model's summary lacks it.
     sizes: tuple[float, ...] = ()
 
@@ -59,7 +61,8 @@ class Category(Variable):
         levels += [OTHER] * bool(pooled) + [MISSING] * (None in counts)
         if self.baseline is not None:
             levels.insert(0, self._find_baseline(self.baseline, list(dict.fromkeys(levels))))
-        return replace(self, levels=tuple(dict.fromkeys(levels)), pooled=tuple(pooled))
+        kept = tuple(dict.fromkeys(levels))
+        return replace(self, levels=kept, n_pooled=len(pooled), exact_only=lookalikes(kept, pooled))
 
     def _find_baseline(self, wanted: str, levels: Sequence[str]) -> str:
         alike = [one for one in levels if normalised(wanted) in (normalised(one), f"{one}.0")]
@@ -75,7 +78,15 @@ class Category(Variable):
         levels, positions = distinct(cells)
         return np.array([self.code_of(level) for level in levels], dtype=np.intp)[positions]
 
+    def unlisted(self, cells: Column) -> Mask:
+        levels, positions = distinct(cells)
+        return np.array([self.listed_code(level) == UNSEEN for level in levels], bool)[positions]
+
     def code_of(self, level: str | None) -> int:
+        code = self.listed_code(level)
+        return self.exact_codes[OTHER] if code == UNSEEN and self.n_pooled else code
+
+    def listed_code(self, level: str | None) -> int:
         """Small differences of spelling count only where they tell two levels apart."""
         exact = self.exact_codes
         if level is None:
@@ -85,12 +96,11 @@ class Category(Variable):
 
     @cached_property
     def exact_codes(self) -> dict[str, int]:
-        codes = {level: code for code, level in enumerate(self.levels)}
-        return codes | dict.fromkeys(self.pooled, codes.get(OTHER, UNSEEN))
+        return {level: code for code, level in enumerate(self.levels)}
 
     @cached_property
     def _loose_codes(self) -> dict[str, int]:
-        spellings = Counter(map(normalised, self.exact_codes))
+        spellings = Counter(map(normalised, [*self.levels, *self.exact_only]))
         codes = {normalised(level): code for level, code in self.exact_codes.items()}
         return {level: code for level, code in codes.items() if spellings[level] == 1}
 
@@ -101,7 +111,7 @@ class Category(Variable):
     def column(self, values: Indices, choice: int) -> Vector:
         column = np.equal(values, choice).astype(np.float64)
         if self.sizes:
-            column[values == UNSEEN] = self.shares[choice]
+            column[values < 0] = self.shares[choice]
         return column
 
     @cached_property
@@ -123,7 +133,7 @@ class Category(Variable):
         return f"C({self.spelt(spell_name)}{baseline})"
 
     def is_valid(self) -> bool:
-        has_pool = OTHER in self.levels or not self.pooled
+        has_pool = OTHER in self.levels or not self.n_pooled
         sized = len(self.sizes) == len(self.levels) and min(self.sizes, default=0) >= 0
         if self.sizes and not (sized and 0 < sum(self.sizes) < math.inf):
             return False
@@ -138,6 +148,11 @@ def canonical(level: str) -> str:
 def normalised(level: str) -> str:
     """Without the differences of case, width, spacing and a final stop that typing brings."""
     return " ".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
+
+
+def lookalikes(levels: Iterable[str], others: Iterable[str]) -> tuple[str, ...]:
+    spellings = set(map(normalised, others))
+    return tuple(level for level in levels if spellings and normalised(level) in spellings)
 
 
 def raw_levels(cells: Column) -> tuple[list[Level], Indices]:
