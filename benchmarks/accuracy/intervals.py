@@ -46,7 +46,7 @@ def mapie(adaptive, target, train, test):
         peer = SplitConformalRegressor(
             LinearRegression(), LEVEL, conformity_score="residual_normalized", prefit=False
         )
-        np.random.seed(0)  # noqa: NPY002 (its residual model splits the rows by the global state)
+        np.random.seed(0)
         peer.fit(x_fit, y_fit).conformalize(x_rest, y_rest)
     else:
         folds = KFold(10, shuffle=True, random_state=0)

@@ -219,3 +219,29 @@ def test_a_fit_sets_the_default_scale(scale):
 def test_a_default_scale_that_cannot_be_served_is_refused():
     with pytest.raises(InvalidError, match="cannot be turned back"):
         fit(linear_data(), "I(y * x1) ~ x2", scale="original")
+
+
+def sites(n_sites, seed):
+    """Each has an effect of its own, and features that tell it from the others."""
+    random, site = np.random.default_rng(seed), np.arange(20 * n_sites) // 20
+    traits = {f"x{j}": random.normal(size=n_sites)[site] for j in range(12)}
+    y = traits["x0"] + 3 * random.normal(size=n_sites)[site] + random.normal(size=len(site))
+    return traits | {"site": site, "y": y}
+
+
+def test_with_a_cluster_they_hold_on_new_clusters():
+    new, options = sites(300, 100), {"cluster": "site", "covariance": "cluster"}
+    models = [fit(sites(40, seed), **options) for seed in range(12)]
+    assert np.mean([covered(interval(model, new), new["y"]) for model in models]) > 0.925
+    assert grade(models[0]) == "care"
+
+
+def test_with_an_order_they_hold_on_later_rows():
+    hits = []
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        x, drift = random.normal(size=(2, 440)).cumsum(axis=1)
+        rows = {"t": np.arange(440), "x": x, "y": x + drift}
+        past, future = ({k: v[part] for k, v in rows.items()} for part in np.s_[:400, 400:])
+        hits.append(covered(interval(fit(past, "y ~ x", order_by="t"), future), future["y"]))
+    assert np.mean(hits) > 0.92

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from fitline.engine.linalg import Indices, Matrix, Vector
+from fitline.engine.linalg import Indices, Mask, Matrix, Vector
 
 FEWEST_ROWS = 3
 _MOST_KNOTS = 10
@@ -48,6 +48,30 @@ class Predicted:
         drivers[:, 2:] = self.columns.T
         return drivers
 
+    def take(self, chosen: Mask) -> "Predicted":
+        parts = (self.fitted, self.leverage, self.weights, self.columns)
+        return Predicted(*(part[..., chosen] for part in parts))
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Rows that may err together: those of one cluster, or of one stretch of time."""
+
+    members: Indices  # each row's group
+    folds: Indices  # each holds whole groups
+
+    def each_fold(self) -> list[Mask]:
+        return [self.folds == fold for fold in np.unique(self.folds)]
+
+    def design_effect(self, errors: Vector) -> float:
+        """Kish's, with the correlation squared, since two rows' tails meet less than they do."""
+        sizes, sums = np.bincount(self.members), np.bincount(self.members, errors)
+        pairs, squares = float(sizes @ (sizes - 1)), float(errors @ errors)
+        if not pairs * squares > 0:
+            return 1.0
+        correlation = (float(sums @ sums) / squares - 1) * len(errors) / pairs
+        return 1 + pairs / len(errors) * min(max(correlation, 0.0), 1.0) ** 2
+
 
 @dataclass(frozen=True)
 class ErrorModel:
@@ -82,6 +106,7 @@ class Calibration:
     coverage: Vector  # of the interval that ends at each row of those, and starts at its mirror
     worst_coverage: float  # of 95% intervals, in the worst fifth of the scored rows by ŷ
     usual_leverage: float
+    related: float | None = None  # if groups were left out: how many rows tell as much as one
     by_default: bool = True  # False where the classical interval was not found wanting
 
     @property
@@ -123,6 +148,7 @@ class Calibration:
         whole = all(part.shape == shape and np.isfinite(part).all() for part, shape in shapes)
         known = all(0 <= column < n_columns for column in model.columns)
         sized = FEWEST_ROWS <= self.n <= 2**53 and 0 <= self.usual_leverage < math.inf
+        sized = sized and (self.related or 1) >= 1
         return whole and known and sized and bool(model.scales.min() > 0)
 
 
@@ -131,20 +157,26 @@ def rows_needed(level: float) -> int:
     return max(FEWEST_ROWS, math.ceil((1 + level) / (1 - level) * (1 - 1e-12)))
 
 
-def calibrate(rows: Predicted, errors: Vector, columns: Indices) -> Calibration:
+def calibrate(
+    rows: Predicted, errors: Vector, columns: Indices, groups: Groups | None = None
+) -> Calibration:
     """`columns` numbers those of `rows` within the design."""
     common = np.count_nonzero(rows.columns, axis=1) >= _FEWEST_NONZERO
-    rows = replace(rows, columns=rows.columns[common])
-    model, place, centre, spread = _fit_errors(rows, errors, tuple(columns[common].tolist()))
-    n = len(errors)
+    rows, kept = replace(rows, columns=rows.columns[common]), tuple(columns[common].tolist())
+    n, related = len(errors), groups.design_effect(errors / rows.unit) if groups else 1.0
+    model, place, centre, spread = _fit_errors(rows, errors, kept, related)
+    # The rest of its group would give away a row that was left out alone.
+    for here in groups.each_fold() if groups else ():
+        others = _fit_errors(rows.take(~here), errors[~here], kept, related)[0]
+        _, centre[here], spread[here], _ = others.at(rows.take(here))
     basis, scores = _hat_basis(place, model.knots), (errors - centre) / spread
-    quantiles = _local_quantiles(scores, basis)
+    quantiles = _local_quantiles(scores, basis, related)
     coverage = _coverage(scores, -centre / spread, basis, quantiles)
     calibration = Calibration(model, n, quantiles, coverage, 1.0, float(rows.leverage.mean()))
     below, above = calibration._ends(_CHECKED_LEVEL, place, centre, spread)
     covered = ((below <= errors) & (errors <= above))[np.argsort(place, kind="stable")]
     worst = min(float(fifth.mean()) for fifth in np.array_split(covered, min(5, n)))
-    return replace(calibration, worst_coverage=worst)
+    return replace(calibration, worst_coverage=worst, related=related if groups else None)
 
 
 def with_more_rows(
@@ -167,7 +199,7 @@ def with_more_rows(
 
 
 def _fit_errors(
-    rows: Predicted, errors: Vector, columns: tuple[int, ...]
+    rows: Predicted, errors: Vector, columns: tuple[int, ...], related: float
 ) -> tuple[ErrorModel, Vector, Vector, Vector]:
     """The model, and each row's place, centre and spread when it is left out of that."""
     drivers, unit = rows.drivers, rows.unit
@@ -181,10 +213,11 @@ def _fit_errors(
     knots = np.unique(np.quantile(place, np.linspace(0.005, 0.995, count)).round(2))
     basis, features = _hat_basis(place, knots), _spread_features(z)
     typical = features.mean(axis=0)
-    spread_fit = _SpreadFit(basis, features - typical)
+    spread_fit = _SpreadFit(basis, features - typical, related)
     spread = unit
     for _ in range(2):  # The second centre is weighted by the first spread.
-        centres, centre = _fit_centre(basis, errors, (spread.min() / spread) ** 2)
+        weights = (spread.min() / spread) ** 2
+        centres, centre = _fit_centre(basis, errors, weights / (weights.mean() * related))
         log_spreads, slopes, left_out = spread_fit.of(np.abs(errors - centre) / unit)
         spread = left_out * unit
     model = ErrorModel(
@@ -212,7 +245,7 @@ def _hat_basis(place: Vector, knots: Vector) -> Matrix:
 
 def _fit_centre(basis: Matrix, errors: Vector, weights: Vector) -> tuple[Vector, Vector]:
     """The centre at each knot, and each row's when it is left out."""
-    weighted = basis * (weights / weights.mean())[:, None]
+    weighted = basis * weights[:, None]
     smoother = weighted @ np.linalg.inv(basis.T @ weighted + _CENTRE_PRIOR * np.eye(basis.shape[1]))
     centres, leverage = errors @ smoother, np.vecdot(smoother, basis)
     return centres, errors - (errors - basis @ centres) / (1 - leverage)
@@ -221,13 +254,13 @@ def _fit_centre(basis: Matrix, errors: Vector, weights: Vector) -> tuple[Vector,
 class _SpreadFit:
     """A ridged gamma regression of the errors' sizes. Under a log link its weights never change."""
 
-    def __init__(self, basis: Matrix, features: Matrix) -> None:
+    def __init__(self, basis: Matrix, features: Matrix, related: float) -> None:
         self.knots, self.design = basis.shape[1], np.hstack([basis, features])
         steps = np.diff(np.eye(self.knots), axis=0)
         # Many features share one allowance, so that together they overfit no more than a few.
         penalty = np.eye(self.design.shape[1]) * max(_SLOPE_PRIOR, features.shape[1])
         penalty[: self.knots, : self.knots] = _CURVE_PRIOR * steps.T @ steps
-        self.smoother = self.design @ np.linalg.inv(self.design.T @ self.design + penalty)
+        self.smoother = self.design @ np.linalg.inv(self.design.T @ self.design + related * penalty)
         self.leverage = np.vecdot(self.smoother, self.design)
         self.log_spread = np.zeros(len(basis))
 
@@ -251,22 +284,22 @@ def _probabilities(n: int) -> Vector:
     return np.asarray(special.ndtr(np.linspace(-reach, reach, _GRID_POINTS)))
 
 
-def _local_weights(basis: Matrix) -> Matrix:
+def _local_weights(basis: Matrix, related: float = 1.0) -> Matrix:
     """For each knot: the rows near it, and a little of all the others."""
-    return basis.T + _SHAPE_PRIOR / len(basis)
+    return basis.T + related * _SHAPE_PRIOR / len(basis)
 
 
-def _plotting_positions(weights: Vector) -> Vector:
+def _plotting_positions(weights: Vector, related: float = 1.0) -> Vector:
     """The chance that a new value is below each sorted one: i/(n + 1) under equal weights."""
     totals = np.cumsum(weights)
-    n = totals[-1] ** 2 / (weights @ weights)
+    n = totals[-1] ** 2 / (weights @ weights) / related
     return np.asarray(((totals - weights / 2) / totals[-1] * n + 0.5) / (n + 1))
 
 
-def _local_quantiles(scores: Vector, basis: Matrix) -> Matrix:
+def _local_quantiles(scores: Vector, basis: Matrix, related: float) -> Matrix:
     order = np.argsort(scores)
     ordered, wanted = scores[order], _probabilities(len(scores))
-    positions = map(_plotting_positions, _local_weights(basis[order]))
+    positions = (_plotting_positions(w, related) for w in _local_weights(basis[order], related))
     return np.column_stack([np.interp(wanted, known, ordered) for known in positions])
 
 

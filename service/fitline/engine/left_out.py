@@ -14,7 +14,7 @@ from fitline.engine.residuals import ResidualBlock
 from fitline.engine.shifted import QuadraticForm, ShiftedBlock
 from fitline.engine.solution import Solution
 from fitline.engine.summary import Summary, summarise
-from fitline.engine.validation import complements
+from fitline.engine.validation import trials
 
 SAMPLED_ROWS = 6000
 _MOST_COLUMNS = 48
@@ -64,21 +64,28 @@ class LeaveOneOutSample:
 
 
 def by_refitting(
-    sample: Block, folds: Indices, solve: Callable[[Summary], Solution], columns: Indices
+    sample: Block,
+    folds: Indices,
+    solve: Callable[[Summary], Solution],
+    columns: Indices,
+    forward: bool,
 ) -> LeftOut:
-    """For fits that leverage does not describe. There must be two folds or more."""
-    members = [folds == fold for fold in np.unique(folds)]
-    summaries = [summarise(_OneBlock(sample.take(here))) for here in members]
-    fitted, leverage, weights = np.empty(len(folds)), np.empty(len(folds)), _weights(sample)
-    for here, rest in zip(members, complements(summaries), strict=True):
-        solution, weighted = solve(rest), np.empty(np.count_nonzero(here))
-        shifted = ShiftedBlock(sample.take(here), solution.line.shift)
-        above_shift = shifted.times(solution.line.theta) / shifted.root_weights
-        QuadraticForm(solution.hat, sample.wide).of_tile(shifted, out=weighted)
-        fitted[here] = above_shift + solution.line.shift[-1]
-        leverage[here] = weighted / weights[here]
-    rows = Predicted(fitted, leverage, weights, sample.design_columns(columns.tolist()))
-    return rows, sample.y - fitted
+    """Each of two or more folds is predicted by the others or, `forward`, by those before it.
+
+    The rows come back in the order of their folds.
+    """
+    blocks = [sample.take(folds == fold) for fold in np.unique(folds)]
+    summaries = [summarise(_OneBlock(block)) for block in blocks]
+    tables = []
+    for block, (_, rest) in zip(blocks[forward:], trials(summaries, forward), strict=True):
+        solution, weights = solve(rest), _weights(block)
+        shifted, leverage = ShiftedBlock(block, solution.line.shift), np.empty(len(weights))
+        fitted = solution.line.shift[-1] + shifted.times(solution.line.theta) / shifted.root_weights
+        QuadraticForm(solution.hat, block.wide).of_tile(shifted, out=leverage)
+        figures = [block.y - fitted, fitted, leverage / weights, weights]
+        tables.append(np.vstack([*figures, block.design_columns(columns.tolist())]))
+    errors, fitted, leverage, weights = (table := np.hstack(tables))[:4]
+    return Predicted(fitted, leverage, weights, table[4:]), errors
 
 
 def _weights(block: Block) -> Vector:

@@ -31,7 +31,8 @@ _CONFIDENCE_HARMS = {
 }
 _CALIBRATED_HARMS = {
     "autocorrelation": "Neighbouring rows have related errors. These intervals hold for rows "
-    "from the times or places that were fitted, and may be too narrow for others.",
+    "from the times or places that were fitted, and may be too narrow for others. Fit with "
+    "`order_by` or `cluster` to calibrate them on later times or new groups.",
 }
 _NONLINEARITY = (
     "The model misses a curve in the data, so these intervals are centred wrongly over parts of "
@@ -115,7 +116,9 @@ class Intervals:
     def _doubts(self, has_weights: bool) -> dict[str, str]:
         model, predicting, classical = self.model, self.predicting, self.method == "classical"
         harms = _PREDICTION_HARMS if predicting else _CONFIDENCE_HARMS
-        harms = {"nonlinearity": _NONLINEARITY, **harms} if classical else _CALIBRATED_HARMS
+        harms = {"nonlinearity": _NONLINEARITY, **harms}
+        if not classical:
+            harms = _CALIBRATED_HARMS if model.calibration and not model.calibration.related else {}
         messages = {
             finding.code: harms[finding.code]
             for finding in model.faults

@@ -203,7 +203,9 @@ def _from_calibration(model: Model, calibration: Calibration) -> Iterator[Doubt]
     if model.diagnostics.quantiles is None:
         yield use, "unchecked", "They are calibrated, but rows were appended since the checks."
         return
-    if calibration.n < _MANY_ROWS:
+    if calibration.related and calibration.n < _MANY_ROWS * calibration.related:
+        yield use, "care", "They are calibrated on few clusters or times, so their ends are rough."
+    elif calibration.n < _MANY_ROWS:
         yield use, "care", f"They are calibrated on only {rows}, so their ends are rough."
     elif worst < _LEAST_COVERAGE:
         yield use, "care", f"At 95%, they cover only {worst:.0%} of one fifth of the predictions."
