@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -107,11 +107,15 @@ class NaturalSpline(Variable):
         return range(1, self.df + 1)
 
     def column(self, values: Vector, choice: int) -> Vector:
+        return next(self.columns(values, [choice]))
+
+    def columns(self, values: Vector, choices: Sequence[int]) -> Iterator[Vector]:
         edges = np.array(self.edges)
         piece = np.searchsorted(edges, values, "right")
         t = (values - edges[np.maximum(piece - 1, 0)]) / (edges[-1] - edges[0])
-        a, b, c, d = self.pieces[choice - 1].take(piece, axis=1)
-        return np.asarray(a + t * (b + t * (c + t * d)))
+        for choice in choices:
+            a, b, c, d = self.pieces[choice - 1].take(piece, axis=1)
+            yield a + t * (b + t * (c + t * d))
 
     def cell(self, value: float, choice: int) -> float:
         edges = self.edges
