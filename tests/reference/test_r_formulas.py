@@ -52,7 +52,8 @@ def test_the_fit_and_its_export_answer_as_r_does(case):
     if model.design.intercept:
         agree(scored(model, TABLE).r2, case["r2"])
     rows = NEW_ROWS if case["on_new_rows"] else ROWS[:4]
-    answer = predict(load(export(model)), rows, interval="prediction", interval_method="classical")
+    imported = load(export(model, sums=True))
+    answer = predict(imported, rows, interval="prediction", interval_method="classical")
     agree(np.transpose([answer.predictions, answer.lower, answer.upper]), case["prediction"])
 
 
