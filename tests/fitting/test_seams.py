@@ -148,7 +148,12 @@ def test_an_estimator_gets_no_inference_that_it_did_not_declare(toys):
     by_row = row_diagnostics(model, ROWS)
     assert (set(by_row.leverage), by_row.cooks_distance) == ({None}, None)
     assert predict(model, {"x": [0.5]}, interval="confidence").upper == [None]
-    assert [j.grade for j in judge(model).judgements] == ["unchecked", "absent"] * 2
+    assert [j.grade for j in judge(model).judgements] == [
+        "unchecked",
+        "sound",
+        "unchecked",
+        "absent",
+    ]
 
     ranking = compare([model, fit(ROWS, "y ~ x")])
     assert (ranking.models[1].aic, ranking.f_tests) == (None, [])

@@ -80,8 +80,18 @@ def test_what_needs_the_earlier_rows_is_null_and_never_stale():
     assert np.isnan(column(model, "std_error")).all()
     assert (found.influence, found.residuals.durbin_watson, model.sample) == ([], None, None)
     assert "`hc3`" in message(found, "needs_earlier_rows")
-    with pytest.raises(InvalidError, match="scale: original"):
-        predict(model, DATA, scale="original_mean")
+
+
+@pytest.mark.parametrize("target", ["log(y)", "log10(y)", "sqrt(y)"])
+def test_the_mean_on_the_original_scale_is_near_that_of_one_fit(target):
+    random = np.random.default_rng(0)
+    x, noise = random.normal(size=2000), random.exponential(0.3, 2000)
+    rows = {"x": x, "y": np.exp(0.5 * x + noise + (np.arange(2000) >= 1200))}
+    first, rest = ({k: v[part] for k, v in rows.items()} for part in np.s_[:1200, 1200:])
+    whole, grown = fit(rows, f"{target} ~ x"), append(fit(first, f"{target} ~ x"), table(rest))
+    means = [predict(m, {"x": [0.0]}, scale="original_mean").predictions for m in (grown, whole)]
+    assert_allclose(*means, rtol=1e-3)
+    assert "approximate_mean" in codes(grown)
 
 
 def test_all_the_rows_are_recognised_afterwards():

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from fitline.fitting.caveats import caveat
 from fitline.formatting.numbers import number, r_squared
 from fitline.model import Model
 from fitline.report.verdict import judge
@@ -94,3 +95,9 @@ def test_a_good_fit_is_not_rounded_to_a_perfect_one():
 def test_classical_intervals_are_condemned_where_there_are_no_others():
     model = fitted(request(x=X, y=X + X * NOISE)).model_copy(update={"calibration": None})
     assert grades(model) == "sound unsound sound unsound"
+
+
+def test_serial_errors_that_could_not_be_checked_are_not_called_sound():
+    model = fitted(request(x=X, y=X + NOISE))
+    model = Model(**model.parts | {"caveats": (caveat("repeated_times", column="day"),)})
+    assert grades(model) == "sound sound sound unchecked"

@@ -78,7 +78,7 @@ class TargetScale:
             return self.median(values + np.log(smearing.exponential) / LOG_RATES[self.function])
         raise InvalidError(
             "scale_unavailable",
-            "`original_mean` needs a log or sqrt target and the residuals of all its rows. "
+            "`original_mean` needs a log or sqrt target, and its residuals' smearing factor. "
             "Use `scale: original` for the median.",
         )
 

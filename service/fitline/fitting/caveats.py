@@ -80,7 +80,6 @@ def _frozen(settings: Sequence[str]) -> str:
         "pooled": "the pooled levels",
         "terms": "what the terms learnt from the rows",
         "test_size": "the rows held out",
-        "smearing": "the factor that gives `original_mean`",
     }
     return f"Kept as the first fit chose them: {listing(names.get(s, f'`{s}`') for s in settings)}."
 
@@ -230,6 +229,10 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
     # An append
     "needs_earlier_rows": _needs_earlier_rows,
     "settings_frozen": _frozen,
+    "approximate_mean": (
+        "`scale: original_mean` needs every residual. The earlier rows' were estimated from "
+        "their mean and variance, so it is near what one fit of all the rows gives, but not equal."
+    ),
     "intervals_carried_over": (
         "Calibrated intervals keep the shape that the earlier rows gave them. The new rows' "
         "errors count towards their width, by their share of the rows."

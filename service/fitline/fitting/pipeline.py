@@ -21,6 +21,7 @@ from fitline.fitting.estimators import Estimator, for_design
 from fitline.fitting.order import in_order
 from fitline.fitting.preparation import check_enough_rows, check_feasible, prepare
 from fitline.fitting.results import assemble
+from fitline.fitting.smearing import smearing_after_append
 from fitline.fitting.state import Fitted
 from fitline.fitting.validation import cross_validate, score_test_rows
 
@@ -74,7 +75,5 @@ def append(
     prepared = replace(prepared, rows_sent=sent, rows_dropped=dropped, caveats=caveats)
     fingerprint = state.fingerprint + rows.run(Fingerprinter).total
     fitted = assemble(prepared, found, fingerprint, exposure, calibration=calibration)
-    if fitted.equation.scale != "original_mean":
-        return fitted
-    equation = replace(fitted.equation, smearing=earlier.equation.smearing)
-    return fitted.model_copy(update={"equation": equation})
+    smearing = smearing_after_append(earlier.equation, before, found, rows)
+    return fitted.model_copy(update={"equation": replace(fitted.equation, smearing=smearing)})

@@ -71,10 +71,11 @@ def _caveats(model: Model, options: FitOptions, now: FitOptions) -> Iterator[Cav
         *["fills"] * (options.missing == "fill"),
         *["pooled"] * any(category.n_pooled for category in spec.categories.values()),
         *["terms"] * _formula(spec).learns,
-        *["smearing"] * (options.scale == "original_mean"),
         *["test_size"] * (options.test_size is not None),
     ]
     if frozen:
         yield caveat("settings_frozen", settings=frozen)
+    if model.equation.smearing:
+        yield caveat("approximate_mean")
     if now.solver != options.solver:
         yield caveat("solver_changed")

@@ -36,6 +36,7 @@ _OVERFIT = 1.5
 _ROWS_A_COEFFICIENT = 5
 _LEAST_COVERAGE = 0.88
 
+_NOT_IN_TIME = "The rows were not checked for errors that run on in time."
 _BY_WARNING: dict[str, list[Doubt]] = {
     "not_converged": [
         ("predictions", "unsound", "The descent stopped short of the best fit."),
@@ -68,6 +69,8 @@ _BY_WARNING: dict[str, list[Doubt]] = {
         ("coefficients", "care", "They take in the effects of the terms that were dropped."),
         ("p-values", "unsound", "The same rows chose the terms, so they look too sure."),
     ],
+    "rows_out_of_order": [("p-values", "unchecked", _NOT_IN_TIME)],
+    "repeated_times": [("p-values", "unchecked", _NOT_IN_TIME)],
     "few_clusters": [("p-values", "care", "So few clusters make them look too sure.")],
     "full_leverage": [("p-values", "care", "Some rest on a single row, and are left out.")],
 }
@@ -212,6 +215,8 @@ def _from_calibration(model: Model, calibration: Calibration) -> Iterator[Doubt]
     else:
         covered = f"At 95%, they cover {worst:.0%} or more of each fifth of the predictions."
         yield use, "sound", f"They are calibrated on {rows}. {covered}"
+    if model.state.left_out:
+        yield use, "care", "Without the sums, they are too narrow for a rare level."
     if "autocorrelation" in codes:
         yield use, "care", "Errors run in streaks, so those of a new time or place may be larger."
     if any(fault.code not in CHECKS for fault in model.faults):
