@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 
@@ -26,13 +26,13 @@ from fitline.tables.types.markers import missing_test, placeholders, refuse_na_a
 from fitline.tables.types.notation import DOTTED, Notation, shown_by
 from fitline.tables.types.parsing import LETTER_BOOLEANS, Meaning, parse_number
 from fitline.tables.types.units import (
+    SAME_CURRENCY,
     allows_bare,
     are_abbreviated,
     column_unit,
     describe_misfit,
     in_full,
     parse_measure,
-    unit_of,
 )
 from fitline.wording import quote
 
@@ -187,7 +187,7 @@ class _ColumnTyper:
         assert kind != "text"
         valid = self._all_of_kind(meanings, kind)
         convention = self.request.bare_convention
-        if self.request.kind is None and are_abbreviated(one.unit for one in valid.values()):
+        if self.request.kind is None and are_abbreviated({one.unit for one in valid.values()}):
             convention = Convention(abbreviated=True)
         if convention:
             if convention.abbreviated:
@@ -244,17 +244,19 @@ class _ColumnTyper:
 
     def _one_unit(self, meanings: dict[int, Meaning], kind: Kind) -> str:
         """The one check of units and offsets, for a fit and for every later use of its model."""
-        trained, units = self.request.convention, {at: unit_of(m) for at, m in meanings.items()}
-        rows: Counter[str] = Counter()
-        for at, own in units.items():
-            rows[own] += self.counts[at]
+        trained = self.request.convention
+        cells: defaultdict[str, list[int]] = defaultdict(list)
+        for at, meaning in meanings.items():
+            cells[SAME_CURRENCY.get(meaning.unit, meaning.unit)].append(at)
+        rows = Counter({own: sum(map(self.counts.__getitem__, ats)) for own, ats in cells.items()})
         unit = column_unit(rows, trained)
         # By whether the cell is text. In training, a stored 7 beside "7%" is as doubtful as "7".
         bare = [allows_bare(unit, stored=bool(trained)), allows_bare(unit, stored=False)]
         misfits = [
             at
-            for at, own in units.items()
-            if own != unit and (own or not bare[type(self.cells.distinct[at]) is str])
+            for own in cells.keys() - {unit}
+            for at in cells[own]
+            if own or not bare[type(self.cells.distinct[at]) is str]
         ]
         if misfits:
             is_trained = trained is not None and trained.unit == unit

@@ -39,19 +39,19 @@ def judge_kind(
 class _Evidence:
     def __init__(self, texts: Sequence[str], counts: Sequence[int], meanings: Meanings) -> None:
         self.texts, self.counts, self.meanings = texts, counts, meanings
-        self.words = [at for at, meaning in meanings.items() if meaning is None]
+        self.of_kind: dict[Kind, list[int]] = {"number": [], "date": [], "boolean": [], "text": []}
+        for at, meaning in meanings.items():
+            self.of_kind[meaning.kind if meaning else "text"].append(at)
+        self.words = self.of_kind["text"]
 
     def commonest_kind(self) -> Kind:
-        rows: dict[Kind, int] = {"number": 0, "date": 0, "boolean": 0, "text": 0}
-        for at, meaning in self.meanings.items():
-            rows[meaning.kind if meaning else "text"] += self.counts[at]
-        return max(rows, key=rows.__getitem__)
+        return max(self.of_kind, key=lambda kind: self._rows(self.of_kind[kind]))
 
     def as_booleans(self) -> Meanings | None:
         """PostgreSQL's `t` and `f`. Either alone may be any code."""
         if not all(self.texts[at] in LETTER_BOOLEANS for at in self.words):
             return None
-        if self._of_kind("number") or self._of_kind("date") or self._distinct(self.meanings) < 2:
+        if self.of_kind["number"] or self.of_kind["date"] or self._distinct(self.meanings) < 2:
             return None
         return {**self.meanings, **{at: LETTER_BOOLEANS[self.texts[at]] for at in self.words}}
 
@@ -67,17 +67,18 @@ class _Evidence:
         """Numbers with a unit; also where a few cells spoil them, so that those get named."""
         measures: dict[int, Meaning] = {}
         units: set[str] = set()
-        for at in self.words:
+        most_words = len(self.meanings) / 3 + _MANY_VALUES  # `_are_many` allows no more
+        for tried, at in enumerate(self.words):
             if measure := parse_measure(self.texts[at]):
                 measures[at] = measure
                 units.add(measure.unit)
-                if len(units) > MOST_UNITS:
-                    return None
+            if len(units) > MOST_UNITS or tried - len(measures) > most_words:
+                return None
         # Each class of `1 low`, `2 high` has a word of its own.
         if self._distinct(measures) <= len(units) and not are_abbreviated(units):
             return None
         meanings = {**self.meanings, **measures}
-        numbers = [*self._of_kind("number"), *measures]
+        numbers = [*self.of_kind["number"], *measures]
         are_labels = all(LABEL.fullmatch(self.texts[at]) for at in measures)
         if self._are_many(numbers) and (len(units) == 1 or not are_labels):
             return meanings
@@ -89,7 +90,7 @@ class _Evidence:
     def outnumbered_kind(self) -> Kind | None:
         """Of values that most rows replace with a word, as `none` or `pending`."""
         kinds: tuple[Kind, ...] = ("number", "date")
-        return next((kind for kind in kinds if self._are_many(self._of_kind(kind))), None)
+        return next((kind for kind in kinds if self._are_many(self.of_kind[kind])), None)
 
     def _are_many(self, chosen: Sequence[int]) -> bool:
         """Too many to be levels, and far more than the column's other values."""
@@ -100,11 +101,8 @@ class _Evidence:
             return False
         return distinct >= _MANY_VALUES or self._rows(self.meanings) / 10 <= rows < 2 * distinct
 
-    def _of_kind(self, kind: Kind) -> list[int]:
-        return [at for at, meaning in self.meanings.items() if meaning and meaning.kind == kind]
-
     def _distinct(self, chosen: Iterable[int]) -> int:
         return len({self.texts[at] for at in chosen})
 
     def _rows(self, chosen: Iterable[int]) -> int:
-        return sum(self.counts[at] for at in chosen)
+        return sum(map(self.counts.__getitem__, chosen))

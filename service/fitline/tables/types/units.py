@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Set
 from decimal import Decimal
 
 from fitline.tables.table import Convention, Kind
@@ -35,7 +35,7 @@ _POWERS = {
 }
 # Case tells milli from mega, and bits from bytes.
 _CASED = re.compile(r"[mM](?:[A-Z][a-z]*)?|[kKMGT]b")
-_SAME_CURRENCY = {"EUR": "€", "GBP": "£", "US$": "USD"}
+SAME_CURRENCY = {"EUR": "€", "GBP": "£", "US$": "USD"}
 
 
 def parse_measure(text: str) -> Meaning | None:
@@ -58,10 +58,6 @@ def _singular(word: str) -> str:
     return word.removesuffix("s") if len(word) > 2 and word != "plus" else word
 
 
-def unit_of(meaning: Meaning) -> str:
-    return _SAME_CURRENCY.get(meaning.unit, meaning.unit)
-
-
 def _split(unit: str) -> tuple[int, str]:
     """The power of ten of a multiplier in the unit, or 0; and the rest of the unit."""
     words = unit.split(" ")
@@ -75,9 +71,9 @@ def is_multiplier(unit: str) -> bool:
     return _split(unit)[0] > 0
 
 
-def are_abbreviated(units: Iterable[str]) -> bool:
+def are_abbreviated(units: Set[str]) -> bool:
     """Whether K and M surely multiply, as in $5K or beside each other. Alone, K may be kelvin."""
-    multiplied = {unit: power for unit in set(units) if (power := _split(unit)[0])}
+    multiplied = {unit: power for unit in units if (power := _split(unit)[0])}
     return len(set(multiplied.values())) > 1 or any(unit[0] in _SIGNS for unit in multiplied)
 
 
