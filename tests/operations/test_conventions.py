@@ -26,7 +26,7 @@ USES = {
 
 def trained(spelling):
     """y = 2x, through the stored form."""
-    return storage.load(storage.export(fit({"x": [spelling.format(x) for x in X], "y": Y})))
+    return storage.load(storage.dump(fit({"x": [spelling.format(x) for x in X], "y": Y})))
 
 
 def hourly(suffix):
@@ -140,11 +140,14 @@ def test_an_append_spells_levels_as_a_prediction_does():
         assert predict(grown, {"g": ["harbour", "hill"]}).predictions == pytest.approx([3, 4])
 
 
-def test_one_row_is_held_to_the_unit_too(http):
+def test_every_way_of_sending_a_row_is_held_to_the_unit(http):
     model = http.post("/fit", json={"data": {"x": [f"{x}k" for x in X], "y": Y}, "target": "y"})
     model_id = model.json()["model_id"]
     tensor = {"name": "x", "datatype": "BYTES", "shape": [1], "data": ["5M"]}
+    numbers = tensor | {"datatype": "FP64", "data": [500]}
     for answer in (
+        http.post("/predict", json={"model_id": model_id, "X": [[500]]}),
+        http.post(f"/v2/models/{model_id}/infer", json={"inputs": [numbers]}),
         http.post("/predict", json={"model_id": model_id, "data": [{"x": 500}]}),
         http.post(f"/v2/models/{model_id}/infer", json={"inputs": [tensor]}),
     ):

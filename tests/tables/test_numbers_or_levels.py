@@ -144,3 +144,11 @@ def test_letter_booleans_take_any_spelling_at_prediction():
 def test_a_text_target_is_refused_by_its_word():
     rows = {"x": [1, 2, 3, 4], "y": ["1970", "high", "low", "low"]}
     assert 'such as "high" at row 1' in refusal(fit, rows).detail
+
+
+def test_na_as_a_real_level_loses_no_row_in_silence():
+    rows = {"cellar": ["Gd", "TA", "Ex", "NA"] * 3, "veneer": ["None", "Stone", "None"] * 4}
+    rows["y"] = list(range(12))
+    assert '"cellar" (3 "NA")' in message(fit(rows), "rows_dropped")
+    for options in ({"na_values": {"cellar": []}}, {"missing": "fill"}):
+        assert fit(rows, **options).summary.n_obs == 12

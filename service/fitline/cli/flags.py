@@ -31,7 +31,7 @@ _HELP = {
     "fit_intercept": "Force the fit through the origin.",
     "standardize": "Let the solver work on the columns as they are.",
     "keep_sample": "Keep no row-level values, so plot no points.",
-    "na_values": "A marker that means missing, in place of NA, NaN, null, #N/A and ?. "
+    "na_values": "A marker that means missing, in place of NA, N/A, null, - and the like. "
     """By column: '{"region": ["NA"]}'.""",
 }
 

@@ -111,8 +111,9 @@ class FitOptions(ReadOptions):
     )
     na_values: list[str] | dict[str, list[str]] | None = Field(
         None,
-        description="The markers that mean missing, as one list or by column. Default: NA, NaN, "
-        "null, #N/A and ?. An empty cell is always missing.",
+        description="The markers that mean missing, as one list or by column. Default: NA, N/A, "
+        "NaN, null, ? and the like, and among numbers . and -. An empty cell is always missing. "
+        "Also says whether a number such as -999 is a code for a gap.",
     )
     min_level_count: int | None = Field(
         None, ge=1, description="Pool levels with fewer rows than this into `(other)`."

@@ -9,6 +9,7 @@ from fitline.errors import InvalidError
 from fitline.parallel import MOST_THREADS, in_threads
 from fitline.tables.labels import label
 from fitline.tables.table import Arrays, Column, ColumnRequest, NumberColumn, Table, TextColumn
+from fitline.tables.types.units import allows_bare, describe_misfit
 from fitline.wording import count, quote
 
 _CACHED_CELLS = 200_000
@@ -40,6 +41,12 @@ class ArrayTable(Table):
         position = self.positions.get(request.name)
         values = self.arrays.y if position is None else self.arrays.x[:, position]
         assert values is not None
+        if (trained := request.convention) and not allows_bare(trained.unit, stored=True):
+            complaint = describe_misfit(trained.unit, "number", trained=True)
+            cell = f"The number at {self.place(0, request.name)}"
+            raise InvalidError(
+                "mixed_units", f"{cell} {complaint} That takes text, sent in `data`."
+            )
         markers: dict[str, int] = {}
         for marker in request.na_values or ():
             if (marked := values == _number(marker)).any():

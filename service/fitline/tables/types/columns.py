@@ -147,7 +147,7 @@ class _ColumnTyper:
         is_missing = missing_test(request)
         for position, (cell, text) in enumerate(zip(cells.distinct, self.texts, strict=True)):
             if is_missing(cell, text):
-                self.markers[text] = self.markers.get(text, 0) + self.counts[position]
+                self._count_gap(position)
             else:
                 self.present.append(position)
 
@@ -210,16 +210,20 @@ class _ColumnTyper:
         if convention and self.request.kind is None and kind == "number":
             has_comma = (notation or self.notation.decimal) == ","
             convention = replace(convention, decimal_comma=has_comma)
-        markers = dict(self.markers)
-        for at in self.present if len(valid) < len(self.present) else ():
-            if at not in valid:
-                markers[self.texts[at]] = markers.get(self.texts[at], 0) + self.counts[at]
+        for placeholder in (at for at in self.present if at not in valid):
+            self._count_gap(placeholder)
         by_row = np.array(values)[self.cells.codes]
-        offsets = None
-        if kind == "date" and any(meaning.offset for meaning in valid.values()):
-            each = [valid[at].offset if at in valid else 0.0 for at in range(len(values))]
-            offsets = np.array(each)[self.cells.codes]
-        return NumberColumn(by_row, kind, markers, reading, None, convention, offsets)
+        offsets = self._offsets(valid) if kind == "date" else None
+        return NumberColumn(by_row, kind, self.markers, reading, None, convention, offsets)
+
+    def _count_gap(self, position: int) -> None:
+        text = self.texts[position]
+        self.markers[text] = self.markers.get(text, 0) + self.counts[position]
+
+    def _offsets(self, dates: dict[int, Meaning]) -> NDArray[np.float64] | None:
+        offsets = np.zeros(len(self.texts))
+        offsets[list(dates)] = [meaning.offset for meaning in dates.values()]
+        return offsets[self.cells.codes] if offsets.any() else None
 
     def _all_of_kind(self, meanings: Meanings, kind: Kind) -> dict[int, Meaning]:
         replayed = self.request.kind is not None

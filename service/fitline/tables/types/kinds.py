@@ -95,9 +95,7 @@ class _Evidence:
     def _are_many(self, chosen: Sequence[int]) -> bool:
         """Too many to be levels, and far more than the column's other values."""
         distinct, rows = self._distinct(chosen), self._rows(chosen)
-        if distinct < _MANY_VALUES / 2 or distinct <= 2 * (
-            self._distinct(self.meanings) - distinct
-        ):
+        if distinct < _MANY_VALUES / 2 or 3 * distinct <= 2 * self._distinct(self.meanings):
             return False
         return distinct >= _MANY_VALUES or self._rows(self.meanings) / 10 <= rows < 2 * distinct
 

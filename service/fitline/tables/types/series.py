@@ -51,7 +51,7 @@ def _fast_path(
         return None
     if series.dtype in (pl.Date, pl.Datetime) and request.kind in (None, "date"):
         days, offsets, convention = _days(series), _offsets(series), request.bare_convention
-        unit = "UTC" if offsets is not None else "local" if (days % 1 > 0).any() else ""
+        unit = "UTC" if offsets is not None else "local" if (days > np.floor(days)).any() else ""
         if convention and unit:
             if convention.unit not in ("", unit):
                 return None
