@@ -18,6 +18,6 @@ def test_a_zoned_model_refuses_times_with_no_zone(client, monkeypatch, most_json
     times = pd.date_range("2025-03-04 01:00", periods=6, freq="h", tz=zone)
     rows = pd.DataFrame({"at": times, "y": [1, 2, 3, 4, 5, 6]})
     model = client.fit(rows, formula="y ~ at")
-    assert list(model.predict({"at": ["2025-03-03T18:00Z"]})) == pytest.approx([3])
+    assert list(model.predict({"at": ["2025-03-03T18:00Z"]}).predictions) == pytest.approx([3])
     with pytest.raises(fitline.FitlineError, match="no offset from UTC"):
         model.predict(pd.DataFrame({"at": times.tz_localize(None)}))

@@ -70,6 +70,7 @@ def test_arrays_are_checked_and_categories_are_not():
     [
         (AGES, [-1, -1], "refused"),
         ([1, 2, 3, 4, 5], [-9, -9, -8], "refused"),
+        ([1, 5, 20, 100], [-200, -200], "refused"),
         ([0, 1], [-200, -200], "refused"),
         (list(np.arange(-20, 450) / 10), [-200, -200], "refused"),
         (list(range(-40, 50_000, 150)), [-999, -999], "refused"),

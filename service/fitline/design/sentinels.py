@@ -104,9 +104,7 @@ class _Ends:
             codes, rest = values[:size], values[size:]
             if codes[-1] < min([0, *seen]) and all(map(_is_round, codes)):
                 is_repeated = max(self.counts[code] for code in codes) > 1
-                # Of the training rows only the range is known, and not the steps within it.
-                is_past_range = bool(seen) and rest[0] - codes[-1] > rest[-1] - rest[0] > 0
-                if _lie_below(codes, rest, is_repeated) or (is_repeated and is_past_range):
+                if _lie_below(codes, rest, is_repeated, appending=bool(seen)):
                     yield codes, is_repeated
                     break
         codes = [value for value in values[-_MOST_CODES:] if _is_nines(value)]
@@ -118,15 +116,20 @@ class _Ends:
                 yield codes, False
 
 
-def _lie_below(codes: Sequence[float], rest: Sequence[float], is_repeated: bool) -> bool:
+def _lie_below(
+    codes: Sequence[float], rest: Sequence[float], is_repeated: bool, *, appending: bool
+) -> bool:
     gap, span = rest[0] - codes[-1], rest[-1] - rest[0]
     if all(_is_nines(-code) for code in codes):
         return codes[-1] < 2 * rest[0] if is_repeated else gap > span
-    # Settings such as -10, 0, 10 and 20 are as far from each other as from the lowest.
-    steps = [b - a for a, b in pairwise(rest[: _KEPT - _MOST_CODES])]
-    if not (is_repeated and steps and gap > 4 * max(steps)):
+    if not (is_repeated and span):
         return False
-    return gap > (span / 50 if rest[0] >= 0 else span)
+    # Of an append's earlier rows only the two ends are known.
+    if gap > span and (len(rest) > 2 or appending):
+        return True
+    # Settings such as -10, 0, 10 and 20 are as far from each other as from the lowest.
+    step = max(b - a for a, b in pairwise(rest[: _KEPT - _MOST_CODES]))
+    return gap > max(4 * step, span / 50 if rest[0] >= 0 else span)
 
 
 def _is_nines(value: float) -> bool:
