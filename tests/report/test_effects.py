@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from fitline.model import storage
 from fitline.report.effects import FeatureEffects
 from fitline.report.page import render_report
 from fitline.report.plots import applicable, render_plot
@@ -59,3 +60,9 @@ def test_the_page_has_each_smooth_as_a_line_and_each_feature_as_a_plot(page):
 def test_effects_need_no_rows_and_are_left_out_of_a_plain_model():
     assert "Effect on y" in texts(render_plot(shape("smooths").without_rows(), "effects"))
     assert "effects" not in applicable(shape("plane"))
+
+
+def test_an_export_without_its_sums_says_why_it_has_no_effects():
+    abridged = storage.load(storage.export(shape("smooths")))
+    assert abridged.state.left_out
+    assert "without its sums: <code>effects</code>" in render_report(abridged)

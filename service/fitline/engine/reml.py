@@ -118,8 +118,10 @@ class _Fit:
         inverse, parts = self.inverse(), self.parts
         pulls = parts * self.beta / math.sqrt(self.loss)
         costs = pulls @ self.beta / math.sqrt(self.loss)
-        shares = parts[:, self.penalised] / self.precision[self.penalised]
+        shares = parts / np.where(self.penalised, self.precision, 1.0)
         gradient = self.df * costs + parts @ inverse.diagonal() - shares.sum(axis=1)
-        hessian = np.diag(gradient) + shares @ shares.T - parts @ np.square(inverse) @ parts.T
+        roots = np.sqrt(self.precision)
+        overlap = np.square(roots * inverse * roots[:, None])  # at most 1, whatever the units
+        hessian = np.diag(gradient) + shares @ shares.T - shares @ overlap @ shares.T
         hessian -= self.df * (2 * pulls @ inverse @ pulls.T + np.outer(costs, costs))
         return gradient, hessian

@@ -6,7 +6,6 @@ from fitline.contract.metrics import Errors
 from fitline.formatting.numbers import ABSENT, number, p_value, r_squared
 from fitline.formatting.text import shorten
 from fitline.model import Model
-from fitline.report.cells import categories
 from fitline.wording import count, listing, quote, quoted
 
 _EQUATION_TERMS = 14
@@ -21,7 +20,7 @@ _ERRORS = {
 
 @dataclass(frozen=True)
 class WrittenEquation:
-    pieces: list[tuple[str, str]]  # a signed coefficient, or a smooth's +, and the term if any
+    pieces: list[tuple[str, str]]  # a signed coefficient, or a bare +, and the term if any
     left_out: int
 
 
@@ -34,11 +33,9 @@ def equation(model: Model) -> WrittenEquation:
     for place, (value, name) in enumerate(shown or [(0.0, "")]):
         sign = ("− " if value < 0 else "+ ") if place else ("−" if value < 0 else "")
         pieces.append((sign + number(abs(value), 5, padded=False), shorten(name, 60)))
-    smooths = [("+", shorten(one.term, 60)) for one in model.summary.smooths or ()]
-    whole = len(terms) + len(smooths)
-    return WrittenEquation(
-        pieces + smooths[:_EQUATION_TERMS], whole - len(shown) - len(smooths[:_EQUATION_TERMS])
-    )
+    bare = [*(one.term for one in model.summary.smooths or ()), *model.design.offset_terms()]
+    pieces += [("+", shorten(name, 60)) for name in bare[:_EQUATION_TERMS]]
+    return WrittenEquation(pieces, len(terms) - len(shown) + len(bare[_EQUATION_TERMS:]))
 
 
 def held_out_rmse(model: Model) -> float | None:
@@ -118,8 +115,8 @@ def table_notes(model: Model) -> list[str]:
         notes.append(f"Rows are weighted by {quote(spec.weights)}.")
     terms = {row.term for row in summary.coefficients}
     baselines = [
-        f"{quote(variable.levels[0])} for {quote(name)}"
-        for name, variable in categories(spec).items()
+        f"{quote(variable.levels[0])} for {quote(variable.label)}"
+        for variable in spec.categories.values()
         if f"{variable.label}[{variable.levels[0]}]" not in terms and not variable.penalised
     ]
     if baselines:

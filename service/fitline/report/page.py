@@ -18,7 +18,7 @@ from fitline.formatting import numbers, text
 from fitline.model import Model
 from fitline.report import figures
 from fitline.report.command import as_json, prediction_command
-from fitline.report.effects import MOST_EFFECTS, Effect, FeatureEffects
+from fitline.report.effects import MOST_EFFECTS, Effect, FeatureEffects, is_curved_or_searched
 from fitline.report.plots import HEALTHY, KINDS, TITLES, PlotKind, draw, draw_effect, why_absent
 from fitline.report.verdict import GRADES, judge, why_unchecked
 from fitline.wording import count
@@ -79,7 +79,7 @@ def render_report(
             if kind != "effects" and reasons[kind] is None
         },
         effects=[] if reasons["effects"] else _effects(model),
-        absences=_missing_plots(reasons),
+        absences=_missing_plots(model, reasons),
         leading_rows=_leading_rows(model),
         command=prediction_command(model, url, served=served, needs_key=needs_key),
         served=served,
@@ -157,11 +157,12 @@ def _status(model: Model, kind: PlotKind) -> tuple[Grade, str] | None:
     return "sound", "No fault found"
 
 
-def _missing_plots(reasons: dict[PlotKind, str | None]) -> dict[str, str]:
-    """Grouped by reason, without those that belong to other solvers."""
+def _missing_plots(model: Model, reasons: dict[PlotKind, str | None]) -> dict[str, str]:
+    """Grouped by reason, without those that belong to other kinds of model."""
     titles: dict[str, list[str]] = {}
+    unexpected = ["cost", "cv"] + ["effects"] * (not is_curved_or_searched(model))
     for kind, reason in reasons.items():
-        if reason and kind not in ("effects", "cost", "cv"):
+        if reason and kind not in unexpected:
             titles.setdefault(reason, []).append(f"`{kind}`")
     return {reason: ", ".join(missed) for reason, missed in titles.items()}
 

@@ -99,6 +99,8 @@ def applicable(model: Model) -> list[PlotKind]:
 def _why_no_effects(model: Model) -> str | None:
     if not is_curved_or_searched(model):
         return "the model has no s() or ns() terms, and `auto` did not choose it"
+    if model.state.left_out:
+        return "the model was exported without its sums"
     return None if FeatureEffects(model).can_draw() else "no term follows one or two features"
 
 
