@@ -212,6 +212,12 @@ def test_ridge_shrinks_plain_columns_beside_a_smooth():
     assert np.isnan(column(model, "p_value")).all()
 
 
+def test_a_tuned_ridge_does_not_depend_on_the_columns_units():
+    moved = ROWS | {"p": 1e30 * ROWS["p"], "z": 1e-30 * ROWS["z"]}
+    first, second = (fit(rows, "y ~ p + z + h + s(x)", solver="ridge") for rows in (ROWS, moved))
+    assert predict(second, moved).predictions == pytest.approx(predict(first, ROWS).predictions)
+
+
 def test_alpha_means_what_it_does_without_smooths():
     rows = ROWS | {"same": np.ones(800)}
     options = {"solver": "ridge", "alpha": 0.7}

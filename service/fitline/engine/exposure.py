@@ -12,7 +12,8 @@ import numpy as np
 
 from fitline.engine.blocks import Block, RowSource
 from fitline.engine.linalg import Matrix, Vector, add_rows, invert_upper
-from fitline.engine.shifted import QuadraticForm, tiles
+from fitline.engine.residuals import ResidualBlock, TileCollector
+from fitline.engine.shifted import QuadraticForm, ShiftedBlock, tiles
 from fitline.engine.summary import Summary
 
 Exposure = Literal["none", "few_rows", "lone_row", "small_append"]
@@ -22,6 +23,8 @@ SPARE_ROWS = 10
 # Past this, the other rows blur what comes back by a tenth at most.
 LONE_LEVERAGE = 0.99
 _FAINT = 1e-6
+# A lone row looks less suspect than this along so many directions once in 10¹² times.
+_PROBES, _SUSPECT = 24, 0.04
 
 
 class Leverages:
@@ -42,6 +45,30 @@ class Leverages:
 
     def merge(self, later: Self) -> None:
         self.greatest, self.total = max(self.greatest, later.greatest), self.total + later.total
+
+
+class GreatestLeverage(TileCollector):
+    """Finds a leverage near 1 at a fraction of `Leverages`'s cost. A few random directions give a
+    rough one for each row, and only the rows that those single out get the whole product."""
+
+    def __init__(self, hat: Matrix, shift: Vector) -> None:
+        self.exact = Leverages(hat, shift)
+        self._probe: QuadraticForm | None = None
+
+    def add_tile(self, tile: ShiftedBlock, fitted: Vector, scaled: Vector) -> None:
+        if self._probe is None:
+            hat = self.exact.hat
+            directions = np.random.default_rng(0).normal(size=(hat.shape[1], _PROBES))
+            self._probe = QuadraticForm(hat @ directions / _PROBES**0.5, tile.block.wide)
+        self._probe.of_tile(tile, out=(rough := np.empty(len(fitted))))
+        if (suspect := rough > _SUSPECT).any():
+            self.exact.add(tile.block.take(suspect))
+
+    def add(self, part: ResidualBlock) -> None:
+        pass
+
+    def merge(self, later: Self) -> None:
+        self.exact.merge(later.exact)
 
 
 def plain_hat(summary: Summary) -> Matrix:

@@ -62,16 +62,14 @@ def tune(
 
 def _scales(gram: Matrix, diagonals: Matrix) -> tuple[Vector, Vector, Vector]:
     """Log strengths that shrink a term somewhat, not at all, and to nothing."""
-    touched = diagonals > 0
-    counts = touched.sum(axis=1)
-    information = touched @ gram.diagonal()[:-1] / counts
-    information = np.log(np.where(information > 0, information, 1.0))
-    logs = np.log(np.where(touched, diagonals, 1.0))
-    typical, least = (
-        logs.sum(axis=1) / counts,
-        np.where(touched, logs, np.inf).min(axis=1, initial=np.inf),
-    )
-    return information - typical - 1, information - typical - 21, information - least + 16
+    information = gram.diagonal()[:-1]
+    known = (diagonals > 0) & (information > 0)
+    # For each coefficient, the log strength that would halve it.
+    halving = np.log(np.where(known, information, 1.0)) - np.log(np.where(known, diagonals, 1.0))
+    highest = np.where(known.any(axis=1), np.where(known, halving, -np.inf).max(axis=1), 0.0)
+    below = known * np.minimum(highest[:, None] - halving, 30.0)
+    typical = highest - below.sum(axis=1) / np.maximum(known.sum(axis=1), 1)
+    return typical - 1, typical - 21, highest + 16
 
 
 def _newton_step(gradient: Vector, hessian: Matrix) -> Vector:

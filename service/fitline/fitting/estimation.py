@@ -16,7 +16,7 @@ from fitline.engine.diagnostics.samples import (
     PointSample,
     ResidualDistribution,
 )
-from fitline.engine.exposure import Exposure, Leverages, exposure, has_few_rows, plain_hat
+from fitline.engine.exposure import Exposure, GreatestLeverage, exposure, has_few_rows, plain_hat
 from fitline.engine.factor import Factor, factorise
 from fitline.engine.hashing import Fingerprint, Fingerprinter
 from fitline.engine.inference import robust
@@ -164,9 +164,10 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
     # The sums can give a row away that a penalty, or the lack of an intercept, hides from the fit.
     if not has_few_rows(found.summary):
         is_whole = found.spec.intercept and solution.smoothing is None
-        hat = found.factor.inverse if is_whole else plain_hat(found.summary)
+        shift = solution.line.shift
+        hat = found.factor.inverse if is_whole else plain_hat(found.summary.shifted_to(shift))
         if hat is not solution.hat:
-            makers["leverages"] = partial(_PlainLeverages, hat, found.summary.shift)
+            makers["leverages"] = partial(GreatestLeverage, hat, shift)
     seen = dict(zip(makers, collect(rows, solution, list(makers.values())), strict=True))
     # Sorting a number takes about as long as reading ten.
     ordered = meanwhile(seen["distribution"].ordered, 10 * min(n, most))
@@ -175,7 +176,7 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
         error, square, exponential = (seen["smearing"].sums / n).tolist()
         smearing = Smearing(error, square, finite(exponential))
     points = seen["points"].points()
-    greatest = seen["leverages"].greatest if "leverages" in seen else points.leverage.max()
+    greatest = seen["leverages"].exact.greatest if "leverages" in seen else points.leverage.max()
     return Evidence(
         sums=seen["sums"],
         points=points,
@@ -199,11 +200,6 @@ def _sandwich(found: Estimate, n_clusters: int) -> Callable[[], robust.Sandwich]
         case "hac":
             return partial(robust.NeweyWest, solution, n, lags_of(options, n))
     return partial(robust.Heteroscedastic, solution, n, options.covariance)
-
-
-class _PlainLeverages(Leverages):
-    def add(self, part: ResidualBlock) -> None:  # type: ignore[override]
-        super().add(part.block)
 
 
 class _Fingerprinting(Fingerprinter):
