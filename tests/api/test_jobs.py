@@ -102,7 +102,7 @@ def test_a_key_gives_the_same_job_for_as_long_as_its_model_lasts(server):
     plain = server.http.post("/fit", json=LINE, headers=headers | {"Prefer": ""})
     assert (plain.status_code, plain.json()["model_id"]) == (201, model_id)
     server.http.delete(f"/models/{model_id}")
-    assert ended(server, submit(server, LINE, headers=headers))["model_id"] != model_id
+    problem(server.http.post("/fit", json=LINE, headers=headers), 409, "model_deleted")
 
 
 def test_a_key_is_held_by_an_open_job_and_freed_by_its_failure(server):

@@ -19,12 +19,16 @@ FORMATS = sorted(Path(__file__).parent.glob("format_*"))
 @pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
 def recorded(request):
     stores = json.loads(gzip.decompress((request.param / "stores.json.gz").read_bytes()))
-    # The one answer that has changed on purpose: pooled levels are no longer named.
+    # Format 1 keeps its sentences, but for the names of pooled levels. Later ones keep facts, which
+    # each release words afresh.
+    keeps_words = request.param.name == "format_1"
     for old in stores.values():
         for answer in (one for of_model in old["answers"].values() for one in of_model.values()):
-            for warning in answer.get("warnings", ()):
-                if warning["code"] == "levels_pooled":
-                    del warning["message"]
+            for entry in (*answer.get("warnings", ()), *answer.get("findings", ())):
+                if isinstance(entry, dict) and (
+                    entry["code"] == "levels_pooled" or not keeps_words
+                ):
+                    del entry["message"]
     return stores
 
 
@@ -71,4 +75,4 @@ def test_an_earlier_export_imports_whole(recorded, http):
             identity = dict.fromkeys(["model_id", "name", "version", "links"])
             assert_contains(found[name] | identity, expected | identity)
         findings = old["answers"][reference]["diagnostics"]["findings"]
-        assert found["diagnostics"]["findings"] == findings
+        assert_contains(found["diagnostics"]["findings"], findings)
