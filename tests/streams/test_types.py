@@ -63,6 +63,7 @@ def assert_same_outcome(folder, rows, **options):
         (mostly(["150", "2.5"], ["1.5K", "2M"]), None),
         (mostly(["none"], [str(number) for number in range(20)]), "not_a_number"),
         (mostly(["t"], ["f"]), None),
+        ([f"PC {row}" if row > 700 else str(row) for row in range(N)], None),
         (mostly(["t", "f"], ["m"]), None),
         (mostly(["1", "2"], [".."]), None),
         (mostly(["-", "0"], ["+"]), None),

@@ -86,6 +86,7 @@ def test_values(name, cells, values):
         ["170", "171a", "172a", "171b", "172b"],
         [f"{row}{seat}" for row in range(1, 20) for seat in "ABC"],
         [f"{number} {street} St" for number, street in enumerate(["Oak", "Elm", *"ABCDEFGHIJ"], 1)],
+        [*map(str, range(17000, 17060)), *(f"PC {number}" for number in range(20))],
         [*MANY, *(f"model {letter}" for letter in "abcdefghijklmnop")],
     ],
     ids=lambda cells: " ".join(cells[:3]),

@@ -14,6 +14,7 @@ MOST_UNITS = 4
 _MANY_VALUES = 10
 # 2B, 4WD, 3a and 1980s are labels, unless many of them share one ending.
 LABEL = re.compile(r"\d\d?[A-Z]|\d{1,3}[a-c]|\d[A-Z]+|\d+0s")
+_LETTERED = re.compile(r"[A-Z]\D{0,20}\d")
 
 
 def judge_kind(
@@ -26,7 +27,7 @@ def judge_kind(
     column = _Evidence(texts, counts, meanings)
     kind = column.commonest_kind()
     if kind == "number" and not is_category:
-        return kind, column.as_abbreviated() or meanings
+        return "text" if column.are_codes() else kind, column.as_abbreviated() or meanings
     if kind != "text" or is_category:
         return kind, meanings
     if booleans := column.as_booleans():
@@ -54,6 +55,13 @@ class _Evidence:
         if self.of_kind["number"] or self.of_kind["date"] or self._distinct(self.meanings) < 2:
             return None
         return {**self.meanings, **{at: LETTER_BOOLEANS[self.texts[at]] for at in self.words}}
+
+    def are_codes(self) -> bool:
+        """Tickets or postcodes, of which some have letters: 17599 beside many such as PC 17609."""
+        lettered = self._distinct(at for at in self.words if _LETTERED.match(self.texts[at]))
+        if lettered < 2 * _MANY_VALUES or 10 * lettered < self._distinct(self.meanings):
+            return False
+        return all(self.texts[at].isdecimal() for at in self.of_kind["number"])
 
     def as_abbreviated(self) -> Meanings | None:
         """Where only the larger numbers have a K or an M."""
