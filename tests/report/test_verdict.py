@@ -101,3 +101,8 @@ def test_serial_errors_that_could_not_be_checked_are_not_called_sound():
     model = fitted(request(x=X, y=X + NOISE))
     model = Model(**model.parts | {"caveats": (caveat("repeated_times", column="day"),)})
     assert grades(model) == "sound sound sound unchecked"
+
+
+def test_a_possible_code_for_a_gap_is_not_called_sound():
+    z = np.where(np.arange(600) % 10 == 0, 999, X[::-1])
+    assert grades(fitted(request(x=X, z=z, y=X + NOISE))) == "care sound care sound"

@@ -69,6 +69,10 @@ _BY_WARNING: dict[str, list[Doubt]] = {
         ("coefficients", "care", "They take in the effects of the terms that were dropped."),
         ("p-values", "unsound", "The same rows chose the terms, so they look too sure."),
     ],
+    "possible_missing_code": [
+        ("predictions", "care", "A number that may be a code for a gap was fitted as real."),
+        ("coefficients", "care", "A number that may be a code for a gap pulls on them."),
+    ],
     "rows_out_of_order": [("p-values", "unchecked", _NOT_IN_TIME)],
     "repeated_times": [("p-values", "unchecked", _NOT_IN_TIME)],
     "few_clusters": [("p-values", "care", "So few clusters make them look too sure.")],
