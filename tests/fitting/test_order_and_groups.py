@@ -243,3 +243,17 @@ def test_a_stream_too_large_to_sort(tmp_path, monkeypatch):
     held_out = model.summary.test_metrics.n_obs
     assert held_out == pytest.approx(41, abs=4)
     assert min(model.sample.rows) == held_out
+
+
+def test_a_large_weighted_table_is_assessed_as_if_it_had_come_sorted():
+    rows = series(20_000).with_columns(w=1 + pl.col("t") % 3)
+    options = {"formula": "y ~ x", "weights": "w", "order_by": "t", "covariance": "hac"}
+    ordered, mixed = in_memory(rows, **options), in_memory(shuffled(rows), **options)
+    x, y, w = rows.select("x", "y", "w").to_numpy().T
+    expected = sm.WLS(y, sm.add_constant(x), w)
+    assert mixed.checks.residuals.durbin_watson == pytest.approx(
+        durbin_watson(expected.fit().wresid)
+    )
+    assert column(mixed, "std_error") == pytest.approx(column(ordered, "std_error"))
+    found, wanted = (finding(model, "autocorrelation").evidence for model in (mixed, ordered))
+    assert found == pytest.approx(wanted)

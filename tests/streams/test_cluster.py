@@ -62,6 +62,7 @@ def test_the_cluster_listens_on_loopback_alone(cluster):
         {"formula": "log(y) ~ poly(x, 6) + gappy", "weights": "w", "covariance": "hac"},
         {"formula": "y ~ x + C(shop)", "covariance": "cluster", "cluster": "firm", "cv": 3},
         {"target": "y", "solver": "lasso", "test_size": 0.2},
+        {"formula": "y ~ x:region", "order_by": "z", "covariance": "hac", "cv": 3},
         {"formula": "y ~ gappy + region", "missing": "fill"},
     ],
     ids=str,

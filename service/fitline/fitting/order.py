@@ -1,5 +1,6 @@
 """Puts the rows in time order, for the statistics that compare each row with its neighbours."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -7,15 +8,20 @@ from typing import Self
 import numpy as np
 
 from fitline.contract.options import FitOptions
-from fitline.design.dataset import OnePartition, Partitions, add_up
+from fitline.design.dataset import Partitions, add_up
 from fitline.design.encoding import Encoded, joined
 from fitline.design.frame import Frame
 from fitline.design.spec import DesignSpec
-from fitline.engine.linalg import Indices, Vector
+from fitline.engine.blocks import concatenate
+from fitline.engine.diagnostics.samples import RUN_LENGTH, AssessmentSample, draw
+from fitline.engine.inference.robust import NeweyWest
+from fitline.engine.linalg import Indices, Vector, sum_of_squares
+from fitline.engine.residuals import collect
+from fitline.engine.validation import held_out_predictions
 from fitline.errors import InvalidError
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.design_rows import DesignRows
-from fitline.fitting.estimation import Estimate, Evidence, gather_evidence
+from fitline.fitting.estimation import Estimate, Evidence
 from fitline.wording import quote, quoted
 
 # A streamed fit sorts its rows in memory, if they have no more values than this.
@@ -77,15 +83,27 @@ def find_order(
 
 def in_order(found: Estimate, rows: DesignRows, positions: Indices) -> Evidence:
     """The estimate's evidence, with the parts that depend on neighbours gathered again."""
-    assert found.evidence is not None
-    ordered = joined(add_up(rows.partitions, _whole)[0]).take(positions)
-    # Numbered by their place in time, from which samples draw their runs of neighbours.
-    renumbered = OnePartition(replace(ordered, rows=np.arange(len(ordered)), too_small={}))
-    n_clusters = 0 if ordered.clusters is None else int(ordered.clusters.max()) + 1
-    serial = gather_evidence(found, replace(rows, partitions=renumbered), n_clusters, 1000)
-    if serial.sandwich:
-        serial.sandwich.blind_rows = sorted(ordered.rows[serial.sandwich.blind_rows].tolist())
-    return replace(found.evidence, sums=serial.sums, sample=serial.sample, sandwich=serial.sandwich)
+    evidence = found.evidence
+    assert evidence is not None
+    encoded, n = joined(add_up(rows.partitions, _whole)[0]), len(positions)
+
+    def at(places: Indices) -> Encoded:
+        """Numbered by their place in time, which tells what rows are neighbours."""
+        return replace(encoded.take(positions[places]), rows=places)
+
+    errors = encoded.y - held_out_predictions(encoded, found.solution.line)
+    errors *= 1.0 if encoded.weights is None else np.sqrt(encoded.weights)
+    sums = copy(evidence.sums)
+    sums.steps = sum_of_squares(np.diff(errors[positions]) / sums.unit)
+    width = found.factor.size if found.solution.smoothing else found.factor.rank
+    drawn = draw(np.arange(n), AssessmentSample(n, width).stride, RUN_LENGTH)
+    evidence = replace(evidence, sums=sums, sample=concatenate(list(at(drawn).blocks())))
+    if not isinstance(as_sent := evidence.sandwich, NeweyWest):
+        return evidence
+    start = partial(NeweyWest, found.solution, n, as_sent.lags)
+    sandwich = collect(at(np.arange(n)), found.solution, [start])[0]
+    sandwich.blind_rows = as_sent.blind_rows
+    return replace(evidence, sandwich=sandwich)
 
 
 @dataclass(frozen=True)
