@@ -57,3 +57,10 @@ def test_a_pooled_number_does_not_stay_as_the_end_of_a_range():
     assert (known.low, known.high) == (None, None)
     stand_in = level_cell(known, category, "(other)")
     assert predict(model, {"id": [stand_in, 5551234]}).predictions == pytest.approx([9, 9])
+
+
+def test_a_guessed_encoding_is_not_shown_by_a_pooled_level():
+    content = "who,y\na,1\na,2\nb,3\nb,5\nJürgen Müller,9\n".encode("cp1252")
+    model = fit(content, "y ~ who", min_level_count=2)
+    assert "encoding_guessed" in codes(model)
+    assert [part for part in (b"rgen", b"ller") if part in dump(model)] == []

@@ -108,6 +108,9 @@ _SCORED = {"test": "the held-out rows", "cv": "the rows in `cv`", "sent": "these
 WORDINGS: dict[str, str | Callable[..., str]] = {
     # The rows
     **FILE_WORDINGS,
+    "encoding_guessed/unquoted": lambda encoding: (
+        f"The text is not UTF-8, and was read as {encoding}. If that is wrong, set `encoding`."
+    ),
     "columns_left_out": describe_left_out,
     "rows_dropped": lambda rows, worst, n_columns: (
         f"Dropped {count(rows, 'row')} for missing values in {describe_gaps(worst, n_columns)}."

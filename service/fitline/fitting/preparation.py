@@ -109,7 +109,12 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
         n_clusters=len(groups),
         rows_sent=totals.rows_sent,
         rows_dropped=gaps.dropped + gaps.weightless,
-        caveats=[*_row_caveats(plan, gaps, spikes), *_level_caveats(spec), *order.caveats],
+        caveats=[
+            *_file_caveats(plan, spec),
+            *_row_caveats(plan, gaps, spikes),
+            *_level_caveats(spec),
+            *order.caveats,
+        ],
         summary=totals.summary.result().summary() if totals.summary else None,
         split=split,
         order=order,
@@ -237,8 +242,19 @@ def _encode(
     return replace(encoded, clusters=clusters, folds=folds, too_small=too_small)
 
 
+def _file_caveats(plan: Plan, spec: DesignSpec) -> Iterator[Caveat]:
+    """The word that shows a guessed encoding must not give away a pooled level."""
+    categories = spec.categories.values()
+    public = [*spec.input, *(level for one in categories for level in one.levels)]
+    pools = any(one.n_pooled for one in categories)
+    for kind, facts in plan.warnings:
+        if kind == "encoding_guessed" and pools and not any(facts["word"] in p for p in public):
+            yield caveat("encoding_guessed/unquoted", encoding=facts["encoding"])
+        else:
+            yield Caveat(kind, facts)
+
+
 def _row_caveats(plan: Plan, gaps: Gaps, spikes: list[Spike]) -> Iterator[Caveat]:
-    yield from (Caveat(*warning) for warning in plan.warnings)
     if plan.left_out:
         yield caveat("columns_left_out", columns=plan.left_out)
     if gaps.dropped:
