@@ -61,12 +61,18 @@ def given_options(flags: Mapping[str, Any]) -> dict[str, Any]:
         given[switch.removeprefix(_OFF)] = not given.pop(switch)
     markers = given.get("na_values", ())
     if len(markers) == 1 and markers[0].lstrip().startswith(("{", '["', "[]")):
-        try:
-            given["na_values"] = json.loads(markers[0])
-        except (ValueError, RecursionError):
-            detail = f"""`na_values` {quote(markers[0])} is not JSON like '{{"region": ["NA"]}}'."""
-            raise InvalidError("invalid_request", detail) from None
+        given["na_values"] = _from_json("na_values", markers[0], '{"region": ["NA"]}')
+    if "clip" in given:
+        given["clip"] = _from_json("clip", given["clip"], '{"age": [18, null]}')
     return given
+
+
+def _from_json(option: str, text: str, example: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        detail = f"`{option}` {quote(text)} is not JSON like '{example}'."
+        raise InvalidError("invalid_request", detail) from None
 
 
 def in_flag_terms(message: str) -> str:
@@ -96,7 +102,8 @@ def command_lines(start: Sequence[str], options: Mapping[str, Any], width: int) 
 
 def _as_flags(name: str, value: Any) -> Iterator[str]:
     if isinstance(value, bool):
-        yield from [] if value else [flag(_OFF + name)]
+        if value != (name in _ON_BY_DEFAULT):
+            yield flag(name if value else _OFF + name)
     elif isinstance(value, dict) or value == []:
         yield f"{flag(name)} {_shell_word(json.dumps(value))}"
     elif value is not None:
@@ -149,7 +156,7 @@ def _kind(annotation: Any) -> Any:
     """The first type that the field allows, without its constraints, which pydantic checks."""
     if get_origin(annotation) in (Union, UnionType, Annotated):
         return _kind(next(kind for kind in get_args(annotation) if kind is not NoneType))
-    return annotation
+    return str if get_origin(annotation) is dict else annotation
 
 
 def _panel(name: str) -> str:

@@ -48,6 +48,7 @@ def render_summary(result: FitResult, diagnostics: Diagnostics, style: Style) ->
             *map(style.heading, wrap(short_formula(result), width, rest="    ")),
             *(line for fact in describe_fit(result) for line in wrap(fact, width)),
         ],
+        _search(result, style),
         _residuals(diagnostics, style),
         _coefficients(result, style),
         _smooths(result, style),
@@ -56,6 +57,18 @@ def render_summary(result: FitResult, diagnostics: Diagnostics, style: Style) ->
         *_findings(diagnostics, style),
     ]
     return "\n\n".join("\n".join(section) for section in sections if section)
+
+
+def _search(result: FitResult, style: Style) -> list[str]:
+    if result.auto is None:
+        return []
+    lines = [style.heading("Steps, with the search's own held-out RMSE:")]
+    errors = align_decimals([plain(number(step.rmse)) for step in result.auto.steps])
+    width = max(map(len, errors))
+    for step, error in zip(result.auto.steps, errors, strict=True):
+        start = f"  {error:{width}} {'' if step.gain is None else f'{-step.gain:.1%}':>7}  "
+        lines += wrap(step.change, style.width, start, " " * len(start))
+    return lines
 
 
 def _residuals(diagnostics: Diagnostics, style: Style) -> list[str]:
@@ -171,6 +184,11 @@ def describe_fit(result: FitResult) -> list[str]:
     if selection := result.selection:
         gone = listing(selection.dropped) or "nothing"
         facts.append(f"Selection by {selection.method.upper()} dropped {gone}.")
+    if (auto := result.auto) and auto.chosen is not None:
+        facts.append(
+            f"Chosen by auto. On {count(auto.n_held_out, 'row')} that the search never saw, RMSE "
+            f"is {plain(number(auto.chosen))}, the plain model's {plain(number(auto.baseline))}."
+        )
     return facts
 
 

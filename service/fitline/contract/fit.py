@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from fitline.contract.auto import Auto
 from fitline.contract.base import Answer, ModelAnswer
 from fitline.contract.metrics import HeldOutMetrics, Metrics, Smooth
 from fitline.contract.options import CovarianceKind, Solver
@@ -102,6 +103,7 @@ class FitSummary(Answer):
     training: Training | None = Field(description="For the descent solvers.")
     regularization: Regularization | None = Field(description="For the shrinking solvers.")
     selection: Selection | None = Field(description="What `select` did.")
+    auto: Auto | None = Field(None, description="What `auto` chose, and what that gained.")
     findings: list[str] = Field(description="Codes of the faults that `/diagnostics` explains.")
 
 

@@ -11,6 +11,7 @@ Scale = Literal["model", "original", "original_mean"]
 IntervalMethod = Literal["calibrated", "classical"]
 Unseen = Literal["error", "skip", "average"]
 ConfidenceLevel = Annotated[float, Field(gt=0, lt=1)]
+Limits = Annotated[list[float | str | None], Field(min_length=2, max_length=2)]
 
 _DESCENT = ("covariance", "select", "standardize", "learning_rate", "max_epochs", "tolerance")
 # Each solver, and the options that it takes beyond those that all do.
@@ -27,6 +28,7 @@ SOLVERS: dict[str, tuple[str, ...]] = {
 }
 # Any text in an answer, since a stored model may name a later release's solver.
 Solver = Annotated[str, WithJsonSchema({"enum": list(SOLVERS), "type": "string"})]
+_CHOSEN_BY_AUTO = {"solver": "ols", "select": None, "fit_intercept": True}
 
 
 def option_needs(for_solver: str = "ols") -> dict[str, tuple[str, list[str]]]:
@@ -89,6 +91,11 @@ class FitOptions(ReadOptions):
         description="The model in R's notation, such as `log(price) ~ carat + cut`. "
         "Takes the place of `target` and `features`.",
     )
+    auto: bool | None = Field(
+        None,
+        description="Choose the terms, a log scale and the penalty by held-out error, and fill "
+        "gaps. `features`, or a formula's columns, are the candidates.",
+    )
     solver: Solver = Field(
         "ols",
         description="`ols` is exact. `batch`, `sgd` and `minibatch` reach the same answer by "
@@ -114,6 +121,11 @@ class FitOptions(ReadOptions):
         description="The markers that mean missing, as one list or by column. Default: NA, N/A, "
         "NaN, null, ? and the like, and among numbers . and -. An empty cell is always missing. "
         "Also says whether a number such as -999 is a code for a gap.",
+    )
+    clip: dict[str, Limits] | None = Field(
+        None,
+        description='By feature, its lower and upper limit, such as {"age": [18, null]}. A value '
+        "beyond one counts as that limit, in the fit and at prediction.",
     )
     min_level_count: int | None = Field(
         None, ge=1, description="Pool levels with fewer rows than this into `(other)`."
@@ -224,16 +236,20 @@ class FitOptions(ReadOptions):
                 )
         if self.covariance == "cluster" and self.cluster is None:
             raise ValueError("`covariance: cluster` needs `cluster`, the column that groups rows.")
+        for option, default in _CHOSEN_BY_AUTO.items():
+            if self.auto and getattr(self, option) != default:
+                raise ValueError(f"`auto` cannot be combined with `{option}`. Remove one of them.")
         if self.formula is not None and (self.target is not None or self.features is not None):
             raise ValueError("Name the model by `formula` or by `target` and `features`, not both.")
         return self
 
 
 class ScoreOptions(ReadOptions):
-    unseen: Unseen = Field(
-        "error",
+    unseen: Unseen | None = Field(
+        None,
         description="What to do with a row whose category the model never saw: refuse with an "
-        "`error`, `skip` the row, or score it as the `average` level, with a wider interval.",
+        "`error`, `skip` the row, or score it as the `average` level, with a wider interval. "
+        "Default: `average` for a model that `auto` chose, or else `error`.",
     )
     scale: Scale | None = Field(
         None,

@@ -171,7 +171,8 @@ def freeze(
         kind, reading = census.kinds[name], census.readings.get(name)
         markers, convention = plan.na_values[name], census.conventions[name]
         zones = tuple(sorted(census.zones.get(name, ())))
-        return Input(name, kind, markers, reading, low, high, fills.get(name), convention, zones)
+        fill, clip = fills.get(name), plan.clip.get(name)
+        return Input(name, kind, markers, reading, low, high, fill, convention, zones, clip)
 
     spec = DesignSpec(
         inputs=tuple(map(described, dict.fromkeys([*plan.features, *plan.never_filled]))),

@@ -46,6 +46,8 @@ class OneRowEncoder:
         for name in spec.derived_features:  # A category knows levels, and no range.
             ranges.setdefault(name, (-sys.float_info.max, sys.float_info.max))
         self.numeric, self.ranges = list(ranges), [(name, *ends) for name, ends in ranges.items()]
+        # Only a value inside its range is taken, so `clip` matters only where it cuts that.
+        self.possible &= all(_clear_of(spec.input[name]) for name in spec.clip)
         # Whether the design's columns are just the features themselves, in order.
         held = [[spec.variables[number] for number in term.variables] for term in spec.terms]
         self.bare = held == [[Numeric(column(name))] for name in spec.numeric_features]
@@ -161,3 +163,10 @@ def _from_cells(cells: Mapping[Any, Any], part: Expression) -> Vector:
     if part.operation == "clock":
         return rounded(np.array([cells["clock", name]]))
     return np.array([float(passes(part, cells[name]))])
+
+
+def _clear_of(one: Input) -> bool:
+    low, high = one.clip or (None, None)
+    if one.low is None or one.high is None:
+        return False
+    return (low is None or low <= one.low) and (high is None or one.high <= high)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitline.contract.options import FitOptions
+from fitline.design.clipping import Limits, clipped, read_limits
 from fitline.design.contrasts import with_boolean_levels
 from fitline.design.expression import Expression, column
 from fitline.design.formula.expansion import Formula, parse_formula
@@ -42,6 +43,10 @@ _WHY_LEFT_OUT = {
     "unnamed": "has no header, so it is taken for a row index",
     "empty": "is empty",
     "unique": "is text that is nearly unique by row ({:,} values in {:,} rows)",
+    "constant": "has one value throughout",
+    "identifier": "is a different whole number in each row, and is named like an ID",
+    "rare": "has no level with enough rows to keep",
+    "dropped": "did not lower the held-out error",
 }
 
 
@@ -60,6 +65,7 @@ class Plan:
     positions: tuple[str, ...] = ()  # the columns of `X`, if the rows came as arrays
     weighting: Expression | None = None  # if `weights` is this, and no column's name
     order_by: str | None = None
+    clip: Mapping[str, Limits] = field(default_factory=dict)
 
     @property
     def features(self) -> list[str]:
@@ -76,7 +82,7 @@ class Plan:
         if self.weighting is not None:
             needed = [name for name in frame.columns if name not in (*filled, self.weights)]
             frame = with_weights(frame, str(self.weights), self.weighting, needed)
-        return usable_rows(frame, self.weights, filled, self.missing)
+        return usable_rows(clipped(frame, self.clip)[0], self.weights, filled, self.missing)
 
 
 # Of a named column of text: its distinct values, the cells that hold one, and all its cells.
@@ -113,14 +119,26 @@ def make_plan(
         na_values={name: planner.markers(name) for name in names},
         left_out=tuple(one for name, one in planner.left_out.items() if name not in columns),
         warnings=table.warnings,
+        clip={
+            name: read_limits(name, ends, columns[name])
+            for name, ends in planner.clip.items()
+            if name in plan.features
+        },
     )
+    if both := [name for name in planner.clip if name in formula.target.columns()]:
+        raise InvalidError("invalid_field", f"`clip` is for features, not {quote(both[0])}.")
     _require_numbers(plan, table, columns)
     _refuse_early_learning(plan)
     return plan, columns
 
 
+def why_left_out(left_out: LeftOut) -> str:
+    _, why, *counts = left_out
+    return _WHY_LEFT_OUT.get(why, "is not used").format(*counts)
+
+
 def describe_left_out(columns: Iterable[LeftOut]) -> str:
-    reasons = (f"{quote(name)} {_WHY_LEFT_OUT[why].format(*n)}" for name, why, *n in columns)
+    reasons = (f"{quote(one[0])} {why_left_out(one)}" for one in columns)
     return f"Left out of the model: {listing(reasons)}. Name a column in `features` to use it."
 
 
@@ -139,6 +157,8 @@ class _Planner:
         by_column = options.na_values if isinstance(options.na_values, dict) else {}
         names = self._all(by_column, "`na_values`")
         self.markers_by_column = dict(zip(names, by_column.values(), strict=True))
+        clip = options.clip or {}
+        self.clip = dict(zip(self._all(clip, "`clip`"), clip.values(), strict=True))
         self.columns: dict[str, Column] = {}
         self.left_out: dict[str, LeftOut] = {}
 

@@ -8,6 +8,7 @@ import numpy as np
 from fitline.contract.base import Notice
 from fitline.contract.options import Unseen
 from fitline.design.averaging import training_sizes, with_sizes
+from fitline.design.clipping import clipped
 from fitline.design.encoding import Encoded, encode, level_codes
 from fitline.design.frame import Frame
 from fitline.design.gaps import carries_weight, find_gaps
@@ -33,6 +34,7 @@ def replay(
 ) -> Replayed:
     """`means` are those of the design's columns in training, and give the average level. With
     `fill`, that level also stands in for a gap in a category that had none in training."""
+    frame, clippings = clipped(frame, spec.clip)
     codes = level_codes(spec, frame)
     unfilled = [name for name in spec.numeric_features if spec.input[name].fill is None]
     if not fill:
@@ -81,6 +83,7 @@ def replay(
                 f"{quoted(masks)}. Any interval there is wider by the spread between the levels."
             )
             notices.append(Notice(code=code, message=message))
+    notices += clippings
     notices += _zone_notices(spec, frame)
     notices += _pooled_notices(spec, frame, usable)
     if averaged or blank:

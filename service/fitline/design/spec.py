@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 
+from fitline.design.clipping import Limits
 from fitline.design.expression import Expression
 from fitline.design.formula.kinds import used_as_numbers
 from fitline.design.formula.syntax import spell_name
@@ -40,6 +41,7 @@ class Input:
     convention: Convention | None = None
     # Of dates that are read off their own clock: training's offsets from UTC, in minutes.
     zones: tuple[float, ...] = ()
+    clip: Limits | None = None
 
     def knows_zone(self, minutes: float) -> bool:
         """Summer time may move a clock by an hour."""
@@ -86,6 +88,10 @@ class DesignSpec:
     @cached_property
     def input(self) -> dict[str, Input]:
         return {one.name: one for one in self.inputs}
+
+    @cached_property
+    def clip(self) -> dict[str, Limits]:
+        return {name: ends for name in self.features if (ends := self.input[name].clip)}
 
     @cached_property
     def used_variables(self) -> dict[int, Variable]:

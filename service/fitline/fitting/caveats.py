@@ -184,6 +184,20 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
         "they are, and the coefficients take in the effects of correlated terms that were "
         "dropped. Confirm them on fresh rows."
     ),
+    "post_selection_inference/auto": (
+        "`auto` chose the terms on these same rows, so p-values and confidence intervals look "
+        "surer than they are, and `metrics` better. `auto.chosen` is the error to expect."
+    ),
+    "undefined_metrics/auto": (
+        "Errors in `auto` are null: there are too few rows, clusters or times to hold any out."
+    ),
+    "too_few_rows_to_search": lambda least: (
+        f"`auto` kept the plain model. To judge a change it needs {least} rows, and with "
+        "`cluster` or `order_by` at least two groups or times."
+    ),
+    "cv_on_sample": lambda rows: (
+        f"`cv_metrics` repeats the search in each fold, on a sample of {count(rows, 'row')}."
+    ),
     # The estimator
     "not_converged": _stopped_short,
     "loose_tolerance": _stopped_short,

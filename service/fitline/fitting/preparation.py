@@ -59,29 +59,12 @@ class Prepared:
 def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None = None) -> Prepared:
     """With an `earlier` spec, the rows only add to its levels and ranges."""
     options, streamed = estimator.options, not dataset.in_memory
-    split = Split.of(options, estimator.tunes)
-    count_rows = partial(Census, most_levels=MAX_STREAMED_LEVELS if streamed else None)
-    plan, totals = dataset.survey(
-        partial(_SurveyTotals, split, count_rows, streamed and not estimator.tunes)
-    )
+    plan, totals, split, parts = divide(dataset, estimator)
     gaps = totals.gaps
-    if gaps.rows + gaps.weightless == 0:
-        raise InvalidError("no_rows", "There are no rows to fit: the files hold none.")
-    gaps.enforce(options.missing, plan.na_values)
     spikes = totals.sentinels.judge(isinstance(options.na_values, dict), gaps.markers, earlier)
-    if options.test_size and not streamed:
-        footprint.require_room_to_split(gaps.rows, len(plan.na_values))
-
-    ranked = None
-    if split.divides:
-        usable = dataset.parts(None).map(attrgetter("frame"))
-        split = choose_split(options, plan, usable, gaps.rows - gaps.dropped, estimator.tunes)
-        if totals.usable and type(split) is Split:
-            ranked = split.rank(np.concatenate(totals.usable))
-    parts = dataset.parts(ranked)
     training = parts.map(split.training)
     frames = training.map(attrgetter("frame"))
-    census = totals.census or frames.run(partial(count_rows, plan))
+    census = totals.census or frames.run(partial(census_of(dataset), plan))
     if census.n == 0:
         raise InvalidError(
             "too_few_rows",
@@ -119,6 +102,35 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
         split=split,
         order=order,
     )
+
+
+def census_of(dataset: Dataset) -> Callable[[Plan], Census]:
+    return partial(Census, most_levels=None if dataset.in_memory else MAX_STREAMED_LEVELS)
+
+
+def divide(
+    dataset: Dataset, estimator: Estimator
+) -> tuple[Plan, "_SurveyTotals", Split, Partitions[Part]]:
+    """Settles the plan, and gives the usable rows with their hold-out and folds."""
+    options, streamed = estimator.options, not dataset.in_memory
+    split = Split.of(options, estimator.tunes)
+    plan, totals = dataset.survey(
+        partial(_SurveyTotals, split, census_of(dataset), streamed and not estimator.tunes)
+    )
+    gaps = totals.gaps
+    if gaps.rows + gaps.weightless == 0:
+        raise InvalidError("no_rows", "There are no rows to fit: the files hold none.")
+    gaps.enforce(options.missing, plan.na_values)
+    if options.test_size and not streamed:
+        footprint.require_room_to_split(gaps.rows, len(plan.na_values))
+
+    ranked = None
+    if split.divides:
+        usable = dataset.parts(None).map(attrgetter("frame"))
+        split = choose_split(options, plan, usable, gaps.rows - gaps.dropped, estimator.tunes)
+        if totals.usable and type(split) is Split:
+            ranked = split.rank(np.concatenate(totals.usable))
+    return plan, totals, split, dataset.parts(ranked)
 
 
 def check_enough_rows(width: int, n: int, estimator: Estimator) -> None:

@@ -20,6 +20,7 @@ from fitline.engine.linalg import Matrix, Vector
 from fitline.engine.residuals import InfluenceScale
 from fitline.engine.solution import Descent, Line, Shrinkage
 from fitline.engine.summary import Summary
+from fitline.fitting.auto.log import AutoLog
 from fitline.fitting.caveats import Caveat
 from fitline.fitting.margins import Margins, sums_needed
 
@@ -202,6 +203,7 @@ class Fitted(BaseModel):
     shrinkage: Shrinkage | None = None
     selection: SelectionLog | None = None
     calibration: Calibration | None = None
+    auto: AutoLog | None = None
 
     @property
     def exposure(self) -> Exposure | None:

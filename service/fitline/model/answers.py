@@ -54,6 +54,7 @@ def fit_summary(model: Fitted, created_at: datetime) -> fit.FitSummary:
         training=_training(model.descent) if model.descent else None,
         regularization=_regularization(model.shrinkage) if model.shrinkage else None,
         selection=_selection(model.selection) if model.selection else None,
+        auto=model.auto.answer(model.request, spec.formula) if model.auto else None,
         findings=[fault.code for fault in model.faults],
     )
 

@@ -135,8 +135,11 @@ def _check_ranges(model: Model) -> None:
     """Of the numbers that plots scale their axes by, and that an append fits with."""
     spec, shrinkage = model.design, model.shrinkage
     for one in spec.inputs:
-        values = (value for value in (one.low, one.high, one.fill) if value is not None)
+        values = (
+            value for value in (one.low, one.high, one.fill, *(one.clip or ())) if value is not None
+        )
         require(all(map(math.isfinite, values)), "an input's range is infinite")
+        require(one.clip is None or one.kind != "text", "text is clipped")
     for one in map(spec.input.__getitem__, spec.numeric_features):
         require((one.low or 0.0) <= (one.high or 0.0), "a range is out of order")
         require(one.fill is not None or model.request.get("missing") != "fill", "a fill is absent")

@@ -29,6 +29,7 @@ FORMAT_VERSION = 2
 SECTIONS = (
     *("sample", "test_scores", "cv_scores", "descent", "shrinkage", "selection"),
     "calibration",
+    "auto",
 )
 
 Document = dict[str, Any]

@@ -48,6 +48,7 @@ def _dataset(model: Model, rows: Rows) -> TableDataset:
         markers,
         warnings=frame.table.warnings,
         weighting=spec.weighting,
+        clip=spec.clip,
     )
     return TableDataset(plan, replace(frame, offset=model.state.rows_sent))
 
@@ -68,6 +69,7 @@ def _caveats(model: Model, options: FitOptions, now: FitOptions) -> Iterator[Cav
     frozen = [
         *["select"] * (options.select is not None),
         *([shrinkage.parameter] if shrinkage and shrinkage.tuning else []),
+        *["clip"] * bool(spec.clip),
         *["fills"] * (options.missing == "fill"),
         *["pooled"] * any(category.n_pooled for category in spec.categories.values()),
         *["terms"] * _formula(spec).learns,

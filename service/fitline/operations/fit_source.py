@@ -1,11 +1,13 @@
 """Fits a model to files that are read in batches, in this process or on a Dask cluster."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from fitline.contract.options import FitOptions
 from fitline.engine.solution import Progress
 from fitline.errors import InvalidError
 from fitline.fitting import pipeline
+from fitline.fitting.auto.choice import fit_auto
 from fitline.fitting.estimators import estimator_for
 from fitline.model import Model
 from fitline.operations.fit import new_model
@@ -32,8 +34,10 @@ def fit_source(
 def fit_with(
     runner: Runner, files: Sequence[File], options: FitOptions, progress: Progress | None = None
 ) -> Model:
-    estimator, report = estimator_for(options), progress or (lambda *_: None)
-    return new_model(lambda: pipeline.fit(FileDataset(files, options, runner, report), estimator))
+    open_rows = partial(FileDataset, files, runner=runner, progress=progress or (lambda *_: None))
+    if options.auto:
+        return new_model(lambda: fit_auto(open_rows, options, progress))
+    return new_model(lambda: pipeline.fit(open_rows(options), estimator_for(options)))
 
 
 def _refuse_unstreamable(options: FitOptions) -> None:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fitline.contract.base import Notice
 from fitline.contract.options import FitOptions, Scale, ScoreOptions
 from fitline.design.encoding import Encoded
-from fitline.design.expression import CONSTANTS
+from fitline.design.expression import CONSTANTS, column
 from fitline.design.formula.syntax import FormulaText, Node
 from fitline.design.frame import Frame
 from fitline.design.replay import Replayed, extrapolation_notices, replay
@@ -139,7 +140,11 @@ def encode_rows(
     spec = model.design
     frame = read_rows(spec, rows, labelled=labelled, weighted=weighted)
     means, fill = model.state.summary.means, model.request.get("missing") == "fill"
-    replayed = replay(spec, frame, means, labelled=labelled, unseen=options.unseen, fill=fill)
+    unseen = options.unseen or ("average" if model.auto else "error")
+    if labelled and (options.scale or model.equation.scale) != "model":
+        # Scores are then of the column itself, which may hold a value that its log cannot.
+        spec = replace(spec, target=column(next(spec.target.columns())))
+    replayed = replay(spec, frame, means, labelled=labelled, unseen=unseen, fill=fill)
     encoded, notices = replayed.encoded, replayed.notices
     notices += [Caveat(*warning).notice() for warning in frame.table.warnings]
     notices += extrapolation_notices(encoded) + _dependency_notices(model, encoded)

@@ -1,0 +1,357 @@
+"""Grows a model from the plain one, a change at a time, while its held-out error falls."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self, TypeVar
+
+from fitline.engine.linalg import Vector
+from fitline.engine.search.screening import Screen
+from fitline.engine.search.terms import Feature, Term
+from fitline.engine.search.trial import Rows, Trial
+
+K = TypeVar("K")
+Action = Literal[
+    "start", "calendar", "shrink", "ridge", "transform", "log",
+    "curve", "pair", "jump", "refine", "drop",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Bar:
+    """What a change must do. Evidence is n·log(before / after) of the held-out squared errors,
+    which is about a likelihood ratio less twice the degrees of freedom."""
+
+    gain: float  # the share of the RMSE that makes it worth reading
+    evidence: float
+    # Until something has shown that the plain model is wrong. Chance must rarely pass this, so it
+    # is raised by twice the log of the number of such changes that there are to try.
+    first_evidence: float
+
+
+BARS: dict[Action, Bar] = {
+    "calendar": Bar(0.001, 2, 7),
+    "shrink": Bar(0.001, 1, 1),
+    "ridge": Bar(0.002, 2, 2),
+    "transform": Bar(0.002, 2, 6),
+    "log": Bar(0.002, 2, 5),
+    "curve": Bar(0.001, 2, 6),
+    "pair": Bar(0.003, 10, 10),
+    "jump": Bar(0.004, 18, 18),
+    "refine": Bar(0.005, 6, 6),
+    "drop": Bar(0.0, 2, 2),
+}
+LEAST_ROWS = 15
+_ROUNDS = 3
+_MOST_PAIRS = 8
+_WIDEST_PAIR = 300
+# The knots of a curve or of each side of a pair, and the finer ones that are tried next.
+_CURVE_KNOTS, _PAIR_KNOTS = 20, 6
+_FINER = {1: (40, 80), 2: (10, 16, 24)}
+# A term with fewer penalised degrees of freedom than this has been shrunk away.
+_NIL = 0.2
+# An error below this share of the target's range is rounding, and no change can be judged.
+_EXACT = 1e-7
+# With so many rows, a log that has this share of the error is followed alone.
+_MANY_ROWS, _FAR_AHEAD = 5_000, 0.8
+
+
+@dataclass(frozen=True)
+class Allowed:
+    log: bool  # of the target
+    ridge: bool
+    columns: int  # beyond the plain model's
+
+
+@dataclass(frozen=True)
+class Step:
+    action: Action
+    rmse: float
+    added: tuple[Term, ...] = ()
+    removed: tuple[Term, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    plain: Trial
+    chosen: Trial
+    steps: list[Step]
+    was_searched: bool = True
+
+
+def search(
+    features: Sequence[Feature], rows: Rows, allowed: Allowed, tick: Callable[[], None]
+) -> Outcome:
+    """`tick` is called at each trial."""
+    plain = Trial.of(rows, [Term("plain", (one,)) for one in features])
+    if (plain.width > 0.8 * rows.n and rows.n >= LEAST_ROWS) or plain.width > rows.n:
+        plain = plain.with_ridge()  # Least squares has no answer in a fold.
+    path = _Path(plain, [Step("start", plain.rmse)], Screen(rows), allowed, plain.width, tick)
+    if rows.n < LEAST_ROWS or not rows.scored.any():
+        return Outcome(plain, plain, path.steps, was_searched=False)
+    if not features or path.is_exact:
+        return Outcome(plain, plain, path.steps)
+    path.calendars()
+    path.shrinkage()
+    path.transforms()
+    # A log may win now and lose later, or the reverse, so both scales are followed.
+    fork = path.logged()
+    path.curves()
+    fork = fork or path.logged()
+    if fork:
+        fork.transforms()
+        fork.curves()
+    if fork and fork.model.rmse < _FAR_AHEAD * path.model.rmse and rows.n > _MANY_ROWS:
+        path, fork = fork, None
+    path.finish()
+    if fork:
+        fork.finish()
+        path = _better(path, fork)
+    simpler = None if path.is_bent else _unshrunk(plain, path)
+    return simpler or Outcome(plain, path.model, path.steps)
+
+
+def _better(*paths: "_Path") -> "_Path":
+    """The simpler one, unless the other is ahead by more than chance."""
+    simple, other = sorted(paths, key=lambda p: sum(w.edf for w in p.model.worth.values()))
+    lead = _lead(simple.model.losses_in_units, other.model.losses_in_units)
+    return other if lead > 1 else simple
+
+
+def _lead(before: Vector, after: Vector) -> float:
+    """The fall in the losses, in standard errors."""
+    falls = before - after
+    return float(falls.sum() / (math.sqrt(len(falls)) * falls.std() or 1.0))
+
+
+def _unshrunk(plain: Trial, best: "_Path") -> Outcome | None:
+    """What is shrunk to nothing reads better left out: every term, or else some categories."""
+    worth = best.model.worth
+    kept = {t.features for t, (edf, wald) in worth.items() if t.kind == "plain" or wald > edf}
+    idle = [term for term in plain.terms if term.features not in kept]
+    for removed in (plain.terms, idle):
+        if removed and not any(term.features[0].required for term in removed):
+            fewer = plain.changed(removed)
+            if fewer.rmse < min(plain.rmse, best.model.rmse * (1 + BARS["ridge"].gain)):
+                dropped = Step("drop", fewer.rmse, removed=tuple(removed))
+                return Outcome(plain, fewer, [best.steps[0], dropped])
+    return None
+
+
+@dataclass
+class _Path:
+    model: Trial
+    steps: list[Step]
+    screen: Screen
+    allowed: Allowed
+    plain_width: int
+    tick: Callable[[], None]
+
+    @property
+    def is_bent(self) -> bool:
+        return any(step.action not in ("start", "shrink", "ridge", "drop") for step in self.steps)
+
+    @property
+    def is_exact(self) -> bool:
+        return bool(self.model.losses.mean() < _EXACT**2 * self.model.design.rows.weights.mean())
+
+    @property
+    def room(self) -> int:
+        return self.plain_width + self.allowed.columns - self.model.width
+
+    @property
+    def mains(self) -> dict[Feature, Term]:
+        alone = (t for t in self.model.terms if t.kind != "jump" and len(t.features) == 1)
+        return {term.features[0]: term for term in alone}
+
+    def calendars(self) -> None:
+        for part in [part for feature in self.mains for part in feature.parts]:
+            self._try("calendar", [Term("plain", (part,))])
+
+    def shrinkage(self) -> None:
+        wide = [t for f, t in self.mains.items() if f.n_levels > 4 and not f.bends]
+        if wide:
+            self._try("shrink", [Term("smooth", term.features) for term in wide], wide)
+        self._ridge()
+
+    def transforms(self) -> None:
+        """Logs of the skewed columns: of all at once, or else of each."""
+        skewed = {
+            term: Term("plain", (feature.logged,))
+            for feature, term in self.mains.items()
+            if feature.logged and term.kind == "plain"
+        }
+        if len(skewed) < 2 or not self._try("transform", list(skewed.values()), list(skewed)):
+            for term in list(skewed)[:12]:
+                self._try("transform", [skewed[term]], [term])
+
+    def logged(self) -> Self | None:
+        fork = replace(self, steps=[*self.steps])
+        return fork if self.allowed.log and fork._keep("log", self.model.logged()) else None
+
+    def curves(self) -> int:
+        mains = self.mains
+        straight = [
+            f for f, t in mains.items() if t.kind == "plain" and not f.n_levels and f.n_values > 2
+        ]
+        scores = self.screen.curves(straight, self.model.residuals)
+        # Where columns are scarce, every feature that clearly bends gets its share.
+        share = self.room // (2 + sum(score > 3 for score in scores.values()))
+        knots = min(_CURVE_KNOTS, max(5, min(share, self.model.design.rows.n // 10)))
+
+        def bend(feature: Feature) -> bool:
+            curve = Term("smooth", (feature,), knots)
+            return curve.width <= self.room and self._try("curve", [curve], [mains[feature]])
+
+        return self._best_first(scores, bend, least=0.0, patience=4)
+
+    def pairs(self) -> int:
+        def count() -> int:
+            return sum(term.is_pair for term in self.model.terms)
+
+        def join(term: Term) -> bool:
+            # A calendar may matter only in a pair, which then needs its main effect.
+            mains = [Term("plain", (one,)) for one in term.features if one not in self.mains]
+            if count() == _MOST_PAIRS or term.width > self.room:
+                return False
+            if not self._try("pair", [term, *mains]):
+                return False
+            if self.steps[-1].rmse < 0.98 * self.steps[-2].rmse:
+                self._refine(term)
+            return True
+
+        if count() == _MOST_PAIRS:
+            return 0
+        leading = self._leading(20)
+        leading = list(dict.fromkeys([*leading, *(part for f in leading for part in f.parts)]))
+        known = {frozenset(term.features) for term in self.model.terms if term.is_pair}
+        scores = {
+            term: score
+            for pair, score in self.screen.pairs(leading, self.model.residuals).items()
+            if frozenset(pair) not in known
+            and (term := _pair(pair)).width <= min(_WIDEST_PAIR, self.room)
+        }
+        return self._best_first(scores, join, least=1.0, patience=4)
+
+    def jumps(self, *, in_groups: bool) -> int:
+        leading = self._leading(10)
+        numbers = [one for one in leading if not one.n_levels and one.n_values > 4]
+        scores = self.screen.jumps(numbers, leading if in_groups else [], self.model.residuals)
+        scores = {term: score for term, score in scores.items() if term not in self.model.terms}
+        return self._best_first(scores, lambda t: self._try("jump", [t]), least=3.0, patience=2)
+
+    def finish(self) -> None:
+        # A pair could hide a plain jump, but a jump in a group could pass for a pair.
+        self.jumps(in_groups=False)
+        for _ in range(_ROUNDS):
+            if self.is_exact or not self.pairs() + self.jumps(in_groups=True) + self.curves():
+                break
+        # Only now, since a curve with many knots would hide a jump.
+        for term, (edf, _) in self.model.worth.items():
+            if term.knots and not term.is_pair and edf > 0.6 * term.knots:
+                self._refine(term)
+        self._ridge()
+        if self.model.log_ridge is None:
+            weak, judged = self._pruned()
+            if weak and judged.rmse < self.model.rmse:
+                self._try("drop", [], weak)
+
+    def _pruned(self) -> tuple[list[Term], Trial]:
+        model = self.model
+        paired = {one for term in model.terms if term.is_pair for one in term.features}
+        droppable = [
+            term
+            for term in model.terms
+            if term.is_pair or not any(one.required or one in paired for one in term.features)
+        ]
+        bars = {1.0, max(1.0, 2 * math.log(len(model.terms) or 1))}
+        return min((model.pruned(droppable, bar) for bar in sorted(bars)), key=lambda p: p[1].rmse)
+
+    def _ridge(self) -> None:
+        """Unless it is better to drop the weak terms, which must wait for their turn at a curve."""
+        if self.allowed.ridge and self.model.log_ridge is None:
+            shrunk = self.model.with_ridge()
+            if shrunk.rmse < self.model.rmse and shrunk.rmse < self._pruned()[1].rmse:
+                self._keep("ridge", shrunk)
+
+    def _leading(self, most: int) -> list[Feature]:
+        mains = self.mains
+        if len(mains) <= most:
+            return list(mains)
+        worth = self.model.worth
+        return sorted(mains, key=lambda feature: -worth[mains[feature]].wald)[:most]
+
+    def _best_first(
+        self, scores: Mapping[K, float], attempt: Callable[[K], bool], least: float, patience: int
+    ) -> int:
+        """Until `patience` of the attempts have failed. Gives how many were kept."""
+        failed = kept = 0
+        for key in sorted(scores, key=lambda key: -scores[key]):
+            if scores[key] < least or failed == patience:
+                break
+            if attempt(key):
+                kept += 1
+            else:
+                failed += 1
+        if kept:
+            self._settle()
+        return kept
+
+    def _refine(self, term: Term) -> None:
+        most = min(_WIDEST_PAIR, self.model.design.rows.n / 3, term.width + self.room)
+        for knots in _FINER[len(term.features)]:
+            finer = replace(term, knots=knots)
+            if finer.width < 1.3 * term.width:
+                continue
+            if finer.width > most or not self._try("refine", [finer], [term]):
+                break
+            term = finer
+
+    def _try(self, action: Action, added: Sequence[Term], removed: Sequence[Term] = ()) -> bool:
+        return self._keep(action, self.model.changed(removed, added), added, removed)
+
+    def _keep(
+        self, action: Action, trial: Trial, added: Sequence[Term] = (), removed: Sequence[Term] = ()
+    ) -> bool:
+        self.tick()
+        model, bar = self.model, BARS[action]
+        if self.is_exact or not trial.rmse < model.rmse * (1 - bar.gain):
+            return False
+        # After a log, errors in the target's units are too heavy-tailed to be evidence.
+        before, after = (
+            one.losses if action != "log" else one.losses_in_units for one in (model, trial)
+        )
+        d = max(1, len(self.mains))
+        rivals = {"transform": d, "curve": d, "jump": d, "pair": d * (d - 1) / 2}.get(action, 1)
+        needed = bar.evidence if self.is_bent else bar.first_evidence + 2 * math.log(rivals)
+        if before.sum() < after.sum() * math.exp(needed / len(after)):
+            return False
+        # A jump can be placed to fit a few wild rows, which do not make it real.
+        if action == "jump" and _lead(before, after) < 2:
+            return False
+        self.model = trial
+        self.steps.append(Step(action, trial.rmse, tuple(added), tuple(removed)))
+        return True
+
+    def _settle(self) -> None:
+        """Tunes all the strengths together, and takes out what the last change made needless."""
+        if not self.model.log_strengths.size:
+            return
+        tuned, last = self.model.retuned(), self.steps[-1]
+        worth = {t: edf for t, (edf, _) in tuned.worth.items() if t not in last.added}
+        line = 1 if tuned.log_ridge is None else 0.8
+        pairs = [term for term, edf in worth.items() if term.is_pair and edf < _NIL]
+        curves = [t for t, edf in worth.items() if t.knots and not t.is_pair and edf < line + _NIL]
+        if pairs or curves:
+            tuned = tuned.changed([*pairs, *curves], [Term("plain", t.features) for t in curves])
+        if tuned.rmse < self.steps[-2].rmse:
+            self.model = tuned
+            self.steps[-1] = replace(
+                last, rmse=tuned.rmse, removed=(*last.removed, *pairs, *curves)
+            )
+
+
+def _pair(features: tuple[Feature, Feature]) -> Term:
+    """A calendar gets enough knots for each weekday or month to have its own."""
+    is_calendar = any(one.numbers is not None for one in features)
+    return Term("smooth", features, 12 if is_calendar else _PAIR_KNOTS)

@@ -1,0 +1,136 @@
+"""The terms that the search can try, as sparse columns on the bases that a fit will use."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitline.engine import penalties
+from fitline.engine.linalg import Mask, Matrix, Vector
+from fitline.engine.splines import Histogram, locate, place_knots
+
+Positions = NDArray[np.int32]
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """A candidate, on every row of the sample."""
+
+    name: str  # as a formula spells it
+    values: NDArray[Any]  # numbers, or codes that count from 0
+    n_levels: int = 0  # 0 for numbers
+    nameable: tuple[float, ...] = ()  # the values that a jump may be confined to
+    required: bool = False  # never dropped
+    numbers: Vector | None = None  # of levels that have an order, along which a pair bends
+    # A log of it, or its calendar. The search starts without them.
+    logged: "Feature | None" = None
+    parts: tuple["Feature", ...] = ()
+
+    @property
+    def bends(self) -> bool:
+        return self.n_levels == 0 or self.numbers is not None
+
+    @cached_property
+    def n_values(self) -> int:
+        return self.n_levels or len(np.unique(self.values))
+
+    @cached_property
+    def order(self) -> NDArray[np.intp]:
+        return np.argsort(self.values, kind="stable")
+
+
+@dataclass(frozen=True)
+class Term:
+    """`smooth` is a curve, shrunk levels or a pair. A `jump` is 1 where its first feature is over
+    `cut`, and its second, if it has one, is at `level`."""
+
+    kind: Literal["plain", "smooth", "jump"]
+    features: tuple[Feature, ...]
+    knots: int = 0
+    cut: float = 0.0
+    level: float = 0
+
+    @property
+    def is_pair(self) -> bool:
+        return self.kind == "smooth" and len(self.features) == 2
+
+    @property
+    def width(self) -> int:
+        """At most so many columns, if it is smooth."""
+        sides = (min(self.knots, f.n_values) if f.bends else f.n_levels for f in self.features)
+        return math.prod(sides)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Row i has `values[i]` in the columns `positions[i]`, and zeros elsewhere."""
+
+    positions: Positions
+    values: Matrix
+    basis: Matrix = field(default_factory=lambda: np.ones((1, 1)))
+    diagonals: Matrix = field(default_factory=lambda: np.zeros((0, 1)))
+
+    @classmethod
+    def single(cls, values: Vector) -> "Columns":
+        return cls(np.zeros((len(values), 1), np.int32), values[:, None])
+
+    def under_ridge(self) -> "Columns":
+        """A curve's straight line then has a strength of its own."""
+        is_free = ~self.diagonals.any(axis=0)
+        if len(self.diagonals) == 0 or not is_free.any():
+            return self
+        return replace(self, diagonals=np.vstack([self.diagonals, is_free]))
+
+
+def columns_of(term: Term, seen: Mask) -> Columns:
+    """For every row, with knots and centres from the `seen` ones."""
+    first, *others = term.features
+    if term.kind == "jump":
+        inside = first.values > term.cut
+        for group in others:
+            inside &= group.values == term.level
+        return Columns.single(inside.astype(np.float64))
+    if term.kind == "plain":
+        return _indicators(first, seen) if first.n_levels else _standardised(first.values, seen)
+    (positions, values, margin), *rest = (_side(one, term.knots, seen) for one in term.features)
+    margins, rows = [margin], len(seen)
+    for more_positions, more_values, margin in rest:
+        stride = len(margins[0].basis)
+        positions = (positions[:, :, None] + stride * more_positions[:, None]).reshape(rows, -1)
+        values = (values[:, :, None] * more_values[:, None]).reshape(rows, -1)
+        margins.append(margin)
+    penalty = penalties.penalty((), margins)
+    return Columns(positions, values, penalty.basis, penalty.diagonals)
+
+
+def _standardised(values: Vector, seen: Mask) -> Columns:
+    low, high = values[seen].min(), values[seen].max()
+    if low == high:
+        return Columns.single(np.zeros(len(values)))
+    return Columns.single((values - values[seen].mean()) / (high - low))
+
+
+def _indicators(feature: Feature, seen: Mask) -> Columns:
+    """Against the first level. One that was not seen stands at the average of the others."""
+    shares = np.bincount(feature.values[seen], minlength=feature.n_levels) / seen.sum()
+    basis = np.eye(feature.n_levels)
+    basis[shares == 0] = shares
+    basis = basis[:, np.flatnonzero(shares)[1:]]
+    return Columns(*_codes(feature), basis, np.zeros((0, basis.shape[1])))
+
+
+def _codes(feature: Feature) -> tuple[Positions, Matrix]:
+    return feature.values.astype(np.int32)[:, None], np.ones((len(feature.values), 1))
+
+
+def _side(feature: Feature, k: int, seen: Mask) -> tuple[Positions, Matrix, penalties.Margin]:
+    if not feature.bends:
+        return *_codes(feature), penalties.levels(feature.n_levels)
+    values = feature.values if feature.numbers is None else feature.numbers
+    knots, shares = place_knots(Histogram.of(values[seen]), k)
+    index, along = locate(knots, values)
+    positions = np.column_stack([index, index + 1]).astype(np.int32)
+    return positions, np.column_stack([1 - along, along]), penalties.curve(knots, shares)

@@ -1,0 +1,350 @@
+"""A model on trial: its terms' cross products in each fold, and its held-out errors."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from fitline.engine.linalg import Indices, Mask, Matrix, Vector
+from fitline.engine.reml import tune
+from fitline.engine.search.terms import Columns, Term, columns_of
+
+_TOLERANCE = 0.05
+# Added to each column's sum of squares, as a share of it, so that aliased ones can stay.
+_JITTER = 1e-10
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The sample as one search has it. A row of weight zero is hidden: it is only predicted."""
+
+    y: Vector
+    weights: Vector
+    folds: Indices
+    trains: Mask  # [i, j]: whether the fit that predicts fold i may use fold j
+
+    @cached_property
+    def seen(self) -> Mask:
+        return np.asarray(self.weights > 0)
+
+    @cached_property
+    def n(self) -> int:
+        return int(self.seen.sum())
+
+    @cached_property
+    def scored(self) -> Mask:
+        return np.asarray(self.seen & (self.trains.sum(axis=1) > 0)[self.folds])
+
+
+@dataclass(frozen=True)
+class Target:
+    """What is fitted: (y − centre) / spread, or the same of log y."""
+
+    rows: Rows
+    logged: bool = False
+
+    @cached_property
+    def _scaled(self) -> tuple[Vector, float, float]:
+        y, seen = self.rows.y, self.rows.seen
+        y = np.log(np.where(seen, y, 1.0)) if self.logged else y
+        centre, spread = float(y[seen].mean()), float(np.ptp(y[seen])) or 1.0
+        return np.where(seen, y - centre, 0.0) / spread, centre, spread
+
+    @property
+    def values(self) -> Vector:
+        return self._scaled[0]
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def in_units(self, predicted: Vector, fitted: Vector) -> Vector:
+        """Means in the units of y. After a log, Duan's smearing takes the `fitted` residuals."""
+        values, centre, spread = self._scaled
+        if not self.logged:
+            return centre + spread * predicted
+        smearing = np.exp(spread * (values - fitted)[self.rows.seen]).mean()
+        return np.asarray(np.exp(centre + spread * predicted) * smearing)
+
+
+class Design:
+    """The intercept and some terms. `products[j]` is ZᵀWZ in fold j, in the penalties' bases."""
+
+    def __init__(self, rows: Rows, blocks: Mapping[Term | None, Columns], known: Matrix) -> None:
+        """`known` holds the products of the first blocks."""
+        self.rows, self.blocks = rows, blocks
+        self.basis = _block_diagonal([one.basis for one in blocks.values()])
+        self.diagonals = _block_diagonal([one.diagonals for one in blocks.values()])
+        shapes = [(*one.basis.shape, len(one.diagonals)) for one in blocks.values()]
+        # For each column and each strength, the position of its block.
+        self.owners, self.strength_owners = (
+            np.repeat(np.arange(len(blocks)), sizes) for sizes in np.transpose(shapes)[1:]
+        )
+        self.matrix = _side_by_side(list(blocks.values()))
+        self.products, size, old = known, len(self.owners), known.shape[1]
+        if old < size:
+            new = list(blocks.values())[self.owners[old] :]
+            self.products = np.empty((len(known), size, size))
+            self.products[:, :old, :old] = known
+            self.products[:, old:] = crossed = self._crossed(new, old)
+            self.products[:, :old, old:] = crossed[:, :, :old].transpose(0, 2, 1)
+
+    @classmethod
+    def of(cls, rows: Rows, terms: Sequence[Term]) -> "Design":
+        blocks: dict[Term | None, Columns] = {None: Columns.single(np.ones(len(rows.y)))}
+        blocks |= {term: columns_of(term, rows.seen) for term in terms}
+        return cls(rows, blocks, np.zeros((len(rows.trains), 0, 0)))
+
+    def changed(self, removed: Collection[Term], added: Sequence[Term], ridge: bool) -> "Design":
+        stays = np.array([term not in removed for term in self.blocks])
+        kept = np.flatnonzero(stays[self.owners])
+        known = self.products[:, kept[:, None], kept] if removed else self.products
+        blocks = {term: one for term, one in self.blocks.items() if term not in removed}
+        blocks |= {term: columns_of(term, self.rows.seen) for term in added}
+        if ridge:
+            blocks = {term: one.under_ridge() for term, one in blocks.items()}
+        return Design(self.rows, blocks, known)
+
+    def _crossed(self, new: Sequence[Columns], first: int) -> Matrix:
+        """One sparse product serves every fold, as each has its own copy of the new columns."""
+        rows, z = self.rows, _side_by_side(new)
+        (n, width), k, each = z.shape, len(rows.trains), z.indptr[1]
+        positions = z.indices + np.repeat(rows.folds * width, each).astype(np.int32)
+        values = z.data * np.repeat(rows.weights, each)
+        by_fold = sparse.csc_array((values, positions, z.indptr), shape=(k * width, n)).tocsr()
+        raw = (by_fold @ self.matrix).toarray().reshape(k, width, -1)
+        narrow = self.basis[-width:, first:].T @ raw
+        return np.asarray(narrow.reshape(-1, raw.shape[2]) @ self.basis).reshape(
+            k, -1, len(self.owners)
+        )
+
+    def moments(self, y: Vector) -> Matrix:
+        """ZᵀWy in each fold."""
+        by_fold = np.zeros((len(y), len(self.products)))
+        by_fold[np.arange(len(y)), self.rows.folds] = self.rows.weights * y
+        return np.asarray((self.matrix.T @ by_fold).T @ self.basis)
+
+
+@dataclass(frozen=True)
+class Trial:
+    design: Design
+    target: Target
+    log_strengths: Vector
+    log_ridge: float | None = None  # of one more penalty, on the plain terms
+
+    @classmethod
+    def of(cls, rows: Rows, terms: Sequence[Term]) -> "Trial":
+        """Of terms that have no penalty."""
+        return cls(Design.of(rows, terms), Target(rows), np.zeros(0))
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for term in self.design.blocks if term is not None]
+
+    @property
+    def width(self) -> int:
+        return len(self.design.owners)
+
+    def changed(self, removed: Collection[Term] = (), added: Sequence[Term] = ()) -> "Trial":
+        """Only the new terms' strengths are tuned, which is quick."""
+        stays = np.array([term not in removed for term in self.design.blocks])
+        kept = self.log_strengths[stays[self.design.strength_owners]]
+        design = self.design.changed(removed, added, self.log_ridge is not None)
+        unknown = np.full(len(design.diagonals) - len(kept), -np.inf)
+        draft = replace(self, design=design, log_strengths=np.append(kept, unknown))
+        if len(unknown) == 0:
+            return draft
+        old = int(stays[self.design.owners].sum())
+        gram = draft._gram()
+        gram[np.diag_indices(len(design.owners))] += draft._precision
+        solved = lapack.dtrtrs(_root(gram[:old, :old]), gram[:old, old:], trans=1)[0]
+        rest = gram[old:, old:] - solved.T @ solved
+        df = design.rows.n - int(draft._is_free[:old].sum()) * (self.log_ridge is None)
+        tuned = tune(rest, max(df, 2), design.diagonals[len(kept) :, old:], None, _TOLERANCE)
+        return _sharing(draft, log_strengths=np.append(kept, tuned.log_strengths))
+
+    def retuned(self) -> "Trial":
+        diagonals, logs = self.design.diagonals, self.log_strengths
+        has_ridge = self.log_ridge is not None and self._spreads.any()
+        if has_ridge:
+            diagonals = np.vstack([diagonals, self._spreads])
+            logs = np.append(logs, self.log_ridge or 0.0)
+        if len(logs):
+            logs = tune(self._gram(), self.design.rows.n, diagonals, logs, _TOLERANCE).log_strengths
+        log_ridge = float(logs[-1]) if has_ridge else self.log_ridge and 0.0
+        return _sharing(self, log_strengths=logs[: len(self.log_strengths)], log_ridge=log_ridge)
+
+    def with_ridge(self) -> "Trial":
+        design = self.design.changed((), (), ridge=True)
+        logs = np.full(len(design.diagonals), np.nan)
+        for number in set(self.design.strength_owners):
+            known = self.log_strengths[self.design.strength_owners == number]
+            logs[np.flatnonzero(design.strength_owners == number)[: len(known)]] = known
+        return Trial(design, self.target, logs, math.nan).retuned()
+
+    def logged(self) -> "Trial":
+        return replace(self, target=Target(self.design.rows, logged=True)).retuned()
+
+    @cached_property
+    def _moments(self) -> Matrix:
+        return self.design.moments(self.target.values)
+
+    @cached_property
+    def _whole(self) -> Matrix:
+        whole: Matrix = self.design.products.sum(axis=0)
+        squares = whole.diagonal()
+        np.fill_diagonal(whole, np.where(squares > 0, squares * (1 + _JITTER), 1.0))
+        return whole
+
+    @property
+    def _is_free(self) -> Mask:
+        return np.asarray(~self.design.diagonals.any(axis=0))
+
+    @property
+    def _spreads(self) -> Vector:
+        """Of the columns that a ridge shrinks: their sums of squares about their means."""
+        whole = self._whole
+        spreads = whole.diagonal() - np.square(whole[0]) / whole[0, 0]
+        return np.where(self._is_free & (spreads > 10 * _JITTER * whole.diagonal()), spreads, 0.0)
+
+    @cached_property
+    def _precision(self) -> Vector:
+        precision: Vector = np.exp(self.log_strengths) @ self.design.diagonals
+        if self.log_ridge is not None:
+            precision += math.exp(self.log_ridge) * self._spreads
+        return precision
+
+    def _gram(self) -> Matrix:
+        size, y = len(self._whole), self.target.values
+        gram = np.empty((size + 1, size + 1))
+        gram[:-1, :-1] = self._whole
+        gram[-1, :-1] = gram[:-1, -1] = self._moments.sum(axis=0)
+        gram[-1, -1] = self.design.rows.weights @ np.square(y)
+        return gram
+
+    def _systems(self) -> Iterator[tuple[Matrix, Vector]]:
+        """The equations of the fit that predicts each fold, and last of the fit to them all."""
+        products, trains = self.design.products, self.design.rows.trains
+        uses = np.vstack([trains, np.ones(len(trains))])
+        systems = (uses @ products.reshape(len(trains), -1)).reshape(-1, *products.shape[1:])
+        extra = self._precision + _JITTER * self._whole.diagonal()
+        systems.reshape(len(uses), -1)[:, :: len(extra) + 1] += extra
+        return zip(systems, uses @ self._moments, strict=True)
+
+    @cached_property
+    def _coefficients(self) -> Matrix:
+        return np.array([_solve(system, moments) for system, moments in self._systems()])
+
+    @cached_property
+    def _predictions(self) -> tuple[Vector, Vector]:
+        """Of each row: by the fit that left its fold out, and by the fit to every fold."""
+        each = self.design.matrix @ (self.design.basis @ self._coefficients.T)
+        return each[np.arange(len(each)), self.design.rows.folds], each[:, -1].copy()
+
+    @property
+    def residuals(self) -> Vector:
+        return self.target.values - self._predictions[1]
+
+    @property
+    def predictions(self) -> Vector:
+        """For every row, hidden or not, in the units of y."""
+        return self.target.in_units(self._predictions[1], self._predictions[1])
+
+    @cached_property
+    def losses(self) -> Vector:
+        """The held-out squared errors, weighted, on the scale that is fitted."""
+        rows = self.design.rows
+        return np.asarray(rows.weights * np.square(self.target.values - self._predictions[0]))[
+            rows.scored
+        ]
+
+    @cached_property
+    @np.errstate(over="ignore", invalid="ignore")
+    def losses_in_units(self) -> Vector:
+        rows = self.design.rows
+        errors = (rows.y - self.target.in_units(*self._predictions))[rows.scored]
+        return np.asarray(rows.weights[rows.scored] * np.square(errors))
+
+    @cached_property
+    def rmse(self) -> float:
+        """Held out, in the units of y."""
+        losses = self.losses_in_units
+        return math.sqrt(losses.mean()) if len(losses) else math.nan
+
+    @cached_property
+    def worth(self) -> dict[Term, "Worth"]:
+        return self._worth(self._whole + np.diag(self._precision), self._coefficients[-1])
+
+    def _worth(self, system: Matrix, beta: Vector) -> dict[Term, "Worth"]:
+        inverse = lapack.dpotri(_root(system))[0]
+        inverse += np.triu(inverse, 1).T
+        edf, rows = 1 - self._precision * inverse.diagonal(), self.design.rows
+        variance = rows.weights @ np.square(self.residuals) / max(1.0, rows.n - edf.sum()) or 1.0
+        starts, worth = np.searchsorted(self.design.owners, range(1, len(self.terms) + 2)), {}
+        for term, (start, end) in zip(self.terms, pairwise(starts), strict=True):
+            own = slice(start, end)
+            wald = beta[own] @ _solve(inverse[own, own], beta[own]) if end > start else 0.0
+            worth[term] = Worth(float(edf[own].sum()), float(wald / variance))
+        return worth
+
+    def pruned(self, droppable: Collection[Term], bar: float) -> tuple[list[Term], "Trial"]:
+        """The terms whose Wald statistic is under `bar` for each degree of freedom, and the errors
+        without such terms. Each fold picks its own, or dropping would always seem to help."""
+        coefficients, weak = np.zeros_like(self._coefficients), []
+        for row, beta, (system, moments) in zip(
+            coefficients, self._coefficients, self._systems(), strict=True
+        ):
+            worth = self._worth(system, beta)
+            weak = [t for t in droppable if worth[t].wald < bar * max(worth[t].edf, 0.5)]
+            kept = np.array([term not in weak for term in self.design.blocks])[self.design.owners]
+            row[kept] = _solve(system[np.ix_(kept, kept)], moments[kept])
+        judged = _sharing(self)
+        vars(judged)["_coefficients"] = coefficients
+        return weak, judged
+
+
+class Worth(NamedTuple):
+    edf: float  # effective degrees of freedom
+    wald: float
+
+
+def _sharing(trial: Trial, **strengths: Vector | float | None) -> Trial:
+    """Other strengths leave the cross products as they were."""
+    other = replace(trial, **strengths)  # type: ignore[arg-type]
+    vars(other).update(_moments=trial._moments, _whole=trial._whole)
+    return other
+
+
+def _solve(system: Matrix, right: Vector) -> Vector:
+    solved: Vector = lapack.dpotrs(_root(system), right)[0]
+    return solved
+
+
+def _root(system: Matrix) -> Matrix:
+    root: Matrix = lapack.dpotrf(system.T)[0]
+    return root
+
+
+def _block_diagonal(blocks: Sequence[Matrix]) -> Matrix:
+    """scipy's takes longer than a small trial."""
+    joined = np.zeros(np.sum([block.shape for block in blocks], axis=0))
+    row = column = 0
+    for block in blocks:
+        height, width = block.shape
+        joined[row : row + height, column : column + width] = block
+        row, column = row + height, column + width
+    return joined
+
+
+def _side_by_side(blocks: Sequence[Columns]) -> sparse.csr_array:
+    starts = np.cumsum([0, *(len(block.basis) for block in blocks)], dtype=np.int32)
+    positions = np.concatenate([block.positions for block in blocks], axis=1)
+    positions += np.repeat(starts[:-1], [block.values.shape[1] for block in blocks])
+    values = np.concatenate([block.values for block in blocks], axis=1)
+    ends = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
+    return sparse.csr_array(
+        (values.ravel(), positions.ravel(), ends), shape=(len(values), int(starts[-1]))
+    )

@@ -1,0 +1,1 @@
+"""`auto`: the search for a model's terms, between a dataset and the ordinary pipeline."""

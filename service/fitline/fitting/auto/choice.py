@@ -1,0 +1,165 @@
+"""Runs the search, measures it on rows that it never saw, and fits the model that it chose."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from fitline.contract.options import FitOptions
+from fitline.design.dataset import Dataset
+from fitline.design.formula.syntax import spell_name
+from fitline.design.spec import write_formula
+from fitline.engine.inference.errors import ErrorSums
+from fitline.engine.linalg import Mask, finite
+from fitline.engine.search.stepwise import LEAST_ROWS, Allowed, Outcome, search
+from fitline.engine.search.terms import Term
+from fitline.engine.solution import Progress
+from fitline.errors import InvalidError
+from fitline.fitting import pipeline
+from fitline.fitting.auto.candidates import Candidates
+from fitline.fitting.auto.folds import Dealer
+from fitline.fitting.auto.log import AutoLog, Move
+from fitline.fitting.auto.sample import Sample, draw_sample
+from fitline.fitting.caveats import Caveat, caveat
+from fitline.fitting.estimators import estimator_for
+from fitline.fitting.state import Fitted, Scores
+from fitline.fitting.validation import scores_of
+
+_OUTER_FOLDS = 5
+# Folds are searched and scored until they hold this many rows.
+_ENOUGH_HELD_OUT = 750
+# The search may add this many columns, or fewer where rows × columns² would pass the next.
+_MOST_ADDED, _MOST_WORK = 600, 3e10
+
+Opener = Callable[[FitOptions], Dataset]
+
+
+@dataclass(frozen=True)
+class Choice:
+    options: FitOptions  # those of an ordinary fit
+    log: AutoLog
+    cv_scores: Scores | None
+    caveats: list[Caveat]
+
+
+def fit_auto(open_rows: Opener, options: FitOptions, progress: Progress | None) -> Fitted:
+    """The model is an ordinary fit with the options that the search chose."""
+    choice = _choose(open_rows, options, progress)
+    fitted = pipeline.fit(open_rows(choice.options), estimator_for(choice.options))
+    caveats = (*choice.caveats, *fitted.caveats)
+    sections = {"auto": choice.log, "cv_scores": choice.cv_scores, "caveats": caveats}
+    return fitted.model_copy(update=sections)
+
+
+def _choose(open_rows: Opener, options: FitOptions, progress: Progress | None) -> Choice:
+    plain = options.model_copy(
+        update={"auto": None, "cv": None, "missing": options.missing or "fill"}
+    )
+    sample = draw_sample(open_rows(plain), plain)
+    candidates = Candidates(sample, named=options.features is not None)
+    dealer, tried = Dealer(sample, options.seed), count(1)
+    allowed = _allowed(sample, options)
+
+    def tick() -> None:
+        if progress:
+            progress("changes tried", next(tried), None)
+
+    def run(seen: Mask) -> Outcome:
+        return search(candidates.features, dealer.for_search(seen), allowed, tick)
+
+    splits = _splits(dealer, options.cv)
+    baseline, chosen, outcome = ErrorSums(), ErrorSums(), None
+    for train, test in splits:
+        outcome = run(train)
+        for sums, model in ((baseline, outcome.plain), (chosen, outcome.chosen)):
+            sums.merge(ErrorSums.of(sample.y[test], model.predictions[test], sample.weights[test]))
+    # Where one fold is enough to score on, the rest is enough to search on.
+    if outcome is None or len(splits) > 1 or chosen.n < _ENOUGH_HELD_OUT:
+        outcome = run(np.ones(len(sample.y), dtype=bool))
+
+    log = _log(outcome, candidates, baseline, chosen)
+    caveats, cv_scores = list(_caveats(candidates, log, outcome)), None
+    if options.cv:
+        cv_scores, more = scores_of(chosen, chosen.n, "cv")
+        caveats += more + [caveat("cv_on_sample", rows=len(sample.y))] * (not sample.is_whole)
+    return Choice(_options(plain, sample, candidates, outcome), log, cv_scores, caveats)
+
+
+def _allowed(sample: Sample, options: FitOptions) -> Allowed:
+    target = sample.plan.formula.target
+    # `scale: model` asks for the target as the caller wrote it.
+    is_bare = target.operation == "column" and options.scale in (None, "original_mean")
+    is_number = is_bare and sample.census.kinds[target.name] == "number"
+    return Allowed(
+        log=is_number and sample.census.ranges[target.name][0] > 0,
+        ridge=options.covariance is None,
+        columns=min(_MOST_ADDED, max(100, math.isqrt(int(_MOST_WORK / sample.census.n)))),
+    )
+
+
+def _splits(dealer: Dealer, cv: int | None) -> list[tuple[Mask, Mask]]:
+    splits = list(dealer.splits(cv or _OUTER_FOLDS))
+    if cv is None:
+        held = np.cumsum([test.sum() for _, test in splits])
+        return splits[: np.searchsorted(held, _ENOUGH_HELD_OUT) + 1]
+    if len(splits) < cv:
+        detail = f"`cv` asks for {cv} folds, but there are too few rows, clusters or times"
+        raise InvalidError("too_few_rows", f"{detail} to fill them all. Lower it.")
+    return splits
+
+
+def _log(
+    outcome: Outcome, candidates: Candidates, baseline: ErrorSums, chosen: ErrorSums
+) -> AutoLog:
+    def rmse(sums: ErrorSums) -> float | None:
+        return finite(math.sqrt(sums.rss / sums.n)) if sums.n else None
+
+    def spelt(terms: Sequence[Term]) -> tuple[str, ...]:
+        return tuple(map(candidates.spelt, terms))
+
+    moves = (
+        Move(step.action, finite(step.rmse), spelt(step.added), spelt(step.removed))
+        for step in outcome.steps
+    )
+    used = {candidates.column[f] for term in outcome.chosen.terms for f in term.features}
+    dropped = [name for f in candidates.features if (name := candidates.column[f]) not in used]
+    left_out = (*candidates.left_out, *((name, "dropped", 0, 0) for name in dropped))
+    return AutoLog(chosen.n, tuple(moves), rmse(baseline), rmse(chosen), left_out)
+
+
+def _caveats(candidates: Candidates, log: AutoLog, outcome: Outcome) -> Iterator[Caveat]:
+    if candidates.left_out:
+        yield caveat("columns_left_out", columns=candidates.left_out)
+    if len(log.moves) > 1:
+        yield caveat("post_selection_inference/auto")
+    if not outcome.was_searched:
+        yield caveat("too_few_rows_to_search", least=LEAST_ROWS)
+    if log.chosen is None or log.baseline is None or log.moves[0].rmse is None:
+        yield caveat("undefined_metrics/auto")
+
+
+def _options(
+    plain: FitOptions, sample: Sample, candidates: Candidates, outcome: Outcome
+) -> FitOptions:
+    model, target = outcome.chosen, sample.plan.formula.target.spelt(spell_name)
+    places = {name: place for place, name in enumerate(sample.plan.features)}
+    terms = sorted(
+        model.terms,
+        key=lambda term: (len(term.features), places[candidates.column[term.features[0]]]),
+    )
+    logged = model.target.logged
+    fields: dict[str, Any] = plain.given() | {"target": None, "features": None}
+    fields["formula"] = write_formula(
+        f"log({target})" if logged else target, [*map(candidates.spelt, terms)], intercept=True
+    )
+    fields["clip"] = candidates.limits(terms, logged) | (plain.clip or {}) or None
+    if logged:
+        fields["scale"] = "original_mean"
+    if model.log_ridge is not None and terms:
+        fields |= {"solver": "ridge", "covariance": None, "lags": None}
+    if sample.min_level_count > 1:
+        fields["min_level_count"] = sample.min_level_count
+    return FitOptions(**fields)

@@ -1,0 +1,70 @@
+"""The search as a model stores it, and as an answer words it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fitline.contract.auto import Auto, AutoStep, LeftOutColumn
+from fitline.contract.options import FitOptions
+from fitline.design.plan import LeftOut, why_left_out
+from fitline.wording import listing
+
+_CHANGES = {
+    "start": "The plain model",
+    "calendar": "A calendar effect, {}",
+    "shrink": "Shrunk levels, {}",
+    "ridge": "A ridge penalty on every slope",
+    "transform": "A log scale, {}",
+    "log": "A log scale for the target",
+    "curve": "A curve, {}",
+    "pair": "A pair, {}",
+    "jump": "A jump, {}",
+    "refine": "More knots, {}",
+    "drop": "Fewer terms",
+}
+# These take the place of a term of the same column, which needs no saying.
+_REPLACING = ("shrink", "transform", "curve", "refine")
+
+
+@dataclass(frozen=True)
+class Move:
+    action: str
+    rmse: float | None = None
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+
+    @property
+    def change(self) -> str:
+        words = _CHANGES.get(self.action, self.action).format(listing(self.added, 5))
+        gone = self.removed[len(self.added) * (self.action in _REPLACING) :]
+        return f"{words}, without {listing(gone, 5)}" if gone else words
+
+
+@dataclass(frozen=True)
+class AutoLog:
+    n_held_out: int
+    moves: tuple[Move, ...]
+    baseline: float | None = None
+    chosen: float | None = None
+    left_out: tuple[LeftOut, ...] = ()
+
+    def answer(self, request: Mapping[str, Any], formula: str) -> Auto:
+        """`request` holds the options that the search settled on."""
+        steps: list[AutoStep] = []
+        for move in self.moves:
+            before = steps[-1].rmse if steps else None
+            gain = 1 - move.rmse / before if before and move.rmse is not None else None
+            steps.append(AutoStep(**vars(move), change=move.change, gain=gain))
+        defaults = FitOptions().given() | {"formula": request.get("formula")}
+        return Auto(
+            baseline=self.baseline,
+            chosen=self.chosen,
+            n_held_out=self.n_held_out,
+            steps=steps,
+            formula=formula,
+            options={name: value for name, value in request.items() if value != defaults.get(name)},
+            left_out=[
+                LeftOutColumn(column=one[0], reason=f"It {why_left_out(one)}.")
+                for one in self.left_out
+            ],
+        )
