@@ -293,3 +293,13 @@ def test_uneven_spread_is_found_along_the_smooths_column():
     rows = ROWS | {"y": np.sin(2 * ROWS["x"]) + 0.1 * ROWS["x"] * ROWS["p"]}
     assert finding(fit(rows, "y ~ s(x)"), "heteroscedasticity").evidence["term"] == "x"
     assert remedied(rows, "y ~ s(x)", "heteroscedasticity").summary.covariance == "hc3"
+
+
+def test_rows_sorted_by_a_shrunk_category_are_not_taken_for_a_series():
+    levels = np.repeat([f"g{one:02}" for one in range(30)], 4)
+    noises = np.random.default_rng(0).normal(size=(6, 120))
+    for noise in noises:
+        rows = {"g": levels, "y": np.repeat(ROWS["p"][:30], 4) + noise}
+        assert "autocorrelation" not in fit(rows, "y ~ s(g)").summary.findings
+    drifting = ROWS | {"y": np.sin(ROWS["x"]) + np.cumsum(ROWS["p"]) / 10}
+    assert "autocorrelation" in fit(drifting, "y ~ s(x)").summary.findings

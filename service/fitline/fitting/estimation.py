@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from fitline.contract.options import FitOptions
-from fitline.design.effects import Effects
+from fitline.design.reduced import ReducedDesign
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import LOG_RATES, Smearing
 from fitline.engine.blocks import Block, RowSource
@@ -88,14 +88,14 @@ class Estimate:
         return self.factor.df_resid
 
     @cached_property
-    def effects(self) -> Effects:
-        return Effects(self.spec, self.summary, self.solution.line.theta)
+    def reduced(self) -> ReducedDesign:
+        return ReducedDesign(self.spec, self.summary, self.solution.line.theta)
 
     @cached_property
-    def effects_factor(self) -> Factor:
+    def reduced_factor(self) -> Factor:
         if self.solution.smoothing is None:
             return self.factor
-        return factorise(self.effects.summary, self.spec.intercept, rough=True)
+        return factorise(self.reduced.summary, self.spec.intercept, rough=True)
 
     @property
     def sandwich(self) -> robust.Sandwich | None:

@@ -207,9 +207,9 @@ def _diagnose(
 ) -> tuple[DiagnosticValues, list[Fault]]:
     evidence = found.evidence
     # With more columns than rows, which of them count as aliased is an accident of their order.
-    factor = found.effects_factor
+    factor = found.reduced_factor
     crowded = found.summary.n < factor.rank + len(factor.aliased)
-    overlap = None if crowded else Overlap(factor, found.effects.terms)
+    overlap = None if crowded else Overlap(factor, found.reduced.terms)
     faults, caveats = find_faults(found, overlap)
     inflations = overlap.inflations if overlap else [Inflation(0.0, 0)] * len(found.spec.terms)
     values = DiagnosticValues(
@@ -250,8 +250,8 @@ def _tests(found: Estimate) -> list[ChiSquareTest | FTest | None]:
         return [None] * len(TESTS)
     sums = found.evidence.sums
     reset = sums.reset(found.factor) if found.holds("least_squares") else None
-    sums_by_effect = found.effects.after_ones(sums.with_design)
-    spread = sums.breusch_pagan(sums_by_effect @ found.effects_factor.inverse)
+    reduced_sums = found.reduced.after_ones(sums.with_design)
+    spread = sums.breusch_pagan(reduced_sums @ found.reduced_factor.inverse)
     return [sums.jarque_bera(), spread, reset]
 
 

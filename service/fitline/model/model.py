@@ -12,8 +12,8 @@ from pydantic import Field, ValidationError
 from fitline.contract.base import Notice
 from fitline.contract.fit import FitResult, FitSummary
 from fitline.contract.options import FitOptions
-from fitline.design.effects import Effects
 from fitline.design.one_row import OneRowEncoder
+from fitline.design.reduced import ReducedDesign
 from fitline.engine.factor import inverse_of_kept
 from fitline.engine.inference.covariance import Covariance
 from fitline.engine.linalg import Matrix
@@ -101,8 +101,8 @@ class Model(Fitted):
         return np.ascontiguousarray(inverse)
 
     @property
-    def effects(self) -> Effects:
-        return Effects(self.design, self.state.summary, self.equation.theta)
+    def reduced(self) -> ReducedDesign:
+        return ReducedDesign(self.design, self.state.summary, self.equation.theta)
 
     def covariance(self) -> Covariance | None:
         return self.equation.covariance(self.hat)

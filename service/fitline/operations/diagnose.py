@@ -47,12 +47,12 @@ def diagnose(model: Model) -> Diagnostics:
 def _correlations(model: Model) -> tuple[list[str], list[list[float | None]], list[Notice]]:
     if model.state.left_out:
         return [], [], []
-    effects, notices = model.effects, []
-    names, columns = effects.correlated()
+    reduced, notices = model.reduced, []
+    names, columns = reduced.correlated()
     if len(names) > MOST_CORRELATED:
         message = f"`correlation` covers the first {MOST_CORRELATED} of {len(names):,} terms."
         notices.append(Notice(code="correlation_cut", message=message))
-    matrix = correlations(effects.summary, columns[:MOST_CORRELATED])
+    matrix = correlations(reduced.summary, columns[:MOST_CORRELATED])
     return names[:MOST_CORRELATED], [finite_list(row) for row in matrix], notices
 
 

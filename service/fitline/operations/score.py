@@ -12,6 +12,7 @@ from fitline.operations.rows import Rows, by_block, encode_rows, rescale
 
 # The fit's warnings that also explain nulls in `/metrics`.
 _METRIC_CODES = (
+    "approximate_inference",
     *("constant_target", "exact_fit", "no_residual_df", "uncentred_r2", "undefined_statistic"),
     *("not_converged", "loose_tolerance", "no_inference", "no_classical_inference"),
     *("post_selection_inference", "needs_earlier_rows", "sums_left_out"),

@@ -87,7 +87,7 @@ def why_absent(model: Model, kind: PlotKind) -> str | None:
         case "vif":
             return _why_no_vif(model)
         case "correlation":
-            several = len({*model.effects.held} & {*model.effects.correlated()[1]}) > 1
+            several = len({*model.reduced.held} & {*model.reduced.correlated()[1]}) > 1
             return None if several else "there are no two terms to compare"
     return _why_no_residuals(model, kind)
 

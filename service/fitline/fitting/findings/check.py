@@ -8,8 +8,8 @@ from itertools import combinations
 from typing import Any, ClassVar, Literal
 
 from fitline.contract.options import FitOptions, option_needs
-from fitline.design.effects import Effects
 from fitline.design.expression import Expression
+from fitline.design.reduced import ReducedDesign
 from fitline.design.spec import DesignSpec
 from fitline.engine.blocks import Block
 from fitline.engine.diagnostics.assessment import Assessment, assess
@@ -51,17 +51,22 @@ class Review:
 
     @cached_property
     def terms(self) -> TestedTerms:
-        return _tested_terms(self.found.effects)
+        return _tested_terms(self.found.reduced)
 
     @cached_property
     def sample(self) -> Block:
         assert self.evidence is not None
-        return self.found.effects.of_block(self.evidence.sample)
+        return self.found.reduced.of_block(self.evidence.sample)
 
     @cached_property
     def assessment(self) -> Assessment | None:
         """The tests of curvature, spread, order and shape; None with too few rows for them."""
-        return assess(self.sample, self.terms.layout) if self.evidence else None
+        found = assess(self.sample, self.terms.layout) if self.evidence else None
+        if found and found.order and self.found.spec.penalties:
+            # Fitting many columns opposes neighbouring residuals, and the sample hides how many.
+            explained = 2 * self.found.summary.n_columns / self.found.summary.n
+            return replace(found, order=None) if -explained < found.order.correlation < 0 else found
+        return found
 
     @cached_property
     def logged(self) -> Assessment | None:
@@ -108,27 +113,29 @@ def patch(options: FitOptions, **changes: Any) -> dict[str, Any]:
     return needed | removals
 
 
-def _tested_terms(effects: Effects) -> TestedTerms:
-    spec, dense, names = effects.spec, effects.held, effects.names
+def _tested_terms(reduced: ReducedDesign) -> TestedTerms:
+    spec, dense, names = reduced.spec, reduced.held, reduced.names
     series_of = {column: place for place, column in enumerate(dense)}
     mains = [
         index
         for index, term in enumerate(spec.terms)
         if len(term.variables) == 1 and index != spec.wide_term
     ]
-    curves = _curves(effects, mains, series_of)
+    curves = _curves(reduced, mains, series_of)
     # Only a feature's first power is tried in interactions, and no term against its own kin.
     groups = [i for i in mains if i in curves or spec.engine_terms[i].power is None]
-    members = [[series_of[c] for c in effects.terms[index].columns] for index in groups]
+    members = [[series_of[c] for c in reduced.terms[index].columns] for index in groups]
     members = [m[:1] if i in curves else m for i, m in zip(groups, members, strict=True)]
     layout = TermLayout(spec.intercept, list(curves.values()), members, _crossed(spec, groups))
     bases = [spec.variables[spec.terms[index].variables[0]].expression for index in curves]
     return TestedTerms(layout, list(curves), bases, groups, [names[c] for c in dense])
 
 
-def _curves(effects: Effects, mains: list[int], series_of: dict[int, int]) -> dict[int, Curve]:
+def _curves(
+    reduced: ReducedDesign, mains: list[int], series_of: dict[int, int]
+) -> dict[int, Curve]:
     """By term: one for each thing that the model holds a polynomial in."""
-    spec, terms = effects.spec, effects.terms
+    spec, terms = reduced.spec, reduced.terms
     degrees: dict[str, int] = {}
     for subject, degree in filter(None, (terms[index].power for index in mains)):
         degrees[subject] = max(degrees.get(subject, 0), degree)

@@ -90,14 +90,14 @@ class Nonlinearity(Check):
 
 def _coarse_curves(review: Review, assessment: Assessment) -> dict[int, tuple[int, Improvement]]:
     """By term: the knots that a lone curve needs, if it has too few."""
-    effects, spec, found = review.found.effects, review.found.spec, {}
-    curves = [index for index in spec.penalties_by_term if effects.lone_curve(index)]
+    reduced, spec, found = review.found.reduced, review.found.spec, {}
+    curves = [index for index in spec.penalties_by_term if reduced.lone_curve(index)]
     dense = dense_positions(len(spec.column_names), spec.wide)
     for index in curves:
         assert review.evidence is not None
         places = dense.searchsorted(spec.engine_terms[index].columns)
         basis = np.array([review.evidence.sample.columns[place] for place in places])
-        values = review.sample.columns[effects.held.index(effects.terms[index].columns[0])]
+        values = review.sample.columns[reduced.held.index(reduced.terms[index].columns[0])]
         if finer := finer_knots(assessment.curvature.fit, values, basis, len(curves)):
             found[index] = finer
     return found

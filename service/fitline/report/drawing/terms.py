@@ -153,15 +153,15 @@ def correlation(chart: Chart, model: Model) -> None:
 
 def _correlations(chart: Chart, model: Model) -> tuple[list[str], Matrix]:
     """Without the levels of a wide category, which would crowd out every other term."""
-    spec, effects = model.design, model.effects
-    held = set(effects.held)
-    columns = {c: name for name, c in zip(*effects.correlated(), strict=True) if c in held}
+    spec, reduced = model.design, model.reduced
+    held = set(reduced.held)
+    columns = {c: name for name, c in zip(*reduced.correlated(), strict=True) if c in held}
     if spec.wide_term is not None:
         chart.notes.append(f"Without {chart.name(spec.term_labels[spec.wide_term], 20)}")
     if len(columns) > MOST_CORRELATED:
         chart.notes.append(f"The first {MOST_CORRELATED} of {len(columns):,} terms")
     shown = list(columns)[:MOST_CORRELATED]
-    return [columns[column] for column in shown], correlations(effects.summary, shown)
+    return [columns[column] for column in shown], correlations(reduced.summary, shown)
 
 
 def _write_cells(axes: Axes, matrix: Matrix) -> None:

@@ -22,7 +22,7 @@ _STRAIGHT = 1e-4
 
 
 @dataclass(frozen=True)
-class Effects:
+class ReducedDesign:
     """A lone curve becomes two columns: its variable, and its fitted bend, which is uncorrelated
     with that. Any other penalised term becomes its fitted values. Plain terms stay as they are."""
 
