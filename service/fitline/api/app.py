@@ -1,5 +1,7 @@
 """The app factory."""
 
+import gc
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -19,6 +21,8 @@ from fitline.settings import load_settings
 
 # Tried in this order, so the busiest comes first.
 _ROUTES = (predict, fit, evaluation, models, jobs, v2, health, docs)
+# How long the event loop waits for a busy thread, several times in a request. Python's own is 5 ms.
+_SWITCH_SECONDS = 0.0002
 _TAGS = {
     "Fit": "Make a model from rows.",
     "Predict": "Use it on new rows.",
@@ -48,6 +52,9 @@ def create_app(services: Services) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with services.running():
+            # A full collection would otherwise stop every answer to go through the libraries.
+            gc.collect()
+            gc.freeze()
             yield
 
     app = _App(
@@ -80,4 +87,5 @@ def app_from_environment() -> FastAPI:
     """What each server process runs."""
     settings = load_settings()
     configure_logging(settings.log_level)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     return create_app(Services.from_settings(settings))
