@@ -11,16 +11,15 @@ from tests.support.server import Server, wait_until
 
 # Tasks never end while the file `hold` exists, except those that predict.
 HOLD_TASKS = """
-import os, sys, time
+import os, pickle, sys, time
 if "fitline.workers" in sys.orig_argv:
-    from fitline.workers import child
-
-    def held(task, run=child._run_task):
-        while os.path.exists("hold") and b"predict_body" not in task:
+    def loads(message, loads=pickle.loads):
+        is_task = b"Outcome" not in message
+        while is_task and b"predict_body" not in message and os.path.exists("hold"):
             time.sleep(0.02)
-        return run(task)
+        return loads(message)
 
-    child._run_task = held
+    pickle.loads = loads
 """
 ROWS = {"area": [55, 90, 70], "age": [10, 35, 1], "rent": [870, 1150, 1060]}
 LABELLED = {"model_id": "example", "data": ROWS}

@@ -95,6 +95,9 @@ def test_trickled_uploads_take_no_place_in_the_queue(server):
     with ExitStack() as stack:
         for _ in range(80):
             stack.enter_context(open_request(server, "/fit", {"Content-Length": 10**6}, b"{"))
+        # Connections are accepted in order, so by this one's answer the uploads have begun.
+        with open_request(server, "/predict", {"Content-Length": 0}) as last:
+            answer_to(last)
         server.fit(**LINE)
 
 
