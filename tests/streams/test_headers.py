@@ -61,6 +61,13 @@ def test_names_in_a_comment(fit_file, comments, separator):
     assert line(model) == [-557.2, 0.28]
 
 
+@pytest.mark.parametrize("separator", [",", " "])
+def test_comments_among_the_rows_are_skipped(fit_file, separator):
+    rows = ROWS.replace("3,", "# moved, by car, north\n3,") + "#\n#-----\n"
+    content = f"age,ratio\n{rows}".replace(",", separator)
+    assert line(fit_file(content, target="ratio")) == [0.9, 0.28]
+
+
 def test_a_name_is_found_behind_the_comment_sign(fit_file):
     assert line(fit_file("# age,ratio\n" + ROWS, formula="ratio ~ age")) == [0.9, 0.28]
 
@@ -156,6 +163,6 @@ def test_units_in_a_sheet():
     assert contents(from_file(as_sheet("age,ratio\n(Ma),(g/l)\n" + ROWS))) == TABLE
 
 
-@pytest.mark.parametrize("row", ["n/a,n/a", "unknown,unknown", "(1),(2)"])
+@pytest.mark.parametrize("row", ["n/a,n/a", "unknown,unknown", "(1),(2)", "(D),[x]"])
 def test_a_first_row_of_gaps_or_words_is_not_units(read, row):
     assert read(f"age,ratio\n{row}\n{ROWS}").n_rows == 5

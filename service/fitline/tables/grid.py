@@ -17,6 +17,7 @@ Row = Sequence[Cell]
 _GAP = re.compile(r"[-–—.*_=~\s]*|n[/.]a\.?", re.I)
 # Such as 10.2k or <5: not a number, but no name either.
 _NEAR_NUMBER = re.compile(r"[-+<>~≤≥]? ?\d[\d.,]* ?[kKMB*]?")
+_REMARK = re.compile(r"#(?:[-#=\s]|$)")
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _TOTAL = re.compile(r"(?:grand |sub-?)?totals?:?|sum(?:me|a)?:?|gesamt:?|totaa?le?:?", re.I)
 
@@ -90,6 +91,12 @@ def count_without_notes(rows: Sequence[Row], width: int) -> int:
 def is_note(row: Row) -> bool:
     cells = filled(row)
     return len(cells) == 1 and not interpret(cells[0]) and spell(cells[0]).strip() not in MARKERS
+
+
+def is_remark(row: Row, width: int) -> bool:
+    """A comment among the rows. One that has a cell for each column may be a row."""
+    first = spell(row[0]) if row else ""
+    return width > 1 and len(row) != width and bool(_REMARK.match(first))
 
 
 def is_total(cell: Cell) -> bool:

@@ -21,7 +21,11 @@ _SYMBOL = (
     r"|(?:sec|min|hr|yr|lb|deg|hour|day|week|month|year|unit|ton|tonne|count)s?|deg ?[CF]"
     r"|ft|in|mi|ha|oz|hp|mph|mpg|rpm|dB|mmHg|percent|EUR|USD|GBP"
 )
-_UNIT = re.compile(rf"\(.+\)|\[.+\]|[%‰°$€£].{{0,8}}|(?:{_SYMBOL})(?:[/ ^²³·].{{0,12}})?")
+# Statistical offices mark a withheld value as (D) or [x].
+_WITHHELD = r"[(\[](?:[BDSXZcuxz]|(?i:null|none|blank|missing|low|n/?a))[)\]]"
+_UNIT = re.compile(
+    rf"(?!{_WITHHELD})(?:\(.+\)|\[.+\]|[%‰°$€£].{{0,8}}|(?:{_SYMBOL})(?:[/ ^²³·].{{0,12}})?)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,12 +64,13 @@ def check_top(top: Top, rows: Sequence[Row], options: ReadOptions) -> None:
                 f"{quote(spell(filled(body[0])[0]))}. To replace them, set `header_row` as well.",
             )
     elif _is_data(top.names, body):
+        width = max(map(_used, [top.names, *body]))
         value = next(spell(cell).strip() for cell in top.names if interpret(cell))
         raise InvalidError(
             "no_header",
             f"The table's first row holds values such as {quote(value)}, like the rows below it. "
-            f"Name its {count(len(top.names), 'column')} in `column_names` or, if these are the "
-            "names, set `header_row`.",
+            f"Name its {count(width, 'column')} in `column_names` or, if these are the names, set "
+            "`header_row`.",
         )
 
 
@@ -86,6 +91,11 @@ def is_comment(row: Row) -> bool:
 
 def _later(rows: Sequence[Row], at: int) -> list[Row]:
     return list(islice(filter(filled, islice(rows, at + 1, None)), 5))
+
+
+def _used(row: Row) -> int:
+    """The width without the empty cells at the end."""
+    return max((at + 1 for at, cell in enumerate(row) if filled([cell])), default=0)
 
 
 def _first_data(rows: Sequence[Row], width: int) -> int:
@@ -121,7 +131,7 @@ def _search(rows: Sequence[Row]) -> Top:
 def _names_in_comment(comment: Row, body: Sequence[Row]) -> Row | None:
     """`# year level`, if it has a name for each column."""
     first = body[0]
-    used = max(at + 1 for at, cell in enumerate(first) if filled([cell]))
+    used = _used(first)
     spellings = [comment, comment[1:]] if spell(comment[0]).strip("# ") == "" else [comment]
     if _is_data(first, body[1:]):
         spellings.append(" ".join(map(spell, comment)).lstrip("#").split())
@@ -129,7 +139,8 @@ def _names_in_comment(comment: Row, body: Sequence[Row]) -> Row | None:
         bare = [spell(name).lstrip("# ") for name in names]
         is_ruler_or_units = all(is_gap(name) or name.startswith(("(", "[")) for name in bare)
         fits = used <= len(names) <= len(first) and 2 * len(filled(names)) >= used
-        if fits and not is_ruler_or_units and not _is_data(bare, body):
+        is_prose = names is not comment and not (is_names(bare) or _are_positions(bare))
+        if fits and not (is_ruler_or_units or is_prose or _is_data(bare, body)):
             return names
     return None
 

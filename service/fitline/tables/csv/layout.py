@@ -66,7 +66,7 @@ class _Split:
 
     @cached_property
     def body(self) -> list[list[str]]:
-        rows = self.rows[self.top.first :]
+        rows = [r for r in self.rows[self.top.first :] if not grid.is_remark(r, len(self.header))]
         end = grid.second_table(rows, self.header)
         return [row for row in rows[:end] if any(map(str.strip, row))]
 

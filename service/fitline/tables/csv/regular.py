@@ -107,10 +107,11 @@ def _records(body: Iterable[str], layout: CsvLayout, above: int) -> Iterator[tup
     else:
         body = (padding.sub('"', line) if '" ' in line else line for line in body)
     reader = csv.reader(body, delimiter=layout.separator, skipinitialspace=True, strict=True)
-    line = above + 1
+    line, width = above + 1, len(layout.header)
     try:
         for row in reader:
-            yield line, row
+            if not grid.is_remark(row, width):
+                yield line, row
             line = above + reader.line_num + 1
     except csv.Error:
         raise UnreadableError(
