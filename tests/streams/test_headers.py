@@ -39,6 +39,11 @@ def test_years_are_names_above_a_row_of_gaps(fit_file):
     assert list(estimates(model).values())[1] == pytest.approx(1.053176)
 
 
+def test_an_abbreviated_number_is_the_cell_that_is_quoted(fit_file):
+    content = "country,x,y\nA,1,1970\nB,2,10.2k\nC,3,12k\nD,4,15.5k\n"
+    assert '"10.2k" at' in refusal(fit_file, content, target="y").detail
+
+
 @pytest.mark.parametrize("years", ["1970,1971,1972", "1972,1971,1970"])
 @pytest.mark.parametrize("row", ["B,10.2k,11k,12k", "B,..,..,..", "B,none,few,some"])
 def test_a_row_without_numbers_does_not_unseat_the_header(read, years, row):

@@ -110,7 +110,7 @@ def _first_data(rows: Sequence[Row], width: int) -> int:
 def _search(rows: Sequence[Row]) -> Top:
     start = next((at for at, row in enumerate(rows) if filled(row) and not is_comment(row)), 0)
     at = start + _find_header(rows[start:])
-    if not _is_header(rows[at], _later(rows, at)):
+    if start and not _is_header(rows[at], _later(rows, at)):
         comments = [above for above in range(start) if filled(rows[above])]
         for above in reversed(comments[-5:]):
             if names := _names_in_comment(rows[above], _later(rows, at - 1)):
@@ -156,8 +156,8 @@ def _find_header(rows: Sequence[Row]) -> int:
         # A full row is still a title if the names below it are more, or follow a gap.
         may_be_title = counts[below] > counts[at] + (not filled(rows[at][:1])) or below > at + 1
         later = [rows[other] for other in full if other > below][:5]
-        is_next = _is_header(rows[below], later) and not _is_units(rows[below], later)
-        if (may_be_title or is_comment(rows[at])) and is_next:
+        may_be_title = may_be_title or is_comment(rows[at])
+        if may_be_title and _is_header(rows[below], later) and not _is_units(rows[below], later):
             continue
         is_fact = _has_values(rows[at]) and not is_names(rows[at])
         if is_fact and (names := _names_below(rows, full, counts, at)):
