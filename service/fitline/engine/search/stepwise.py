@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self, TypeVar
 
 from fitline.engine.linalg import Vector
@@ -42,8 +42,9 @@ BARS: dict[Action, Bar] = {
     "drop": Bar(0.0, 2, 2),
 }
 LEAST_ROWS = 15
-_ROUNDS = 3
+_ROUNDS = 2
 _MOST_PAIRS = 8
+_RETRY = 0.95
 _WIDEST_PAIR = 300
 # The knots of a curve or of each side of a pair, and the finer ones that are tried next.
 _CURVE_KNOTS, _PAIR_KNOTS = 20, 6
@@ -103,10 +104,11 @@ def search(
         fork.curves()
     if fork and fork.model.rmse < _FAR_AHEAD * path.model.rmse and rows.n > _MANY_ROWS:
         path, fork = fork, None
-    path.finish()
+    path.combine()
     if fork:
-        fork.finish()
+        fork.combine()
         path = _better(path, fork)
+    path.finish()
     simpler = None if path.is_bent else _unshrunk(plain, path)
     return simpler or Outcome(plain, path.model, path.steps)
 
@@ -146,6 +148,8 @@ class _Path:
     allowed: Allowed
     plain_width: int
     tick: Callable[[], None]
+    # Changes that failed, each with the error of the model that it was tried on.
+    failed: dict[tuple[Term, ...], float] = field(default_factory=dict)
 
     @property
     def is_bent(self) -> bool:
@@ -186,7 +190,7 @@ class _Path:
                 self._try("transform", [skewed[term]], [term])
 
     def logged(self) -> Self | None:
-        fork = replace(self, steps=[*self.steps])
+        fork = replace(self, steps=[*self.steps], failed={})
         return fork if self.allowed.log and fork._keep("log", self.model.logged()) else None
 
     def curves(self) -> int:
@@ -196,12 +200,13 @@ class _Path:
         ]
         scores = self.screen.curves(straight, self.model.residuals)
         # Where columns are scarce, every feature that clearly bends gets its share.
-        share = self.room // (2 + sum(score > 3 for score in scores.values()))
+        spare = self.room - _PAIR_KNOTS**2 * (not any(term.is_pair for term in self.model.terms))
+        share = 1 + spare // max(1, sum(score > 3 for score in scores.values()))
         knots = min(_CURVE_KNOTS, max(5, min(share, self.model.design.rows.n // 10)))
 
         def bend(feature: Feature) -> bool:
             curve = Term("smooth", (feature,), knots)
-            return curve.width <= self.room and self._try("curve", [curve], [mains[feature]])
+            return curve.width - 2 <= self.room and self._try("curve", [curve], [mains[feature]])
 
         return self._best_first(scores, bend, least=0.0, patience=4)
 
@@ -240,11 +245,14 @@ class _Path:
         scores = {term: score for term, score in scores.items() if term not in self.model.terms}
         return self._best_first(scores, lambda t: self._try("jump", [t]), least=3.0, patience=2)
 
-    def finish(self) -> None:
+    def combine(self) -> None:
         # A pair could hide a plain jump, but a jump in a group could pass for a pair.
         self.jumps(in_groups=False)
+        self.pairs()
+
+    def finish(self) -> None:
         for _ in range(_ROUNDS):
-            if self.is_exact or not self.pairs() + self.jumps(in_groups=True) + self.curves():
+            if self.is_exact or not self.jumps(in_groups=True) + self.curves() + self.pairs():
                 break
         # Only now, since a curve with many knots would hide a jump.
         for term, (edf, _) in self.model.worth.items():
@@ -308,7 +316,15 @@ class _Path:
             term = finer
 
     def _try(self, action: Action, added: Sequence[Term], removed: Sequence[Term] = ()) -> bool:
-        return self._keep(action, self.model.changed(removed, added), added, removed)
+        """A change that failed is tried again only once the model is much better."""
+        change = (*added, *removed)
+        if self.model.rmse > _RETRY * self.failed.get(change, math.inf):
+            return False
+        if self._keep(action, self.model.changed(removed, added), added, removed):
+            return True
+        if self.is_bent:  # Otherwise it may have failed only the first change's higher bar.
+            self.failed[change] = self.model.rmse
+        return False
 
     def _keep(
         self, action: Action, trial: Trial, added: Sequence[Term] = (), removed: Sequence[Term] = ()

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -85,25 +85,32 @@ class Columns:
         return replace(self, diagonals=np.vstack([self.diagonals, is_free]))
 
 
-def columns_of(term: Term, seen: Mask) -> Columns:
-    """For every row, with knots and centres from the `seen` ones."""
-    first, *others = term.features
-    if term.kind == "jump":
-        inside = first.values > term.cut
-        for group in others:
-            inside &= group.values == term.level
-        return Columns.single(inside.astype(np.float64))
-    if term.kind == "plain":
-        return _indicators(first, seen) if first.n_levels else _standardised(first.values, seen)
-    (positions, values, margin), *rest = (_side(one, term.knots, seen) for one in term.features)
-    margins, rows = [margin], len(seen)
-    for more_positions, more_values, margin in rest:
-        stride = len(margins[0].basis)
-        positions = (positions[:, :, None] + stride * more_positions[:, None]).reshape(rows, -1)
-        values = (values[:, :, None] * more_values[:, None]).reshape(rows, -1)
-        margins.append(margin)
-    penalty = penalties.penalty((), margins)
-    return Columns(positions, values, penalty.basis, penalty.diagonals)
+class Encoder:
+    """Gives a term's columns for every row, with knots and centres from the `seen` ones."""
+
+    def __init__(self, seen: Mask) -> None:
+        self._seen, self._side = seen, cache(partial(_side, seen=seen))
+
+    def __call__(self, term: Term) -> Columns:
+        first, *others = term.features
+        if term.kind == "jump":
+            inside = first.values > term.cut
+            for group in others:
+                inside &= group.values == term.level
+            return Columns.single(inside.astype(np.float64))
+        if term.kind == "plain" and first.n_levels:
+            return _indicators(first, self._seen)
+        if term.kind == "plain":
+            return _standardised(first.values, self._seen)
+        positions, values, margin = self._side(first, term.knots)
+        margins, n = [margin], len(values)
+        for more_positions, more_values, other in (self._side(f, term.knots) for f in others):
+            stride = len(margin.basis)
+            positions = (positions[:, :, None] + stride * more_positions[:, None]).reshape(n, -1)
+            values = (values[:, :, None] * more_values[:, None]).reshape(n, -1)
+            margins.append(other)
+        penalty = penalties.penalty((), margins)
+        return Columns(positions, values, penalty.basis, penalty.diagonals)
 
 
 def _standardised(values: Vector, seen: Mask) -> Columns:

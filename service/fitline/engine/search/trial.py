@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 
 from fitline.engine.linalg import Indices, Mask, Matrix, Vector
 from fitline.engine.reml import tune
-from fitline.engine.search.terms import Columns, Term, columns_of
+from fitline.engine.search.terms import Columns, Encoder, Term
 
 _TOLERANCE = 0.05
 # Added to each column's sum of squares, as a share of it, so that aliased ones can stay.
@@ -32,6 +32,10 @@ class Rows:
     @cached_property
     def seen(self) -> Mask:
         return np.asarray(self.weights > 0)
+
+    @cached_property
+    def encode(self) -> Encoder:
+        return Encoder(self.seen)
 
     @cached_property
     def n(self) -> int:
@@ -95,7 +99,7 @@ class Design:
     @classmethod
     def of(cls, rows: Rows, terms: Sequence[Term]) -> "Design":
         blocks: dict[Term | None, Columns] = {None: Columns.single(np.ones(len(rows.y)))}
-        blocks |= {term: columns_of(term, rows.seen) for term in terms}
+        blocks |= {term: rows.encode(term) for term in terms}
         return cls(rows, blocks, np.zeros((len(rows.trains), 0, 0)))
 
     def changed(self, removed: Collection[Term], added: Sequence[Term], ridge: bool) -> "Design":
@@ -103,7 +107,7 @@ class Design:
         kept = np.flatnonzero(stays[self.owners])
         known = self.products[:, kept[:, None], kept] if removed else self.products
         blocks = {term: one for term, one in self.blocks.items() if term not in removed}
-        blocks |= {term: columns_of(term, self.rows.seen) for term in added}
+        blocks |= {term: self.rows.encode(term) for term in added}
         if ridge:
             blocks = {term: one.under_ridge() for term, one in blocks.items()}
         return Design(self.rows, blocks, known)

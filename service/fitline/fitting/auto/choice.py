@@ -32,7 +32,7 @@ _OUTER_FOLDS = 5
 # Folds are searched and scored until they hold this many rows.
 _ENOUGH_HELD_OUT = 750
 # The search may add this many columns, or fewer where rows × columns² would pass the next.
-_MOST_ADDED, _MOST_WORK = 600, 3e10
+_MOST_ADDED, _MOST_WORK = 600, 5e10
 
 Opener = Callable[[FitOptions], Dataset]
 
