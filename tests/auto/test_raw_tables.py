@@ -86,6 +86,15 @@ def test_hours_differ_by_weekday_and_the_level_jumps_on_a_date():
     assert rmse(predictions(model, data) - mean) < 0.6
 
 
+def test_a_jump_in_time_is_written_on_the_column_s_own_clock():
+    hours = 5 * np.arange(400)
+    times = np.datetime64("2024-01-01T00:00") + hours.astype("m8[h]")
+    y = 20 * (hours > 1500) + np.random.default_rng(0).normal(size=400)
+    model = auto({"at": [f"{time}+09:00" for time in times], "y": y})
+    assert 'I(at >= "2024-03-03T17:00:00")' in model.summary.formula
+    assert model.summary.metrics.rmse < 1.05
+
+
 @pytest.mark.parametrize("n", [1, 2, 3, 6, 14, 15, 19])
 def test_few_rows_get_a_model(n):
     data = {name: values[:n] for name, values in planted("line")[0].items()}

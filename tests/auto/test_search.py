@@ -127,6 +127,16 @@ def test_the_baseline_trains_only_on_the_past():
     assert found.chosen > 2 * auto({"t": t, "y": y}).summary.auto.chosen
 
 
+def test_series_that_only_wander_are_not_forecast_worse_than_by_the_plain_model():
+    undone = 0
+    for seed in range(6):
+        x, z, y = np.cumsum(np.random.default_rng(seed).normal(size=(3, 200)), axis=1)
+        model = auto({"t": np.arange(200), "x": x, "z": z, "y": y}, order_by="t")
+        assert model.summary.auto.chosen <= 1.1 * model.summary.auto.baseline
+        undone += "search_did_not_help" in codes(model) and not actions(model)
+    assert undone
+
+
 def test_the_search_never_sees_the_test_rows():
     data = planted("curve")[0] | {"t": np.arange(400)}
     spoilt = data | {"y": np.where(data["t"] < 300, data["y"], 1e3)}

@@ -195,6 +195,14 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
         f"`auto` kept the plain model. To judge a change it needs {least} rows, and with "
         "`cluster` or `order_by` at least two groups or times."
     ),
+    "search_did_not_help/undone": lambda rmse: (
+        "`auto` kept the plain model. The search found changes, but on rows that it never saw its "
+        f"models did worse{'' if rmse is None else f', with an RMSE of {rmse:.4g}'}."
+    ),
+    "search_did_not_help/kept": (
+        "`auto.chosen` is above `auto.baseline`, because of a few large errors. The changes were "
+        "kept since the mean absolute error is lower. Look for outliers."
+    ),
     "cv_on_sample": lambda rows: (
         f"`cv_metrics` repeats the search in each fold, on a sample of {count(rows, 'row')}."
     ),

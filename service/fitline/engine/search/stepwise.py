@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, TypeVar
 
+import numpy as np
+
 from fitline.engine.linalg import Vector
 from fitline.engine.search.screening import Screen
 from fitline.engine.search.terms import Feature, Term
@@ -39,11 +41,14 @@ BARS: dict[Action, Bar] = {
     "pair": Bar(0.003, 10, 10),
     "jump": Bar(0.004, 18, 18),
     "refine": Bar(0.005, 6, 6),
-    "drop": Bar(0.0, 2, 2),
+    "drop": Bar(0.0, 0, 0),
 }
+_SIMPLER = ("start", "shrink", "ridge", "drop")
+# In standard errors of the fall in the held-out error.
+_LEAD_OF_A_JUMP, _LEAD_AMONG_GROUPS = 2.0, 1.5
 LEAST_ROWS = 15
 _ROUNDS = 2
-_MOST_PAIRS = 8
+_MOST_PAIRS, _MOST_JUMPS = 8, 4
 _RETRY = 0.95
 _WIDEST_PAIR = 300
 # The knots of a curve or of each side of a pair, and the finer ones that are tried next.
@@ -116,14 +121,19 @@ def search(
 def _better(*paths: "_Path") -> "_Path":
     """The simpler one, unless the other is ahead by more than chance."""
     simple, other = sorted(paths, key=lambda p: sum(w.edf for w in p.model.worth.values()))
-    lead = _lead(simple.model.losses_in_units, other.model.losses_in_units)
+    lead = _lead(
+        simple.model.design.rows, simple.model.losses_in_units, other.model.losses_in_units
+    )
     return other if lead > 1 else simple
 
 
-def _lead(before: Vector, after: Vector) -> float:
-    """The fall in the losses, in standard errors."""
+def _lead(rows: Rows, before: Vector, after: Vector) -> float:
+    """The fall in the losses, in standard errors that allow for the rows' groups."""
     falls = before - after
-    return float(falls.sum() / (math.sqrt(len(falls)) * falls.std() or 1.0))
+    if rows.groups is not None:
+        falls = np.bincount(np.unique(rows.groups[rows.scored], return_inverse=True)[1], falls)
+    scatter = math.sqrt(len(falls)) * falls.std()
+    return float(falls.sum() / scatter) if scatter else math.inf if falls.sum() > 0 else 0.0
 
 
 def _unshrunk(plain: Trial, best: "_Path") -> Outcome | None:
@@ -153,7 +163,7 @@ class _Path:
 
     @property
     def is_bent(self) -> bool:
-        return any(step.action not in ("start", "shrink", "ridge", "drop") for step in self.steps)
+        return any(step.action not in _SIMPLER for step in self.steps)
 
     @property
     def is_exact(self) -> bool:
@@ -243,7 +253,12 @@ class _Path:
         numbers = [one for one in leading if not one.n_levels and one.n_values > 4]
         scores = self.screen.jumps(numbers, leading if in_groups else [], self.model.residuals)
         scores = {term: score for term, score in scores.items() if term not in self.model.terms}
-        return self._best_first(scores, lambda t: self._try("jump", [t]), least=3.0, patience=2)
+
+        def cut(term: Term) -> bool:
+            count = sum(one.kind == "jump" for one in self.model.terms)
+            return count < _MOST_JUMPS and self._try("jump", [term])
+
+        return self._best_first(scores, cut, least=3.0, patience=2)
 
     def combine(self) -> None:
         # A pair could hide a plain jump, but a jump in a group could pass for a pair.
@@ -259,7 +274,7 @@ class _Path:
             if term.knots and not term.is_pair and edf > 0.6 * term.knots:
                 self._refine(term)
         self._ridge()
-        if self.model.log_ridge is None:
+        if self.plain_width < self.model.design.rows.n:
             weak, judged = self._pruned()
             if weak and judged.rmse < self.model.rmse:
                 self._try("drop", [], weak)
@@ -342,9 +357,11 @@ class _Path:
         needed = bar.evidence if self.is_bent else bar.first_evidence + 2 * math.log(rivals)
         if before.sum() < after.sum() * math.exp(needed / len(after)):
             return False
-        # A jump can be placed to fit a few wild rows, which do not make it real.
-        if action == "jump" and _lead(before, after) < 2:
-            return False
+        # A jump can be placed to fit a few wild rows, and any bend to fit one cluster or period.
+        if action == "jump" or (model.design.rows.groups is not None and action not in _SIMPLER):
+            least = _LEAD_OF_A_JUMP if action == "jump" else _LEAD_AMONG_GROUPS
+            if _lead(model.design.rows, before, after) < least:
+                return False
         self.model = trial
         self.steps.append(Step(action, trial.rmse, tuple(added), tuple(removed)))
         return True

@@ -28,6 +28,7 @@ class Rows:
     weights: Vector
     folds: Indices
     trains: Mask  # [i, j]: whether the fit that predicts fold i may use fold j
+    groups: Indices | None = None  # of rows whose errors move together
 
     @cached_property
     def seen(self) -> Mask:

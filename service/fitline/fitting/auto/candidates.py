@@ -27,8 +27,8 @@ _SKEWED = 0.75
 # A calendar effect needs dates that cover its cycle, of so many days, more than once.
 _CYCLES = {"hour": 1, "weekday": 7, "month": 365}
 _LEAST_CYCLES = 1.4
-# Under a log, a column is followed this share of its range beyond it. Time is followed further.
-_MARGIN, _TIME_MARGIN = 0.25, 1.0
+# Under a log, a column is followed this share of its range beyond it; a steady trend, further.
+_MARGIN, _TREND_MARGIN = 0.25, 1.0
 
 
 @dataclass(frozen=True)
@@ -117,12 +117,14 @@ class Candidates:
         number, *groups = term.features
         name, kinds = self.column[number], self._sample.census.kinds
         values = self._logs[number].feature.values if number in self._logs else number.values
+        is_date = kinds[name] == "date"
+        if is_date:  # A condition reads a date off its own clock.
+            values = _filled(self._sample.clocks[name])
         is_over = number.values > term.cut
         inside = groups[0].values == term.level if groups else np.ones(len(values), dtype=bool)
-        below, above = float(values[inside & ~is_over].max()), float(values[inside & is_over].min())
-        cut = roundest(below, above)
-        spelt = label(cut, kinds[name])
-        spelt = spell_string(spelt) if kinds[name] == "date" else spelt
+        below, above = sorted([values[inside & ~is_over].max(), values[inside & is_over].min()])
+        cut = (_roundest_time if is_date else roundest)(float(below), float(above))
+        spelt = spell_string(label(cut, "date")) if is_date else label(cut, "number")
         yield f"{spell_name(name)} {'>' if cut == below else '>='} {spelt}"
         for name in (self.column[group] for group in groups):
             category = self._sample.categories.get(name)
@@ -137,7 +139,8 @@ class Candidates:
             name, logged = self.column[feature], self._logs.get(feature)
             kind = self._sample.census.kinds[name]
             if (log_target or logged) and kind != "boolean":
-                low, high = self._widened(name)
+                bends = any(t.kind == "smooth" and feature in t.features for t in terms)
+                low, high = self._widened(name, bends)
                 if logged:
                     least = self._sample.census.ranges[name][0]
                     low = roundest(least * 0.5, least * 0.75)
@@ -145,11 +148,11 @@ class Candidates:
                 limits[name] = [label(e, kind) if e and kind == "date" else e for e in ends]
         return limits
 
-    def _widened(self, name: str) -> tuple[float, float]:
+    def _widened(self, name: str, bends: bool) -> tuple[float, float]:
         sample = self._sample
         low, high = sample.census.ranges[name]
         is_time = sample.census.kinds[name] == "date" or name == sample.plan.order_by
-        margin = (high - low) * (_TIME_MARGIN if is_time else _MARGIN)
+        margin = (high - low) * (_TREND_MARGIN if is_time and not bends else _MARGIN)
         near, far = 0.9 * margin, 1.1 * margin
         return roundest(low - far, low - near), roundest(high + near, high + far)
 
@@ -166,6 +169,14 @@ def roundest(low: float, high: float) -> float:
                 nearest = round((least + most) / 2 / step) * step
                 return float(nearest)
         unit /= 10
+
+
+def _roundest_time(low: float, high: float) -> float:
+    """The last midnight, hour or minute after `low` and up to `high`."""
+    for per_day in (1, 24, 1440):
+        if (time := math.floor(high * per_day + 1e-6) / per_day) > low + 1e-9:
+            return time
+    return high
 
 
 def _filled(values: Vector) -> Vector:

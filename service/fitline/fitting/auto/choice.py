@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -29,8 +29,10 @@ from fitline.fitting.state import Fitted, Scores
 from fitline.fitting.validation import scores_of
 
 _OUTER_FOLDS = 5
-# Folds are searched and scored until they hold this many rows.
-_ENOUGH_HELD_OUT = 750
+# Folds are searched and scored until they hold this many rows. A search of many columns is slow.
+_ENOUGH_HELD_OUT, _ENOUGH_IF_WIDE, _WIDE = 750, 400, 150
+# A few wild rows can put the search's RMSE this far behind, although it is right for the others.
+_FORGIVEN = 1.1
 # The search may add this many columns, or fewer where rows × columns² would pass the next.
 _MOST_ADDED, _MOST_WORK = 600, 5e10
 
@@ -70,18 +72,26 @@ def _choose(open_rows: Opener, options: FitOptions, progress: Progress | None) -
     def run(seen: Mask) -> Outcome:
         return search(candidates.features, dealer.for_search(seen), allowed, tick)
 
-    splits = _splits(dealer, options.cv)
+    is_wide = sum(feature.n_levels or 1 for feature in candidates.features) > _WIDE
+    enough = _ENOUGH_IF_WIDE if is_wide else _ENOUGH_HELD_OUT
+    splits = _splits(dealer, options.cv, enough)
     baseline, chosen, outcome = ErrorSums(), ErrorSums(), None
     for train, test in splits:
         outcome = run(train)
         for sums, model in ((baseline, outcome.plain), (chosen, outcome.chosen)):
             sums.merge(ErrorSums.of(sample.y[test], model.predictions[test], sample.weights[test]))
     # Where one fold is enough to score on, the rest is enough to search on.
-    if outcome is None or len(splits) > 1 or chosen.n < _ENOUGH_HELD_OUT:
+    if outcome is None or len(splits) > 1 or chosen.n < enough:
         outcome = run(np.ones(len(sample.y), dtype=bool))
 
+    caveats, cv_scores = [], None
+    if _lost(chosen, baseline) and len(outcome.steps) > 1:
+        caveats.append(caveat("search_did_not_help/undone", rmse=_rmse(chosen)))
+        outcome = replace(outcome, chosen=outcome.plain, steps=outcome.steps[:1])
+    if len(outcome.steps) == 1:
+        chosen = baseline
     log = _log(outcome, candidates, baseline, chosen)
-    caveats, cv_scores = list(_caveats(candidates, log, outcome)), None
+    caveats += _caveats(candidates, log, outcome)
     if options.cv:
         cv_scores, more = scores_of(chosen, chosen.n, "cv")
         caveats += more + [caveat("cv_on_sample", rows=len(sample.y))] * (not sample.is_whole)
@@ -100,23 +110,30 @@ def _allowed(sample: Sample, options: FitOptions) -> Allowed:
     )
 
 
-def _splits(dealer: Dealer, cv: int | None) -> list[tuple[Mask, Mask]]:
+def _splits(dealer: Dealer, cv: int | None, enough: int) -> list[tuple[Mask, Mask]]:
     splits = list(dealer.splits(cv or _OUTER_FOLDS))
     if cv is None:
         held = np.cumsum([test.sum() for _, test in splits])
-        return splits[: np.searchsorted(held, _ENOUGH_HELD_OUT) + 1]
+        return splits[: np.searchsorted(held, enough) + 1]
     if len(splits) < cv:
         detail = f"`cv` asks for {cv} folds, but there are too few rows, clusters or times"
         raise InvalidError("too_few_rows", f"{detail} to fill them all. Lower it.")
     return splits
 
 
+def _lost(chosen: ErrorSums, baseline: ErrorSums) -> bool:
+    if chosen.rss <= baseline.rss:
+        return False
+    return not (chosen.absolute < baseline.absolute and chosen.rss < _FORGIVEN**2 * baseline.rss)
+
+
+def _rmse(sums: ErrorSums) -> float | None:
+    return finite(math.sqrt(sums.rss / sums.n)) if sums.n else None
+
+
 def _log(
     outcome: Outcome, candidates: Candidates, baseline: ErrorSums, chosen: ErrorSums
 ) -> AutoLog:
-    def rmse(sums: ErrorSums) -> float | None:
-        return finite(math.sqrt(sums.rss / sums.n)) if sums.n else None
-
     def spelt(terms: Sequence[Term]) -> tuple[str, ...]:
         return tuple(map(candidates.spelt, terms))
 
@@ -127,7 +144,7 @@ def _log(
     used = {candidates.column[f] for term in outcome.chosen.terms for f in term.features}
     dropped = [name for f in candidates.features if (name := candidates.column[f]) not in used]
     left_out = (*candidates.left_out, *((name, "dropped", 0, 0) for name in dropped))
-    return AutoLog(chosen.n, tuple(moves), rmse(baseline), rmse(chosen), left_out)
+    return AutoLog(chosen.n, tuple(moves), _rmse(baseline), _rmse(chosen), left_out)
 
 
 def _caveats(candidates: Candidates, log: AutoLog, outcome: Outcome) -> Iterator[Caveat]:
@@ -135,6 +152,8 @@ def _caveats(candidates: Candidates, log: AutoLog, outcome: Outcome) -> Iterator
         yield caveat("columns_left_out", columns=candidates.left_out)
     if len(log.moves) > 1:
         yield caveat("post_selection_inference/auto")
+    if log.chosen and log.baseline and log.chosen > log.baseline:
+        yield caveat("search_did_not_help/kept")
     if not outcome.was_searched:
         yield caveat("too_few_rows_to_search", least=LEAST_ROWS)
     if log.chosen is None or log.baseline is None or log.moves[0].rmse is None:

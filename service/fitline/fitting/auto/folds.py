@@ -28,13 +28,18 @@ class Dealer:
         """The search is given no target for the other rows."""
         folds, trains = self._deal(seen, SEARCH_FOLDS, "search folds")
         sample = self.sample
-        return Rows(np.where(seen, sample.y, 0.0), sample.weights * seen, folds, trains)
+        groups = self._clusters if sample.times is None else folds
+        return Rows(np.where(seen, sample.y, 0.0), sample.weights * seen, folds, trains, groups)
+
+    @property
+    def _clusters(self) -> Indices | None:
+        """A cluster that is a term could not be predicted without any of its rows."""
+        plan = self.sample.plan
+        return None if plan.cluster in plan.features else self.sample.clusters
 
     def _deal(self, chosen: Mask, k: int, purpose: str) -> tuple[Indices, Mask]:
         sample, in_time = self.sample, self.sample.times is not None
-        # A cluster that is a term could not be predicted without any of its rows.
-        whole = sample.clusters is not None and sample.plan.cluster not in sample.plan.features
-        units = sample.clusters if whole and sample.clusters is not None else sample.rows
+        units = sample.rows if self._clusters is None else self._clusters
         keys = random_keys(units, self.seed, purpose) if sample.times is None else sample.times
         _, ranks, sizes = np.unique(keys[chosen], return_inverse=True, return_counts=True)
         dealt = _cut(sizes, k + in_time)
