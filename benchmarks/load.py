@@ -29,6 +29,7 @@ import polars as pl
 import psutil
 
 from benchmarks.probe import ONE_ROW, prober, waits
+from fitline.settings import Settings
 from tests.support.server import Server
 
 MOST_STALL = 0.1
@@ -38,6 +39,8 @@ CALLERS = 6
 QUIET_SECONDS = 5
 # Short, so that slow callers are cut off and come back several times in a run.
 STALL_SECONDS = 5
+# Servers for tests turn this off.
+AS_SHIPPED = {"worker_niceness": Settings.model_fields["worker_niceness"].default}
 
 
 def synthetic(n_rows: int, n_features: int) -> pl.DataFrame:
@@ -278,10 +281,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         responsive = True
         if arguments.rows:
-            with Server(Path(folder) / "stalls") as server:
+            with Server(Path(folder) / "stalls", **AS_SHIPPED) as server:
                 responsive = stalls(server, arguments.rows)
         # A cache that fills in seconds, so that the load also evicts and reloads models.
-        settings = {"cache_size": "4MiB", "max_stall_seconds": STALL_SECONDS}
+        settings = {"cache_size": "4MiB", "max_stall_seconds": STALL_SECONDS, **AS_SHIPPED}
         with Server(Path(folder) / "mixed", **settings) as server:
             steady = mixed_load(server, arguments.seconds, arguments.levels)
     sys.exit(0 if responsive and steady else 1)

@@ -54,6 +54,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     workers: int = Field(1, ge=1)
+    worker_niceness: int = Field(10, ge=0, le=19)
 
     store: str = Field(
         default_factory=lambda: str(user_data_path("fitline", appauthor=False) / "models.db"),

@@ -1,6 +1,8 @@
 """Work in other processes: killed, abandoned, timed out, queued and drained."""
 
+import os
 import signal
+import sys
 from contextlib import ExitStack
 
 import httpx
@@ -41,6 +43,15 @@ def test_a_killed_worker_fails_only_its_own_request(start_server, stack):
     problem(answer_to(victim), 503, "worker_lost")
     assert answer_to(bystander).status_code == 201
     assert server.gauge("fitline_workers_lost_total") == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there has each thread a priority")
+def test_every_thread_of_a_worker_gives_way_to_the_server(start_server):
+    server = start_server(worker_niceness=1)
+    [worker] = server.children()
+    own = psutil.Process(server.process.pid).nice()
+    threads = {os.getpriority(os.PRIO_PROCESS, thread.id) for thread in worker.threads()}
+    assert threads == {min(own + 1, 19)}
 
 
 def test_killed_idle_workers_fail_nothing(start_server):

@@ -44,6 +44,8 @@ def environment(folder, **settings):
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("FITLINE_")}
     (folder / "tmp").mkdir(parents=True, exist_ok=True)
     places = {"HOME": folder, "XDG_DATA_HOME": folder / "data", "TMPDIR": folder / "tmp"}
+    # At their usual low priority, workers would be starved by the tests that run beside them.
+    settings = {"worker_niceness": 0} | settings
     chosen = {f"FITLINE_{name.upper()}": value for name, value in settings.items()}
     return inherited | {key: str(value) for key, value in (places | chosen).items()}
 

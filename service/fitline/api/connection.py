@@ -11,7 +11,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 from fitline.settings import Settings
 
 # Left alone, the kernel takes megabytes of an answer, and a slow reader's progress does not show.
-_UNSENT_IN_KERNEL = 2**16
+_UNSENT_IN_KERNEL = 2**14
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 

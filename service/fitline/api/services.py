@@ -45,7 +45,7 @@ class Services:
     def from_settings(cls, settings: Settings) -> Self:
         running = settings.max_running_fits
         database = Database(settings.store)
-        pool = Pool(3 * running, PRELOAD)
+        pool = Pool(3 * running, PRELOAD, settings.worker_niceness)
         registry = Registry(Store(database), settings.cache_size, pool.run)
         jobs = JobRunner(JobStore(database), registry, settings)
         lane = partial(Lane, pool, running=running, seconds=settings.max_fit_seconds)

@@ -35,9 +35,10 @@ class Pool:
     for a process to start because other work took or killed them all.
     """
 
-    def __init__(self, size: int, preload: Sequence[str] = ()) -> None:
+    def __init__(self, size: int, preload: Sequence[str] = (), niceness: int = 0) -> None:
         self._size = size
         self._preload = preload
+        self._niceness = niceness
         self._workers: set[Worker] = set()
         self._idle: list[Worker] = []
         self._busy: dict[Worker, asyncio.Task[Outcome]] = {}
@@ -211,7 +212,7 @@ class Pool:
         worker = Worker()
         self._workers.add(worker)
         try:
-            await worker.start(self._preload)
+            await worker.start(self._preload, self._niceness)
         except BaseException:
             self._discard(worker)
             raise

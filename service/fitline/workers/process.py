@@ -45,8 +45,8 @@ class Worker:
     def growth(self) -> int:
         return self.bytes_held - self.bytes_at_start
 
-    async def start(self, preload: Sequence[str]) -> None:
-        await asyncio.wrap_future(self._thread.submit(self._start, preload))
+    async def start(self, preload: Sequence[str], niceness: int) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._start, preload, niceness))
 
     async def exchange(self, message: object) -> Any:
         """Sends a message, and gives the worker's next one."""
@@ -63,7 +63,7 @@ class Worker:
             self._thread.shutdown(wait=False)
         return self._stopped
 
-    def _start(self, preload: Sequence[str]) -> None:
+    def _start(self, preload: Sequence[str], niceness: int) -> None:
         self._process = subprocess.Popen(
             # -P keeps the current folder, which may hold anything, off the import path.
             [sys.executable, "-P", "-m", "fitline.workers", *preload],
@@ -72,6 +72,10 @@ class Worker:
             # Rust's backtrace printer deadlocks when the panic came from a lack of memory.
             env=ONE_BLAS_THREAD | _SMALL_PAGES | dict(os.environ) | {"RUST_BACKTRACE": "0"},
         )
+        # So that the server gets a core at once. Set before the worker has threads, to cover them.
+        with suppress(OSError):
+            own = os.getpriority(os.PRIO_PROCESS, 0)
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, own + niceness)
         if self._killed:
             self._process.kill()
         self._exchange([])
