@@ -1,5 +1,7 @@
 """What is drawn of each feature's effect, held against the model's own predictions."""
 
+import json
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -66,3 +68,26 @@ def test_an_export_without_its_sums_says_why_it_has_no_effects():
     abridged = storage.load(storage.export(shape("smooths")))
     assert abridged.state.left_out
     assert "without its sums: <code>effects</code>" in render_report(abridged)
+
+
+@pytest.mark.parametrize(("plain", "levels"), [("g", ("_c", "a", "b")), ("z", ("b", "(other)"))])
+def test_a_condition_on_two_features_is_part_of_their_pair(plain, levels):
+    rows = {"x": X, "z": Z, "g": GROUP, "y": Y + 20 * (X > 5) * (GROUP == "b")}
+    model = fit(rows, f'y ~ s(x) + {plain} + I(x > 5 & g == "b") + I(x * z * (g == "b"))')
+    pair = effects(model)["x and g"]
+    assert pair.axes[1].levels == levels
+    steps = np.nanmax(np.diff(pair.values, axis=0), axis=0)
+    assert steps == pytest.approx([20 * (level == "b") for level in levels], abs=1)
+    assert "No plot includes" in render_report(model.without_rows())
+
+
+def test_an_auto_model_shows_its_steps_and_every_feature(page):
+    rows = {"x": X, "g": GROUP, "y": 3 * np.sin(X) + 4 * (GROUP == "a") + NOISE}
+    model = fit(rows, auto=True)
+    page.set_content(render_report(model))
+    steps = model.summary.auto.steps
+    assert len(steps) > 1
+    assert page.locator("#search tbody th").all_inner_texts() == [step.change for step in steps]
+    assert {"x", "g"} <= set(page.locator("#effects h3 bdi").all_inner_texts())
+    again = fit(rows, **json.loads(page.locator("#search .remedy code").inner_text()))
+    assert again.summary.metrics.rss == pytest.approx(model.summary.metrics.rss)

@@ -13,7 +13,9 @@ from fitline.design.dates import rounded
 from fitline.design.expression import Expression, UndefinedError, column, evaluate
 from fitline.design.spec import DesignSpec
 from fitline.design.terms import Category, Curve, Shrunk, Variable
+from fitline.design.terms.category import OTHER
 from fitline.design.terms.spline import NaturalSpline
+from fitline.design.values import passes
 from fitline.engine.inference.covariance import t_quantile
 from fitline.engine.linalg import Indices, Matrix, Vector, norms
 from fitline.model import Model
@@ -63,12 +65,19 @@ class FeatureEffects:
     def __init__(self, model: Model) -> None:
         self.model, self.spec = model, model.design
         self._covariance = model.covariance()
-        self.subjects = {n: _subject(v, self.spec) for n, v in self.spec.used_variables.items()}
+        self.subjects = {n: _subjects(v, self.spec) for n, v in self.spec.used_variables.items()}
         self.groups: dict[_Group, list[int]] = {}
+        self.undrawn: list[str] = []
         for index, term in enumerate(self.spec.terms):
-            found = {self.subjects[number] for number in term.variables}
-            if None not in found and len(found) <= 2:
-                self.groups.setdefault(frozenset(filter(None, found)), []).append(index)
+            found = frozenset(one for number in term.variables for one in self.subjects[number])
+            if len(found) > 2:
+                self.undrawn.append(self.spec.term_labels[index])
+            elif not any(map(self._is_constant, found)):
+                self.groups.setdefault(found, []).append(index)
+
+    def _is_constant(self, subject: _Subject) -> bool:
+        known = self.spec.input[subject[0].name] if subject[0].operation == "column" else None
+        return subject[1] is None and known is not None and known.low == known.high
 
     def largest(self) -> Iterator[Effect]:
         """Features, then pairs, each from the largest down."""
@@ -125,25 +134,22 @@ class FeatureEffects:
 
     def _effect(self, group: _Group, size: float) -> Effect | None:
         first = self.spec.terms[self.groups[group][0]].variables
-        subjects = list(dict.fromkeys(filter(None, map(self.subjects.get, first))))
+        subjects = list(dict.fromkeys(one for number in first for one in self.subjects[number]))
         subjects.sort(key=lambda subject: subject[1] is not None)
         terms = self._within(group)
         used = {n: self.spec.variables[n] for i in terms for n in self.spec.terms[i].variables}
         axes = tuple(self._axis(subject, subjects, used) for subject in subjects)
         shape = tuple(len(axis.grid) for axis in axes)
-        grids = dict(
-            zip(subjects, np.meshgrid(*(a.grid for a in axes), indexing="ij"), strict=True)
-        )
-        values = {}
-        for number, variable in used.items():
-            subject = self.subjects[number]
-            assert subject is not None
-            try:
-                values[number] = _values(
-                    variable, axes[subjects.index(subject)], grids[subject].ravel()
-                )
-            except UndefinedError:  # A term such as 1/x may have no value between two rows.
-                return None
+        meshes = np.meshgrid(*(axis.grid for axis in axes), indexing="ij")
+        grids = {
+            s: (axis, mesh.ravel()) for s, axis, mesh in zip(subjects, axes, meshes, strict=True)
+        }
+        try:
+            values = {
+                n: _values(one, [grids[s] for s in self.subjects[n]]) for n, one in used.items()
+            }
+        except UndefinedError:  # A term such as 1/x may have no value between two rows.
+            return None
         columns = {index: self._columns(index, values) for index in terms}
         effect, margins = self._estimate(group, np.vstack(list(columns.values())))
         for index in self.groups[group] if len(group) > 1 else ():
@@ -154,10 +160,9 @@ class FeatureEffects:
 
     def _axis(self, subject: _Subject, both: Sequence[_Subject], used: dict[int, Variable]) -> Axis:
         expression, label = subject
-        own = {n: variable for n, variable in used.items() if self.subjects[n] == subject}
         if label is not None:
-            return self._levels(label, own, _MOST_CROSSED_LEVELS if len(both) > 1 else None)
-        curves = (v for v in own.values() if isinstance(v, Curve) and v.expression == expression)
+            return self._levels(subject, label, _MOST_CROSSED_LEVELS if len(both) > 1 else None)
+        curves = (v for v in used.values() if isinstance(v, Curve) and v.expression == expression)
         knots = [knot for curve in curves for knot in curve.knots]
         known = self.spec.input.get(expression.name) if expression.operation == "column" else None
         low, high = (known.low or 0.0, known.high or 0.0) if known else (min(knots), max(knots))
@@ -167,9 +172,21 @@ class FeatureEffects:
         grid = np.union1d(np.linspace(low, high, points), [k for k in knots if low < k < high])
         return Axis(expression, expression.spelt(), kind, grid)
 
-    def _levels(self, label: str, variables: dict[int, Variable], most: int | None) -> Axis:
-        number, category = next(iter(variables.items()))
-        assert isinstance(category, Category)
+    def _levels(self, subject: _Subject, label: str, most: int | None) -> Axis:
+        categories = self.spec.categories
+        number = next((n for n in categories if self.subjects[n] == [subject]), None)
+        if number is None:  # The text is only tested, so all its other levels are alike.
+            tests = (test.operands for test in self.spec.text_tests)
+            named = (*dict.fromkeys(level.name for of, level in tests if of == subject[0]), OTHER)
+            return Axis(
+                subject[0],
+                label,
+                "text",
+                np.arange(len(named[:most]) + 0.0),
+                named[:most],
+                len(named),
+            )
+        category = categories[number]
         levels = category.levels[: -1 if isinstance(category, Shrunk) else None]
         alone = [i for i, term in enumerate(self.spec.terms) if term.variables == (number,)]
         shares = self.model.state.summary.means[self._positions(alone) - 1].tolist()
@@ -218,24 +235,33 @@ def is_curved_or_searched(model: Model) -> bool:
     """Whether its coefficients alone would not show what it does."""
     variables = model.design.used_variables.values()
     curved = any(one.penalised or isinstance(one, NaturalSpline) for one in variables)
-    return curved or bool(model.request.get("auto"))
+    return curved or model.summary.auto is not None
 
 
-def _subject(variable: Variable, spec: DesignSpec) -> _Subject | None:
-    """None for a variable with no one thing to be drawn against, such as I(a * b)."""
-    expression, names = variable.expression, set(variable.expression.columns())
+def _subjects(variable: Variable, spec: DesignSpec) -> list[_Subject]:
+    expression, names = variable.expression, dict.fromkeys(variable.expression.columns())
     if isinstance(variable, Category):
-        return expression, expression.spelt() if isinstance(variable, Shrunk) else variable.label
-    if len(names) == 1 and (known := spec.input[min(names)]).kind != "text":
-        return (column(known.name), None) if known.low != known.high else None
-    return (expression, None) if isinstance(variable, Curve) else None
+        return [(expression, expression.spelt() if variable.penalised else variable.label)]
+    if isinstance(variable, Curve) and len(names) > 1:
+        return [(expression, None)]
+    return [(column(name), name if spec.input[name].kind == "text" else None) for name in names]
 
 
-def _values(variable: Variable, axis: Axis, grid: Vector) -> NDArray[Any]:
+def _values(variable: Variable, grids: Sequence[tuple[Axis, Vector]]) -> NDArray[Any]:
+    axis, grid = grids[0]
     if isinstance(variable, Category):
         return np.array([variable.code_of(level) for level in axis.levels])[grid.astype(np.intp)]
     if variable.expression == axis.subject:
         return grid
-    return evaluate(
-        variable.expression, {axis.subject.name: grid}, len(grid), lambda _: rounded(grid)
-    )
+    by_name = {one.subject.name: (one, values) for one, values in grids}
+
+    def from_cells(part: Expression) -> Vector:
+        one, values = by_name[part.operands[0].name]
+        if not one.levels:
+            return rounded(values)
+        return np.array([passes(part, level) for level in one.levels], float)[
+            values.astype(np.intp)
+        ]
+
+    inputs = {name: values for name, (_, values) in by_name.items()}
+    return evaluate(variable.expression, inputs, len(grid), from_cells)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fitline.contract.auto import Auto
 from fitline.contract.metrics import Errors
 from fitline.formatting.numbers import ABSENT, number, p_value, r_squared
 from fitline.formatting.text import shorten
@@ -58,6 +59,9 @@ def headline_figures(model: Model) -> list[tuple[str, str]]:
     ]
     if (error := held_out_rmse(model)) is not None:
         figures.append(("Held-out RMSE", number(error)))
+    elif summary.auto and summary.auto.chosen is not None:
+        unit = "" if model.design.target.operation == "column" else ", own units"
+        figures.append((f"Held-out RMSE{unit}", number(summary.auto.chosen)))
     else:
         figures.append((f"{weighted}MAE", number(metrics.mae)))
     return [*figures, ("Rows", f"{summary.n_obs:,}")]
@@ -104,6 +108,14 @@ def statistics(model: Model) -> list[tuple[str, str]]:
         figures["Learning rate"] = number(training.learning_rate, 3)
         figures["Excess loss"] = number(training.excess_loss, 2)
     return [(name, value) for name, value in figures.items() if value != ABSENT]
+
+
+def left_out(auto: Auto) -> str:
+    columns: dict[str, list[str]] = {}
+    for one in auto.left_out:
+        columns.setdefault(one.reason, []).append(one.column)
+    reasons = (f"{quoted(names)} ({reason.rstrip('.')})" for reason, names in columns.items())
+    return f"Left out: {listing(reasons)}."
 
 
 def table_notes(model: Model) -> list[str]:

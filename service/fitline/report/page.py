@@ -21,7 +21,7 @@ from fitline.report.command import as_json, prediction_command
 from fitline.report.effects import MOST_EFFECTS, Effect, FeatureEffects, is_curved_or_searched
 from fitline.report.plots import HEALTHY, KINDS, TITLES, PlotKind, draw, draw_effect, why_absent
 from fitline.report.verdict import GRADES, judge, why_unchecked
-from fitline.wording import count
+from fitline.wording import count, quoted
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -79,6 +79,7 @@ def render_report(
             if kind != "effects" and reasons[kind] is None
         },
         effects=[] if reasons["effects"] else _effects(model),
+        undrawn=[] if reasons["effects"] else FeatureEffects(model).undrawn,
         absences=_missing_plots(model, reasons),
         leading_rows=_leading_rows(model),
         command=prediction_command(model, url, served=served, needs_key=needs_key),
@@ -98,7 +99,15 @@ def _template() -> "Template":
         lstrip_blocks=True,
         finalize=lambda value: text.visible(value) if type(value) is str else value,
     )
-    helpers = (numbers.number, numbers.p_value, numbers.percent, text.shorten, count, as_json)
+    helpers = (
+        numbers.number,
+        numbers.p_value,
+        numbers.percent,
+        text.shorten,
+        count,
+        quoted,
+        as_json,
+    )
     environment.filters |= {helper.__name__: helper for helper in helpers}
     environment.filters |= {"prose": _prose, "breakable": _breakable}
     constants = {"style": Markup(_STYLE), "policy": CONTENT_POLICY, "figures": figures}
