@@ -1,10 +1,14 @@
 """Puts users' names and values into messages without echoing bulk data."""
 
 import itertools
+import re
 from collections.abc import Callable, Collection, Iterable
+from difflib import get_close_matches
 
 _LONGEST_QUOTE = 60
 _LISTED_ROWS = 5
+# Comparing names takes time in the square of their length.
+_LONGEST_COMPARED = 60
 
 
 def quote(text: object) -> str:
@@ -47,3 +51,24 @@ def some_rows(rows: Collection[object]) -> str:
     """`row 3`, or `rows 0, 1, 2, 3, 4 and 95 more`."""
     shown = list(itertools.islice(rows, _LISTED_ROWS))
     return f"row{'' if len(rows) == 1 else 's'} {first_of(shown, len(rows))}"
+
+
+def nearest(typed: str, names: Iterable[str]) -> str | None:
+    """The name that this is likely a slip for. `by` is none for `y`, nor `week_1` for `week_2`."""
+    wanted = _skeleton(typed)
+    if not wanted:
+        return None
+    numbers = re.findall(r"\d+", typed)
+    alike = {_skeleton(name): name for name in names if re.findall(r"\d+", name) == numbers}
+    if wanted in alike or len(wanted) < 3:
+        return alike.get(wanted)
+    close = get_close_matches(wanted, [name for name in alike if len(name) > 2], n=1, cutoff=0.7)
+    if not close and len(wanted) > 3:  # A name cut short, or with its unit left off.
+        close = [name for name in alike if name.startswith(wanted)]
+    return alike[close[0]] if len(close) == 1 else None
+
+
+def _skeleton(name: str) -> str:
+    """Without case, punctuation or doubled letters."""
+    letters = filter(str.isalnum, name[:_LONGEST_COMPARED].casefold())
+    return "".join(letter for letter, _ in itertools.groupby(letters))

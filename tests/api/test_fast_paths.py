@@ -57,6 +57,7 @@ NUMBERS = mostly(
     ),
 )
 FLAT = st.lists(NUMBERS, min_size=1, max_size=3).map(listed)
+COLUMN = st.lists(mostly(NUMBERS.map("[{}]".format), NUMBERS), min_size=1, max_size=3).map(listed)
 ROWS = st.lists(
     mostly(st.lists(NUMBERS, min_size=2, max_size=2).map(listed), FLAT | NUMBERS),
     min_size=1,
@@ -75,7 +76,9 @@ EXTRAS = st.sampled_from(
 @st.composite
 def bodies(draw):
     fields = ['"X": ' + draw(mostly(ROWS.map(listed) | FLAT, NUMBERS))]
-    fields += draw(st.lists(mostly(FLAT, ROWS.map(listed)).map('"y": '.__add__), max_size=1))
+    fields += draw(
+        st.lists(mostly(FLAT | COLUMN, ROWS.map(listed)).map('"y": '.__add__), max_size=1)
+    )
     fields += draw(st.lists(EXTRAS, max_size=2))
     start, end = draw(
         mostly(st.just(("", "")), st.sampled_from([("\ufeff", ""), ("[", "]"), ("", ",")]))
@@ -104,6 +107,7 @@ def test_simdjson_arrays_take_clean_bodies_and_decline_what_simdjson_would_flatt
     pytest.importorskip("simdjson")
     fields = parse_with_arrays(b'{"X": [[1, 2], [3, 4.5]], "y": [1, 2], "features": ["a[0]"]}')
     assert (fields["X"].tolist(), fields["features"]) == ([[1, 2], [3, 4.5]], ["a[0]"])
+    assert parse_with_arrays(b'{"X": [1, 2], "y": [[1], [2]]}') is not None
     for x in (b"[[1, 2], [3], [4, 5, 6]]", b"[[1, 2], [[3], 4]]", b"[[1, 2], [[3, 4], []]]"):
         assert parse_with_arrays(b'{"X": %s}' % x) is None
 
@@ -147,6 +151,7 @@ ODD_CELLS = st.sampled_from(
         1e-300,
         1e200,
         10**400,
+        float("nan"),
         [],
         99,
     ]
@@ -172,13 +177,18 @@ OPTIONS = st.fixed_dictionaries(
 @given(
     st.sampled_from(range(len(MODELS))),
     st.fixed_dictionaries({name: mostly(usual, ODD_CELLS) for name, usual in CELLS.items()}),
-    st.sampled_from(["record", "row", "flat"]),
+    st.sampled_from(["record", "mlflow", "row", "flat"]),
     OPTIONS,
 )
 def test_one_row(number, cells, shape, options):
     model = MODELS[number]
     row = [cells[name] for name in model.features]
-    rows = {"record": {"data": [cells]}, "row": {"X": [row]}, "flat": {"X": row[:1]}}[shape]
+    rows = {
+        "record": {"data": [cells]},
+        "mlflow": {"dataframe_records": [cells]},
+        "row": {"X": [row]},
+        "flat": {"X": row[:1]},
+    }[shape]
     text = json.dumps({"model_id": "m", **rows, **options}).encode()
     parsed = decode.parse_request(RequestBody(text), PredictRequest)
     request = parsed.options

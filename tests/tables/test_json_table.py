@@ -11,7 +11,7 @@ def test_records_match_by_key_and_an_absent_key_is_missing():
     assert contents(table) == {"x": [1, None, None, 2.5], "g": ["a", "b", None, "a"]}
 
 
-@pytest.mark.parametrize("cell", [float("nan"), float("inf"), 10**400, [1], {"a": 1}, "\ud800"])
+@pytest.mark.parametrize("cell", [float("inf"), 10**400, [1], {"a": 1}, "\ud800"])
 def test_a_bad_cell_is_named_and_matters_only_if_used(cell):
     table = from_json({"x": [1, None, cell], "y": [1, 2, 3]})
     error = refusal(column, table)
@@ -24,7 +24,7 @@ def test_a_bad_cell_is_named_and_matters_only_if_used(cell):
     ("data", "words"),
     [
         ({"x": [1, 2], "y": [1]}, 'Column "y" has 1 value, but column "x" has 2'),
-        ({"x": 1}, 'Column "x"'),
+        ({"x": 1}, '"x" in `data`'),
         ([{"x": 1}, [2]], "Row 1"),
         ("x", "neither"),
     ],

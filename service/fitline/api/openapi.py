@@ -13,17 +13,25 @@ from fitline.api.problems import is_v2
 from fitline.api.v2.messages import InferenceError
 from fitline.contract.base import PROBLEM_JSON, Problem
 from fitline.contract.models import EXAMPLE_ID
+from fitline.requests.decode import ROW_FIELDS
 
 Json = dict[str, Any]
 
 _REFERENCE = "#/components/schemas/{model}"
 # These wait as text for `complete`: FastAPI would drop an example's nulls.
 _MODEL, _EXAMPLES = "x-model", "x-examples"
-_NOT_IN_FORM = ("X", "y", "data", "feature_names", "source")
+_NOT_IN_FORM = (*ROW_FIELDS, "feature_names", "source")
 _FIRST_IN_FORM = ("file", "model_id", "target", "formula", "solver")
 _ERRORS = {
     "4XX": "The request is at fault: `detail` says where, and how to mend it.",
     "503": "The service is busy or has lost its store. Retry after `Retry-After` seconds.",
+}
+_REQUEST_ID = {
+    "name": "X-Request-ID",
+    "in": "header",
+    "required": False,
+    "description": "Kept in the answer and the log. Default: a new one.",
+    "schema": {"type": "string"},
 }
 
 CSV_ANSWER: dict[int | str, Json] = {
@@ -56,7 +64,9 @@ def rows_body(schema: type[BaseModel], examples: Mapping[str, object]) -> Json:
     """JSON, or a form with a file."""
     extra = json_body(schema, examples)
     extra["requestBody"]["content"]["multipart/form-data"] = _form(schema)
-    return extra
+    # For a route with two kinds of body and no optional parameter, openapi-python-client writes
+    # a module that does not import.
+    return extra | {"parameters": [_REQUEST_ID]}
 
 
 def complete(document: Json) -> Json:
@@ -81,12 +91,21 @@ def complete(document: Json) -> Json:
 def _add_components(components: Json, models: set[type[BaseModel]]) -> None:
     inputs = [(model, "validation") for model in sorted(models, key=lambda model: model.__name__)]
     schemas = models_json_schema(inputs, ref_template=_REFERENCE)[1]["$defs"]  # type: ignore[arg-type]
+    for schema in schemas.values():
+        for field in schema.get("properties", {}).values():
+            _default_in_words(field)
     schemas |= components["schemas"]
     unused = ("HTTPValidationError", "ValidationError")
     components["schemas"] = {name: schemas[name] for name in sorted(schemas) if name not in unused}
     components["securitySchemes"] = {
         "key": {"type": "http", "scheme": "bearer", "description": "Needed only if keys are set."}
     }
+
+
+def _default_in_words(field: Json) -> None:
+    """openapi-typescript makes a field that has a `default` a required one."""
+    if (default := field.pop("default", None)) is not None:
+        field["description"] += f" Default: {str(default).lower()}."
 
 
 def _describe_errors(path: str, operation: Json) -> None:
@@ -123,11 +142,9 @@ def _form_field(name: str, field: Json) -> Json:
     """Swagger UI sends a default or a made-up value for every field without an empty example."""
     kind: Json = field.get("anyOf", [field])[0]
     kept = {key: value for key, value in kind.items() if key not in ("default", "title")}
-    description = field["description"]
-    if field.get("default") is not None:
-        description += f" Default: {str(field['default']).lower()}."
+    _default_in_words(field)
     empty: object = [] if kept["type"] == "array" else ""
     return kept | {
-        "description": description,
+        "description": field["description"],
         "example": EXAMPLE_ID if name == "model_id" else empty,
     }

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from fitline.contract.options import SOLVERS, FitOptions, PredictOptions, ReadOptions, option_needs
-from fitline.errors import InvalidError
+from fitline.errors import InvalidError, UnreadableError
 from fitline.wording import quote
 
 Command = Callable[..., None]
@@ -68,9 +68,11 @@ def given_options(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _from_json(option: str, text: str, example: str) -> Any:
+    from fitline.requests.validation import parse_json
+
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
+        return parse_json(text.encode(errors="replace"), f"`{option}`")
+    except UnreadableError:
         detail = f"`{option}` {quote(text)} is not JSON like '{example}'."
         raise InvalidError("invalid_request", detail) from None
 

@@ -41,6 +41,7 @@ from fitline.wording import listing, quote, quoted
 LeftOut = tuple[str, str, int, int]
 _WHY_LEFT_OUT = {
     "unnamed": "has no header, so it is taken for a row index",
+    "index": "is the table's index",
     "empty": "is empty",
     "unique": "is text that is nearly unique by row ({:,} values in {:,} rows)",
     "constant": "has one value throughout",
@@ -208,6 +209,8 @@ class _Planner:
         for name in names:
             if name in self.table.unnamed:
                 self.left_out[name] = (name, "unnamed", 0, 0)
+            elif name in self.table.index:
+                self.left_out[name] = (name, "index", 0, 0)
         for name, cells in self.read(n for n in names if n not in self.left_out).items():
             if name not in self.categorical and (reason := _why_useless(name, cells, self.variety)):
                 self.left_out[name] = reason

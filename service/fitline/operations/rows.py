@@ -22,15 +22,18 @@ from fitline.errors import InvalidError
 from fitline.fitting.caveats import Caveat
 from fitline.model import Model
 from fitline.tables.array_table import ArrayTable
+from fitline.tables.json_layouts import KeyedCells
 from fitline.tables.names import find, resolve
 from fitline.tables.table import Arrays, ColumnRequest, Table
 from fitline.wording import count, quote, quoted, some_rows
 
-Rows = Table | Arrays
+Rows = Table | Arrays | KeyedCells
 
 
 def table_to_fit(rows: Rows, options: FitOptions) -> tuple[Table, FitOptions, tuple[str, ...]]:
     """The table, the options with its target named, and the names of `X`'s columns."""
+    if isinstance(rows, KeyedCells):
+        rows = rows.table(_named_by(options))
     if isinstance(rows, Table):
         return rows, options, ()
     _require_y(rows)
@@ -50,14 +53,16 @@ def table_to_fit(rows: Rows, options: FitOptions) -> tuple[Table, FitOptions, tu
 
 def read_rows(spec: DesignSpec, rows: Rows, *, labelled: bool, weighted: bool) -> Frame:
     """The columns under the model's names. Weights are read if wanted and present."""
+    names = [*spec.features, *(spec.target.columns() if labelled else ())]
+    if isinstance(rows, KeyedCells):
+        rows = rows.table([*names, *spec.target.columns()])
     table = rows if isinstance(rows, Table) else _array_table(spec, rows, labelled)
     if table.n_rows == len(table.empty_rows):
         raise InvalidError("no_rows", "There are no rows. Send at least one.")
-    names = [*spec.features, *(spec.target.columns() if labelled else ())]
     weighted = weighted and all(find(name, table.names) is not None for name in spec.weight_columns)
     names += spec.weight_columns if weighted else []
     inputs = [spec.input[name] for name in dict.fromkeys(names)]
-    found = [resolve(one.name, table.names, "The model") for one in inputs]
+    found = [resolve(one.name, table.names, "The model", spec.input) for one in inputs]
     shared = [name for name, uses in Counter(found).items() if uses > 1]
     if shared:
         twins = [one.name for one, name in zip(inputs, found, strict=True) if name == shared[0]]
@@ -119,6 +124,12 @@ def _names_by_position(spec: DesignSpec, arrays: Arrays) -> Sequence[str]:
         f"The rows of `X` have {count(width, 'value')}, but the model has "
         f"{count(len(spec.features), 'feature')}: {quoted(spec.features) or 'none'}.{hint}",
     )
+
+
+def _named_by(options: FitOptions) -> list[str]:
+    if options.formula is not None:
+        return list(_names_in(FormulaText(options.formula).left))
+    return [*filter(None, [options.target]), *(options.features or ())]
 
 
 def _formula_target(formula: str, features: Sequence[str]) -> str:

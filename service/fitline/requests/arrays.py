@@ -1,11 +1,11 @@
-"""`X` and `y` as arrays. Only numbers and null pass; anything else is refused by its place.
+"""`X` and `y` as arrays. Anything but a number, a boolean or a gap is refused by its place.
 
 `parse_with_arrays` is a fast path for large bodies, which makes no Python object for each cell.
 It declines any body that it is not sure of, which then gets the ordinary answer or error.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 from itertools import chain
 from mmap import mmap
@@ -29,26 +29,42 @@ except ImportError:  # It has no wheel for some Pythons, and only speed depends 
 _ARRAY_FIELDS = ("X", "y")
 _OPEN_BRACKET = ord("[")
 _KEPT_PARSER_BYTES = 2**26
-_CELL_TYPES = {float, int, type(None)}
+_CELL_TYPES = {float, int, bool, type(None)}
 
 
 def arrays_from_json(x: object, y: object, feature_names: list[str] | None) -> Arrays:
     if isinstance(x, np.ndarray) and (y is None or isinstance(y, np.ndarray)):  # checked already
-        return Arrays(x.reshape(len(x), -1), y, feature_names, x.ndim == 1)
+        target = None if y is None else y.reshape(-1)
+        return Arrays(x.reshape(len(x), -1), target, feature_names, x.ndim == 1)
     rows = _list(x, "X", "a list of rows, or a flat list of numbers")
     flat = not (rows and type(rows[0]) is list)
     matrix = _vector(rows, "X").reshape(-1, 1) if flat else _matrix(rows)
-    target = None if y is None else _vector(_list(y, "y", "a flat list of numbers"), "y")
+    target = None if y is None else _target(_list(y, "y", "a flat list of numbers"))
     return Arrays(matrix, target, feature_names, flat)
 
 
 def _list(value: object, field: str, wanted: str) -> list[Any]:
     if not isinstance(value, list):
-        hint = " Send named columns as `data`." if isinstance(value, dict) else ""
+        mend = "Send named columns as `data`." if field == "X" else "With pandas, use tolist()."
+        hint = f" {mend}" if isinstance(value, dict) else ""
         raise InvalidError(
             "invalid_request", f"`{field}` must be {wanted}, not {_describe(value)}.{hint}"
         )
     return value
+
+
+def _target(values: list[Any]) -> NDArray[np.float64]:
+    """Flat, or as the one column that scikit-learn also takes."""
+    if not (values and type(values[0]) is list):
+        return _vector(values, "y")
+    for i, row in enumerate(values):
+        if type(row) is not list or len(row) != 1:
+            found = f"has {count(len(row), 'value')}" if type(row) is list else "is not a list"
+            raise InvalidError(
+                "invalid_cell",
+                f"y[{i}] {found}. A model has one target: send `y` as [1, 2] or as [[1], [2]].",
+            )
+    return checked_numbers([row[0] for row in values], lambda i: f"y[{i}][0]")
 
 
 def _vector(values: list[Any], field: str) -> NDArray[np.float64]:
@@ -80,32 +96,20 @@ def checked_numbers(cells: list[Any], place: Callable[[int], str]) -> NDArray[np
         except OverflowError:
             pass
         else:
-            finite = np.isfinite(values)
-            if np.count_nonzero(finite) == len(cells):
+            if not np.count_nonzero(np.isinf(values)):
                 return values
-            _refuse_first_fault(cells, np.flatnonzero(~finite).tolist(), place)
-            return values
-    _refuse_first_fault(cells, range(len(cells)), place)
-    raise AssertionError("a cell that numpy refused was not found")
+    i, cell = next((i, cell) for i, cell in enumerate(cells) if not _is_cell(cell))
+    hint = " Text belongs in a table: send it as `data`." if type(cell) is str else ""
+    raise InvalidError(
+        "invalid_cell",
+        f"{place(i)} is {_describe(cell)}. Send a finite number, or null for a missing "
+        f"value.{hint}",
+    )
 
 
-def _refuse_first_fault(
-    cells: list[Any], suspects: Iterable[int], place: Callable[[int], str]
-) -> None:
-    for i in suspects:
-        cell = cells[i]
-        if cell is not None and not _is_finite_number(cell):
-            hint = " Text belongs in a table: send it as `data`." if type(cell) is str else ""
-            raise InvalidError(
-                "invalid_cell",
-                f"{place(i)} is {_describe(cell)}. Send a finite number, or null for a missing "
-                f"value.{hint}",
-            )
-
-
-def _is_finite_number(value: Any) -> bool:
+def _is_cell(value: Any) -> bool:
     try:
-        return type(value) in (int, float) and math.isfinite(value)
+        return type(value) in _CELL_TYPES and not math.isinf(value or 0)
     except OverflowError:
         return False
 
@@ -124,7 +128,7 @@ def _describe(value: object) -> str:
             return "an object"
         case float() if math.isnan(value):
             return "NaN"
-    return "a number" if _is_finite_number(value) else "infinite, or too large for a 64-bit float"
+    return "a number" if _is_cell(value) else "infinite, or too large for a 64-bit float"
 
 
 def parse_with_arrays(text: bytes | mmap) -> dict[str, Any] | None:
@@ -166,9 +170,11 @@ def _array(values: Any, name: str) -> NDArray[np.float64]:
     numbers = np.frombuffer(values.as_buffer(of_type="d"), np.float64)
     if len(numbers) == 0:
         raise ValueError("no cells")
-    if name == "y" or not isinstance(values[0], simdjson.Array):
+    if not isinstance(values[0], simdjson.Array):
         return numbers
     (width,) = set(map(len, values))
+    if name == "y" and width != 1:
+        raise ValueError("several targets")
     return numbers.reshape(len(values), width)
 
 

@@ -1,7 +1,7 @@
 """A body into options and rows. Runs on the event loop for small JSON, otherwise in a worker."""
 
 import hashlib
-from collections.abc import Container, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
@@ -17,12 +17,13 @@ from fitline.operations.rows import Rows
 from fitline.requests.arrays import arrays_from_json, parse_with_arrays
 from fitline.requests.schemas import AppendRequest, FitRequest, PredictRequest, ScoreRequest
 from fitline.requests.validation import parse_json, parse_object, validate
-from fitline.tables.json_table import table_from_json
+from fitline.tables.json_layouts import has_bare_rows, most_rows, read_json
 from fitline.wording import listing, quote
 
 R = TypeVar("R", bound=AppendRequest | FitRequest | PredictRequest | ScoreRequest)
 
-_ROW_FIELDS = ("X", "y", "data")
+_TABLE_FIELDS = ("data", "dataframe_records", "dataframe_split")
+ROW_FIELDS = ("X", "y", *_TABLE_FIELDS)
 _LARGE_JSON = 2**15
 _BYTES_A_JSON_VALUE = 40
 
@@ -63,6 +64,8 @@ class ParsedRequest(Generic[R]):
 
     options: R
     row_fields: dict[str, Any]
+    # The field that the rows came in: `X`, `data`, `file` and so on.
+    source: str
     body: RequestBody
 
     def rows(self) -> Rows:
@@ -73,14 +76,14 @@ class ParsedRequest(Generic[R]):
             return read_file(self.body.content, self.options, max_bytes=form.max_file_size)
         if "X" in fields:
             return arrays_from_json(fields["X"], fields.get("y"), self.options.feature_names)
-        return table_from_json(fields["data"], self.options)
+        return read_json(fields[self.source], self.source, self.options)
 
     def single_row(self, model: Model) -> dict[str, Any] | None:
         """The cells by name, if the request is a single record or a single row of `X`."""
-        rows = self.row_fields.get("X", self.row_fields.get("data"))
-        if type(rows) is not list or len(rows) != 1:
+        rows = self.row_fields.get(self.source)
+        if type(rows) is not list or len(rows) != 1 or self.source == "dataframe_split":
             return None
-        if "data" in self.row_fields:
+        if self.source != "X":
             return rows[0] if type(rows[0]) is dict else None
         row = rows[0] if type(rows[0]) is list else rows
         by_position = self.options.feature_names is None and model.numeric_features
@@ -90,23 +93,38 @@ class ParsedRequest(Generic[R]):
 
     @property
     def n_rows(self) -> int:
-        """For a small JSON body. Rows that `rows` will refuse for their shape may count as 0."""
-        rows = self.row_fields.get("X", self.row_fields.get("data"))
-        if isinstance(rows, dict):
-            rows = next(iter(rows.values()), None)
-        return len(rows) if isinstance(rows, list) else 0
+        """For a small JSON body: no fewer than it has, unless `rows` will refuse their shape."""
+        return most_rows(self.row_fields.get(self.source))
 
 
 def parse_request(body: RequestBody, schema: type[R]) -> ParsedRequest[R]:
     form = body.form
     fields = _form_values(form.fields, schema) if form else _json_values(body.content)
-    known = schema.__pydantic_fields__
-    taken = {name: fields.pop(name, None) for name in _ROW_FIELDS if name in known}
-    row_fields = {name: value for name, value in taken.items() if value is not None}
+    known, row_fields = schema.__pydantic_fields__, {}
+    for name in ROW_FIELDS:
+        if name in fields and name in known and (value := fields.pop(name)) is not None:
+            row_fields[name] = _unquoted(name, value) if type(value) is str else value
     # Every form value is text, so "0.5" and "true" must be read as what they spell.
     options = validate(schema, fields, strict=False if form else None)
-    _check_one_source({*row_fields, "file"} if form and form.has_file else row_fields, options)
-    return ParsedRequest(options, row_fields, body)
+    source = _one_source({*row_fields, "file"} if form and form.has_file else row_fields, options)
+    if options.column_names and source in row_fields:
+        _check_column_names(source, row_fields[source])
+    return ParsedRequest(options, row_fields, source, body)
+
+
+def _unquoted(name: str, text: str) -> Any:
+    """pandas' `to_json` gives text, which often goes into a body as it is."""
+    is_table = name in _TABLE_FIELDS and text.startswith(("[", "{"))
+    return parse_json(text.encode(), f"The text in `{name}`") if is_table else text
+
+
+def _check_column_names(source: str, rows: object) -> None:
+    if source == "X":
+        detail = "`column_names` does not go with `X`. Name its columns in `feature_names`."
+        raise InvalidError("invalid_request", detail)
+    if not has_bare_rows(rows):
+        detail = f"`column_names` is for rows that are lists, but those of `{source}` are not."
+        raise InvalidError("unexpected_header", f"{detail} Remove it.")
 
 
 def _json_values(content: bytes | Path) -> dict[str, Any]:
@@ -124,8 +142,10 @@ def _require_room(text: mmap) -> None:
     memory.require(size, "Reading this JSON", "Upload the rows as a file, or send fewer.")
 
 
-def _check_one_source(given: Container[str], request: R) -> None:
-    sources: list[str] = [name for name in ("X", "data", "file") if name in given]
+def _one_source(given: Iterable[str], request: R) -> str:
+    sources = sorted(given)
+    if has_y := "y" in sources:
+        sources.remove("y")
     if isinstance(request, FitRequest) and request.source is not None:
         sources.append("source")
     if not sources:
@@ -135,12 +155,13 @@ def _check_one_source(given: Container[str], request: R) -> None:
     if len(sources) > 1:
         sent = listing(f"`{name}`" for name in sources)
         raise InvalidError("invalid_request", f"Rows came as {sent}. Send only one of them.")
-    if sources != ["X"] and ("y" in given or request.feature_names is not None):
+    if sources != ["X"] and (has_y or request.feature_names is not None):
         raise InvalidError(
             "invalid_request",
             f"`y` and `feature_names` go only with `X`. With `{sources[0]}`, the target and the "
             "features are columns of the table.",
         )
+    return sources[0]
 
 
 def _form_values(fields: Sequence[tuple[str, str]], schema: type[BaseModel]) -> dict[str, Any]:
@@ -162,7 +183,7 @@ def _form_value(name: str, texts: list[str], schema: type[BaseModel]) -> Any:
     field = schema.model_fields.get(name)
     containers = _containers(field.annotation) if field else set()
     first = texts[0].lstrip()
-    is_json = name in _ROW_FIELDS or first.startswith(('["', "{") if dict in containers else '["')
+    is_json = name in ROW_FIELDS or first.startswith(('["', "{") if dict in containers else '["')
     if containers and is_json and len(texts) == 1:
         return parse_json(first.encode(), f"The field `{name}`")
     if list in containers:

@@ -11,7 +11,6 @@ from fitline.contract.options import (
     ConfidenceLevel,
     IntervalMethod,
     PredictOptions,
-    ReadOptions,
     Scale,
     Unseen,
 )
@@ -47,7 +46,10 @@ class InferenceParameters(V2Message):
     interval_method: IntervalMethod | None = Field(None, description="As for /predict.")
     level: ConfidenceLevel | None = Field(None, description="As for /predict.")
     scale: Scale | None = Field(None, description="As for /predict.")
-    unseen: Unseen = Field("error", description="As for /predict.")
+    unseen: Unseen | None = Field(None, description="As for /predict.")
+    decimal: Literal[".", ","] | None = Field(None, description="As for /predict.")
+    date_order: Literal["dmy", "mdy"] | None = Field(None, description="As for /predict.")
+    explain: bool = Field(False, description="Adds an output `contribution:<term>` for each term.")
 
 
 class InferenceRequest(V2Message):
@@ -69,6 +71,7 @@ class ParsedInference:
     request_id: str | None
     # output → whether it goes as binary
     outputs: dict[str, bool]
+    binary_by_default: bool
 
     @classmethod
     def parse(cls, model: Model, content: bytes, header_length: str | None) -> Self:
@@ -80,7 +83,7 @@ class ParsedInference:
         interval = given.interval or ("prediction" if outputs.keys() - {"predictions"} else None)
         chosen = given.model_dump(exclude={"binary_data_output"}, exclude_none=True)
         options = validate(PredictOptions, chosen | {"interval": interval})
-        return cls(model, rows, options, request.id, outputs)
+        return cls(model, rows, options, request.id, outputs, given.binary_data_output)
 
     @property
     def n_rows(self) -> int:
@@ -89,14 +92,17 @@ class ParsedInference:
 
     def run(self) -> Reply:
         rows = self.rows
-        table = rows if isinstance(rows, Arrays) else table_from_json(rows, ReadOptions())
+        table = rows if isinstance(rows, Arrays) else table_from_json(rows, self.options)
         answer = predict(self.model, table, self.options)
         n_rows = len(answer.predictions)
         tensors, blocks = [], []
-        for name, binary in self.outputs.items():
-            values = getattr(answer, name) or [None] * n_rows
+        outputs = {name: getattr(answer, name) or [None] * n_rows for name in self.outputs}
+        rows_explained = answer.contributions or []
+        for term in next(filter(None, rows_explained), ()):
+            outputs[f"contribution:{term}"] = [row and row[term] for row in rows_explained]
+        for name, values in outputs.items():
             tensor: dict[str, Any] = {"name": name, "datatype": "FP64", "shape": [n_rows]}
-            if binary:
+            if self.outputs.get(name, self.binary_by_default):
                 blocks.append(np.array(values, "<f8").tobytes())
                 tensor["parameters"] = {"binary_data_size": len(blocks[-1])}
             else:

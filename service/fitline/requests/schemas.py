@@ -1,6 +1,6 @@
 """Request bodies: the contract's options, plus the rows and the model that they are for."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -13,29 +13,46 @@ MODEL_ID_HELP = "A model's ID, its `name` (the newest version), `name@3` or `nam
 ModelId = Annotated[str, Field(description=MODEL_ID_HELP)]
 Pattern = Annotated[str, Field(min_length=1, max_length=1000)]
 Cell = float | str | bool | None
+Number = float | bool | None
+Records = list[dict[str, Cell]]
+
+
+class SplitTable(Options):
+    columns: list[Cell | list[Cell]] = Field(description="The names of the columns.")
+    data: list[list[Cell]] = Field(description="The rows, each with a value for each column.")
+    index: list[Any] | None = Field(None, description="The rows' labels, which are ignored.")
 
 
 class RowFields(Options):
-    """`X`, `y` and `data` are here for the schema. `decode` checks them, to name a faulty cell."""
+    """The rows' fields are here for the schema. `decode` checks them, to name a faulty cell."""
 
-    X: list[list[float | None]] | list[float | None] | None = Field(
+    # One list of either, since generated clients cannot tell two kinds of list apart.
+    X: list[list[Number] | Number] | None = Field(
         None,
-        description="A list of rows of numbers, or a flat list for one feature; null is missing. "
-        "For a fitted model, columns come in the order of its `features`.",
+        description="A list of rows of numbers or booleans, or a flat list for one feature; null "
+        "is missing. For a fitted model, columns come in the order of its `features`.",
     )
     feature_names: list[str] | None = Field(
         None, description="A name for each column of `X`. Default: x1, x2, …"
     )
-    data: list[dict[str, Cell]] | dict[str, list[Cell]] | None = Field(
+    data: list[dict[str, Cell] | list[Cell]] | dict[str, Any] | None = Field(
         None,
-        description="A table, in place of `X`: a list of records, or an object of columns. "
-        "Columns are matched by name, and spare ones are ignored.",
+        description="A table, in place of `X`: a list of records, an object of columns, or what "
+        "pandas' `to_json` writes. Columns are matched by name, and spare ones are ignored.",
+    )
+    dataframe_split: SplitTable | None = Field(
+        None, description="In place of `data`, as MLflow takes it."
+    )
+    dataframe_records: Records | None = Field(
+        None, description="In place of `data`, as MLflow takes it: a list of records."
     )
 
 
 class LabelledRowFields(RowFields):
-    y: list[float | None] | None = Field(
-        None, description="With `X`: the target, one number for each row; null is missing."
+    y: list[list[Number] | Number] | None = Field(
+        None,
+        description="With `X`: the target, one number for each row, flat or as a column; null is "
+        "missing.",
     )
 
 

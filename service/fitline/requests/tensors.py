@@ -13,6 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from fitline.errors import InvalidError, UnreadableError
 from fitline.model import Model
 from fitline.requests.arrays import checked_numbers
+from fitline.requests.narrow_floats import NARROW_TYPES, restore
+from fitline.tables.labels import EXACT_INTEGERS
 from fitline.tables.table import Arrays
 from fitline.wording import count, quote, quoted
 
@@ -39,7 +41,7 @@ _NUMPY_TYPES = {
     **{f"FP{8 * size}": f"<f{size}" for size in (2, 4, 8)},
 }
 
-# Numbers are float64, with NaN for a gap. Text and booleans are objects, with None.
+# Numbers are float64, with NaN for a gap. Text, booleans and long integers are objects.
 Values = NDArray[Any]
 
 
@@ -61,7 +63,9 @@ class InputTensor(V2Message):
     )
     datatype: Datatype = Field(description="BYTES for text.")
     parameters: InputParameters | None = Field(None, description="For binary data.")
-    data: list[Any] | None = Field(None, description="Row by row, flat or nested; null is missing.")
+    data: list[Any] | None = Field(
+        None, description="Row by row, flat or nested; null or NaN is missing."
+    )
 
 
 def rows_from_tensors(
@@ -72,12 +76,17 @@ def rows_from_tensors(
     features = model.features
     if len(arrays) == 1 and (len(features) == 1 or tensors[0].name not in features):
         matrix = _as_matrix(tensors[0], arrays[0], features)
-        if matrix.dtype != object and model.numeric_features:
-            return Arrays(matrix)
+        if tensors[0].datatype in NARROW_TYPES:
+            restore(model.design, dict(zip(features, matrix.T, strict=False)), tensors[0].datatype)
+        if model.numeric_features and (matrix.dtype != object or tensors[0].datatype == "BOOL"):
+            return Arrays(matrix.astype(np.float64, copy=False))
         columns = dict(zip(features, matrix.T, strict=True))
     else:
         columns = _as_columns(tensors, arrays)
-    return {name: _cells(values) for name, values in columns.items()}
+        for datatype in NARROW_TYPES:
+            if narrow := {t.name: columns[t.name] for t in tensors if t.datatype == datatype}:
+                restore(model.design, narrow, datatype)
+    return {name: values.tolist() for name, values in columns.items()}
 
 
 def _as_matrix(tensor: InputTensor, values: Values, features: Sequence[str]) -> Values:
@@ -102,12 +111,6 @@ def _as_columns(tensors: Sequence[InputTensor], arrays: Sequence[Values]) -> dic
             )
         columns[tensor.name] = values
     return columns
-
-
-def _cells(values: Values) -> list[Any]:
-    if values.dtype != object:
-        values = np.where(np.isnan(values), None, values)  # type: ignore[call-overload]
-    return list(values.tolist())
 
 
 def _read_all(tensors: Sequence[InputTensor], binary: memoryview) -> list[Values]:
@@ -142,9 +145,11 @@ def _from_json(tensor: InputTensor) -> Values:
         cells = list(chain.from_iterable(cells))
     wanted = {"BYTES": str, "BOOL": bool}.get(tensor.datatype)
     if wanted is None:
-        return checked_numbers(cells, lambda i: f"Element {i} of tensor {quote(tensor.name)}")
+        values = checked_numbers(cells, lambda i: f"Element {i} of tensor {quote(tensor.name)}")
+        is_long = tensor.datatype not in NARROW_TYPES and _has_long_integers(values)
+        return np.array(cells, object) if is_long else values
     for i, cell in enumerate(cells):
-        if cell is not None and type(cell) is not wanted:
+        if cell is not None and type(cell) is not wanted and cell == cell:  # NaN is a gap.
             raise _invalid(tensor, f"is {tensor.datatype}, but its element {i} is not")
     return np.array(cells, object)
 
@@ -160,7 +165,13 @@ def _from_binary(tensor: InputTensor, content: memoryview) -> Values:
         return raw.astype(object)
     if (infinite := np.flatnonzero(np.isinf(raw))).size:
         raise _invalid(tensor, f"is infinite at element {infinite[0]}. Send NaN for a gap")
-    return raw.astype(np.float64)
+    values = raw.astype(np.float64)
+    return raw.astype(object) if dtype.kind != "f" and _has_long_integers(values) else values
+
+
+def _has_long_integers(values: Values) -> bool:
+    """Those may be IDs, which as doubles would merge with their neighbours."""
+    return bool(np.count_nonzero(np.abs(values) >= EXACT_INTEGERS))
 
 
 def _strings(tensor: InputTensor, content: memoryview) -> list[str]:

@@ -1,34 +1,43 @@
 """JSON text into validated options, with errors in a caller's terms."""
 
 import codecs
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
 from typing import Any, TypeVar
 
+from jiter import from_json
 from pydantic import BaseModel, ValidationError
-from pydantic_core import from_json
 
 from fitline.errors import InvalidError, UnreadableError
-from fitline.wording import quote
+from fitline.wording import nearest, quote
 
 M = TypeVar("M", bound=BaseModel)
 
 # The parser's own limit.
 MAX_JSON_DEPTH = 200
 _MOST_FAULTS = 5
+_DUPLICATE = re.compile(r'Detected duplicate key "(.*)" (at line .*)')
 
 
 def parse_json(text: bytes, what: str = "The body") -> Any:
-    """NaN and 1e999 get through as floats, so that a later check can name their cell."""
+    """NaN gets through as a gap, and 1e999 as a float, so that a later check can name its cell."""
     try:
-        return from_json(text.removeprefix(codecs.BOM_UTF8))
+        return from_json(text.removeprefix(codecs.BOM_UTF8), catch_duplicate_keys=True)
     except ValueError as error:
-        if "recursion limit" in str(error):
+        # To whoever sends a table, a column is something else.
+        fault = re.sub(r" column (\d+)$", r", character \1", str(error))
+        if twice := _DUPLICATE.fullmatch(fault):
+            raise InvalidError(
+                "duplicate_key",
+                f"{what} has the key {quote(twice[1])} twice in one object, {twice[2]}. "
+                "Rename or remove one.",
+            ) from None
+        if "recursion limit" in fault:
             raise InvalidError(
                 "too_deep", f"{what} nests over {MAX_JSON_DEPTH} levels deep. Rows need only 3."
             ) from None
         raise UnreadableError(
-            "invalid_json", f"{what} is not valid JSON in UTF-8: {error}."
+            "invalid_json", f"{what} is not valid JSON in UTF-8: {fault}."
         ) from None
 
 
@@ -47,7 +56,8 @@ def validate(schema: type[M], fields: Mapping[str, Any], *, strict: bool | None 
         return schema.model_validate(fields, strict=strict)
     except ValidationError as error:
         faults = error.errors(include_url=False, include_input=False, include_context=False)
-        raise invalid_request(faults, schema.model_fields) from None
+        unsent = [name for name in schema.model_fields if name not in fields]
+        raise invalid_request(faults, unsent) from None
 
 
 def invalid_request(faults: Sequence[Mapping[str, Any]], known: Iterable[str] = ()) -> InvalidError:
@@ -65,9 +75,8 @@ def _sentence(fault: Mapping[str, Any], known: Iterable[str]) -> str:
     if fault["type"] == "missing":
         return f"`{place}` is required."
     if fault["type"] == "extra_forbidden":
-        by_spelling = {name.lower(): name for name in known}
-        near = get_close_matches(place.lower(), by_spelling, n=1)
-        mend = f"Did you mean `{by_spelling[near[0]]}`?" if near else "Remove it."
+        near = nearest(place, known)
+        mend = f"Did you mean `{near}`?" if near else "Remove it."
         return f"`{place}` is not a field of this request. {mend}"
     return f"`{place}`: {message}"
 

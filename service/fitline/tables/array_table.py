@@ -7,7 +7,7 @@ import numpy as np
 
 from fitline.errors import InvalidError
 from fitline.parallel import MOST_THREADS, in_threads
-from fitline.tables.labels import label
+from fitline.tables.labels import END_DAY, EXACT_INTEGERS, FIRST_DAY, label
 from fitline.tables.table import Arrays, Column, ColumnRequest, NumberColumn, Table, TextColumn
 from fitline.tables.types.units import allows_bare, describe_misfit
 from fitline.wording import count, quote
@@ -35,7 +35,8 @@ class ArrayTable(Table):
         if name not in self.positions:
             return f"y[{row}] (row {row})"
         cell = f"X[{row}]" if self.arrays.flat else f"X[{row}][{self.positions[name]}]"
-        return f"{cell} (row {row}, column {quote(name)})"
+        kind = "column" if self.arrays.feature_names else "feature"
+        return f"{cell} (row {row}, {kind} {quote(name)})"
 
     def _column(self, request: ColumnRequest) -> Column:
         position = self.positions.get(request.name)
@@ -47,6 +48,12 @@ class ArrayTable(Table):
             raise InvalidError(
                 "mixed_units", f"{cell} {complaint} That takes text, sent in `data`."
             )
+        if request.kind == "date":
+            mend = "is no date. In `X`, a date is its days since 1970-01-01."
+            self._refuse((values < FIRST_DAY) | (values >= END_DAY), "not_a_date", request, mend)
+        elif request.kind == "text" or request.is_category:
+            mend = "is too long to be told from its neighbours. Send such categories in `data`."
+            self._refuse(np.abs(values) >= EXACT_INTEGERS, "invalid_cell", request, mend)
         markers: dict[str, int] = {}
         for marker in request.na_values or ():
             if (marked := values == _number(marker)).any():
@@ -60,6 +67,11 @@ class ArrayTable(Table):
         codes = np.where(np.isnan(values), -1, np.searchsorted(numbers, values)).astype(np.int32)
         levels = [label(number, "number") for number in numbers.tolist()]
         return TextColumn(codes, levels, markers, request.bare_convention)
+
+    def _refuse(self, faulty: np.ndarray, code: str, request: ColumnRequest, fault: str) -> None:
+        if faulty.any():
+            place = self.place(int(faulty.argmax()), request.name)
+            raise InvalidError(code, f"The number at {place} {fault}")
 
     @cached_property
     def _extents(self) -> list[tuple[float, float]] | None:

@@ -75,5 +75,6 @@ def _plain_list(cells: list[Any], request: ColumnRequest) -> NumberColumn | None
         values = np.array(cells, np.float64)
     except OverflowError:
         return None
-    markers = {"": cells.count(None)} if NoneType in types else {}
+    gaps = int(np.count_nonzero(np.isnan(values)))
+    markers = {"": gaps} if gaps else {}
     return plain_column(values, markers, request, stored=True)

@@ -2,40 +2,51 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
 from fitline.tables.base import ListTable
-from fitline.tables.table import Table
+from fitline.tables.table import Column, ColumnRequest, NumberColumn
 from fitline.tables.types.cells import Cells
+from fitline.tables.types.notation import Notation
+from fitline.tables.warnings import ISO_DATES
 from fitline.wording import count, quote
 
 _LARGEST = sys.float_info.max
+# In milliseconds: an hour, and 1990 and 2100 counted from 1970.
+_HOUR, _RECENT, _DISTANT = 3_600_000, 631_152_000_000, 4_102_444_800_000
 
 
-def table_from_json(data: object, options: ReadOptions) -> Table:
+def table_from_json(data: object, options: ReadOptions, field: str = "data") -> "JsonTable":
     if isinstance(data, list):
-        return _from_records(data, options)
+        return _from_records(data, options, field)
     if isinstance(data, dict):
-        return _from_columns(data, options)
-    raise _misshapen("`data` is neither a list nor an object.")
+        return _from_columns(data, options, field)
+    raise misshapen(f"`{field}` is neither a list nor an object.")
 
 
-def _from_records(records: list[Any], options: ReadOptions) -> Table:
+def _from_records(records: list[Any], options: ReadOptions, field: str) -> "JsonTable":
     for row, record in enumerate(records):
         if not isinstance(record, dict):
-            raise _misshapen(f"Row {row} of `data` is not an object. Bare rows go in `X`.")
+            raise misshapen(
+                f"Row {row} of `{field}` is not an object. Bare rows go in `X`, or need "
+                "`column_names`."
+            )
     if columns := _transposed(records):
-        return _from_columns(columns, options)
+        return _from_columns(columns, options, field)
     keys = list(dict.fromkeys(chain.from_iterable(records)))
 
     def column(key: str, rows: int | None) -> list[Any]:
         return [record.get(key) for record in records[:rows]]
 
-    return _JsonTable(keys, len(records), column, options)
+    return JsonTable(keys, len(records), column, options)
 
 
 def _transposed(records: list[dict[str, Any]]) -> dict[str, list[Any]] | None:
@@ -51,11 +62,11 @@ def _transposed(records: list[dict[str, Any]]) -> dict[str, list[Any]] | None:
     return {key: cells[at :: len(keys)] for at, key in enumerate(keys)}
 
 
-def _from_columns(columns: dict[str, Any], options: ReadOptions) -> Table:
+def _from_columns(columns: dict[str, Any], options: ReadOptions, field: str) -> "JsonTable":
     keys = list(columns)
     for key, cells in columns.items():
         if not isinstance(cells, list):
-            raise _misshapen(f"Column {quote(key)} of `data` is not a list.")
+            raise misshapen(f"{quote(key)} in `{field}` is not a list.")
         if len(cells) != len(columns[keys[0]]):
             raise InvalidError(
                 "length_mismatch",
@@ -64,10 +75,10 @@ def _from_columns(columns: dict[str, Any], options: ReadOptions) -> Table:
                 "for each row, with null for a gap.",
             )
     n_rows = len(columns[keys[0]]) if keys else 0
-    return _JsonTable(keys, n_rows, lambda key, rows: columns[key][:rows], options)
+    return JsonTable(keys, n_rows, lambda key, rows: columns[key][:rows], options)
 
 
-def _misshapen(fault: str) -> InvalidError:
+def misshapen(fault: str) -> InvalidError:
     return InvalidError(
         "invalid_data",
         f'{fault} Send a list of records, such as [{{"x": 1}}, {{"x": 2}}], '
@@ -75,7 +86,7 @@ def _misshapen(fault: str) -> InvalidError:
     )
 
 
-class _JsonTable(ListTable):
+class JsonTable(ListTable):
     def __init__(
         self,
         keys: list[str],
@@ -85,6 +96,31 @@ class _JsonTable(ListTable):
     ) -> None:
         super().__init__(keys, options)
         self.n_rows, self._keys, self._first_rows = n_rows, keys, column
+
+    def _column(self, request: ColumnRequest, notation: Notation) -> Column:
+        if request.kind == "date":
+            self._refuse_milliseconds(request.name)
+        if request.kind is not None:
+            return super()._column(request, notation)
+        if request.name in self.labelled:
+            column = super()._column(replace(request, is_category=True), notation)
+            as_text = replace(request, kind="text", convention=request.bare_convention)
+            return self._column(as_text, notation) if isinstance(column, NumberColumn) else column
+        column = super()._column(request, notation)
+        if isinstance(column, NumberColumn) and _like_milliseconds(column.values):
+            warning = "dates_as_numbers", {"column": request.name}
+            if warning not in self.warnings:
+                self.warnings = [*self.warnings, warning]
+        return column
+
+    def _refuse_milliseconds(self, name: str) -> None:
+        first = self._list(self._position(name), 1)
+        if first and type(first[0]) is int and _HOUR * 24 <= abs(first[0]) < _DISTANT:
+            raise InvalidError(
+                "not_a_date",
+                f"{first[0]} at {self.place(0, name)} is not a date, as the model needs there. "
+                f"{ISO_DATES}",
+            )
 
     def _list(self, position: int, rows: int | None = None) -> list[Any]:
         return self._first_rows(self._keys[position], rows)
@@ -97,6 +133,8 @@ class _JsonTable(ListTable):
                     self._check_text(cell, row, position)
             elif isinstance(cell, (list, dict)):
                 raise self._fault("nested_cell", row, position, "a list or an object")
+            elif cell != cell:  # NaN, which Python writes for a gap
+                cells[row] = None
             elif cell is not None and not -_LARGEST <= cell <= _LARGEST:
                 raise self._fault("not_finite", row, position, "a number that is not finite")
         return Cells.of(cells)
@@ -113,3 +151,11 @@ class _JsonTable(ListTable):
             f"The cell at {self.place(row, self.names[position])} holds {found}. "
             "Send a finite number, text, true or false, or null for a gap.",
         )
+
+
+def _like_milliseconds(values: NDArray[np.float64]) -> bool:
+    """Whether these may be dates as pandas writes them: recent moments, or whole hours."""
+    if not 1e10 < np.fmax.reduce(np.abs(values), initial=0) < _DISTANT:
+        return False
+    values = values[~np.isnan(values)]
+    return not (values % (1 if values.min() >= _RECENT else _HOUR)).any()

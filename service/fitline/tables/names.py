@@ -2,16 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from difflib import get_close_matches
+from collections.abc import Container, Sequence
 
 from fitline.errors import InvalidError, TooLargeError
-from fitline.wording import quote, quoted
+from fitline.wording import nearest, quote, quoted
 
 MAX_COLUMNS = 20_000
 _NO_NAME = re.compile(r"|Unnamed: \d+(?:\.\d+)?|__index_level_\d+__")
-# Comparing names for a suggestion takes time in the square of their length.
-_LONGEST_COMPARED = 60
 
 
 def find(wanted: str, names: Sequence[str], role: str = "The request") -> str | None:
@@ -19,8 +16,8 @@ def find(wanted: str, names: Sequence[str], role: str = "The request") -> str | 
     if wanted in names:
         matches = [wanted] * names.count(wanted)
     else:
-        normalised = _normalise(wanted)
-        matches = [name for name in names if _normalise(name) == normalised]
+        normalised = normalise(wanted)
+        matches = [name for name in names if normalise(name) == normalised]
     if len(matches) > 1:
         mend = "Rename all but one." if len(set(matches)) == 1 else "Spell it as the table does."
         raise InvalidError(
@@ -31,14 +28,15 @@ def find(wanted: str, names: Sequence[str], role: str = "The request") -> str | 
     return matches[0] if matches else None
 
 
-def resolve(wanted: str, names: Sequence[str], role: str) -> str:
-    """As `find`, but no match is an error too. `role` opens the message: "`target`"."""
+def resolve(wanted: str, names: Sequence[str], role: str, taken: Container[str] = ()) -> str:
+    """As `find`, but no match is an error too. `role` opens the message: "`target`".
+
+    The names that are `taken` for something else are never suggested."""
     found = find(wanted, names, role)
     if found is not None:
         return found
-    by_key = {_normalise(name)[:_LONGEST_COMPARED]: name for name in names}
-    nearest = get_close_matches(_normalise(wanted)[:_LONGEST_COMPARED], by_key, n=1, cutoff=0.5)
-    hint = f" Did you mean {quote(by_key[nearest[0]])}?" if nearest else ""
+    near = nearest(wanted, (name for name in names if name not in taken))
+    hint = f" Did you mean {quote(near)}?" if near else ""
     known = f"The columns are {quoted(names)}." if names else "The table has no columns."
     raise InvalidError(
         "unknown_column", f"{role} names {quote(wanted)}, which is not a column.{hint} {known}"
@@ -74,6 +72,6 @@ def check_width(n_columns: int) -> None:
         )
 
 
-def _normalise(name: str) -> str:
+def normalise(name: str) -> str:
     """numpy, among others, writes `# ` before the first name."""
     return " ".join(name.split()).removeprefix("# ").casefold()

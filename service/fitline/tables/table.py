@@ -90,6 +90,8 @@ class Table(ABC):
     n_rows: int
     # Columns that had no header, such as R's row names; `names` holds made-up names for them.
     unnamed: frozenset[str] = frozenset()
+    # Columns that were a data frame's index. Like the unnamed, they are features only if asked for.
+    index: frozenset[str] = frozenset()
     # Columns of codes with a label for each value. They are text, unless numbers are asked for.
     labelled: frozenset[str] = frozenset()
     # Rows of a CSV file or sheet with no cell filled. They keep their place, so that answers line

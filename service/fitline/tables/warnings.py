@@ -7,6 +7,8 @@ from fitline.wording import count, quote, quoted
 
 FileWarning = tuple[str, dict[str, Any]]
 
+ISO_DATES = 'Send dates as text, such as 2025-03-14. With pandas: to_json(date_format="iso").'
+
 
 def _in(file: str | None = None, n_files: int = 1) -> str:
     """Only a streamed fit names its files: the first of all that have the same warning."""
@@ -39,8 +41,16 @@ def _above(place: str, **files: Any) -> str:
     )
 
 
+def _milliseconds(column: str) -> str:
+    return (
+        f"Column {quote(column)} was fitted as plain numbers, but looks like dates in milliseconds "
+        f"since 1970. If so, its coefficient is per millisecond. {ISO_DATES}"
+    )
+
+
 WORDINGS: dict[str, str | Callable[..., str]] = {
     "encoding_guessed": _encoding,
+    "dates_as_numbers": _milliseconds,
     "units_row": _units,
     "several_tables/below": _below,
     "several_tables/above": _above,

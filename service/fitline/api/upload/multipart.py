@@ -9,6 +9,7 @@ from fitline.wording import quote
 
 MAX_FIELDS = 10_000
 MAX_FIELD_BYTES = 2**22
+_LONGEST_PATH = 256
 
 
 class FormParser:
@@ -70,21 +71,25 @@ class FormParser:
     def _begin_value(self) -> None:
         if b"name" not in self._disposition:
             raise _unreadable("one of its parts has no name")
-        self._in_file = self._disposition[b"name"] == b"file" and b"filename" in self._disposition
+        self._in_file = self._disposition[b"name"] == b"file"
         if self._in_file and self.has_file:
             raise InvalidError("invalid_request", "The form has two files. Send one table.")
 
     def _add_to_value(self, data: bytes, start: int, end: int) -> None:
         if self._in_file:
             self._spool.append(memoryview(data)[start:end])
+            self._value += data[start : min(end, start + _LONGEST_PATH - len(self._value))]
         else:
             self._count(end - start)
             self._value += data[start:end]
 
     def _end_part(self) -> None:
         if self._in_file:
-            # A browser sends a nameless, empty file when none was picked.
-            self.has_file = bool(self._spool.size or self._disposition[b"filename"])
+            # One short line is a path sent by mistake, or a browser's part when no file was picked.
+            is_line = len(self._value) < _LONGEST_PATH and len(self._value.splitlines()) < 2
+            self.has_file = bool(self._disposition.get(b"filename")) or not is_line
+            if not self.has_file:
+                self.fields.append(("file", self._value.decode(errors="replace")))
             return
         name = self._disposition.get(b"name", b"").decode(errors="replace")
         if self._disposition.get(b"filename") and name in ("data", "X", "files", "upload"):

@@ -26,7 +26,7 @@ class InferenceResponse(BaseModel):
 
 class ModelMetadata(Answer):
     name: str = Field(description="The model's name, or else its ID.")
-    versions: list[str] = Field(description="The version described, if the model has a name.")
+    versions: list[str] = Field(description="Every version of the model's name, oldest first.")
     platform: str = Field(description="Always `fitline`.")
     inputs: list[TensorMetadata] = Field(description="The features, in a single tensor's order.")
     outputs: list[TensorMetadata] = Field(description="What can be asked for.")

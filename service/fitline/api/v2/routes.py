@@ -20,12 +20,14 @@ from fitline.api.v2.messages import (
     TensorMetadata,
 )
 from fitline.contract.models import EXAMPLE_ID
+from fitline.registry.registry import Registry
 from fitline.requests.inference import HEADER_LENGTH, OUTPUTS, InferenceRequest, ParsedInference
 from fitline.requests.schemas import MODEL_ID_HELP
 from fitline.requests.tasks import infer_body
 
 router = APIRouter(tags=["Open Inference Protocol"])
 
+_PAGE = 1000
 _MODEL = "/v2/models/{name}"
 _VERSION = "/v2/models/{name}/versions/{version}"
 _Name = Annotated[str, Path(description=MODEL_ID_HELP, openapi_examples=example(EXAMPLE_ID))]
@@ -68,11 +70,12 @@ async def v2_ready(request: Request) -> Ready:
 
 @router.get(_MODEL, summary="Model metadata")
 async def v2_model(request: Request, name: _Name) -> ModelMetadata:
-    model = await services_of(request).registry.get(name)
+    registry = services_of(request).registry
+    model = await registry.get(name)
     text = {name for name in model.features if model.design.input[name].kind in ("text", "date")}
     return ModelMetadata(
         name=model.name or model.model_id,
-        versions=[str(model.version)] if model.version else [],
+        versions=await _versions(registry, model.name) if model.name else [],
         platform="fitline",
         inputs=[
             TensorMetadata(name=name, datatype="BYTES" if name in text else "FP64", shape=[-1])
@@ -80,6 +83,14 @@ async def v2_model(request: Request, name: _Name) -> ModelMetadata:
         ],
         outputs=[TensorMetadata(name=name, datatype="FP64", shape=[-1]) for name in OUTPUTS],
     )
+
+
+async def _versions(registry: Registry, name: str) -> list[str]:
+    pages = [await registry.page(_PAGE, None, name)]
+    while cursor := pages[-1].next_cursor:
+        pages.append(await registry.page(_PAGE, cursor, name))
+    versions = (model.version for page in pages for model in page.models)
+    return [str(version) for version in sorted(filter(None, versions))]
 
 
 @router.get(_VERSION, summary="A version's metadata")

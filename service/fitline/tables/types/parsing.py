@@ -68,6 +68,8 @@ _TIME = re.compile(
     _FLAGS,
 )
 _ZONE = re.compile("[-+Z]|UTC|GMT", _FLAGS)
+# As pandas writes it to JSON, where only the days can be negative.
+_ISO_DURATION = re.compile(r"P(-?\d{1,6})DT(\d\d?)H(\d\d?)M(\d\d?)(?:\.(\d{1,9}))?S", re.ASCII)
 _CLOCK = re.compile(r"(\d{1,4}):([0-5]\d):([0-5]\d)(?:[.,](\d{1,9}))?", _FLAGS)
 
 
@@ -136,11 +138,12 @@ def parse_date(text: str) -> Meaning | None:
 
 def parse_clock(text: str) -> Meaning | None:
     """A time of day or a duration, as a number of days. 12:30 is text: it may be minutes."""
-    found = _CLOCK.fullmatch(text)
+    found = _CLOCK.fullmatch(text) or _ISO_DURATION.fullmatch(text)
     if found is None:
         return None
-    hours, minutes, seconds, fraction = found.groups("")
-    whole_seconds = 60 * (60 * int(hours) + int(minutes)) + int(seconds)
+    *days, hours, minutes, seconds, fraction = found.groups("")
+    whole_hours = 24 * sum(map(int, days)) + int(hours)
+    whole_seconds = 60 * (60 * whole_hours + int(minutes)) + int(seconds)
     microseconds = whole_seconds * 1_000_000 + int(fraction[:6].ljust(6, "0"))
     return Meaning("number", {"": microseconds / MICROSECONDS_A_DAY}, CLOCK)
 
