@@ -34,7 +34,10 @@ def run(http, tmp_path):
 
 
 def test_openapi_typescript(server, run, tmp_path):
-    generator, node = require_program("openapi-typescript", path=NODE_TOOLS), require_program("node")
+    generator, node = (
+        require_program("openapi-typescript", path=NODE_TOOLS),
+        require_program("node"),
+    )
     (tmp_path / "node_modules").symlink_to(NODE_TOOLS.parent)
     for name in ("caller.ts", "package.json"):
         shutil.copy(HERE / name, tmp_path)

@@ -118,6 +118,12 @@ def _from_mapping(data: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
     scalars = [name for name, values in data.items() if not _is_sequence(values)]
     if len(scalars) == len(data) and not any(isinstance(v, Mapping) for v in data.values()):
         return _from_records([data])
+    if scalars and all(isinstance(values, Mapping) for values in data.values()):
+        raise InvalidError(
+            "invalid_data",
+            "In a dict of dicts, either level could be the rows. Pass the data frame itself, or "
+            'to_dict("records").',
+        )
     if scalars:
         raise InvalidError(
             "invalid_data",

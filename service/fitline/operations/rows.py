@@ -161,7 +161,7 @@ def encode_rows(
     notices += extrapolation_notices(encoded) + _dependency_notices(model, encoded)
     notices += model.warnings_with("not_converged")
     if labelled and spec.weights is not None and encoded.weights is None:
-        message = f"The rows have no {quote(spec.weights)} column, so each has a weight of 1."
+        message = f"The rows give no {quote(spec.weights)}, so each has a weight of 1."
         notices.append(Notice(code="weights_assumed", message=message))
     return replayed
 

@@ -109,6 +109,9 @@ def _as_columns(tensors: Sequence[InputTensor], arrays: Sequence[Values]) -> dic
             raise _invalid(
                 tensor, f"has shape {tensor.shape}, but a feature is [rows] or [rows, 1]"
             )
+        if len(values) != len(arrays[0]):
+            first = f"{quote(tensors[0].name)} has {len(arrays[0]):,}"
+            raise _invalid(tensor, f"has {count(len(values), 'row')}, but {first}")
         columns[tensor.name] = values
     return columns
 

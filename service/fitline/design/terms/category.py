@@ -1,6 +1,7 @@
 """A column of levels, with an indicator for each: text, or `C(x)`."""
 
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,6 +25,7 @@ MISSING = "(missing)"
 # Codes of a cell that has no level.
 GAP = -1
 UNSEEN = -2
+_DECIMAL = re.compile(r"-?[0-9]{1,6}\.[0-9]+")
 # A level as the table holds it; None is a gap.
 Level = str | float | None
 
@@ -102,7 +104,8 @@ class Category(Variable):
     def _loose_codes(self) -> dict[str, int]:
         spellings = Counter(map(normalised, [*self.levels, *self.exact_only]))
         codes = {normalised(level): code for level, code in self.exact_codes.items()}
-        return {level: code for level, code in codes.items() if spellings[level] == 1}
+        loose = {level: code for level, code in codes.items() if spellings[level] == 1}
+        return _as_float32(self.exact_codes) | loose
 
     def choices(self, with_baseline: bool) -> Sequence[int]:
         # A lone level keeps its column, so that it is reported as aliased and not lost.
@@ -174,3 +177,14 @@ def _literal(node: Node) -> str | None:
     if node.kind == "signed" and node.children[1].kind == "NUMBER":
         return node.text + node.children[1].text
     return node.text if node.kind in ("STRING", "NAME", "NUMBER") else None
+
+
+def _as_float32(codes: Mapping[str, int]) -> dict[str, int]:
+    """A float32 column spells the level 0.1 as 0.10000000149011612, and no person does."""
+    spelt = {repr(float(np.float32(one))): one for one in codes if _DECIMAL.fullmatch(one)}
+    # Only a level that float32 gives back as it was written is the one level that it can mean.
+    return {
+        long: codes[level]
+        for long, level in spelt.items()
+        if str(np.float32(level)) == level and len(long) > len(level)
+    }

@@ -49,7 +49,7 @@ class NaturalSpline(Variable):
             raise reader.refusal(call, f"write {_USAGE}.")
         df = numbers["df"][0] if by_df else len(knots) + 1.0
         if not df.is_integer() or not 1 <= df <= MAX_SPLINE_DF:
-            problem = f"a spline has a whole number of columns, from 1 to {MAX_SPLINE_DF}."
+            problem = f"a spline's df is a whole number, from 1 to {MAX_SPLINE_DF}."
             raise reader.refusal(call, problem)
         return cls(reader.expression(call.children[1]), int(df), knots, boundary)
 
@@ -66,8 +66,8 @@ class NaturalSpline(Variable):
         problem = (
             f"Its knots must lie apart, and strictly between {low:g} and {high:g}."
             if self.given_knots
-            else f"Too many rows share a value of {quote(self.expression.spelt())}. Ask for fewer "
-            "columns, or place the knots yourself with knots = c(…)."
+            else f"Too many rows share a value of {quote(self.expression.spelt())}. Ask for a "
+            "lower df, or place the knots yourself with knots = c(…)."
         )
         raise InvalidError("invalid_knots", f"{quote(self.label)} cannot be built. {problem}")
 
