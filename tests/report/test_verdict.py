@@ -10,6 +10,7 @@ from fitline.formatting.numbers import number, r_squared
 from fitline.model import Model
 from fitline.report.verdict import judge
 from tests.report.shapes import fitted, request, shape
+from tests.support.fitting import fit
 
 _random = np.random.default_rng(3)
 X, NOISE = _random.uniform(1, 9, 600), _random.normal(size=600)
@@ -106,3 +107,16 @@ def test_serial_errors_that_could_not_be_checked_are_not_called_sound():
 def test_a_possible_code_for_a_gap_is_not_called_sound():
     z = np.where(np.arange(600) % 10 == 0, 999, X[::-1])
     assert grades(fitted(request(x=X, z=z, y=X + NOISE))) == "care sound care sound"
+
+
+@pytest.mark.parametrize("options", [{"cv": 5, "scale": "original"}, {"auto": True}])
+def test_errors_in_the_targets_own_units_are_not_set_beside_those_of_its_log(options):
+    rows = {"x": X, "z": X[::-1], "y": 1000 * np.exp((X + X[::-1] + NOISE / 4) / 4)}
+    model = fit(rows, None if "auto" in options else "log(y) ~ x + z", **options)
+    predictions = judge(model).judgements[0]
+    assert (model.summary.target, predictions.grade) == ("log(y)", "sound")
+    assert predictions.reasons[0].endswith("in the target's own units.")
+
+
+def test_a_search_that_found_nothing_is_not_called_sound():
+    assert judge(fit({"x": X, "y": NOISE}, auto=True)).judgements[0].grade == "care"

@@ -94,7 +94,9 @@ class Intervals:
         messages = dict(self._shortfall())
         if self.method:
             messages |= self._doubts(has_weights)
-        kept = self.model.warnings_with("post_selection_inference") if self.method else []
+        # On real tables, calibrated intervals hold after `auto`'s search: see docs/intervals.md.
+        flattered = self.method == "classical" or (self.method and not self.model.auto)
+        kept = self.model.warnings_with("post_selection_inference") if flattered else []
         return [Notice(code=code, message=message) for code, message in messages.items()] + kept
 
     def _shortfall(self) -> Iterator[tuple[str, str]]:

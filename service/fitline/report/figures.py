@@ -1,6 +1,7 @@
 """The numbers that the page shows, each with its label."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from fitline.contract.auto import Auto
 from fitline.contract.metrics import Errors
@@ -39,15 +40,27 @@ def equation(model: Model) -> WrittenEquation:
     return WrittenEquation(pieces, len(terms) - len(shown) + len(bare[_EQUATION_TERMS:]))
 
 
-def held_out_rmse(model: Model) -> float | None:
-    """From `test_size` or `cv`, or failing those, from the folds that tuned the solver."""
+@dataclass(frozen=True)
+class HeldOut:
+    rmse: float
+    source: Literal["scores", "auto", "tuning"]
+    # In the units of the column behind a transformed target, unlike the training metrics.
+    is_turned_back: bool = False
+
+
+def held_out_error(model: Model) -> HeldOut | None:
+    """From `test_size` or `cv`, or else from `auto`, or from the folds that tuned the solver."""
     summary, shrinkage = model.summary, model.summary.regularization
-    if held_out := summary.test_metrics or summary.cv_metrics:
-        return held_out.rmse
+    if (scores := summary.test_metrics or summary.cv_metrics) and scores.rmse is not None:
+        is_transformed = model.design.target.operation != "column"
+        return HeldOut(scores.rmse, "scores", is_transformed and model.equation.scale != "model")
+    if (auto := summary.auto) and auto.chosen is not None:
+        return HeldOut(auto.chosen, "auto", any(step.action == "log" for step in auto.steps))
     if shrinkage is None or shrinkage.tuning is None:
         return None
     chosen = shrinkage.alpha or shrinkage.n_components
-    return next((point.rmse for point in shrinkage.tuning.curve if point.value == chosen), None)
+    errors = (point.rmse for point in shrinkage.tuning.curve if point.value == chosen)
+    return next((HeldOut(rmse, "tuning") for rmse in errors if rmse is not None), None)
 
 
 def headline_figures(model: Model) -> list[tuple[str, str]]:
@@ -57,11 +70,8 @@ def headline_figures(model: Model) -> list[tuple[str, str]]:
         ("R²" if model.design.intercept else "R², uncentred", r_squared(metrics.r2)),
         (f"{weighted}RMSE", number(metrics.rmse)),
     ]
-    if (error := held_out_rmse(model)) is not None:
-        figures.append(("Held-out RMSE", number(error)))
-    elif summary.auto and summary.auto.chosen is not None:
-        unit = "" if model.design.target.operation == "column" else ", own units"
-        figures.append((f"Held-out RMSE{unit}", number(summary.auto.chosen)))
+    if error := held_out_error(model):
+        figures.append((f"Held-out RMSE{', own units' * error.is_turned_back}", number(error.rmse)))
     else:
         figures.append((f"{weighted}MAE", number(metrics.mae)))
     return [*figures, ("Rows", f"{summary.n_obs:,}")]

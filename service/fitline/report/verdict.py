@@ -13,7 +13,7 @@ from fitline.fitting.findings.check import Doubt, Grade, Use
 from fitline.formatting.numbers import number, r_squared
 from fitline.model import Model
 from fitline.operations.intervals import Intervals
-from fitline.report.figures import held_out_rmse
+from fitline.report.figures import held_out_error
 from fitline.wording import count, listing
 
 GRADES: dict[Grade, str] = {  # each outranks those before it
@@ -161,16 +161,19 @@ def _from_accuracy(model: Model) -> Iterator[Doubt]:
     """A model can meet every assumption and still predict nothing."""
     summary, metrics = model.summary, model.summary.metrics
     held_out = summary.test_metrics or summary.cv_metrics
-    error = held_out_rmse(model)
+    error = held_out_error(model)
+    comparable = error.rmse if error and not error.is_turned_back else 0.0
     if held_out and held_out.r2 is not None and held_out.r2 <= 0 and model.design.terms:
         why = f"On held-out rows they do no better than the mean (R² {r_squared(held_out.r2)})."
         yield "predictions", "unsound", why
+    elif error and error.source == "auto" and comparable >= _spread(model) > 0:
+        yield "predictions", "care", "On held-out rows they do no better than the mean."
     elif metrics.f_p_value is not None and metrics.f_p_value > 1 - summary.level:
         why = f"The terms explain no more than chance might (p = {metrics.f_p_value:.2g})."
         yield "predictions", "care", why
         yield "coefficients", "care", "Taken together, the slopes cannot be told from zero."
-    if error is not None and metrics.rmse and error > _OVERFIT * metrics.rmse:
-        times = number(error / metrics.rmse, 2)
+    if metrics.rmse and comparable > _OVERFIT * metrics.rmse:
+        times = number(comparable / metrics.rmse, 2)
         yield "predictions", "care", f"They err {times} times as much on new rows as in training."
     parameters = model.equation.influence.n_parameters
     if error is None and metrics.rss and summary.n_obs < _ROWS_A_COEFFICIENT * parameters:
@@ -191,7 +194,7 @@ def _from_omissions(model: Model) -> Iterator[Doubt]:
         yield "p-values", "absent", cause
     if summary.metrics.rss and (reason := why_unchecked(model)):
         # Held-out rows test predictions directly, whatever the errors look like.
-        tested = held_out_rmse(model) is not None
+        tested = held_out_error(model) is not None
         for use in _SOUND:
             grade: Grade = "sound" if tested and use == "predictions" else "unchecked"
             yield use, grade, f"The errors were not searched for patterns, since {reason}."
@@ -227,14 +230,20 @@ def _from_calibration(model: Model, calibration: Calibration) -> Iterator[Doubt]
         yield use, "care", FROM_A_LATER_RELEASE
 
 
+def _spread(model: Model) -> float:
+    """The RMSE of guessing the mean, weighted as the metrics are."""
+    return float(model.state.summary.spreads[-1]) / math.sqrt(model.summary.n_obs)
+
+
 def _size_of_errors(model: Model) -> str | None:
-    summary, held_out = model.summary, held_out_rmse(model)
+    summary, error = model.summary, held_out_error(model)
     if not summary.metrics.rmse or model.design.weights:
         return None
-    size = number(summary.metrics.rmse if held_out is None else held_out, 3)
-    spread = number(model.state.summary.spreads[-1] / math.sqrt(summary.n_obs), 3)
-    rows = "the training rows" if held_out is None else "held-out rows"
-    caveat = ""
-    if held_out is not None and not (summary.test_metrics or summary.cv_metrics):
-        caveat = " Those rows also tuned the solver, which flatters it a little."
-    return f"On {rows} they miss by about {size}; guessing the mean misses by {spread}.{caveat}"
+    rows = "held-out rows" if error else "the training rows"
+    rmse = error.rmse if error else summary.metrics.rmse
+    size = f"On {rows} they miss by about {number(rmse, 3)}"
+    if error and error.is_turned_back:
+        return f"{size}, in the target's own units."
+    flattered = " Those rows also tuned the solver, which flatters it a little."
+    flattered *= error is not None and error.source == "tuning"
+    return f"{size}; guessing the mean misses by {number(_spread(model), 3)}.{flattered}"
