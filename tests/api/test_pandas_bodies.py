@@ -1,10 +1,18 @@
 """Bodies as pandas, numpy, scikit-learn and MLflow write them. All tables are synthetic."""
 
 import json
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fitline.errors import FitlineError
+from fitline.operations.fit import fit as fit_rows
+from fitline.requests.decode import RequestBody, parse_request
+from fitline.requests.schemas import FitRequest
 
 N = 24
 GENERATOR = np.random.default_rng(3)
@@ -223,6 +231,26 @@ SQUARE = pd.DataFrame([[1, 2], [2, 5], [3, 4]])
 def test_what_cannot_be_read_is_told_why(http, body, code, words):
     found, detail = refusal(http, "/fit", body)
     assert (found, words in detail) == (code, True), detail
+
+
+def paths_in(value):
+    yield ()
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from ((key, *path) for path in paths_in(value[key]))
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(["columns", "index", "split", "table"]), st.data())
+def test_a_damaged_layout_is_fitted_or_refused_but_never_crashes(orient, data):
+    holder = body = {"target": "y", "data": written(LINE, orient)}
+    *steps, last = "data", *data.draw(st.sampled_from(list(paths_in(body["data"]))))
+    for step in steps:
+        holder = holder[step]
+    holder[last] = data.draw(st.sampled_from([None, 10**400, "", "y", [], [[]], {}, {"x": {}}]))
+    with suppress(FitlineError):
+        parsed = parse_request(RequestBody(json.dumps(body).encode()), FitRequest)
+        assert fit_rows(parsed.rows(), parsed.options).state.n <= parsed.n_rows
 
 
 LONG = json.dumps(list(range(9000)))

@@ -130,7 +130,8 @@ def _from_schema(schema: dict[str, Any], records: list[Any], options: ReadOption
         if not isinstance(record, dict):
             raise misshapen(f"Row {number} of `data.data` is not an object.")
     names = [_column_name(field.get("name")) for field in fields]
-    if records and (absent := [name for name in names if not any(name in r for r in records)]):
+    keys = set(chain.from_iterable(records))
+    if records and (absent := [name for name in names if name not in keys]):
         raise misshapen(f"`data.schema` lists {quote(absent[0])}, which no row has.")
     if not isinstance(key, list):
         # pandas leaves the key out if the index has repeats.
