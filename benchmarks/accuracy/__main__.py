@@ -1,7 +1,9 @@
 """`auto` beside its peers. Prints Markdown, and exits with 1 on a missed target.
 
-    python -m benchmarks.accuracy [reference untouched plain large] [--slow-peers FOLDS]
+    python -m benchmarks.accuracy [reference untouched plain large] [--only TABLE]
+    python -m benchmarks.accuracy peers [--folds N] [--only TABLE]
 
+`peers` is slow, and needs R with mgcv. It sets InterpretML's EBM and mgcv's bam beside `auto`.
 Real tables are scored five-fold, with their folds pooled. Times are processor seconds of one fit,
 with every library held to one thread.
 """
@@ -19,7 +21,6 @@ from benchmarks.accuracy.tables import DATA, FOLDS, Case, reference_cases, untou
 from benchmarks.speed.measuring import Row, describe_machine, print_table
 
 SECTIONS = ("reference", "untouched", "plain", "large")
-SLOW_PEERS = {"EBM": contenders.ebm, "bam": contenders.bam}
 
 
 def squared_errors(contender, case: Case, folds: int = FOLDS) -> tuple[np.ndarray, float]:
@@ -36,7 +37,7 @@ def judged(text: str, met: bool) -> str:
     return text if met else f"{text} **missed**"
 
 
-def real_rows(cases, worst: float, slow_folds: int):
+def real_rows(cases, worst: float):
     over_boosting = []
     for case in cases:
         (ours, time), (boosted, boosting_time), (plain, _) = (
@@ -48,38 +49,45 @@ def real_rows(cases, worst: float, slow_folds: int):
         met = [ratio <= worst, over_ols <= 1.02, time <= max(2, 3 * boosting_time)]
         cells = map(judged, [f"{ratio:.3f}", f"{over_ols:.3f}", f"{time:.2f} s"], met)
         cells = [case.name, f"{len(case.frame):,}", *cells, f"{time / boosting_time:.1f}"]
-        for peer in SLOW_PEERS.values() if slow_folds else ():
-            sums, seconds = squared_errors(peer, case, slow_folds)
-            cells += [f"{np.sqrt(ours[:slow_folds].sum() / sums.sum()):.3f}", f"{seconds:.2f} s"]
         yield Row(cells, all(met))
     median = np.median(over_boosting)
     yield Row(["Median", "", judged(f"{median:.3f}", median <= 0.97)], median <= 0.97)
+
+
+def peer_rows(cases, folds: int):
+    for case in cases:
+        ours, time = squared_errors(contenders.auto, case, folds)
+        cells = [case.name, f"{time:.2f} s"]
+        for peer in (contenders.ebm, contenders.bam):
+            sums, seconds = squared_errors(peer, case, folds)
+            cells += [f"{seconds:.2f} s", f"{np.sqrt(ours.sum() / sums.sum()):.3f}"]
+        yield Row(cells)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"default: {', '.join(SECTIONS)}")
     parser.add_argument("--data", type=Path, default=DATA)
-    parser.add_argument(
-        "--slow-peers",
-        type=int,
-        default=0,
-        metavar="FOLDS",
-        help="also run InterpretML's EBM and mgcv's bam, on this many of the folds",
-    )
+    parser.add_argument("--only", action="append", metavar="TABLE", help="repeat it for each")
+    parser.add_argument("--folds", type=int, default=FOLDS, help="how many of them `peers` runs")
     arguments = parser.parse_args()
-    chosen, folds, met = arguments.sections or SECTIONS, arguments.slow_peers, True
-    if unknown := set(chosen) - set(SECTIONS):
+    chosen, met = arguments.sections or SECTIONS, True
+    if unknown := set(chosen) - {*SECTIONS, "peers"}:
         parser.error(f"unknown sections: {', '.join(unknown)}")
+
+    def only(cases):
+        return (case for case in cases if case.name in (arguments.only or [case.name]))
+
     print(f"{describe_machine()}\n")
     header = ["Table", "Rows", "RMSE / boosting's", "RMSE / OLS's", "Time", "Time / boosting's"]
-    for name in SLOW_PEERS if folds else ():
-        header += [f"RMSE / {name}'s", f"{name}'s time"]
     with threadpool_limits(1):
         if "reference" in chosen:
-            met &= print_table(header, real_rows(reference_cases(arguments.data), 1.10, folds))
+            met &= print_table(header, real_rows(only(reference_cases(arguments.data)), 1.10))
         if "untouched" in chosen:
-            met &= print_table(header, real_rows(untouched_cases(), np.inf, folds))
+            met &= print_table(header, real_rows(only(untouched_cases()), np.inf))
+        if "peers" in chosen:
+            header = ["Table", "Time", "EBM's time", "RMSE / EBM's", "bam's time", "RMSE / bam's"]
+            print_table(header, peer_rows(only(reference_cases(arguments.data)), arguments.folds))
         if "plain" in chosen:
             met &= print_table(["Truth", "Table", "Plain or simpler"], synthetic.plain_rows())
     if "large" in chosen:
