@@ -38,7 +38,7 @@ BARS: dict[Action, Bar] = {
     "transform": Bar(0.002, 2, 6),
     "log": Bar(0.002, 2, 5),
     "curve": Bar(0.001, 2, 6),
-    "pair": Bar(0.003, 10, 10),
+    "pair": Bar(0.002, 10, 10),
     "jump": Bar(0.004, 18, 18),
     "refine": Bar(0.005, 6, 6),
     "drop": Bar(0.0, 0, 0),
@@ -292,7 +292,9 @@ class _Path:
 
     def _ridge(self) -> None:
         """Unless it is better to drop the weak terms, which must wait for their turn at a curve."""
-        if self.allowed.ridge and self.model.log_ridge is None:
+        # Each free column costs about 1/2n of the error, which is the most that shrinking saves.
+        most = self.model.is_free.sum() / (2 * self.model.design.rows.n)
+        if self.allowed.ridge and self.model.log_ridge is None and most > BARS["ridge"].gain:
             shrunk = self.model.with_ridge()
             if shrunk.rmse < self.model.rmse and shrunk.rmse < self._pruned()[1].rmse:
                 self._keep("ridge", shrunk)

@@ -167,7 +167,7 @@ class Trial:
         gram[np.diag_indices(len(design.owners))] += draft._precision
         solved = lapack.dtrtrs(_root(gram[:old, :old]), gram[:old, old:], trans=1)[0]
         rest = gram[old:, old:] - solved.T @ solved
-        df = design.rows.n - int(draft._is_free[:old].sum()) * (self.log_ridge is None)
+        df = design.rows.n - int(draft.is_free[:old].sum()) * (self.log_ridge is None)
         tuned = tune(rest, max(df, 2), design.diagonals[len(kept) :, old:], None, _TOLERANCE)
         return _sharing(draft, log_strengths=np.append(kept, tuned.log_strengths))
 
@@ -205,7 +205,7 @@ class Trial:
         return whole
 
     @property
-    def _is_free(self) -> Mask:
+    def is_free(self) -> Mask:
         return np.asarray(~self.design.diagonals.any(axis=0))
 
     @property
@@ -213,7 +213,7 @@ class Trial:
         """Of the columns that a ridge shrinks: their sums of squares about their means."""
         whole = self._whole
         spreads = whole.diagonal() - np.square(whole[0]) / whole[0, 0]
-        return np.where(self._is_free & (spreads > 10 * _JITTER * whole.diagonal()), spreads, 0.0)
+        return np.where(self.is_free & (spreads > 10 * _JITTER * whole.diagonal()), spreads, 0.0)
 
     @cached_property
     def _precision(self) -> Vector:
@@ -249,7 +249,7 @@ class Trial:
         each = self.design.matrix @ (self.design.basis @ self._coefficients.T)
         return each[np.arange(len(each)), self.design.rows.folds], each[:, -1].copy()
 
-    @property
+    @cached_property
     def residuals(self) -> Vector:
         return self.target.values - self._predictions[1]
 
@@ -283,6 +283,11 @@ class Trial:
     def worth(self) -> dict[Term, "Worth"]:
         return self._worth(self._whole + np.diag(self._precision), self._coefficients[-1])
 
+    @cached_property
+    def _worth_in_each_fit(self) -> list[dict[Term, "Worth"]]:
+        fits = zip(self._systems(), self._coefficients, strict=True)
+        return [self._worth(system, beta) for (system, _), beta in fits]
+
     def _worth(self, system: Matrix, beta: Vector) -> dict[Term, "Worth"]:
         inverse = lapack.dpotri(_root(system))[0]
         inverse += np.triu(inverse, 1).T
@@ -298,17 +303,22 @@ class Trial:
     def pruned(self, droppable: Collection[Term], bar: float) -> tuple[list[Term], "Trial"]:
         """The terms whose Wald statistic is under `bar` for each degree of freedom, and the errors
         without such terms. Each fold picks its own, or dropping would always seem to help."""
-        coefficients, weak = np.zeros_like(self._coefficients), []
-        for row, beta, (system, moments) in zip(
-            coefficients, self._coefficients, self._systems(), strict=True
+
+        def weak(worth: Mapping[Term, Worth]) -> list[Term]:
+            return [t for t in droppable if worth[t].wald < bar * max(worth[t].edf, 0.5)]
+
+        if not weak(self.worth):
+            return [], self
+        coefficients = np.zeros_like(self._coefficients)
+        for row, worth, (system, moments) in zip(
+            coefficients, self._worth_in_each_fit, self._systems(), strict=True
         ):
-            worth = self._worth(system, beta)
-            weak = [t for t in droppable if worth[t].wald < bar * max(worth[t].edf, 0.5)]
-            kept = np.array([term not in weak for term in self.design.blocks])[self.design.owners]
+            gone = set(weak(worth))
+            kept = np.array([term not in gone for term in self.design.blocks])[self.design.owners]
             row[kept] = _solve(system[np.ix_(kept, kept)], moments[kept])
         judged = _sharing(self)
         vars(judged)["_coefficients"] = coefficients
-        return weak, judged
+        return weak(self.worth), judged
 
 
 class Worth(NamedTuple):

@@ -87,8 +87,9 @@ class Candidates:
         feature = Feature(spelt, values)
         if feature.n_values == 2:
             return replace(feature, nameable=(values.min(), values.max()))
-        is_positive = sample.census.ranges.get(name, (-1.0,))[0] >= 0
-        if not is_positive or feature.n_values <= 4 or _skewness(values) < _SKEWED:
+        # Over a narrow range a log is a straight line.
+        low, high = sample.census.ranges.get(name, (-1.0, -1.0))
+        if not 0 <= 2 * low <= high or feature.n_values <= 4 or _skewness(values) < _SKEWED:
             return feature
         offset = self._offset(name, values)
         inside = f"{spelt} + {label(offset, 'number')}" if offset else spelt
