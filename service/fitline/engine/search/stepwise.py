@@ -131,7 +131,8 @@ def _lead(rows: Rows, before: Vector, after: Vector) -> float:
     """The fall in the losses, in standard errors that allow for the rows' groups."""
     falls = before - after
     if rows.groups is not None:
-        falls = np.bincount(np.unique(rows.groups[rows.scored], return_inverse=True)[1], falls)
+        groups = np.unique(rows.groups[rows.scored], return_inverse=True)[1]
+        falls = np.asarray(np.bincount(groups, falls), dtype=np.float64)
     scatter = math.sqrt(len(falls)) * falls.std()
     return float(falls.sum() / scatter) if scatter else math.inf if falls.sum() > 0 else 0.0
 
