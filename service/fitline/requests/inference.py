@@ -18,7 +18,7 @@ from fitline.contract.predict import Predictions
 from fitline.errors import UnreadableError
 from fitline.model import Model
 from fitline.operations.predict import predict
-from fitline.requests.replies import Reply, warning_codes
+from fitline.requests.replies import Reply, contributions_by_term, warning_codes
 from fitline.requests.tensors import InputTensor, V2Message, rows_from_tensors
 from fitline.requests.validation import parse_object, validate
 from fitline.tables.json_table import table_from_json
@@ -97,10 +97,7 @@ class ParsedInference:
         n_rows = len(answer.predictions)
         tensors, blocks = [], []
         outputs = {name: getattr(answer, name) or [None] * n_rows for name in self.outputs}
-        rows_explained = answer.contributions or []
-        for term in next(filter(None, rows_explained), ()):
-            outputs[f"contribution:{term}"] = [row and row[term] for row in rows_explained]
-        for name, values in outputs.items():
+        for name, values in (outputs | contributions_by_term(answer)).items():
             tensor: dict[str, Any] = {"name": name, "datatype": "FP64", "shape": [n_rows]}
             if self.outputs.get(name, self.binary_by_default):
                 blocks.append(np.array(values, "<f8").tobytes())

@@ -45,10 +45,15 @@ def predictions_as_csv(answer: Predictions) -> Reply:
         "lower": answer.lower,
         "upper": answer.upper,
     }
+    return _as_csv(answer, columns | contributions_by_term(answer), {"Fitline-Scale": answer.scale})
+
+
+def contributions_by_term(answer: Predictions) -> dict[str, Sequence[Any] | None]:
     rows = answer.contributions or []
-    for term in next((row for row in rows if row is not None), ()):
-        columns[f"contribution:{term}"] = [None if row is None else row[term] for row in rows]
-    return _as_csv(answer, columns, {"Fitline-Scale": answer.scale})
+    return {
+        f"contribution:{term}": [None if row is None else row[term] for row in rows]
+        for term in next((row for row in rows if row is not None), ())
+    }
 
 
 def row_diagnostics_as_csv(answer: RowDiagnostics) -> Reply:
