@@ -204,16 +204,18 @@ def _fit_errors(
     """The model, and each row's place, centre and spread when it is left out of that."""
     drivers, unit = rows.drivers, rows.unit
     means = drivers.mean(axis=0)
-    scales = np.sqrt(np.square(drivers - means).mean(axis=0))
+    z = drivers - means
+    scales = np.sqrt(np.einsum("ij,ij->j", z, z) / len(z))
     # What varies only by rounding is given a scale that makes it vanish.
     scales = np.where(scales > 1e-12 * np.abs(means), scales, np.abs(means) + 1.0)
-    z = (drivers - means) / scales
-    place = z[:, 0]
+    z /= scales
+    place = z[:, 0].copy()
     count = min(_MOST_KNOTS, max(3, round(math.sqrt(len(place)) / 4)))
     knots = np.unique(np.quantile(place, np.linspace(0.005, 0.995, count)).round(2))
     basis, features = _hat_basis(place, knots), _spread_features(z)
     typical = features.mean(axis=0)
-    spread_fit = _SpreadFit(basis, features - typical, related)
+    features -= typical
+    spread_fit = _SpreadFit(basis, features, related)
     spread = unit
     for _ in range(2):  # The second centre is weighted by the first spread.
         weights = (spread.min() / spread) ** 2
@@ -235,12 +237,14 @@ def _fit_errors(
 
 
 def _spread_features(z: Matrix) -> Matrix:
-    clipped = np.minimum(np.maximum(z, -_CLIP), _CLIP)
+    clipped = np.maximum(z, -_CLIP)
+    np.minimum(clipped, _CLIP, out=clipped)
     return np.concatenate([clipped, np.abs(clipped)], axis=1)
 
 
 def _hat_basis(place: Vector, knots: Vector) -> Matrix:
-    return np.array([np.interp(place, knots, peak) for peak in np.eye(len(knots))]).T
+    peaks = np.arange(len(knots), dtype=np.float64)
+    return np.maximum(1 - np.abs(np.interp(place, knots, peaks) - peaks[:, None]), 0.0).T
 
 
 def _fit_centre(basis: Matrix, errors: Vector, weights: Vector) -> tuple[Vector, Vector]:
