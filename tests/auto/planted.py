@@ -30,6 +30,9 @@ def planted(kind, n=400, seed=0):
         case "transform":
             data["x"] = np.exp(x)
             mean = 3 * x + z
+        case "cap":
+            data["x"] = np.where(np.arange(n) % 200 == 7, 40 * x + 50, x)
+            mean = 2 * data["x"].clip(max=9) + z
         case "shrink":
             shops = random.integers(0, 80, n)
             data["g"] = np.char.add("shop ", shops.astype(str))

@@ -17,6 +17,7 @@ from fitline.tables.table import Arrays
 from tests.auto.planted import actions, auto, planted, predictions, rmse
 from tests.streams.helpers import in_memory, refusal, streamed, write_parts
 from tests.support.fitting import codes, fit, message, predict, table
+from tests.support.server import wait_until
 
 CURVE, MEAN = planted("curve", 200)
 
@@ -197,6 +198,20 @@ def test_the_client_and_a_form(server):
     form = {"formula": found.formula, "clip": json.dumps(found.options["clip"])}
     sent = server.http.post("/fit", data=form, files={"file": frame.write_csv()})
     assert sent.json()["metrics"]["rss"] == pytest.approx(model.result.metrics.rss)
+
+
+def test_a_job(server):
+    upload = {"file": pl.DataFrame(CURVE).write_csv()}
+    form, headers = {"target": "y", "auto": "true"}, {"Prefer": "respond-async"}
+    accepted = server.http.post("/fit", data=form, files=upload, headers=headers)
+    assert accepted.status_code == 202
+
+    def state():
+        return server.http.get(accepted.headers["location"]).json()
+
+    wait_until(lambda: state()["state"] not in ("queued", "running"))
+    model = server.http.get(f"/models/{state()['model_id']}").json()
+    assert model["auto"]["formula"] == "y ~ s(x) + z"
 
 
 @pytest.mark.parametrize(

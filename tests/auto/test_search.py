@@ -20,6 +20,7 @@ FOUND = {
     "pair": "s(x, z)",
     "log": "log(y) ~ x + z",
     "transform": "log(x)",
+    "cap": " + z",
     "shrink": "s(g)",
     "ridge": "x0",
     "calendar": "weekday(day) + month(day)",

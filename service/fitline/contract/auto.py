@@ -10,7 +10,7 @@ from fitline.contract.base import Answer
 class AutoStep(Answer):
     action: str = Field(
         description="`start` is the plain model. The others are `calendar`, `shrink`, `ridge`, "
-        "`transform`, `log`, `curve`, `pair`, `jump`, `refine` and `drop`."
+        "`cap`, `transform`, `log`, `curve`, `pair`, `jump`, `refine` and `drop`."
     )
     change: str = Field(description="The step in words.")
     added: list[str] = Field(description="The terms that it put in.")

@@ -3,53 +3,19 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self, TypeVar
+from typing import Self, TypeVar
 
-import numpy as np
-
-from fitline.engine.linalg import Vector
+from fitline.engine.search.bars import BARS, SIMPLER, Action, clears, lead
 from fitline.engine.search.screening import Screen
 from fitline.engine.search.terms import Feature, Term
 from fitline.engine.search.trial import Rows, Trial
 
 K = TypeVar("K")
-Action = Literal[
-    "start", "calendar", "shrink", "ridge", "transform", "log",
-    "curve", "pair", "jump", "refine", "drop",
-]  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Bar:
-    """What a change must do. Evidence is n·log(before / after) of the held-out squared errors,
-    which is about a likelihood ratio less twice the degrees of freedom."""
-
-    gain: float  # the share of the RMSE that makes it worth reading
-    evidence: float
-    # Until something has shown that the plain model is wrong. Chance must rarely pass this, so it
-    # is raised by twice the log of the number of such changes that there are to try.
-    first_evidence: float
-
-
-BARS: dict[Action, Bar] = {
-    "calendar": Bar(0.001, 2, 7),
-    "shrink": Bar(0.001, 1, 1),
-    "ridge": Bar(0.002, 2, 2),
-    "transform": Bar(0.002, 2, 6),
-    "log": Bar(0.002, 2, 5),
-    "curve": Bar(0.001, 2, 6),
-    "pair": Bar(0.002, 10, 10),
-    "jump": Bar(0.004, 18, 18),
-    "refine": Bar(0.005, 6, 6),
-    "drop": Bar(0.0, 0, 0),
-}
-_SIMPLER = ("start", "shrink", "ridge", "drop")
-# In standard errors of the fall in the held-out error.
-_LEAD_OF_A_JUMP, _LEAD_AMONG_GROUPS = 2.0, 1.5
 LEAST_ROWS = 15
 _ROUNDS = 2
 _MOST_PAIRS, _MOST_JUMPS = 8, 4
 _RETRY = 0.95
+_MANY_TERMS = 30
 _WIDEST_PAIR = 300
 # The knots of a curve or of each side of a pair, and the finer ones that are tried next.
 _CURVE_KNOTS, _PAIR_KNOTS = 20, 6
@@ -99,6 +65,7 @@ def search(
         return Outcome(plain, plain, path.steps)
     path.calendars()
     path.shrinkage()
+    path.caps()
     path.transforms()
     # A log may win now and lose later, or the reverse, so both scales are followed.
     fork = path.logged()
@@ -121,20 +88,8 @@ def search(
 def _better(*paths: "_Path") -> "_Path":
     """The simpler one, unless the other is ahead by more than chance."""
     simple, other = sorted(paths, key=lambda p: sum(w.edf for w in p.model.worth.values()))
-    lead = _lead(
-        simple.model.design.rows, simple.model.losses_in_units, other.model.losses_in_units
-    )
-    return other if lead > 1 else simple
-
-
-def _lead(rows: Rows, before: Vector, after: Vector) -> float:
-    """The fall in the losses, in standard errors that allow for the rows' groups."""
-    falls = before - after
-    if rows.groups is not None:
-        groups = np.unique(rows.groups[rows.scored], return_inverse=True)[1]
-        falls = np.asarray(np.bincount(groups, falls), dtype=np.float64)
-    scatter = math.sqrt(len(falls)) * falls.std()
-    return float(falls.sum() / scatter) if scatter else math.inf if falls.sum() > 0 else 0.0
+    before, after = simple.model.losses_in_units, other.model.losses_in_units
+    return other if lead(simple.model.design.rows, before, after) > 1 else simple
 
 
 def _unshrunk(plain: Trial, best: "_Path") -> Outcome | None:
@@ -164,7 +119,7 @@ class _Path:
 
     @property
     def is_bent(self) -> bool:
-        return any(step.action not in _SIMPLER for step in self.steps)
+        return any(step.action not in SIMPLER for step in self.steps)
 
     @property
     def is_exact(self) -> bool:
@@ -184,10 +139,19 @@ class _Path:
             self._try("calendar", [Term("plain", (part,))])
 
     def shrinkage(self) -> None:
+        # Among many columns some nearly repeat others, in rows too few for the folds to show.
+        if len(self.mains) >= _MANY_TERMS:
+            self._ridge()
         wide = [t for f, t in self.mains.items() if f.n_levels > 4 and not f.bends]
         if wide:
             self._try("shrink", [Term("smooth", term.features) for term in wide], wide)
         self._ridge()
+
+    def caps(self) -> None:
+        """Of all the columns that have far values at once, since few rows speak for each."""
+        far = {term: f.capped for f, term in self.mains.items() if f.capped}
+        if far:
+            self._try("cap", [Term("plain", (capped,)) for capped in far.values()], list(far))
 
     def transforms(self) -> None:
         """Logs of the skewed columns: of all at once, or else of each."""
@@ -297,8 +261,10 @@ class _Path:
         most = self.model.is_free.sum() / (2 * self.model.design.rows.n)
         if self.allowed.ridge and self.model.log_ridge is None and most > BARS["ridge"].gain:
             shrunk = self.model.with_ridge()
-            if shrunk.rmse < self.model.rmse and shrunk.rmse < self._pruned()[1].rmse:
-                self._keep("ridge", shrunk)
+            if shrunk.rmse < self.model.rmse:
+                pruned = self._pruned()[1]
+                if lead(shrunk.design.rows, shrunk.losses, pruned.losses) < 2:
+                    self._keep("ridge", shrunk)
 
     def _leading(self, most: int) -> list[Feature]:
         mains = self.mains
@@ -348,23 +314,8 @@ class _Path:
         self, action: Action, trial: Trial, added: Sequence[Term] = (), removed: Sequence[Term] = ()
     ) -> bool:
         self.tick()
-        model, bar = self.model, BARS[action]
-        if self.is_exact or not trial.rmse < model.rmse * (1 - bar.gain):
+        if self.is_exact or not clears(action, self.model, trial, len(self.mains), self.is_bent):
             return False
-        # After a log, errors in the target's units are too heavy-tailed to be evidence.
-        before, after = (
-            one.losses if action != "log" else one.losses_in_units for one in (model, trial)
-        )
-        d = max(1, len(self.mains))
-        rivals = {"transform": d, "curve": d, "jump": d, "pair": d * (d - 1) / 2}.get(action, 1)
-        needed = bar.evidence if self.is_bent else bar.first_evidence + 2 * math.log(rivals)
-        if before.sum() < after.sum() * math.exp(needed / len(after)):
-            return False
-        # A jump can be placed to fit a few wild rows, and any bend to fit one cluster or period.
-        if action == "jump" or (model.design.rows.groups is not None and action not in _SIMPLER):
-            least = _LEAD_OF_A_JUMP if action == "jump" else _LEAD_AMONG_GROUPS
-            if _lead(model.design.rows, before, after) < least:
-                return False
         self.model = trial
         self.steps.append(Step(action, trial.rmse, tuple(added), tuple(removed)))
         return True

@@ -25,7 +25,8 @@ class Feature:
     nameable: tuple[float, ...] = ()  # the values that a jump may be confined to
     required: bool = False  # never dropped
     numbers: Vector | None = None  # of levels that have an order, along which a pair bends
-    # A log of it, or its calendar. The search starts without them.
+    # It with its far values held in, a log of it, and its calendar. The search starts without them.
+    capped: "Feature | None" = None
     logged: "Feature | None" = None
     parts: tuple["Feature", ...] = ()
 

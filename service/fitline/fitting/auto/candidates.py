@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
 
+from fitline.design.clipping import Limits
 from fitline.design.dates import DATE_PARTS
 from fitline.design.formula.syntax import spell_name, spell_string
 from fitline.design.plan import LeftOut
@@ -24,17 +25,13 @@ _IDENTIFIER = re.compile(
     r"|[a-z](Id|ID|No|Key|Number)$|^Unnamed: \d+$"
 )
 _SKEWED = 0.75
+# Values are far if they pass this quantile by this share of the range of the others.
+_TAIL, _FAR = 0.005, 0.25
 # A calendar effect needs dates that cover its cycle, of so many days, more than once.
 _CYCLES = {"hour": 1, "weekday": 7, "month": 365}
 _LEAST_CYCLES = 1.4
 # Under a log, a column is followed this share of its range beyond it; a steady trend, further.
 _MARGIN, _TREND_MARGIN = 0.25, 1.0
-
-
-@dataclass(frozen=True)
-class _Logged:
-    feature: Feature  # before the log
-    offset: float
 
 
 class Candidates:
@@ -44,19 +41,15 @@ class Candidates:
         self.left_out: list[LeftOut] = [*sample.plan.left_out]
         self.features: list[Feature] = []
         self.column: dict[Feature, str] = {}
-        self._logs: dict[Feature, _Logged] = {}
+        self._before_log: dict[Feature, Vector] = {}
+        self._caps: dict[Feature, Limits] = {}
         for name in sample.plan.features:
             # Without such a column the fit would have other rows, or split them another way.
             required = name in sample.gappy or name == sample.plan.cluster
             if not required and (why := self._why_useless(name, named)):
                 self.left_out.append((name, why, 0, 0))
                 continue
-            feature = replace(self._feature(name), required=required)
-            self.features.append(feature)
-            self.column |= dict.fromkeys([feature, *feature.parts], name)
-            if logged := feature.logged:
-                self.column[logged] = name
-                self._logs[logged] = _Logged(feature, self._offset(name, feature.values))
+            self.features.append(self._feature(name, required))
 
     def _why_useless(self, name: str, named: bool) -> str | None:
         sample, values = self._sample, self._sample.columns[name]
@@ -72,7 +65,7 @@ class Candidates:
         is_serial = (values == np.floor(values)).all() and len(np.unique(values)) == len(values)
         return "identifier" if is_serial and _IDENTIFIER.search(name) else None
 
-    def _feature(self, name: str) -> Feature:
+    def _feature(self, name: str, required: bool) -> Feature:
         sample, spelt = self._sample, spell_name(name)
         values, kind = sample.columns[name], sample.census.kinds[name]
         if category := sample.categories.get(name):
@@ -80,20 +73,40 @@ class Candidates:
             # A condition can name only what a cell holds.
             levels = category.levels
             nameable = tuple(n for n, level in enumerate(levels) if level not in (OTHER, MISSING))
-            return Feature(spelt, values, len(levels), nameable if kind != "date" else ())
-        values = _filled(values)
+            nameable = nameable if kind != "date" else ()
+            return self._of(name, Feature(spelt, values, len(levels), nameable, required))
+        feature = Feature(spelt, values := _filled(values), required=required)
         if kind == "date":
-            return Feature(spelt, values, parts=tuple(_calendar(spelt, sample.clocks[name])))
-        feature = Feature(spelt, values)
+            parts = tuple(self._of(name, part) for part in _calendar(spelt, sample.clocks[name]))
+            return self._of(name, replace(feature, parts=parts))
         if feature.n_values == 2:
-            return replace(feature, nameable=(values.min(), values.max()))
+            return self._of(name, replace(feature, nameable=(values.min(), values.max())))
+        capped = None
+        if (
+            name != sample.plan.order_by
+            and name not in sample.plan.clip
+            and (caps := _caps(values))
+        ):
+            capped = self._with_log(
+                name, replace(feature, values=np.clip(values, caps[0], caps[1]))
+            )
+            self._caps |= {one: caps for one in (capped, capped.logged) if one}
+        return self._with_log(name, replace(feature, capped=capped))
+
+    def _of(self, name: str, feature: Feature) -> Feature:
+        self.column[feature] = name
+        return feature
+
+    def _with_log(self, name: str, feature: Feature) -> Feature:
         # Over a narrow range a log is a straight line.
-        low, high = sample.census.ranges.get(name, (-1.0, -1.0))
-        if not 0 <= 2 * low <= high or feature.n_values <= 4 or _skewness(values) < _SKEWED:
-            return feature
-        offset = self._offset(name, values)
-        inside = f"{spelt} + {label(offset, 'number')}" if offset else spelt
-        return replace(feature, logged=Feature(f"log({inside})", np.log(values + offset)))
+        values, (low, high) = feature.values, self._sample.census.ranges.get(name, (-1.0, -1.0))
+        if 0 <= 2 * low <= high and feature.n_values > 4 and _skewness(values) >= _SKEWED:
+            offset = self._offset(name, values)
+            inside = f"{feature.name} + {label(offset, 'number')}" if offset else feature.name
+            logged = Feature(f"log({inside})", np.log(values + offset), required=feature.required)
+            self._before_log[logged] = values
+            feature = replace(feature, logged=self._of(name, logged))
+        return self._of(name, feature)
 
     def _offset(self, name: str, values: Vector) -> float:
         """What lets a column that holds zeros have a log: a small one of its other values."""
@@ -117,7 +130,7 @@ class Candidates:
     def _conditions(self, term: Term) -> Iterator[str]:
         number, *groups = term.features
         name, kinds = self.column[number], self._sample.census.kinds
-        values = self._logs[number].feature.values if number in self._logs else number.values
+        values = self._before_log.get(number, number.values)
         is_date = kinds[name] == "date"
         if is_date:  # A condition reads a date off its own clock.
             values = _filled(self._sample.clocks[name])
@@ -137,16 +150,20 @@ class Candidates:
         """For `clip`. They keep a log inside its domain, and an exponential from exploding."""
         limits: dict[str, list[float | str | None]] = {}
         for feature in (f for term in terms for f in term.features if not f.n_levels):
-            name, logged = self.column[feature], self._logs.get(feature)
+            name, low, high = self.column[feature], None, None
             kind = self._sample.census.kinds[name]
-            if (log_target or logged) and kind != "boolean":
+            if log_target and kind != "boolean":
                 bends = any(t.kind == "smooth" and feature in t.features for t in terms)
                 low, high = self._widened(name, bends)
-                if logged:
-                    least = self._sample.census.ranges[name][0]
-                    low = roundest(least * 0.5, least * 0.75)
-                ends = [low, high if log_target else None]
-                limits[name] = [label(e, kind) if e and kind == "date" else e for e in ends]
+            if feature in self._before_log:
+                least = self._sample.census.ranges[name][0]
+                low = roundest(least * 0.5, least * 0.75)
+            caps = self._caps.get(feature, (None, None))
+            ends = [end if cap is None else cap for end, cap in zip((low, high), caps, strict=True)]
+            if ends != [None, None]:
+                limits[name] = [
+                    label(end, kind) if kind == "date" and end is not None else end for end in ends
+                ]
         return limits
 
     def _widened(self, name: str, bends: bool) -> tuple[float, float]:
@@ -170,6 +187,20 @@ def roundest(low: float, high: float) -> float:
                 nearest = round((least + most) / 2 / step) * step
                 return float(nearest)
         unit /= 10
+
+
+def _caps(values: Vector) -> Limits | None:
+    """Round limits just outside the bulk of the values, at each end where some lie far off."""
+    ordered, tail = np.sort(values), max(2, int(_TAIL * len(values)))
+    if len(ordered) < 10 * tail:
+        return None
+    low, high = float(ordered[tail]), float(ordered[-1 - tail])
+    reach = _FAR * (high - low)
+    caps = (
+        roundest(low - reach / 5, low) if 0 < reach < low - ordered[0] else None,
+        roundest(high, high + reach / 5) if 0 < reach < ordered[-1] - high else None,
+    )
+    return None if caps == (None, None) else caps
 
 
 def _roundest_time(low: float, high: float) -> float:

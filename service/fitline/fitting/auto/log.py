@@ -14,6 +14,7 @@ _CHANGES = {
     "calendar": "A calendar effect, {}",
     "shrink": "Shrunk levels, {}",
     "ridge": "A ridge penalty on every slope",
+    "cap": "Limits on the far values of {}",
     "transform": "A log scale, {}",
     "log": "A log scale for the target",
     "curve": "A curve, {}",
@@ -23,7 +24,7 @@ _CHANGES = {
     "drop": "Fewer terms",
 }
 # These take the place of a term of the same column, which needs no saying.
-_REPLACING = ("shrink", "transform", "curve", "refine")
+_REPLACING = ("shrink", "cap", "transform", "curve", "refine")
 
 
 @dataclass(frozen=True)
