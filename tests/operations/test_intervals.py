@@ -245,3 +245,9 @@ def test_with_an_order_they_hold_on_later_rows():
         past, future = ({k: v[part] for k, v in rows.items()} for part in np.s_[:400, 400:])
         hits.append(covered(interval(fit(past, "y ~ x", order_by="t"), future), future["y"]))
     assert np.mean(hits) > 0.92
+
+
+def test_a_short_step_past_a_smooth_widens_them_only_a_little():
+    model = fit(rows_of("skewed", 4000), "y ~ s(x, k=40) + s(x, g, k=12)")
+    edge, past, far = widths(interval(model, {"x": [10.0, 10.5, 30.0], "g": ["a"] * 3}))
+    assert past < 1.5 * edge < far

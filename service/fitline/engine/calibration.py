@@ -18,6 +18,7 @@ _MOST_KNOTS = 10
 _GRID_POINTS = 61
 # In standard deviations: further out, a driver stops changing the spread.
 _CLIP = 3.0
+_USUAL_RANGE = 8.0
 # Each prior is worth this many rows.
 _CENTRE_PRIOR, _CURVE_PRIOR, _SLOPE_PRIOR, _SHAPE_PRIOR = 2.0, 5.0, 30.0, 150.0
 _REWEIGHTINGS = 8
@@ -85,6 +86,7 @@ class ErrorModel:
     centres: Vector
     log_spreads: Vector
     slopes: Vector  # of the log spread: on each driver, and then on its size
+    reach: Vector  # for each driver: how much one unit outside its range counts
 
     def at(self, rows: Predicted) -> tuple[Vector, Vector, Vector, Vector]:
         """The standardised ŷ, the centre, the spread, and the distance outside the known range."""
@@ -92,10 +94,14 @@ class ErrorModel:
         place = z[:, 0]
         log_spread = np.interp(place, self.knots, self.log_spreads)
         log_spread += np.vecdot(_spread_features(z), self.slopes)
-        outside = np.maximum(z - self.high, self.low - z)
-        outside[:, 1] = 0.0  # A new weight is no new kind of row.
+        outside = np.maximum(z - self.high, self.low - z) * self.reach
         centre = np.interp(place, self.knots, self.centres)
-        return place, centre, np.exp(log_spread) * rows.unit, outside.max(axis=1)
+        return place, centre, np.exp(log_spread) * rows.unit, outside.max(axis=1, initial=0.0)
+
+    def bounded_by(self, columns: Indices) -> "ErrorModel":
+        """Of the design's columns, only these say how far outside a row is."""
+        counted = np.append([True, True], np.isin(self.columns, columns))
+        return replace(self, reach=self.reach * counted)
 
 
 @dataclass(frozen=True)
@@ -138,7 +144,8 @@ class Calibration:
         """Whether state that came from outside can be used."""
         model, width = self.errors, len(self.errors.columns) + 2
         shapes = [
-            *((part, (width,)) for part in (model.means, model.scales, model.low, model.high)),
+            *((part, (width,)) for part in (model.means, model.scales, model.reach)),
+            *((part, (width,)) for part in (model.low, model.high)),
             *((part, (model.knots.size,)) for part in (model.centres, model.log_spreads)),
             (model.knots, (max(model.knots.size, 1),)),
             (model.slopes, (2 * width,)),
@@ -222,16 +229,21 @@ def _fit_errors(
         centres, centre = _fit_centre(basis, errors, weights / (weights.mean() * related))
         log_spreads, slopes, left_out = spread_fit.of(np.abs(errors - centre) / unit)
         spread = left_out * unit
+    low, high = np.floor(4 * z.min(axis=0)) / 4, np.ceil(4 * z.max(axis=0)) / 4
+    # A column that is mostly zero has a tiny spread, so its range measures distance better.
+    reach = _USUAL_RANGE / np.maximum(high - low, _USUAL_RANGE)
+    reach[1] = 0.0  # A new weight is no new kind of row.
     model = ErrorModel(
         columns,
         means,
         scales,
-        low=np.floor(4 * z.min(axis=0)) / 4,
-        high=np.ceil(4 * z.max(axis=0)) / 4,
+        low,
+        high,
         knots=knots,
         centres=centres,
         log_spreads=log_spreads - typical @ slopes,
         slopes=slopes,
+        reach=reach,
     )
     return model, place, centre, spread
 
@@ -244,7 +256,8 @@ def _spread_features(z: Matrix) -> Matrix:
 
 def _hat_basis(place: Vector, knots: Vector) -> Matrix:
     peaks = np.arange(len(knots), dtype=np.float64)
-    return np.maximum(1 - np.abs(np.interp(place, knots, peaks) - peaks[:, None]), 0.0).T
+    distances: Matrix = np.abs(np.interp(place, knots, peaks) - peaks[:, None])
+    return np.maximum(1 - distances, 0.0).T
 
 
 def _fit_centre(basis: Matrix, errors: Vector, weights: Vector) -> tuple[Vector, Vector]:

@@ -11,6 +11,7 @@ from fitline.engine.calibration import FEWEST_ROWS, Calibration, Groups, calibra
 from fitline.engine.hashing import random_keys
 from fitline.engine.left_out import LeaveOneOutSample, LeftOut, by_refitting, leading_columns
 from fitline.engine.linalg import Indices
+from fitline.engine.penalties import unpenalised
 from fitline.engine.residuals import collect
 from fitline.engine.solution import Solution
 from fitline.engine.summary import Summary
@@ -76,7 +77,12 @@ def _calibrated(
 ) -> Calibration | None:
     if len(left_out[1]) < FEWEST_ROWS:
         return None
-    calibration = replace(calibrate(*left_out, columns, groups), by_default=by_default)
+    calibration = calibrate(*left_out, columns, groups)
+    # A smooth's columns span one knot each, so a short step past the last looks like a long way.
+    errors = calibration.errors.bounded_by(
+        unpenalised(found.summary.n_columns, found.spec.penalties)
+    )
+    calibration = replace(calibration, errors=errors, by_default=by_default)
     # Errors that are all zero, or too large to square, leave nothing usable.
     return calibration if calibration.is_valid(found.summary.n_columns) else None
 
