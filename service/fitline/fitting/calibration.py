@@ -29,8 +29,8 @@ AGAINST_CLASSICAL = (
     "autocorrelation",
 )
 _FOLDS = 5
-# The first of these stretches of time is only fitted.
-_STRETCHES = 8
+# Of time. The first few are only fitted: a fit to less would say little of a fit to all.
+_STRETCHES, _ONLY_FITTED = 10, 4
 _CHEAP_COLUMNS = 500
 # Once new rows are this share of all, they alone calibrate the model.
 _SHARE_TO_START_AGAIN = 0.8
@@ -113,7 +113,7 @@ def _refits(found: Estimate, sample: Block, *, serial: bool) -> _Refits | None:
         estimator = estimator.for_append(found.solution.shrinkage)
     cheap = width <= _CHEAP_COLUMNS
     if cheap and serial and options.order_by is not None:
-        stretches = np.arange(n) * _STRETCHES // n
+        stretches = np.maximum(np.arange(n) * _STRETCHES // n - (_ONLY_FITTED - 1), 0)
         return _Refits(estimator, sample, stretches, stretches, forward=True)
     # A cluster that is a term could not be predicted without any of its rows.
     is_term = find(options.cluster or "", found.spec.features) is not None
