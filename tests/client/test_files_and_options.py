@@ -65,3 +65,16 @@ def test_booleans_in_an_array_and_y_as_a_column(client):
 def test_a_dict_of_dicts_is_told_what_to_pass(client):
     with pytest.raises(fitline.InvalidError, match="data frame itself"):
         client.fit(LINE.to_dict(), target="y")
+
+
+@pytest.mark.parametrize("holder", [np.array, pd.Series, list])
+def test_float32_is_fitted_as_the_decimals_that_it_prints_as(client, holder):
+    rows = {"dose": holder(np.array([0.1, 0.3] * 2, np.float32)), "y": [1, 5, 3, 7]}
+    assert list(client.fit(rows, formula="y ~ C(dose)").coefficients) == ["Intercept", "dose[0.3]"]
+    model = client.fit(rows, formula="y ~ I(dose > 0.1)")
+    assert model.predict(rows).predictions == pytest.approx([2, 6, 2, 6])
+
+
+def test_a_model_of_booleans_in_an_array_takes_them_by_name(client):
+    model = client.fit([[1, True], [2, False], [3, True], [5, False]], [11, 2, 13, 5])
+    assert model.predict({"x1": 4, "x2": True}).predictions == pytest.approx([14])

@@ -168,8 +168,6 @@ def _summary(
 
     width = terminal.width()
     start = ["fitline", "fit", *source.arguments()]
-    if auto := model.result.auto:  # A remedy changes the model that was chosen.
-        given = {"formula": auto.formula, **auto.options}
 
     def refit(remedy: Mapping[str, Any]) -> list[str]:
         merged = {**given, **remedy}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from math import floor, log10
 from types import NoneType
 from typing import Any
 
@@ -15,6 +16,10 @@ import polars as pl
 Column = pl.Series | list[Any]
 
 _MICROSECONDS_A_DAY = 86_400_000_000
+# By a float32's exponent, the power of ten that makes six digits whole. Up to 10²² is exact.
+_SIX_DIGITS = np.array(
+    [float(10 ** min(max(5 - floor(e * log10(2)), 0), 22)) for e in range(-127, 129)]
+)
 _DTYPES: dict[frozenset[type], type[pl.DataType]] = {
     frozenset(): pl.Float64,
     frozenset([float]): pl.Float64,
@@ -64,6 +69,8 @@ def _from_polars(series: pl.Series) -> Column:
         return _unusable(len(series))
     if dtype.is_integer() or dtype == pl.Boolean:
         return series
+    if dtype == pl.Float32:
+        return pl.Series(_as_decimals(series.to_numpy())).fill_nan(None)
     if dtype.is_float() or dtype == pl.Null:
         return series.cast(pl.Float64).fill_nan(None)
     if dtype.is_decimal():
@@ -107,11 +114,21 @@ def _from_numpy(array: Any) -> Column:
         return _unusable(len(array))
     if kind not in "biufmM":
         return _from_objects(array.tolist())
-    dtype = {"f": "float64", "M": "datetime64[us]", "m": "timedelta64[us]"}.get(kind)
+    floats = "float32" if array.dtype.itemsize == 4 else "float64"
+    dtype = {"f": floats, "M": "datetime64[us]", "m": "timedelta64[us]"}.get(kind)
     series = pl.Series(np.ascontiguousarray(array, dtype or array.dtype.newbyteorder("=")))
     if np.ma.is_masked(array):
         series = series.clone().scatter(np.flatnonzero(array.mask), None)
     return _from_polars(series)
+
+
+def _as_decimals(narrow: Any) -> Any:
+    """float32's 0.1 widens to 0.10000000149, which is past a cut at 0.1 and a level of its own.
+
+    A value that a decimal of six digits rounds to becomes that decimal."""
+    scale = _SIX_DIGITS[narrow.view(np.uint32) >> 23 & 0xFF]
+    short = np.rint(narrow * scale) / scale
+    return np.where(short.astype(np.float32) == narrow, short, narrow)
 
 
 def _from_objects(values: Iterable[Any]) -> Column:
@@ -134,6 +151,8 @@ def _cell(value: Any) -> Any:
     """None, a bool, int, float, str or datetime with no zone; or [] for what cannot be a cell."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = value.astype(f"{value.dtype.char}8[us]")
+    if isinstance(value, np.float32):
+        value = _as_decimals(np.array([value]))[0]
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float | Decimal | np.floating):

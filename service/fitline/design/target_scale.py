@@ -52,6 +52,10 @@ class TargetScale:
             )
         return cls(function, *line, math.copysign(1.0, typical))
 
+    @property
+    def is_falling(self) -> bool:
+        return (self.slope < 0) != (self.function == "/")
+
     def median(self, values: Vector) -> Vector:
         """Quantiles survive a monotone transform, so this serves for interval ends too."""
         match self.function:

@@ -76,4 +76,5 @@ def append(
     fingerprint = state.fingerprint + rows.run(Fingerprinter).total
     fitted = assemble(prepared, found, fingerprint, exposure, calibration=calibration)
     smearing = smearing_after_append(earlier.equation, before, found, rows)
-    return fitted.model_copy(update={"equation": replace(fitted.equation, smearing=smearing)})
+    equation = replace(fitted.equation, smearing=smearing, unseen=earlier.default_unseen)
+    return fitted.model_copy(update={"equation": equation})

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fitline.contract.options import Scale
+from fitline.contract.options import Scale, Unseen
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import Smearing
 from fitline.engine.calibration import Calibration
@@ -58,6 +58,7 @@ class Equation:
     smearing: Smearing | None = None
     scale: Scale = "model"  # of an answer whose request names none
     mean_weight: Annotated[float, Field(gt=0)] = 1.0  # of a new row that has none
+    unseen: Unseen = "error"  # outlasts the section `auto`, which an append drops
 
     @property
     def line(self) -> Line:
@@ -204,6 +205,10 @@ class Fitted(BaseModel):
     selection: SelectionLog | None = None
     calibration: Calibration | None = None
     auto: AutoLog | None = None
+
+    @property
+    def default_unseen(self) -> Unseen:
+        return "average" if self.auto else self.equation.unseen
 
     @property
     def exposure(self) -> Exposure | None:

@@ -191,7 +191,7 @@ def checks(model: Fitted) -> Checks:
     inflated = [] if model.state.left_out else labels
     influence = "row leverage studentized_residual cooks_distance"
     return Checks(
-        findings=[worded(fault) for fault in model.faults],
+        findings=[_beside_search(model, worded(fault)) for fault in model.faults],
         vif=[
             diagnostics.Vif(term=term, vif=finite(vif), df=df, level=_vif_level(per_df))
             for term, (vif, df, per_df) in zip(inflated, values.vif.tolist(), strict=True)
@@ -210,3 +210,13 @@ def checks(model: Fitted) -> Checks:
 def _vif_level(vif: float) -> diagnostics.VifLevel:
     vif = round(vif, 9)  # a VIF of exactly 5 must not be decided by rounding
     return "ok" if vif < 4 else "watch" if vif <= 5 else "high" if vif <= 10 else "severe"
+
+
+def _beside_search(model: Fitted, finding: diagnostics.Finding) -> diagnostics.Finding:
+    """A remedy mends the model that `auto` chose, so it puts that model in the search's place."""
+    if model.auto is None or finding.remedy is None:
+        return finding
+    chosen = model.auto.answer(model.request, model.design.formula)
+    search = dict.fromkeys(("auto", "target", "features"))
+    remedy = search | {"formula": chosen.formula} | chosen.options | finding.remedy
+    return finding.model_copy(update={"remedy": remedy})

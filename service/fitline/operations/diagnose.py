@@ -62,6 +62,7 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
         raise InvalidError(
             "invalid_field", "Row diagnostics are on the model's scale. Omit `scale`."
         )
+    options = options.model_copy(update={"scale": "model"})  # whatever the fit's default
     replayed = encode_rows(model, rows, options, labelled=True)
     encoded, notices = replayed.encoded, replayed.notices
     weights = np.ones(1) if encoded.weights is None else encoded.weights

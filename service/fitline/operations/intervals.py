@@ -13,7 +13,7 @@ from fitline.engine.calibration import Calibration, Predicted, rows_needed
 from fitline.engine.inference.covariance import t_quantile
 from fitline.engine.linalg import Vector
 from fitline.model import Model
-from fitline.operations.rows import rescale
+from fitline.operations.rows import rescale, target_scale
 from fitline.wording import count, quote
 
 _PREDICTION_HARMS = {
@@ -87,8 +87,9 @@ class Intervals:
         # A single observation's range is the same whether its mean or its median is reported.
         scale = "original" if self.predicting else scale
         below, above = rescale(self.model, lower, scale), rescale(self.model, upper, scale)
-        falling = below > above
-        return np.where(falling, above, below), np.where(falling, below, above)
+        # An end of 1/y that passes zero has no counterpart, so the two cannot show the direction.
+        falling = target_scale(self.model).is_falling
+        return (above, below) if falling else (below, above)
 
     def warnings(self, has_weights: bool) -> list[Notice]:
         messages = dict(self._shortfall())

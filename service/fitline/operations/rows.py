@@ -13,7 +13,7 @@ from fitline.design.expression import CONSTANTS, column
 from fitline.design.formula.syntax import FormulaText, Node
 from fitline.design.frame import Frame
 from fitline.design.replay import Replayed, extrapolation_notices, replay
-from fitline.design.spec import DesignSpec
+from fitline.design.spec import DesignSpec, Input
 from fitline.design.target_scale import TargetScale
 from fitline.design.weighting import with_weights
 from fitline.engine.blocks import Block
@@ -68,15 +68,23 @@ def read_rows(spec: DesignSpec, rows: Rows, *, labelled: bool, weighted: bool) -
         twins = [one.name for one, name in zip(inputs, found, strict=True) if name == shared[0]]
         detail = f"The model needs {quoted(twins)}, but the rows have only {quote(shared[0])}."
         raise InvalidError("unknown_column", detail)
-    requests = [
-        ColumnRequest(name, one.kind, one.na_values, reading=one.reading, convention=one.convention)
-        for one, name in zip(inputs, found, strict=True)
-    ]
+    requests = [_request(one, name) for one, name in zip(inputs, found, strict=True)]
     columns = zip((one.name for one in inputs), table.read(requests), strict=True)
     frame = Frame.of(table, dict(columns))
     if weighted and spec.weighting is not None:
         return with_weights(frame, str(spec.weights), spec.weighting)
     return frame
+
+
+def _request(trained: Input, name: str) -> ColumnRequest:
+    return ColumnRequest(
+        name,
+        trained.kind,
+        trained.na_values,
+        reading=trained.reading,
+        convention=trained.convention,
+        takes_booleans=trained.kind == "number" and (trained.low, trained.high) == (0, 1),
+    )
 
 
 def _array_table(spec: DesignSpec, rows: Arrays, labelled: bool) -> Table:
@@ -151,7 +159,7 @@ def encode_rows(
     spec = model.design
     frame = read_rows(spec, rows, labelled=labelled, weighted=weighted)
     means, fill = model.state.summary.means, model.request.get("missing") == "fill"
-    unseen = options.unseen or ("average" if model.auto else "error")
+    unseen = options.unseen or model.default_unseen
     if labelled and (options.scale or model.equation.scale) != "model":
         # Scores are then of the column itself, which may hold a value that its log cannot.
         spec = replace(spec, target=column(next(spec.target.columns())))
@@ -178,12 +186,16 @@ def for_each_row(values: Vector, rows: Indices, n_sent: int) -> list[float | Non
     return finite_list(values)
 
 
+def target_scale(model: Model) -> TargetScale:
+    # With an offset, the summary does not say which side of zero the target is on.
+    typical = 0.0 if model.design.offsets else float(model.state.summary.means[-1])
+    return TargetScale.of(model.design.target, typical)
+
+
 def rescale(model: Model, values: Vector, scale: Scale) -> Vector:
     if scale == "model":
         return values
-    # With an offset, the summary does not say which side of zero the target is on.
-    typical = 0.0 if model.design.offsets else float(model.state.summary.means[-1])
-    back = TargetScale.of(model.design.target, typical)
+    back = target_scale(model)
     return (
         back.median(values) if scale == "original" else back.mean(values, model.equation.smearing)
     )

@@ -71,6 +71,8 @@ class ColumnRequest:
     reading: Reading | None = None
     # Also from training; None with a `kind` if the model is older than conventions.
     convention: Convention | None = None
+    # Numbers that may have been booleans in training, as they are in `X`.
+    takes_booleans: bool = False
 
     @property
     def predates_conventions(self) -> bool:

@@ -105,7 +105,7 @@ class Category(Variable):
         spellings = Counter(map(normalised, [*self.levels, *self.exact_only]))
         codes = {normalised(level): code for level, code in self.exact_codes.items()}
         loose = {level: code for level, code in codes.items() if spellings[level] == 1}
-        return _as_float32(self.exact_codes) | loose
+        return _as_float32(self.exact_codes) | _as_printed(self.exact_codes) | loose
 
     def choices(self, with_baseline: bool) -> Sequence[int]:
         # A lone level keeps its column, so that it is reported as aliased and not lost.
@@ -187,4 +187,14 @@ def _as_float32(codes: Mapping[str, int]) -> dict[str, int]:
         long: codes[level]
         for long, level in spelt.items()
         if str(np.float32(level)) == level and len(long) > len(level)
+    }
+
+
+def _as_printed(codes: Mapping[str, int]) -> dict[str, int]:
+    """The other way round: the levels came from a float32 column, and a person sends 0.1."""
+    narrow = {one: np.float32(one) for one in codes if _DECIMAL.fullmatch(one)}
+    return {
+        label(float(str(value)), "number"): codes[level]
+        for level, value in narrow.items()
+        if float(value) == float(level)
     }

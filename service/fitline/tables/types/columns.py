@@ -160,6 +160,9 @@ class _ColumnTyper:
         meanings = {
             at: interpret(self.cells.distinct[at]) for at in self.present if texts[at] not in gaps
         }
+        if request.takes_booleans:
+            flags = {at: one for at, one in meanings.items() if one and one.kind == "boolean"}
+            meanings |= {at: replace(one, kind="number") for at, one in flags.items()}
         if request.kind:
             return request.kind, {at: one or self._as_trained(at) for at, one in meanings.items()}
         kind, judged = judge_kind(texts, self.counts, meanings, is_category=request.is_category)

@@ -1,0 +1,71 @@
+"""Options that each work alone, used together. All the rows are synthetic."""
+
+import json
+
+import numpy as np
+import pytest
+
+from fitline.errors import InvalidError
+from fitline.model.storage import export, from_document
+from fitline.operations.append import append
+from tests.support.fitting import codes, fit, merge_patch, predict, row_diagnostics, table
+
+
+@pytest.fixture(scope="module")
+def rows():
+    random = np.random.default_rng(0)
+    x, g = random.uniform(1, 3, 300), random.choice(list("abc"), 300)
+    y = np.exp(x + (g == "b") + x * random.normal(0, 0.1, 300))
+    return {"x": x, "g": g, "y": y}
+
+
+@pytest.mark.parametrize("scale", ["original", "original_mean"])
+def test_row_diagnostics_stay_on_the_models_scale_under_a_default_scale(rows, scale):
+    answer = row_diagnostics(fit(rows, "log(y) ~ x", scale=scale), rows)
+    logs = np.log(rows["y"])
+    line = np.polyval(np.polyfit(rows["x"], logs, 1), rows["x"])
+    assert answer.residual == pytest.approx(logs - line)
+    assert answer.cooks_distance is not None
+
+
+@pytest.mark.parametrize(("target", "sign"), [("I(1/y)", 1), ("I(-1/y)", -1)])
+def test_a_reciprocals_interval_that_passes_zero_has_no_upper_end(target, sign):
+    data = {"x": [1, 2, 3, 4, 5, 6], "y": [1, 2, 1.5, 9, 3, 20]}
+    model, options = fit(data, f"{target} ~ x"), {"interval": "prediction"}
+    own = predict(model, {"x": [5]}, **options)
+    assert own.lower[0] < 0 < own.upper[0]
+    answer = predict(model, {"x": [5]}, scale="original", **options)
+    assert answer.lower == pytest.approx([1 / max(sign * own.lower[0], sign * own.upper[0])])
+    assert answer.upper == [None]
+
+
+@pytest.mark.parametrize("named", [{"target": "y", "features": ["x", "g"]}, {"formula": "y ~ x+g"}])
+def test_a_remedy_mends_the_model_that_auto_chose(rows, named):
+    request = named | {"auto": True}
+    model = fit(rows, **request)
+    [finding] = [one for one in model.checks.findings if one.code == "heteroscedasticity"]
+    mended = fit(rows, **merge_patch(request, finding.remedy))
+    assert (mended.summary.covariance, mended.summary.auto) == ("hc3", None)
+    assert predict(mended, rows).predictions == pytest.approx(predict(model, rows).predictions)
+
+
+def test_an_append_to_autos_model_still_averages_a_new_level(rows):
+    grown = append(append(fit(rows, auto=True), table(rows)), table(rows))
+    new = {"x": [2], "g": ["z"]}
+    answer = predict(from_document(json.loads(export(grown))), new)
+    assert answer.predictions == predict(grown, new, unseen="average").predictions
+    assert "unseen_levels" in codes(answer)
+
+
+def test_booleans_do_for_a_number_that_ran_from_zero_to_one():
+    model = fit({"flag": [0, 1, 0, 1], "x": [1, 2, 3, 5], "y": [1, 12, 3, 15]})
+    new = {"flag": [True, False, "TRUE", 1], "x": [1] * 4}
+    assert predict(model, new).predictions == pytest.approx([11, 1, 11, 11])
+    with pytest.raises(InvalidError, match="not a number"):
+        predict(model, {"flag": [1], "x": [True]})
+
+
+def test_a_decimal_meets_the_level_that_float32_made_of_it():
+    doses = np.array([0.1, 0.3, 0.1, 0.3], np.float32)
+    model = fit({"dose": doses, "y": [1, 5, 3, 7]}, "y ~ C(dose)")
+    assert predict(model, {"dose": [0.3, 0.1]}).predictions == pytest.approx([6, 2])
