@@ -196,8 +196,11 @@ class _Path:
                 return False
             if not self._try("pair", [term, *mains]):
                 return False
-            if self.steps[-1].rmse < 0.98 * self.steps[-2].rmse:
+            gain = 1 - self.steps[-1].rmse / self.steps[-2].rmse
+            if gain > 0.02:
                 self._refine(term)
+            if gain > 0.15:  # Curves that the noise hid now show, and read better than pairs.
+                self.curves()
             return True
 
         if count() == _MOST_PAIRS:
