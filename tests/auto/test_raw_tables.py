@@ -168,6 +168,13 @@ def test_files_give_the_model_that_a_table_does(tmp_path, monkeypatch, kind):
     assert "changes tried" in stages
 
 
+def test_a_sample_is_no_reason_to_drop_a_column(monkeypatch):
+    data = planted("noise")[0]
+    assert auto(data).features == []
+    monkeypatch.setattr(sample, "MOST_ROWS", 200)
+    assert auto(data).features == ["x", "z", "g"]
+
+
 def test_arrays_keep_their_positions():
     x = np.column_stack([np.ones(200), CURVE["z"], CURVE["x"]])
     model = fitting.fit(Arrays(x, CURVE["y"]), FitOptions(auto=True))

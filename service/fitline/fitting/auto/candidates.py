@@ -49,7 +49,8 @@ class Candidates:
             if not required and (why := self._why_useless(name, named)):
                 self.left_out.append((name, why, 0, 0))
                 continue
-            self.features.append(self._feature(name, required))
+            # All the rows may show an effect that is too small for a sample.
+            self.features.append(self._feature(name, required or not sample.is_whole))
 
     def _why_useless(self, name: str, named: bool) -> str | None:
         sample, values = self._sample, self._sample.columns[name]

@@ -50,6 +50,8 @@ class Choice:
 def fit_auto(open_rows: Opener, options: FitOptions, progress: Progress | None) -> Fitted:
     """The model is an ordinary fit with the options that the search chose."""
     choice = _choose(open_rows, options, progress)
+    if progress:
+        progress("fitting the chosen model", 0, None)
     fitted = pipeline.fit(open_rows(choice.options), estimator_for(choice.options))
     caveats = (*choice.caveats, *fitted.caveats)
     sections = {"auto": choice.log, "cv_scores": choice.cv_scores, "caveats": caveats}
