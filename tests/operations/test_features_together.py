@@ -5,9 +5,14 @@ import json
 import numpy as np
 import pytest
 
+from fitline.client.summary import metric_groups
 from fitline.errors import InvalidError
 from fitline.model.storage import export, from_document
 from fitline.operations.append import append
+from fitline.operations.compare import compare
+from fitline.report.figures import accuracy, held_out_error
+from fitline.report.page import render_report
+from fitline.report.verdict import judge
 from tests.support.fitting import codes, fit, merge_patch, predict, row_diagnostics, table
 
 
@@ -69,3 +74,32 @@ def test_a_decimal_meets_the_level_that_float32_made_of_it():
     doses = np.array([0.1, 0.3, 0.1, 0.3], np.float32)
     model = fit({"dose": doses, "y": [1, 5, 3, 7]}, "y ~ C(dose)")
     assert predict(model, {"dose": [0.3, 0.1]}).predictions == pytest.approx([6, 2])
+
+
+def test_held_out_errors_in_other_units_than_trainings_say_so(rows):
+    turned, plain = (fit(rows, "log(y) ~ x", cv=3, scale=one) for one in ("original", None))
+    assert [row[0] for row in accuracy(turned)] == ["Training", "Cross-validated, own units"]
+    assert "300 rows, own units" in metric_groups(turned.result())[-1][0]
+    assert "but for those in the target" in render_report(turned)
+    assert "own units" not in str([accuracy(plain), metric_groups(plain.result())])
+    assert "mixed_scales" in codes(compare([turned, plain]))
+    assert "mixed_scales" not in codes(compare([plain, fit(rows, "log(y) ~ g", cv=3)]))
+
+
+def test_autos_folds_score_a_written_target_on_its_own_scale(rows):
+    model = fit(rows, "log(y) ~ x + g", auto=True, cv=3, scale="original")
+    assert model.summary.cv_metrics.rmse == pytest.approx(0.21, abs=0.03)  # the noise in the log
+    assert not held_out_error(model).is_turned_back
+
+
+def test_the_verdict_does_not_call_an_offset_the_mean(rows):
+    model = fit(rows | {"idle": np.arange(300) % 2}, "log(y) ~ idle + offset(x)", cv=3)
+    predictions = judge(model).judgements[0]
+    assert predictions.grade == "care"
+    assert "no better than the offset alone" in str(predictions.reasons)
+    assert "the mean" not in str(predictions.reasons)
+
+
+def test_a_default_scale_that_an_offset_rules_out_is_refused_at_the_fit(rows):
+    with pytest.raises(InvalidError, match="cannot be turned back"):
+        fit(rows, "I(1/y) ~ g + offset(x)", scale="original")

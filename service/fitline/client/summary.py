@@ -253,7 +253,8 @@ def metric_groups(result: FitResult) -> list[list[str]]:
     groups.append(_labelled({"RMSE": m.rmse, "MAE": m.mae}) + criteria)
     for label, held in (("Test", result.test_metrics), ("Cross-validated", result.cv_metrics)):
         if held:
-            errors = {f"{label} RMSE ({count(held.n_obs, 'row')})": held.rmse, "MAE": held.mae}
+            rows = count(held.n_obs, "row") + ", own units" * (held.scale != "model")
+            errors = {f"{label} RMSE ({rows})": held.rmse, "MAE": held.mae}
             groups.append(_labelled(errors) + _labelled({"R-squared": held.r2}, _r_squared))
     return [group for group in groups if group]
 

@@ -18,6 +18,10 @@ class Errors(Answer):
 
 class HeldOutMetrics(Errors):
     rows_skipped: int = Field(description="Held-out rows not scored: 0, except in older models.")
+    scale: Scale = Field(
+        "model",
+        description="`model`, as for `metrics`, unless a transformed target was turned back.",
+    )
 
 
 class Metrics(Errors):

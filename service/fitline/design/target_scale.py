@@ -87,9 +87,11 @@ class TargetScale:
         )
 
 
-def check_scale(target: Expression, scale: Scale | None, smearing: Smearing | None) -> None:
+def check_scale(
+    target: Expression, scale: Scale | None, smearing: Smearing | None, *, has_offset: bool
+) -> None:
     """Refuses a default scale in which no prediction could be given."""
     if scale not in (None, "model"):
-        back = TargetScale.of(target)
+        back = TargetScale.of(target, 0.0 if has_offset else 1.0)
         if scale == "original_mean":
             back.mean(np.zeros(0), smearing)

@@ -43,7 +43,8 @@ def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
     most = prepared.n if dataset.in_memory else MOST_STREAMED_RESIDUALS
     evidence = gather_evidence(found, rows.under(found.spec), prepared.n_clusters, most)
     found = replace(found, evidence=evidence)
-    check_scale(found.spec.target, estimator.options.scale, evidence.smearing)
+    spec, scale = found.spec, estimator.options.scale
+    check_scale(spec.target, scale, evidence.smearing, has_offset=bool(spec.offsets))
     if (positions := prepared.order.positions) is not None:
         found = replace(found, evidence=in_order(found, rows.under(found.spec), positions))
     n_test = prepared.n_held_out

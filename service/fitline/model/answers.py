@@ -17,6 +17,7 @@ from fitline.engine.inference.likelihood import likelihood
 from fitline.engine.linalg import Vector, finite, finite_list
 from fitline.engine.penalties import unpenalised
 from fitline.engine.solution import Descent, Shrinkage
+from fitline.fitting.auto.log import AutoLog
 from fitline.fitting.findings import worded
 from fitline.fitting.state import TESTS, Fitted, Scores, SelectionLog
 
@@ -49,8 +50,8 @@ def fit_summary(model: Fitted, created_at: datetime) -> fit.FitSummary:
         coefficients=_coefficients(model),
         smooths=_smooths(model),
         metrics=_metrics(model),
-        test_metrics=_held_out(model.test_scores) if model.test_scores else None,
-        cv_metrics=_held_out(model.cv_scores) if model.cv_scores else None,
+        test_metrics=_held_out(model, model.test_scores),
+        cv_metrics=_held_out(model, model.cv_scores, model.auto),
         training=_training(model.descent) if model.descent else None,
         regularization=_regularization(model.shrinkage) if model.shrinkage else None,
         selection=_selection(model.selection) if model.selection else None,
@@ -135,8 +136,17 @@ def error_fields(scores: Scores) -> dict[str, Any]:
     }
 
 
-def _held_out(scores: Scores) -> HeldOutMetrics:
-    return HeldOutMetrics(**error_fields(scores), rows_skipped=scores.skipped)
+def _held_out(
+    model: Fitted, scores: Scores | None, search: AutoLog | None = None
+) -> HeldOutMetrics | None:
+    """A search scores the target as the caller wrote it, whatever the fit's `scale`."""
+    if scores is None:
+        return None
+    is_transformed = model.design.target.operation != "column"
+    if search:
+        is_transformed = any(move.action == "log" for move in search.moves)
+    scale = model.equation.scale if is_transformed else "model"
+    return HeldOutMetrics(**error_fields(scores), rows_skipped=scores.skipped, scale=scale)
 
 
 def _training(descent: Descent) -> fit.Training:

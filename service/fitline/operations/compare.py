@@ -152,5 +152,8 @@ def _warnings(models: Sequence[Model]) -> list[Notice]:
     if len({model.design.intercept for model in models}) > 1:
         message = "`adj_r2` is uncentred for a model without an intercept, so go by AIC."
         notices.append(Notice(code="uncentred_r2", message=message))
+    if len({held.scale for model in models if (held := model.summary.cv_metrics)}) > 1:
+        message = "These values of `cv_rmse` are on different scales. Fit all with one `scale`."
+        notices.append(Notice(code="mixed_scales", message=message))
     selected = [n for model in models for n in model.warnings_with("post_selection_inference")]
     return notices + selected[:1]

@@ -52,8 +52,7 @@ def held_out_error(model: Model) -> HeldOut | None:
     """From `test_size` or `cv`, or else from `auto`, or from the folds that tuned the solver."""
     summary, shrinkage = model.summary, model.summary.regularization
     if (scores := summary.test_metrics or summary.cv_metrics) and scores.rmse is not None:
-        is_transformed = model.design.target.operation != "column"
-        return HeldOut(scores.rmse, "scores", is_transformed and model.equation.scale != "model")
+        return HeldOut(scores.rmse, "scores", scores.scale != "model")
     if (auto := summary.auto) and auto.chosen is not None:
         return HeldOut(auto.chosen, "auto", any(step.action == "log" for step in auto.steps))
     if shrinkage is None or shrinkage.tuning is None:
@@ -80,11 +79,9 @@ def headline_figures(model: Model) -> list[tuple[str, str]]:
 def accuracy(model: Model) -> list[tuple[str, ...]]:
     """Rows, R², RMSE and MAE, for each set of rows that was scored."""
     summary = model.summary
-    scored: dict[str, Errors | None] = {
-        "Training": summary.metrics,
-        "Held out": summary.test_metrics,
-        "Cross-validated": summary.cv_metrics,
-    }
+    scored: dict[str, Errors | None] = {"Training": summary.metrics}
+    for name, held in (("Held out", summary.test_metrics), ("Cross-validated", summary.cv_metrics)):
+        scored[f"{name}, own units" if held and held.scale != "model" else name] = held
     return [
         (name, f"{errors.n_obs:,}", r_squared(errors.r2), number(errors.rmse), number(errors.mae))
         for name, errors in scored.items()

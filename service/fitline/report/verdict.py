@@ -164,8 +164,11 @@ def _from_accuracy(model: Model) -> Iterator[Doubt]:
     error = held_out_error(model)
     comparable = error.rmse if error and not error.is_turned_back else 0.0
     if held_out and held_out.r2 is not None and held_out.r2 <= 0 and model.design.terms:
-        why = f"On held-out rows they do no better than the mean (R² {r_squared(held_out.r2)})."
-        yield "predictions", "unsound", why
+        # On the model's scale R² leaves an offset out, and that alone may predict well.
+        beside_offset = model.design.offsets and model.equation.scale == "model"
+        rival = "the offset alone" if beside_offset else "the mean"
+        why = f"On held-out rows they do no better than {rival} (R² {r_squared(held_out.r2)})."
+        yield "predictions", "care" if beside_offset else "unsound", why
     elif error and error.source == "auto" and comparable >= _spread(model) > 0:
         yield "predictions", "care", "On held-out rows they do no better than the mean."
     elif metrics.f_p_value is not None and metrics.f_p_value > 1 - summary.level:
@@ -246,4 +249,5 @@ def _size_of_errors(model: Model) -> str | None:
         return f"{size}, in the target's own units."
     flattered = " Those rows also tuned the solver, which flatters it a little."
     flattered *= error is not None and error.source == "tuning"
-    return f"{size}; guessing the mean misses by {number(_spread(model), 3)}.{flattered}"
+    rival = "the offset alone" if model.design.offsets else "guessing the mean"
+    return f"{size}; {rival} misses by {number(_spread(model), 3)}.{flattered}"
