@@ -103,3 +103,11 @@ def test_the_verdict_does_not_call_an_offset_the_mean(rows):
 def test_a_default_scale_that_an_offset_rules_out_is_refused_at_the_fit(rows):
     with pytest.raises(InvalidError, match="cannot be turned back"):
         fit(rows, "I(1/y) ~ g + offset(x)", scale="original")
+
+
+@pytest.mark.parametrize("scale", ["model", "original"])
+def test_a_default_scale_does_not_hide_overfitting(scale):
+    random = np.random.default_rng(1)
+    data = {f"x{j}": random.normal(size=40) for j in range(22)}
+    data["y"] = np.exp(0.3 * data["x0"] + random.normal(0, 0.05, 40))
+    assert judge(fit(data, "log(y) ~ .", cv=5, scale=scale)).judgements[0].grade == "care"

@@ -179,9 +179,12 @@ def _from_accuracy(model: Model) -> Iterator[Doubt]:
         times = number(comparable / metrics.rmse, 2)
         yield "predictions", "care", f"They err {times} times as much on new rows as in training."
     parameters = model.equation.influence.n_parameters
-    if error is None and metrics.rss and summary.n_obs < _ROWS_A_COEFFICIENT * parameters:
+    # An error in other units cannot be set against training's, so it does not clear the fit.
+    unmeasured = error is None or error.is_turned_back
+    if unmeasured and metrics.rss and summary.n_obs < _ROWS_A_COEFFICIENT * parameters:
         sizes = f"{count(summary.n_obs, 'row')} for {count(round(parameters), 'coefficient')}"
-        yield "predictions", "care", f"With {sizes}, the fit flatters itself. Measure it by `cv`."
+        advice = "Go by the held-out error." if error else "Measure it by `cv`."
+        yield "predictions", "care", f"With {sizes}, the fit flatters itself. {advice}"
 
 
 def _from_omissions(model: Model) -> Iterator[Doubt]:
