@@ -23,6 +23,7 @@ from fitline.settings import load_settings
 _ROUTES = (predict, fit, evaluation, models, jobs, v2, health, docs)
 # How long the event loop waits for a busy thread, several times in a request. Python's own is 5 ms.
 _SWITCH_SECONDS = 0.0002
+_YOUNG_COLLECTIONS_PER_FULL = 500  # Python's own is 10.
 _TAGS = {
     "Fit": "Make a model from rows.",
     "Predict": "Use it on new rows.",
@@ -55,6 +56,8 @@ def create_app(services: Services) -> FastAPI:
             # A full collection would otherwise stop every answer to go through the libraries.
             gc.collect()
             gc.freeze()
+            # It would still go through every cached model, so it is made rare.
+            gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_COLLECTIONS_PER_FULL)
             yield
 
     app = _App(
