@@ -34,7 +34,7 @@ def test_a_job_ends_in_a_model(server):
 
 
 def test_a_job_ends_in_the_problem_that_a_request_would_get(server):
-    request, tag = {"X": [1, True], "y": [1, 2]}, {"X-Request-ID": "mine"}
+    request, tag = {"X": [1, "two"], "y": [1, 2]}, {"X-Request-ID": "mine"}
     job = ended(server, submit(server, request, headers=ASYNC | tag))
     assert job["state"] == "failed"
     assert job["problem"] == server.http.post("/fit", json=request, headers=tag).json()

@@ -66,7 +66,7 @@ _BY_WARNING: dict[str, list[Doubt]] = {
         ("coefficients", "care", "They are shrunk on purpose, so read their pattern, not size."),
     ],
     "post_selection_inference": [
-        ("coefficients", "care", "They take in the effects of the terms that were dropped."),
+        ("coefficients", "care", "A search chose them, and they take in any terms it dropped."),
         ("p-values", "unsound", "The same rows chose the terms, so they look too sure."),
     ],
     "possible_missing_code": [
