@@ -3,6 +3,7 @@
 import csv
 import datetime as dt
 import io
+import random
 
 import polars as pl
 import pytest
@@ -102,3 +103,16 @@ FORMATS = {
     "arrow": lambda columns: from_file(written(columns, "write_ipc", compression="lz4")),
     "stream": lambda columns: from_file(written(columns, "write_ipc_stream", compression="zstd")),
 }
+
+
+def refused_with_a_bit_flipped(content, tries):
+    """How many of the damaged copies are refused. Any error but ours gets through."""
+    chance, refused = random.Random(0), 0
+    for _ in range(tries):
+        changed = bytearray(content)
+        changed[chance.randrange(len(content))] ^= 1 << chance.randrange(8)
+        try:
+            contents(from_file(bytes(changed)))
+        except FitlineError:
+            refused += 1
+    return refused

@@ -1,7 +1,6 @@
 import datetime as dt
 import gzip
 import io
-import random
 import zipfile
 from decimal import Decimal
 
@@ -9,7 +8,6 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from fitline.errors import FitlineError
 from fitline.tables.names import MAX_COLUMNS
 from tests.tables.samples import (
     FORMATS,
@@ -18,6 +16,7 @@ from tests.tables.samples import (
     from_file,
     listed,
     refusal,
+    refused_with_a_bit_flipped,
     to_csv,
     workbook,
     written,
@@ -196,12 +195,4 @@ def test_other_formats_are_refused(content):
 )
 def test_a_damaged_file_raises_only_our_errors(content):
     assert refusal(from_file, content[: len(content) - 30]).status == 400
-    chance, refused = random.Random(0), 0
-    for _ in range(60):
-        changed = bytearray(content)
-        changed[chance.randrange(len(content))] ^= 1 << chance.randrange(8)
-        try:
-            contents(from_file(bytes(changed)))
-        except FitlineError:
-            refused += 1
-    assert refused
+    assert refused_with_a_bit_flipped(content, tries=60)

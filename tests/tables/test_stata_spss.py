@@ -3,7 +3,6 @@
 import datetime as dt
 import gzip
 import io
-import random
 import tempfile
 from pathlib import Path
 
@@ -11,9 +10,15 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from fitline.errors import FitlineError
 from tests.streams.helpers import streamed
-from tests.tables.samples import column, contents, from_file, listed, refusal
+from tests.tables.samples import (
+    column,
+    contents,
+    from_file,
+    listed,
+    refusal,
+    refused_with_a_bit_flipped,
+)
 
 
 def written(write, columns, **options):
@@ -182,12 +187,4 @@ def test_a_file_cut_short_is_refused(write):
 
 def test_a_damaged_stata_file_raises_only_our_errors():
     content = stata(TABLE, {"count": {1: "a", 2: "b", 3: "c"}})
-    chance, refused = random.Random(0), 0
-    for _ in range(200):
-        changed = bytearray(content)
-        changed[chance.randrange(len(content))] ^= 1 << chance.randrange(8)
-        try:
-            contents(from_file(bytes(changed)))
-        except FitlineError:
-            refused += 1
-    assert refused
+    assert refused_with_a_bit_flipped(content, tries=200)

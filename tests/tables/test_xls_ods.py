@@ -2,7 +2,6 @@
 
 import datetime as dt
 import io
-import random
 import struct
 import zipfile
 from xml.sax.saxutils import escape
@@ -10,8 +9,7 @@ from xml.sax.saxutils import escape
 import pytest
 import xlwt
 
-from fitline.errors import FitlineError
-from tests.tables.samples import column, contents, from_file, refusal
+from tests.tables.samples import column, contents, from_file, refusal, refused_with_a_bit_flipped
 
 ODS = "application/vnd.oasis.opendocument.spreadsheet"
 
@@ -143,12 +141,4 @@ def test_an_xls_workbook_with_a_password_is_named():
 def test_a_damaged_workbook_raises_only_our_errors(write):
     content = write({"Data": ROWS})
     assert refusal(from_file, content[: len(content) // 2]).status == 400
-    chance, refused = random.Random(0), 0
-    for _ in range(150):
-        changed = bytearray(content)
-        changed[chance.randrange(len(content))] ^= 1 << chance.randrange(8)
-        try:
-            contents(from_file(bytes(changed)))
-        except FitlineError:
-            refused += 1
-    assert refused
+    assert refused_with_a_bit_flipped(content, tries=150)

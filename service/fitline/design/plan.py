@@ -69,6 +69,11 @@ class Plan:
     clip: Mapping[str, Limits] = field(default_factory=dict)
 
     @property
+    def whole_cluster(self) -> str | None:
+        """The cluster that splits keep whole. A term could not be predicted without its rows."""
+        return None if self.cluster in self.features else self.cluster
+
+    @property
     def features(self) -> list[str]:
         return columns_used([*self.formula.variables, *map(Numeric, self.formula.offsets)])
 

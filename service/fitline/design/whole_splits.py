@@ -65,9 +65,8 @@ def choose_split(
         stride = math.ceil(n / splits.MOST_RANKED_ROWS)
         times = add_up(frames, partial(_times, plan.order_by, stride))[plan.order_by]
         return _by_time(split, plan.order_by, np.sort(np.concatenate(times)), tuning)
-    # A cluster that is a term could not be predicted without any of its rows.
-    if split.divides and plan.cluster is not None and plan.cluster not in plan.features:
-        return _by_cluster(split, plan.cluster, add_up(frames, partial(_sizes, plan.cluster)))
+    if split.divides and (cluster := plan.whole_cluster) is not None:
+        return _by_cluster(split, cluster, add_up(frames, partial(_sizes, cluster)))
     return split
 
 

@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from fitline.engine.blocks import Block, PassT, run_pass
+from fitline.engine.blocks import Block, run_pass
 from fitline.engine.calibration import Predicted
 from fitline.engine.diagnostics.samples import draw
 from fitline.engine.linalg import Indices, Matrix, Vector
 from fitline.engine.residuals import ResidualBlock
 from fitline.engine.shifted import QuadraticForm, ShiftedBlock
 from fitline.engine.solution import Solution
-from fitline.engine.summary import Summary, summarise
+from fitline.engine.summary import Summariser, Summary
 from fitline.engine.validation import trials
 
 SAMPLED_ROWS = 6000
@@ -75,7 +75,7 @@ def by_refitting(
     The rows come back in the order of their folds.
     """
     blocks = [sample.take(folds == fold) for fold in np.unique(folds)]
-    summaries = [summarise(_OneBlock(block)) for block in blocks]
+    summaries = [run_pass(Summariser, [block]).summary() for block in blocks]
     tables = []
     for block, (_, rest) in zip(blocks[forward:], trials(summaries, forward), strict=True):
         solution, weights = solve(rest), _weights(block)
@@ -90,11 +90,3 @@ def by_refitting(
 
 def _weights(block: Block) -> Vector:
     return np.ones(len(block.y)) if block.weights is None else block.weights
-
-
-class _OneBlock:
-    def __init__(self, block: Block) -> None:
-        self.block = block
-
-    def run(self, start: Callable[[], PassT]) -> PassT:
-        return run_pass(start, [self.block])

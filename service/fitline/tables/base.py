@@ -9,6 +9,7 @@ import numpy as np
 
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
+from fitline.tables.content import CELL_BYTES, require_room
 from fitline.tables.names import name_columns
 from fitline.tables.table import Column, ColumnRequest, NumberColumn, Table
 from fitline.tables.types.cells import Cell, Cells
@@ -27,6 +28,14 @@ class SourceTable(Table):
         self._positions: dict[str, int | None] = {}
         for position, name in enumerate(self.names):
             self._positions[name] = None if name in self._positions else position
+
+    def _groups(
+        self, requests: Sequence[ColumnRequest], most_cells: int
+    ) -> list[Sequence[ColumnRequest]]:
+        """The columns to load together, once it is known that there is room for them all."""
+        require_room(self.n_rows * len(requests) * CELL_BYTES)
+        step = max(1, most_cells // max(1, self.n_rows))
+        return [requests[start : start + step] for start in range(0, len(requests), step)]
 
     def _position(self, name: str) -> int:
         position = self._positions[name]

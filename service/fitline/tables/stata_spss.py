@@ -22,7 +22,6 @@ from fitline.tables.content import (
     DECODED_MULTIPLE,
     Content,
     check_decoded,
-    require_room,
 )
 from fitline.tables.csv.decoding import codec_name
 from fitline.tables.faults import POLARS_FAULTS, damaged, reading
@@ -77,12 +76,10 @@ class StataSpssTable(SourceTable):
         self._notation = Notation(options, self._sample)
 
     def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
-        require_room(self.n_rows * len(requests) * CELL_BYTES)
-        step = max(1, _CELLS_AT_ONCE // max(1, self.n_rows))
+        groups = self._groups(requests, _CELLS_AT_ONCE)
         columns = []
         with reading(self._format_name):
-            for start in range(0, len(requests), step):
-                group = requests[start : start + step]
+            for group in groups:
                 positions = [self._position(request.name) for request in group]
                 for request, at, series in zip(
                     group, positions, self._load(positions), strict=True

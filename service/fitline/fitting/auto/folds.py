@@ -33,9 +33,7 @@ class Dealer:
 
     @property
     def _clusters(self) -> Indices | None:
-        """A cluster that is a term could not be predicted without any of its rows."""
-        plan = self.sample.plan
-        return None if plan.cluster in plan.features else self.sample.clusters
+        return None if self.sample.plan.whole_cluster is None else self.sample.clusters
 
     def _deal(self, chosen: Mask, k: int, purpose: str) -> tuple[Indices, Mask]:
         sample, in_time = self.sample, self.sample.times is not None
