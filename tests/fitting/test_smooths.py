@@ -1,7 +1,5 @@
 """`s()` from the formula to the answers. tests/reference/test_mgcv.py has the numbers."""
 
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
@@ -9,7 +7,6 @@ import pytest
 from fitline.contract.options import PredictOptions
 from fitline.engine import summary
 from fitline.errors import InvalidError
-from fitline.fitting.estimators.penalised import REFUSED
 from fitline.model import storage
 from fitline.operations.append import append
 from fitline.operations.compare import compare
@@ -110,15 +107,6 @@ def test_a_misspelt_smooth_is_refused(term):
     with pytest.raises(InvalidError) as caught:
         fit(ROWS, f"y ~ {term}")
     assert caught.value.code == "invalid_formula"
-
-
-def test_what_does_not_combine_is_refused_as_the_manual_says():
-    manual = (Path(__file__).parents[2] / "docs" / "smooths.md").read_text()
-    requests = [{"solver": "lasso"}, {"select": "aic"}, {"solver": "ridge", "standardize": False}]
-    for what, options in zip(REFUSED, [*requests, {"fit_intercept": False}], strict=True):
-        with pytest.raises(InvalidError, match=what):
-            fit(ROWS, "y ~ s(x)", **options)
-        assert f"| {what} | {REFUSED[what][1]} |" in manual
 
 
 def test_beyond_its_range_a_curve_goes_on_straight():

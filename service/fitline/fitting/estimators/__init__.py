@@ -7,6 +7,7 @@ from fitline.fitting.estimators import descent, shrinkage
 from fitline.fitting.estimators.estimator import Estimator
 from fitline.fitting.estimators.least_squares import OrdinaryLeastSquares
 from fitline.fitting.estimators.penalised import PenalisedLeastSquares, PenalisedRidge
+from fitline.fitting.pairings import features_of, refuse_pairings
 
 __all__ = ["ESTIMATORS", "Estimator", "estimator_for", "for_design"]
 
@@ -25,11 +26,13 @@ ESTIMATORS: dict[str, type[Estimator]] = {
 
 
 def estimator_for(options: FitOptions, progress: Progress | None = None) -> Estimator:
+    refuse_pairings(features_of(options))
     return ESTIMATORS[options.solver](options, progress)
 
 
 def for_design(estimator: Estimator, spec: DesignSpec) -> Estimator:
     """The one that stands in for it if the design has `s()` terms."""
+    refuse_pairings(features_of(estimator.options, spec))
     if not spec.penalties:
         return estimator
     kind = PenalisedRidge if estimator.options.solver == "ridge" else PenalisedLeastSquares

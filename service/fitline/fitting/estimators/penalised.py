@@ -1,9 +1,8 @@
-"""The estimator for a design with `s()` terms, and what such a design cannot be combined with."""
+"""The estimator for a design with `s()` terms."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from fitline.contract.options import FitOptions
 from fitline.design.spec import DesignSpec
 from fitline.engine.blocks import RowSource
 from fitline.engine.factor import Factor, factorise
@@ -11,29 +10,8 @@ from fitline.engine.penalties import unpenalised
 from fitline.engine.solution import Solution
 from fitline.engine.solvers import penalised
 from fitline.engine.summary import Summary
-from fitline.errors import InvalidError
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.estimators.estimator import Estimator
-
-# As docs/smooths.md prints it: what is refused beside s(), how to tell, and what to do instead.
-REFUSED: dict[str, tuple[Callable[[FitOptions, DesignSpec], bool], str]] = {
-    "a `solver` other than `ols` and `ridge`": (
-        lambda options, _: options.solver not in ("ols", "ridge"),
-        "Use one of those, or write a fixed curve such as ns(x, 4).",
-    ),
-    "`select`": (
-        lambda options, _: options.select is not None,
-        "Use `solver: ridge`, which shrinks idle terms.",
-    ),
-    "`standardize: false`": (
-        lambda options, _: options.standardize is False,
-        "Remove it.",
-    ),
-    "a model without an intercept": (
-        lambda _, spec: not spec.intercept,
-        "Keep the intercept: each smooth is centred on zero.",
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -43,12 +21,6 @@ class PenalisedLeastSquares(Estimator):
     inference = frozenset({"posterior", "degrees_of_freedom", "residual_checks"})
     shrinks = True
     needs_rows = False
-
-    def __post_init__(self) -> None:
-        for what, (applies, advice) in REFUSED.items():
-            if applies(self.options, self.spec):
-                detail = f"s() cannot be combined with {what}. {advice}"
-                raise InvalidError("unsupported_combination", detail)
 
     def factorise(self, summary: Summary, intercept: bool) -> Factor:
         """Of the plain columns alone, since only a penalty tells the others apart."""

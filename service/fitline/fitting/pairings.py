@@ -1,0 +1,44 @@
+"""The pairs of features that have no tested answer together. docs/pairings.md prints them."""
+
+from collections.abc import Callable, Collection
+
+from fitline.contract.options import FitOptions
+from fitline.design.spec import DesignSpec
+from fitline.errors import InvalidError
+
+# How to tell that a fit uses a feature: by its options, or by its design once that is learnt.
+_BY_OPTIONS: dict[str, Callable[[FitOptions], bool]] = {
+    "a `solver` other than `ols` and `ridge`": lambda o: o.solver not in ("ols", "ridge"),
+    "`select`": lambda o: o.select is not None,
+    "`standardize: false`": lambda o: o.standardize is False,
+}
+_BY_DESIGN: dict[str, Callable[[DesignSpec], bool]] = {
+    "`s()`": lambda spec: bool(spec.penalties),
+    "a model without an intercept": lambda spec: not spec.intercept,
+}
+
+# feature → what it is refused with → what to do instead. A name that is in neither table above,
+# such as a route's, is given to `refuse_pairings` by the code that it names.
+REFUSED: dict[str, dict[str, str]] = {
+    "`s()`": {
+        "a `solver` other than `ols` and `ridge`": (
+            "Use one of those, or write a fixed curve such as ns(x, 4)."
+        ),
+        "`select`": "Use `solver: ridge`, which shrinks idle terms.",
+        "`standardize: false`": "Remove it.",
+        "a model without an intercept": "Keep the intercept: each smooth is centred on zero.",
+    },
+}
+
+
+def features_of(options: FitOptions, spec: DesignSpec | None = None) -> set[str]:
+    used = {name for name, is_used in _BY_OPTIONS.items() if is_used(options)}
+    return used | {name for name, is_used in _BY_DESIGN.items() if spec and is_used(spec)}
+
+
+def refuse_pairings(used: Collection[str]) -> None:
+    for feature, others in REFUSED.items():
+        for other, advice in others.items():
+            if feature in used and other in used:
+                detail = f"{feature} cannot be combined with {other}. {advice}"
+                raise InvalidError("unsupported_combination", detail[0].upper() + detail[1:])
