@@ -5,7 +5,9 @@ import json
 import os
 import re
 import subprocess
+import sys
 
+import pandas as pd
 import pytest
 
 from fitline.model.storage import export
@@ -118,13 +120,27 @@ def test_the_report_says_why_plots_are_absent():
     assert "fitted with <code>keep_sample: false</code>" in report
 
 
-def test_a_remedy_as_shown_cures_its_finding(server, page):
-    body = SHAPES["log target"] | {"formula": "y ~ x"}
-    answer = server.fit(**body)
-    assert "nonlinearity" in answer["findings"]
+def test_each_form_of_a_remedy_pastes_and_cures_its_finding(server, page, tmp_path):
+    name = "@it's $(touch made)"
+    x, y = SHAPES["log target"]["data"].values()
+    rows = {name: x, "y": y, "unused": x[::-1]}
+    pd.DataFrame(rows).to_csv(tmp_path / "rows.csv", index=False)
+    answer = server.fit(data=rows, target="y", features=[name], level=0.9)
+    assert answer["findings"][0] == "nonlinearity"
     page.goto(server.url + answer["links"]["report"])
-    remedy = json.loads(page.locator(".remedy code").first.inner_text())
-    assert "nonlinearity" not in server.fit(**body | remedy)["findings"]
+    curl, python, fields = page.locator(".remedy").first.locator("code").all_text_contents()
+
+    script = f"import fitline; print({python}.result.model_dump_json())"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    refits = [
+        run_command(curl, tmp_path),
+        json.loads(printed),
+        server.fit(data=rows, **json.loads(fields)),
+    ]
+    for refit in refits:
+        assert "nonlinearity" not in refit["findings"]
+        assert (refit["features"], refit["level"]) == ([name], 0.9)
+    assert [path.name for path in tmp_path.iterdir()] == ["rows.csv"]
 
 
 def test_the_curl_of_a_model_fitted_elsewhere_imports_it_first(server, tmp_path):

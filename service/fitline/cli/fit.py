@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from fitline.model import Model
 
 _REMEDY_INDENT = 5
+_REPORT_WIDTH = 100
+# A remedy and a `width` → the lines of the command that applies it.
+_Refit = Callable[..., list[str]]
 Rows = bytes | Path | InputFiles
 Save = Annotated[
     str | None, typer.Option(metavar="FILE", help="Write the model as JSON, for `fitline predict`.")
@@ -48,7 +51,7 @@ class FittedModel:
     result: FitResult
     diagnose: Callable[[], Diagnostics]
     export: Callable[[bool | None], bytes]
-    report: Callable[[], bytes]
+    report: Callable[[_Refit], bytes]
 
 
 @with_flags(FitOptions)
@@ -81,13 +84,14 @@ def fit(
     outputs = {"--save": save, "--report": report}
     source = InputFiles(files, stream, data_dir, scheduler)
     rows = _checked_rows(source, outputs, on_server=url is not None)
+    refit = partial(_refit_command, source, given)
     with _fitted(rows, options, url, name, api_key) as model:
         result = model.result
-        output = terminal.as_json(result) if as_json else _summary(model, source, given, all_terms)
+        output = terminal.as_json(result) if as_json else _summary(model, refit, all_terms)
         # Files first, so that a closed pipe loses none; and a full disk does not lose the summary.
         try:
             _save(save, model, sums)
-            _write(report, "the report", model.report)
+            _write(report, "the report", partial(model.report, refit))
         except Exception:
             terminal.show(output)
             raise
@@ -125,7 +129,7 @@ def _fitted(
             model.result,
             lambda: model.diagnostics,
             lambda sums: model.export(sums=sums).content,
-            lambda: model.report().content,
+            lambda _: model.report().content,
         )
 
 
@@ -136,10 +140,13 @@ def _fit_locally(rows: Rows, options: FitOptions) -> FittedModel:
 
         model = _read_and_fit(rows, options, progress)
 
-    def report() -> bytes:
+    def report(refit: _Refit) -> bytes:
         from fitline.report.page import render_report
 
-        return render_report(model).encode()
+        def spelt(remedy: Mapping[str, Any]) -> dict[str, str]:
+            return {"on the command line": "\n".join(refit(remedy, width=_REPORT_WIDTH))}
+
+        return render_report(model, refit=spelt).encode()
 
     return FittedModel(model.result(), lambda: diagnose(model), partial(export, model), report)
 
@@ -161,20 +168,20 @@ def _read_and_fit(rows: Rows, options: FitOptions, progress: Progress) -> "Model
     return fit(table, options, progress)
 
 
-def _summary(
-    model: FittedModel, source: InputFiles, given: Mapping[str, Any], all_terms: bool
-) -> str:
+def _refit_command(
+    source: InputFiles, given: Mapping[str, Any], remedy: Mapping[str, Any], width: int
+) -> list[str]:
+    merged = {**given, **remedy}
+    in_order = {name: merged[name] for name in FitOptions.model_fields if name in merged}
+    return command_lines(["fitline", "fit", *source.arguments()], in_order, width)
+
+
+def _summary(model: FittedModel, refit: _Refit, all_terms: bool) -> str:
     from fitline.client.summary import Style, render_summary
 
     width = terminal.width()
-    start = ["fitline", "fit", *source.arguments()]
-
-    def refit(remedy: Mapping[str, Any]) -> list[str]:
-        merged = {**given, **remedy}
-        in_order = {name: merged[name] for name in FitOptions.model_fields if name in merged}
-        return command_lines(start, in_order, width - _REMEDY_INDENT)
-
-    style = Style(width, all_terms, "--all-terms", terminal.bold, in_flag_terms, refit)
+    remedy = partial(refit, width=width - _REMEDY_INDENT)
+    style = Style(width, all_terms, "--all-terms", terminal.bold, in_flag_terms, remedy)
     return render_summary(model.result, model.diagnose(), style)
 
 

@@ -3,7 +3,6 @@
 import inspect
 import json
 import re
-import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -14,6 +13,7 @@ from pydantic.fields import FieldInfo
 
 from fitline.contract.options import SOLVERS, FitOptions, PredictOptions, ReadOptions, option_needs
 from fitline.errors import InvalidError, UnreadableError
+from fitline.formatting.text import shell_word
 from fitline.wording import quote
 
 Command = Callable[..., None]
@@ -92,7 +92,7 @@ def in_flag_terms(message: str) -> str:
 
 def command_lines(start: Sequence[str], options: Mapping[str, Any], width: int) -> list[str]:
     """A shell command, continued over lines. A value is never split, so it pastes as it is."""
-    lines = [" ".join(map(_shell_word, start))]
+    lines = [" ".join(map(shell_word, start))]
     for name, value in options.items():
         for words in _as_flags(name, value):
             if len(lines[-1]) + len(words) + len("  \\") <= width:
@@ -107,23 +107,10 @@ def _as_flags(name: str, value: Any) -> Iterator[str]:
         if value != (name in _ON_BY_DEFAULT):
             yield flag(name if value else _OFF + name)
     elif isinstance(value, dict) or value == []:
-        yield f"{flag(name)} {_shell_word(json.dumps(value))}"
+        yield f"{flag(name)} {shell_word(json.dumps(value))}"
     elif value is not None:
         for item in value if isinstance(value, list) else [value]:
-            yield f"{flag(name)} {_shell_word(str(item))}"
-
-
-def _shell_word(text: str) -> str:
-    if text.isprintable():
-        return shlex.quote(text)
-    # Control characters must not reach the terminal, and $'…' is how a shell reads them back.
-    spelt = (
-        c
-        if c.isprintable() and c not in "'\\!"
-        else "".join(f"\\{byte:03o}" for byte in c.encode(errors="surrogateescape"))
-        for c in text
-    )
-    return f"$'{''.join(spelt)}'"
+            yield f"{flag(name)} {shell_word(str(item))}"
 
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:

@@ -1,5 +1,6 @@
 """Text that may hold users' names, made safe to show and fitted to a width."""
 
+import shlex
 import unicodedata
 from collections.abc import Sequence
 
@@ -60,3 +61,16 @@ def align_decimals(numbers: Sequence[str]) -> list[str]:
     shifted = [" " * (max(wholes) - whole) + t for t, whole in zip(numbers, wholes, strict=True)]
     width = max(map(len, shifted), default=0)
     return [text.ljust(width) for text in shifted]
+
+
+def shell_word(text: str) -> str:
+    if text.isprintable():
+        return shlex.quote(text)
+    # Control characters must not reach the terminal, and $'…' is how a shell reads them back.
+    spelt = (
+        c
+        if c.isprintable() and c not in "'\\!"
+        else "".join(f"\\{byte:03o}" for byte in c.encode(errors="surrogateescape"))
+        for c in text
+    )
+    return f"$'{''.join(spelt)}'"

@@ -16,12 +16,12 @@ from fitline.report.cells import Cell, categories, level_cell, number_cell, pred
 
 _LINE = 104
 _AS_JSON = "-H 'Content-Type: application/json'"
-_WITH_KEY = '-H "Authorization: Bearer $FITLINE_API_KEY"'
+WITH_KEY = '-H "Authorization: Bearer $FITLINE_API_KEY"'
 
 
 def prediction_command(model: Model, url: str, *, served: bool, needs_key: bool) -> str:
     """For a POSIX shell. The body is a quoted here-document, in which no character is special."""
-    headers = f"{_AS_JSON} {_WITH_KEY}" if needs_key else _AS_JSON
+    headers = f"{_AS_JSON} {WITH_KEY}" if needs_key else _AS_JSON
 
     def post(path: str, source: str) -> str:
         return f"curl {shlex.quote(url.rstrip('/') + path)} {headers} \\\n  --data-binary {source}"

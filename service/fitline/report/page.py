@@ -12,14 +12,14 @@ from markupsafe import Markup, escape
 
 from fitline.contract.fit import Coefficient
 from fitline.fitting.findings import CHECKS
-from fitline.fitting.findings.check import Grade
-from fitline.fitting.findings.influence import DF_TO_JUDGE_INFLUENCE
 from fitline.formatting import numbers, text
 from fitline.model import Model
 from fitline.report import figures
 from fitline.report.command import as_json, prediction_command
 from fitline.report.effects import MOST_EFFECTS, Effect, FeatureEffects, is_curved_or_searched
-from fitline.report.plots import HEALTHY, KINDS, TITLES, PlotKind, draw, draw_effect, why_absent
+from fitline.report.plots import KINDS, TITLES, PlotKind, draw, draw_effect, why_absent
+from fitline.report.refit import Refit, on_a_server
+from fitline.report.status import Status, status_of
 from fitline.report.verdict import GRADES, judge, why_unchecked
 from fitline.wording import count, quoted
 
@@ -35,13 +35,6 @@ CONTENT_POLICY = (
     "base-uri 'none'; form-action 'none'"
 )
 
-_FAULT_SHOWN_BY: dict[PlotKind, str] = {
-    "residuals": "nonlinearity",
-    "scale_location": "heteroscedasticity",
-    "qq": "non_normal_residuals",
-    "influence": "influential_rows",
-    "vif": "multicollinearity",
-}
 _MOST_ROWS = 40
 _LARGEST_ROWS = 15
 # A quoted name is matched first, so that backticks within one stay as they are.
@@ -52,8 +45,8 @@ _CODE = re.compile(r'"[^"]*"|`([^`"]+)`')
 class _Plot:
     title: str
     svg: Markup
-    healthy: str
-    status: tuple[Grade, str] | None
+    caption: str
+    status: Status | None
 
 
 def render_report(
@@ -62,9 +55,10 @@ def render_report(
     url: str = "http://localhost:8000",
     served: bool = False,
     needs_key: bool = False,
+    refit: Refit | None = None,
 ) -> str:
     """`url` is the service that the page's `curl` calls. Unless the model is already `served`
-    there, the command first imports it from a file."""
+    there, the command first imports it from a file. `refit` spells a remedy for its reader."""
     reasons = {kind: why_absent(model, kind) for kind in KINDS}
     return _template().render(
         model=model,
@@ -83,6 +77,7 @@ def render_report(
         absences=_missing_plots(model, reasons),
         leading_rows=_leading_rows(model),
         command=prediction_command(model, url, served=served, needs_key=needs_key),
+        refit=refit or on_a_server(model, url, needs_key=needs_key),
         served=served,
         needs_key=needs_key,
     )
@@ -133,9 +128,9 @@ def _breakable(term: str) -> Markup:
 
 
 def _plot(model: Model, kind: PlotKind) -> _Plot:
-    svg = Markup(draw(model, kind, "svg", titled=False).svg())
-    has_no_points = kind == "fit" and model.sample is None
-    return _Plot(TITLES[kind], svg, "" if has_no_points else HEALTHY[kind], _status(model, kind))
+    chart, status = draw(model, kind, "svg", titled=False), status_of(model, kind)
+    caption = " ".join(filter(None, [chart.caption, status and status.meaning]))
+    return _Plot(TITLES[kind], Markup(chart.svg()), caption, status)
 
 
 def _effects(model: Model) -> list[tuple[Effect, Markup]]:
@@ -143,27 +138,6 @@ def _effects(model: Model) -> list[tuple[Effect, Markup]]:
         (effect, Markup(draw_effect(model, effect, f"effect{number}").svg()))
         for number, effect in enumerate(FeatureEffects(model).largest())
     ]
-
-
-def _status(model: Model, kind: PlotKind) -> tuple[Grade, str] | None:
-    if kind == "cost" and (training := model.summary.training):
-        return ("sound", "Converged") if training.converged else ("unsound", "Not converged")
-    if kind not in _FAULT_SHOWN_BY:
-        return None
-    if _FAULT_SHOWN_BY[kind] in model.summary.findings:
-        return "care", "Fault found"
-    if kind == "vif" and model.checks.aliased:
-        return "care", "Terms repeat"
-    if kind == "vif" and "degrees_of_freedom" not in model.statistics.theories:
-        return "unchecked", "Met by shrinking" if model.shrinkage else "Not checked"
-    if kind == "influence" and model.equation.influence.df_resid < DF_TO_JUDGE_INFLUENCE:
-        return "unchecked", "Not checked"
-    if kind not in ("vif", "influence") and why_unchecked(model):
-        return "unchecked", "Not checked"
-    # These are judged as if the missing pattern were fitted, so the plot may look worse.
-    if kind in ("scale_location", "qq") and "nonlinearity" in model.summary.findings:
-        return "unchecked", "Mend linearity first"
-    return "sound", "No fault found"
 
 
 def _missing_plots(model: Model, reasons: dict[PlotKind, str | None]) -> dict[str, str]:

@@ -42,25 +42,6 @@ TITLES: dict[PlotKind, str] = {
     "vif": "Collinearity",
     "correlation": "Correlations",
 }
-HEALTHY: dict[PlotKind, str] = {
-    "fit": "the points scatter evenly along the whole line.",
-    "coefficients": "the effects that matter to you stand well clear of zero. Sizes are "
-    "standardised, so they compare across units.",
-    "cost": "the cost falls to the dashed optimum, and its excess over that keeps shrinking.",
-    "cv": "the chosen value lies in a valley, or on a flat stretch. An error that is still "
-    "falling at the edge means that a better value may lie beyond.",
-    "residuals": "a shapeless cloud, whose trend stays near the dashed zero. A bow or a wave "
-    "means that a term is missing.",
-    "scale_location": "a level trend, near the dashed line. A slope means that some "
-    "predictions are less sure than others.",
-    "qq": "the points follow the line, mostly within the band. Ends that bend away are skew or "
-    "heavy tails.",
-    "influence": "no row lies beyond a dashed curve, or far from all the rest. The rows that "
-    "pull hardest are numbered, counting from 0 as sent.",
-    "vif": "every bar ends before 5. A term's overlap with its own powers and interactions "
-    "lengthens its bar, but does no harm.",
-    "correlation": "pale cells. Terms joined by a deep colour carry much the same information.",
-}
 MEDIA_TYPES: dict[PlotFormat, str] = {"svg": "image/svg+xml", "png": "image/png"}
 
 

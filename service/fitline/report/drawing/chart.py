@@ -51,6 +51,7 @@ class Chart:
         self._name, self._title, self._is_png = name, title, format == "png"
         self.figure = Figure((WIDTH, HEIGHT), layout="constrained", facecolor="white")
         self.notes: list[str] = []
+        self.caption = ""  # what this very plot shows, for the page to print beneath it
 
     def axes(self) -> Axes:
         return self.panels(1)[0]

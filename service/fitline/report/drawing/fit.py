@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from fitline.fitting.state import PlotSample
-from fitline.formatting.numbers import percent
+from fitline.formatting.numbers import number, percent
 from fitline.model import Model
 from fitline.report.cells import categories
 from fitline.report.curves import Curves, fitted_curves
@@ -30,6 +30,8 @@ def fit(chart: Chart, model: Model) -> None:
     elif model.sample:
         _about_the_constant(chart, axes, model, model.sample)
     set_ticks(axes, "y", target_kind(model))
+    if model.sample and (error := model.summary.metrics.mae) and not model.design.weights:
+        chart.caption = f"On average, a row lies {number(error, 3)} from its prediction."
 
 
 def _along_the_feature(chart: Chart, axes: Axes, curves: Curves) -> None:

@@ -22,6 +22,7 @@ from fitline.report.drawing.chart import (
     set_ticks,
     target_kind,
 )
+from fitline.tables.labels import label
 from fitline.wording import count
 
 # The mean of √|Z| for a standard normal Z.
@@ -32,25 +33,60 @@ _AXES_SIZE = np.array([275.0, 155.0])
 _FEWEST_TREND_POINTS = 15
 _TREND_STEPS = 60
 _TREND_SPAN = 0.5
+# Standard errors by which a trend must stray somewhere, among all its points, to be remarked on.
+_CLEAR = 3.0
+_NO_TREND = "There are too few different predictions to draw a trend."
+
+Trend = tuple[Vector, Vector, Vector]
 
 
 def residuals(chart: Chart, model: Model) -> None:
-    axes = _along_fitted(chart, model, _sample(model).residual, healthy=0.0)
+    axes, found = _along_fitted(chart, model, _sample(model).residual, 0.0, "Zero")
     axes.set_ylabel("Residual × √weight" if model.design.weights else "Residual")
+    if found is None:
+        chart.caption = _NO_TREND
+        return
+    x, mean, error = found
+    at = int(np.argmax(np.abs(mean) - _CLEAR * error))
+    chart.caption = "The trend stays within chance of zero."
+    if abs(mean[at]) > _CLEAR * error[at]:
+        side = "low" if mean[at] > 0 else "high"
+        chart.caption = (
+            f"Predictions near {_place(model, x[at])} are too {side}, by about "
+            f"{number(abs(mean[at]), 2)} on average."
+        )
 
 
 def scale_location(chart: Chart, model: Model) -> None:
     sizes = np.sqrt(np.abs(_sample(model).standardized))
-    axes = _along_fitted(chart, model, sizes, healthy=_EVEN_SPREAD)
+    axes, found = _along_fitted(chart, model, sizes, _EVEN_SPREAD, "Even spread")
     axes.set_ylabel("√|standardised residual|")
     axes.set_ylim(bottom=0)
+    if found is None:
+        chart.caption = _NO_TREND
+        return
+    x, mean, error = found
+    wide, narrow = int(np.argmax(mean - _CLEAR * error)), int(np.argmin(mean + _CLEAR * error))
+    chart.caption = "The trend is level, within chance."
+    if mean[wide] - _CLEAR * error[wide] > mean[narrow] + _CLEAR * error[narrow]:
+        ratio = (mean[wide] / max(mean[narrow], error[narrow], 1e-9)) ** 2
+        chart.caption = (
+            f"Errors are about {number(ratio, 2)} times as large at predictions near "
+            f"{_place(model, x[wide])} as near {_place(model, x[narrow])}."
+        )
 
 
-def _along_fitted(chart: Chart, model: Model, values: Vector, healthy: float) -> Axes:
+def _place(model: Model, value: float) -> str:
+    return label(round(value), "date") if target_kind(model) == "date" else number(value, 3)
+
+
+def _along_fitted(
+    chart: Chart, model: Model, values: Vector, reference: float, named: str
+) -> tuple[Axes, Trend | None]:
     axes, sample = chart.axes(), _sample(model)
     chart.note_sample(model)
     points(axes, sample.fitted, values)
-    axes.axhline(healthy, **dashed(), label="Healthy")
+    axes.axhline(reference, **dashed(), label=named)
     typical = np.isfinite(values)
     if len(sample.rows) < model.summary.n_obs:
         # These were put in the sample for being extreme, and would bias the trend.
@@ -63,7 +99,7 @@ def _along_fitted(chart: Chart, model: Model, values: Vector, healthy: float) ->
     axes.set_xlabel(f"Predicted {chart.name(model.design.response)}")
     set_ticks(axes, "x", target_kind(model))
     chart.legend()
-    return axes
+    return axes, found
 
 
 def qq(chart: Chart, model: Model) -> None:
@@ -78,6 +114,11 @@ def qq(chart: Chart, model: Model) -> None:
     axes.fill_between(quantiles, *band, color=MUTED, alpha=0.18, lw=0, label="95% for each point")
     axes.set(xlabel="Normal quantile", ylabel="Residual, in SDs")
     chart.legend()
+    ordered = sample.ordered_residuals
+    chart.caption = (
+        f"Residuals reach from {number(ordered[0], 2)} to {number(ordered[-1], 2)} SDs. As many "
+        f"normal ones would reach about ± {number(quantiles[-1], 2)}."
+    )
 
 
 def normal_band(quantiles: Vector) -> tuple[Vector, Vector]:
@@ -101,15 +142,17 @@ def influence(chart: Chart, model: Model) -> None:
     reach = max(3.0, 1.25 * np.abs(sizes).max())
     axes.set(xlim=(0, 1.15 * leverage.max() or 1), ylim=(-reach, reach))
     axes.set(xlabel="Leverage", ylabel="Standardised residual")
-    if not _cook_contours(axes, model.equation.influence.n_parameters):
-        worst = max((row.cooks_distance or 0.0 for row in model.checks.influence), default=0.0)
-        chart.notes.append(f"Cook's distance is at most {number(worst, 2)}, far from 0.5")
+    _cook_contours(axes, model.equation.influence.n_parameters)
     _label_worst(axes, sample)
     chart.legend()
+    worst = int(np.argmax(np.where(defined, sample.cooks_distance, -1.0)))
+    chart.caption = (
+        f"{'Row' if defined.all() else 'Of those shown, row'} {sample.rows[worst]} pulls hardest, "
+        f"with a Cook's distance of {number(sample.cooks_distance[worst], 2)}. Rows count from 0."
+    )
 
 
-def _cook_contours(axes: Axes, n_parameters: float) -> bool:
-    """Whether any comes into view."""
+def _cook_contours(axes: Axes, n_parameters: float) -> None:
     leverage = np.linspace(0, min(axes.get_xlim()[1], 1), 200)[1:]
     drawn = False
     for distance, color in ((0.5, MUTED), (1.0, RED)):
@@ -119,7 +162,6 @@ def _cook_contours(axes: Axes, n_parameters: float) -> bool:
             axes.plot(leverage, size, **style, label="1" if drawn else "Cook's distance 0.5")
             axes.plot(leverage, -size, **style)
             drawn = True
-    return drawn
 
 
 def _label_worst(axes: Axes, sample: PlotSample) -> None:
@@ -168,7 +210,7 @@ def _sample(model: Model) -> PlotSample:
     return model.sample
 
 
-def trend(x: Vector, y: Vector) -> tuple[Vector, Vector, Vector] | None:
+def trend(x: Vector, y: Vector) -> Trend | None:
     """A grid, the local linear mean of y along it, and that mean's standard error.
 
     Weights are tricube over the nearest half of the points, as in loess. It is not made robust,

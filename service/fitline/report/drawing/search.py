@@ -33,6 +33,10 @@ def cost(chart: Chart, model: Model) -> None:
     bottom.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     outcome = "Converged in" if training.converged else "Not converged after"
     chart.notes.append(f"{outcome} {count(training.epochs, 'epoch')}")
+    chart.caption = (
+        f"The cost went from {number(costs[0])} to {number(costs[-1])}. The least that it can be "
+        f"is {number(least)}."
+    )
     chart.figure.align_ylabels()
     chart.legend()
 
@@ -55,4 +59,8 @@ def cv(chart: Chart, model: Model) -> None:
     log_if_wide(axes, "y", errors.min(), errors.max())
     axes.set_ylabel(f"RMSE of {chart.name(model.summary.target, 20)}")
     chart.notes.append(f"On held-out rows, over {tuning.folds} folds")
+    best = int(np.argmin(errors))
+    chart.caption = f"The error is least, {number(errors[best])}, at {number(values[best])}."
+    if best in (0, len(values) - 1):
+        chart.caption += " That is at the edge of what was tried."
     chart.legend()

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from fitline.engine.diagnostics.collinearity import correlations
 from fitline.engine.linalg import Matrix
 from fitline.engine.penalties import unpenalised
+from fitline.fitting.estimation import DEFAULT_MAX_VIF
 from fitline.formatting.numbers import number, percent
 from fitline.model import Model
 from fitline.operations.diagnose import MOST_CORRELATED
@@ -29,7 +30,7 @@ from fitline.report.drawing.chart import (
     dashed,
     log_if_wide,
 )
-from fitline.wording import count
+from fitline.wording import count, quote
 
 _MOST_ROWS = 24
 _NAME_ROOM = 22
@@ -53,7 +54,11 @@ def coefficients(chart: Chart, model: Model) -> None:
         _forest(axes, effects[order])
         _name_rows(chart, axes, [names[index] for index in order])
         axes.set_xlabel(unit)
+    largest = names[int(np.argmax(np.abs(effects[:, 0])))]
+    chart.caption = f"The largest effect is that of {quote(largest)}."
     if np.isfinite(effects[:, 1]).any():
+        clear = int(((effects[:, 1] > 0) | (effects[:, 2] < 0)).sum())
+        chart.caption += f" Intervals that are clear of zero: {clear:,} of {len(names):,}."
         chart.notes.append(f"With {percent(model.summary.level)} confidence intervals")
 
 
@@ -102,7 +107,18 @@ def vif(chart: Chart, model: Model) -> None:
     if len(finite) < len(entries):
         chart.notes.append(f"No finite VIF for {count(len(entries) - len(finite), 'term')}")
     values = [value for value, _ in shown]
-    colors = [_VIF_COLORS[entry.level] for _, entry in shown]
+    blamed = _overlapping(model)
+    excused = [value > DEFAULT_MAX_VIF and entry.term not in blamed for value, entry in shown]
+    colors = [
+        MUTED if is_excused else _VIF_COLORS[entry.level]
+        for is_excused, (_, entry) in zip(excused, shown, strict=True)
+    ]
+    chart.caption = f"The highest is {number(values[0], 3)}, for {quote(shown[0][1].term)}."
+    if any(excused):
+        chart.caption += (
+            " A grey bar is long only by the term's own powers and interactions, or by group "
+            "effects, which does no harm."
+        )
     bars = axes.barh(range(len(shown)), values, height=min(0.62, 0.1 * len(shown)), color=colors)
     clear = {"facecolor": "white", "linewidth": 0, "pad": 0.8}
     labels = [number(value, 3) for value in values]
@@ -119,6 +135,15 @@ def vif(chart: Chart, model: Model) -> None:
     axes.set_xlabel("VIF, per degree of freedom" if several else "Variance inflation factor")
 
 
+def _overlapping(model: Model) -> set[str]:
+    """The terms that a finding blames. Without a full list from it, any term may be."""
+    found = next((f.evidence for f in model.faults if f.code == "multicollinearity"), None)
+    listed = {one["term"] for one in found["terms"]} if found else set()
+    is_whole = found is None or len(listed) == found["n_terms"]
+    is_checked = "degrees_of_freedom" in model.statistics.theories
+    return listed if is_whole and is_checked else set(model.design.term_labels)
+
+
 def _name_rows(chart: Chart, axes: Axes, names: Sequence[str]) -> None:
     axes.set_yticks(range(len(names)), [chart.name(name, _NAME_ROOM) for name in names], color=INK)
     axes.set_ylim(len(names) - 0.4, -0.6)
@@ -129,6 +154,13 @@ def _name_rows(chart: Chart, axes: Axes, names: Sequence[str]) -> None:
 def correlation(chart: Chart, model: Model) -> None:
     axes = chart.axes()
     names, matrix = _correlations(chart, model)
+    pairs = np.triu_indices(len(names), 1)
+    if np.isfinite(matrix[pairs]).any():
+        first, second = np.array(pairs)[:, np.nanargmax(np.abs(matrix[pairs]))]
+        chart.caption = (
+            f"The closest pair is {quote(names[first])} and {quote(names[second])}, with a "
+            f"correlation of {number(matrix[first, second], 2)}."
+        )
     if len(names) <= _MOST_NAMED:
         np.fill_diagonal(matrix, np.nan)
     colors = DIVERGING.with_extremes(bad=GRID)
