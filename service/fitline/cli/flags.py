@@ -11,7 +11,14 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from fitline.contract.options import SOLVERS, FitOptions, PredictOptions, ReadOptions, option_needs
+from fitline.contract.options import (
+    SOLVERS,
+    FitOptions,
+    PredictOptions,
+    ReadOptions,
+    option_needs,
+    row_numbers,
+)
 from fitline.errors import InvalidError, UnreadableError
 from fitline.formatting.text import shell_word
 from fitline.wording import quote
@@ -31,6 +38,7 @@ _HELP = {
     "fit_intercept": "Force the fit through the origin.",
     "standardize": "Let the solver work on the columns as they are.",
     "keep_sample": "Keep no row-level values, so plot no points.",
+    "exclude_rows": "Rows to leave out, counted from 0 below the header, such as 3,17.",
     "na_values": "A marker that means missing, in place of NA, N/A, null, - and the like. "
     """By column: '{"region": ["NA"]}'.""",
 }
@@ -64,6 +72,8 @@ def given_options(flags: Mapping[str, Any]) -> dict[str, Any]:
         given["na_values"] = _from_json("na_values", markers[0], '{"region": ["NA"]}')
     if "clip" in given:
         given["clip"] = _from_json("clip", given["clip"], '{"age": [18, null]}')
+    if "exclude_rows" in given:
+        given["exclude_rows"] = row_numbers(given["exclude_rows"])
     return given
 
 
@@ -108,6 +118,8 @@ def _as_flags(name: str, value: Any) -> Iterator[str]:
             yield flag(name if value else _OFF + name)
     elif isinstance(value, dict) or value == []:
         yield f"{flag(name)} {shell_word(json.dumps(value))}"
+    elif name == "exclude_rows" and value:
+        yield f"{flag(name)} {','.join(map(str, value))}"
     elif value is not None:
         for item in value if isinstance(value, list) else [value]:
             yield f"{flag(name)} {shell_word(str(item))}"
@@ -115,6 +127,7 @@ def _as_flags(name: str, value: Any) -> Iterator[str]:
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     kind: Any = Literal[*SOLVERS] if name == "solver" else _kind(field.annotation)
+    kind = list[str] if name == "exclude_rows" else kind
     spelt = _OFF + name if name in _ON_BY_DEFAULT else name
     option = typer.Option(
         flag(spelt),
@@ -136,7 +149,7 @@ def _help(name: str, field: FieldInfo, kind: Any) -> str:
         sentences.append(f"Default: {field.default}.")
     if get_origin(kind) is Literal:
         sentences.append(f"One of: {' '.join(get_args(kind))}")
-    elif get_origin(kind) is list:
+    elif get_origin(kind) is list and name != "exclude_rows":
         sentences.append("Repeat the flag for each.")
     return " ".join(sentences)
 

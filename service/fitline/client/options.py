@@ -57,6 +57,9 @@ def _field(name: str, value: Any) -> Any:
         return column_name(value)
     if name in _COLUMNS:
         return [column_name(label) for label in (value if _is_many(value) else [value])]
+    if name == "exclude_rows":
+        rows = value if _is_many(value) else [value]
+        return [row.item() if hasattr(row, "item") else row for row in rows]
     if name == "na_values":
         if isinstance(value, Mapping):
             return {column_name(label): _markers(markers) for label, markers in value.items()}

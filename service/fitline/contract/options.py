@@ -1,5 +1,6 @@
 """What a caller may ask for, apart from the rows themselves."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, field_validator, model_validator
@@ -11,6 +12,7 @@ Scale = Literal["model", "original", "original_mean"]
 IntervalMethod = Literal["calibrated", "classical"]
 Unseen = Literal["error", "skip", "average"]
 ConfidenceLevel = Annotated[float, Field(gt=0, lt=1)]
+RowNumber = Annotated[int, Field(ge=0, le=2**53, strict=True)]
 Limits = Annotated[list[float | str | None], Field(min_length=2, max_length=2)]
 
 _DESCENT = ("covariance", "select", "standardize", "learning_rate", "max_epochs", "tolerance")
@@ -43,6 +45,12 @@ def option_needs(for_solver: str = "ols") -> dict[str, tuple[str, list[str]]]:
     if "covariance" in SOLVERS[for_solver]:
         needs["cluster"] = ("covariance", ["cluster"])
     return needs | {"max_vif": ("select", ["vif"]), "lags": ("covariance", ["hac"])}
+
+
+def row_numbers(texts: list[str]) -> list[int | str]:
+    """`3,17` or `[3, 17]`, from a form or a flag. What is no number is left to be refused."""
+    words = " ".join(texts).strip("[] ").replace(",", " ").split()
+    return [int(word) if re.fullmatch("-?[0-9]{1,20}", word) else word for word in words]
 
 
 class Options(BaseModel):
@@ -126,6 +134,11 @@ class FitOptions(ReadOptions):
         None,
         description='By feature, its lower and upper limit, such as {"age": [18, null]}. A value '
         "beyond one counts as that limit, in the fit and at prediction.",
+    )
+    exclude_rows: list[RowNumber] | None = Field(
+        None,
+        max_length=100_000,
+        description="Rows to leave out of the fit and of its scores, counted from 0 as sent.",
     )
     min_level_count: int | None = Field(
         None, ge=1, description="Pool levels with fewer rows than this into `(other)`."

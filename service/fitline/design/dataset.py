@@ -6,6 +6,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from fitline.contract.options import FitOptions
 from fitline.design.frame import Frame
+from fitline.design.gaps import check_excluded, excluded_rows
 from fitline.design.plan import Plan, make_plan
 from fitline.design.splits import Lots, Part
 from fitline.errors import InvalidError
@@ -90,7 +91,9 @@ class TableDataset:
     def of(cls, table: Table, options: FitOptions, positions: tuple[str, ...] = ()) -> Self:
         if table.n_rows == len(table.empty_rows):
             raise InvalidError("no_rows", "There are no rows to fit. Send at least one.")
-        plan, columns = make_plan(table, options)
+        excluded = excluded_rows(options)
+        check_excluded(excluded, table.n_rows, len({*excluded, *table.empty_rows}))
+        plan, columns = make_plan(table, options, excluded=excluded)
         return cls(replace(plan, positions=positions), Frame.of(table, columns))
 
     def survey(self, start: Callable[[Plan], G]) -> tuple[Plan, G]:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fitline.contract.options import FitOptions
 from fitline.design.frame import Frame
 from fitline.engine.linalg import Mask
 from fitline.errors import InvalidError
 from fitline.limits import MAX_WEIGHT
-from fitline.wording import count, first_of, listing, quote
+from fitline.wording import count, first_of, listing, quote, some_rows
 
 _FEW_ROWS = 10
 _LISTED_COLUMNS = 20
@@ -23,9 +24,10 @@ ColumnGaps = tuple[str, int, list[tuple[str, int]]]
 class Gaps:
     """Counts of what is missing. Those of two batches of rows add up."""
 
-    rows: int = 0  # not counting those of weight zero
+    rows: int = 0  # not counting those of weight zero, or in `exclude_rows`
     dropped: int = 0
     weightless: int = 0
+    excluded: int = 0
     dropping: Counter[str] = field(default_factory=Counter)  # gaps by column
     filling: Counter[str] = field(default_factory=Counter)
     markers: Counter[tuple[str, str]] = field(default_factory=Counter)  # by column and spelling
@@ -70,6 +72,22 @@ def describe_gaps(worst: Sequence[ColumnGaps], n_columns: int) -> str:
         return f"{quote(name)} ({', '.join(f'{n:,} {text}' for text, n in spelt)})"
 
     return first_of([entry(*column) for column in worst], n_columns)
+
+
+def excluded_rows(options: FitOptions) -> tuple[int, ...]:
+    return tuple(sorted(set(options.exclude_rows or ())))
+
+
+def check_excluded(excluded: Sequence[int], n_sent: int, n_lost: int) -> None:
+    """`n_lost` counts the rows that are excluded or empty."""
+    if beyond := [row for row in excluded if row >= n_sent]:
+        raise InvalidError(
+            "invalid_field",
+            f"`exclude_rows` names {some_rows(beyond)}, but the last row is {n_sent - 1}. Rows "
+            "count from 0, and a header is not one.",
+        )
+    if excluded and n_lost >= n_sent:
+        raise InvalidError("no_rows", "`exclude_rows` names every row, so none is left to fit.")
 
 
 def usable_rows(

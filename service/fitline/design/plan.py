@@ -14,7 +14,7 @@ from fitline.design.expression import Expression, column
 from fitline.design.formula.expansion import Formula, parse_formula
 from fitline.design.formula.kinds import quoted_against, used_as_numbers, with_kinds
 from fitline.design.frame import Frame
-from fitline.design.gaps import Gaps, usable_rows
+from fitline.design.gaps import Gaps, excluded_rows, usable_rows
 from fitline.design.smooths import with_main_effects
 from fitline.design.spec import weight_columns
 from fitline.design.terms import (
@@ -67,6 +67,7 @@ class Plan:
     weighting: Expression | None = None  # if `weights` is this, and no column's name
     order_by: str | None = None
     clip: Mapping[str, Limits] = field(default_factory=dict)
+    excluded: tuple[int, ...] = ()  # row numbers as sent, in order
 
     @property
     def whole_cluster(self) -> str | None:
@@ -85,10 +86,14 @@ class Plan:
 
     def usable(self, frame: Frame) -> tuple[Frame, Gaps]:
         filled = set(self.features) - set(self.never_filled) if self.missing == "fill" else ()
+        sent = len(frame)
+        if self.excluded:
+            frame = frame.where(~np.isin(frame.rows + frame.offset, self.excluded))
         if self.weighting is not None:
             needed = [name for name in frame.columns if name not in (*filled, self.weights)]
             frame = with_weights(frame, str(self.weights), self.weighting, needed)
-        return usable_rows(clipped(frame, self.clip)[0], self.weights, filled, self.missing)
+        usable, gaps = usable_rows(clipped(frame, self.clip)[0], self.weights, filled, self.missing)
+        return usable, replace(gaps, excluded=sent - len(frame))
 
 
 # Of a named column of text: its distinct values, the cells that hold one, and all its cells.
@@ -100,10 +105,11 @@ def _variety(_name: str, cells: TextColumn) -> tuple[int, int, int]:
 
 
 def make_plan(
-    table: Table, options: FitOptions, variety: Variety = _variety
+    table: Table, options: FitOptions, variety: Variety = _variety, excluded: Sequence[int] = ()
 ) -> tuple[Plan, dict[str, Column]]:
-    """`variety` is for a table whose columns only stand in for more rows than they hold."""
-    planner = _Planner(table, options, variety)
+    """`variety` is for a table whose columns only stand in for more rows than they hold. The
+    cells of the table's `excluded` rows are not read."""
+    planner = _Planner(table, options, variety, excluded)
     formula = planner.formula()
     if not formula.terms and not formula.intercept:
         raise InvalidError("no_features", "The model has no terms and no intercept. Add one.")
@@ -125,6 +131,7 @@ def make_plan(
         na_values={name: planner.markers(name) for name in names},
         left_out=tuple(one for name, one in planner.left_out.items() if name not in columns),
         warnings=table.warnings,
+        excluded=excluded_rows(options),
         clip={
             name: read_limits(name, ends, columns[name])
             for name, ends in planner.clip.items()
@@ -152,8 +159,10 @@ class _Planner:
     weights: str | None
     weighting: Expression | None
 
-    def __init__(self, table: Table, options: FitOptions, variety: Variety) -> None:
-        self.table, self.options, self.variety = table, options, variety
+    def __init__(
+        self, table: Table, options: FitOptions, variety: Variety, excluded: Sequence[int]
+    ) -> None:
+        self.table, self.options, self.variety, self.excluded = table, options, variety, excluded
         self.weights, self.weighting = (
             (None, None) if options.weights is None else read_weights(options.weights, table.names)
         )
@@ -225,7 +234,9 @@ class _Planner:
         names = list(dict.fromkeys(names))
         labels = {*self.categorical, *in_c, self.cluster}
         requests = [
-            ColumnRequest(name, None, self.markers(name), is_category=name in labels)
+            ColumnRequest(
+                name, None, self.markers(name), is_category=name in labels, excluded=self.excluded
+            )
             for name in names
             if name not in self.columns
         ]

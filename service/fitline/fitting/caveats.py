@@ -120,6 +120,7 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
         "with `(missing)`. Standard errors take filled values as real."
     ),
     "possible_missing_code": describe_spikes,
+    "rows_excluded": lambda rows: f"Left out {count(rows, 'row')} named in `exclude_rows`.",
     "zero_weights": lambda rows: f"Removed {count(rows, 'row')} of weight zero.",
     "levels_pooled/counted": _pooled,
     "similar_levels": _similar,

@@ -91,7 +91,7 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
         n_held_out=gaps.rows - gaps.dropped - census.n,
         n_clusters=len(groups),
         rows_sent=totals.rows_sent,
-        rows_dropped=gaps.dropped + gaps.weightless,
+        rows_dropped=gaps.dropped + gaps.weightless + gaps.excluded,
         caveats=[
             *_file_caveats(plan, spec),
             *_row_caveats(plan, gaps, spikes),
@@ -277,6 +277,8 @@ def _row_caveats(plan: Plan, gaps: Gaps, spikes: list[Spike]) -> Iterator[Caveat
         yield caveat("values_filled", worst=worst, n_columns=len(gaps.filling))
     if spikes:
         yield caveat("possible_missing_code", spikes=spikes)
+    if gaps.excluded:
+        yield caveat("rows_excluded", rows=gaps.excluded)
     if gaps.weightless:
         yield caveat("zero_weights", rows=gaps.weightless)
 

@@ -18,7 +18,7 @@ from fitline.operations.rows import Rows, read_rows
 from fitline.wording import quoted
 
 _NEED_EARLIER_ROWS = ("select", "max_vif", "cv", "test_size")
-_INHERITED = ("post_selection_inference", "settings_frozen")
+_INHERITED = ("post_selection_inference", "settings_frozen", "rows_excluded")
 
 
 def append(model: Model, rows: Rows) -> Model:

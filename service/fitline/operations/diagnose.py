@@ -89,8 +89,8 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
         studentized = model.equation.influence.studentized(scaled, leverage)
         distance = model.equation.influence.cooks_distance(scaled, leverage)
         if np.isnan(studentized).any():
-            message = "Influence is null for a held-out row, a row of leverage 1, and where the "
-            message += "other rows fit exactly."
+            message = "Influence is null for a held-out or excluded row, a row of leverage 1, and "
+            message += "where the other rows fit exactly."
             notices.append(Notice(code="undefined_statistic", message=message))
     return RowDiagnostics.model_construct(
         **model.identity,
@@ -106,10 +106,12 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
 def _training_rows(model: Model, rows: Rows, encoded: Encoded) -> Mask | None:
     """Which of these rows the model was fitted on, if all that it was fitted on are here."""
     trained = np.ones(len(encoded), dtype=bool)
-    seed = model.state.hold_out_seed
-    if seed is not None and len(encoded) > model.state.n:
-        n_test = len(encoded) - model.state.n
-        trained = ~held_out(encoded.rows, n_test / len(encoded), seed)
+    if len(encoded) > model.state.n:
+        trained = ~np.isin(encoded.rows, model.request.get("exclude_rows", ()))
+    seed, usable = model.state.hold_out_seed, encoded.rows[trained]
+    if seed is not None and len(usable) > model.state.n:
+        n_test = len(usable) - model.state.n
+        trained[trained.copy()] = ~held_out(usable, n_test / len(usable), seed)
     if _were_fitted(model, encoded, trained):
         return trained
     if seed is not None and model.request.keys() & {"cluster", "order_by"}:

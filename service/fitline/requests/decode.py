@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from fitline import memory
+from fitline.contract.options import row_numbers
 from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.operations.rows import Rows
@@ -180,6 +181,8 @@ def _form_values(fields: Sequence[tuple[str, str]], schema: type[BaseModel]) -> 
 
 
 def _form_value(name: str, texts: list[str], schema: type[BaseModel]) -> Any:
+    if name == "exclude_rows":
+        return row_numbers(texts)
     field = schema.model_fields.get(name)
     containers = _containers(field.annotation) if field else set()
     first = texts[0].lstrip()

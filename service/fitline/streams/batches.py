@@ -15,7 +15,7 @@ from fitline.tables.names import find
 from fitline.tables.table import Column, ColumnRequest, NumberColumn, Reading, Table
 from fitline.tables.types.cells import Cell
 from fitline.tables.types.notation import Notation
-from fitline.tables.types.series import plain_series, type_series
+from fitline.tables.types.series import emptied, plain_series, type_series
 from fitline.wording import quote, quoted
 
 
@@ -34,13 +34,18 @@ class Batch(Table):
     # The number, among the rows of all the files, of this batch's first.
     offset = 0
     lots: Lots | None = None
+    excluded: Sequence[int] = ()  # positions in this batch
 
     def __init__(self, names: Sequence[str], n_rows: int) -> None:
         self.names, self.n_rows = names, n_rows
         self._plain: dict[tuple[str, str | None], NumberColumn | None] = {}
 
-    @abstractmethod
     def series(self, name: str) -> pl.Series:
+        """The cells, but for those of excluded rows, which have no say in a column's type."""
+        return emptied(self._stored(name), self.excluded)
+
+    @abstractmethod
+    def _stored(self, name: str) -> pl.Series:
         """The cells as the file holds them."""
 
     def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:

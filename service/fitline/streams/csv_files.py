@@ -147,17 +147,19 @@ class _CsvBatch(Batch):
         with_gaps = [at for at in self._positions.values() if rows.columns[at].has_nulls()]
         rows.columns |= rows.as_text(with_gaps)
         self._is_whole = chunk.is_last and chunk.lines_above == layout.lines_above
-        if chunk.is_last and self.n_rows and not self._is_whole:
-            self._refuse_lone_total()
+        self._is_last = chunk.is_last
 
-    def series(self, name: str) -> pl.Series:
+    def _stored(self, name: str) -> pl.Series:
         at = self._positions[name]
         self._rows.columns |= self._rows.as_text([at])
         return self._rows.columns[at]
 
     def typed(self, typings: Sequence[Typing]) -> dict[str, Column]:
+        ends = self._is_last and self.n_rows > 0 and self.n_rows - 1 not in self.excluded[-1:]
+        if ends and not self._is_whole:
+            self._refuse_lone_total()
         columns = super().typed(typings)
-        if self._is_whole and self.n_rows:
+        if ends and self._is_whole:
             last_row = [text[-1] for text in self._rows.text_columns()]
             where = f"line {self._rows.line(self.n_rows - 1)}"
             grid.refuse_total(last_row, list(columns.values()), where)

@@ -9,7 +9,7 @@ from typing import Any, Generic, Self
 from fitline.contract.options import FitOptions
 from fitline.design.dataset import G, Partitions, U
 from fitline.design.frame import Frame
-from fitline.design.gaps import Gaps
+from fitline.design.gaps import Gaps, check_excluded, excluded_rows
 from fitline.design.plan import Plan, make_plan
 from fitline.design.splits import Lots, Part
 from fitline.engine.solution import Progress
@@ -30,6 +30,9 @@ class FileDataset:
         self, files: Sequence[File], options: FitOptions, runner: Runner, progress: Progress
     ) -> None:
         self._options, self._reader = options, FileReader(files, options, runner, progress)
+        if excluded := excluded_rows(options):
+            check_excluded(excluded, self._reader.count_rows(), len(excluded))
+            self._reader.excluded = excluded
 
     def survey(self, start: Callable[[Plan], G]) -> tuple[Plan, G]:
         """One pass serves for the types and for the gatherer, if the first batch's types hold."""

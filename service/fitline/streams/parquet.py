@@ -108,7 +108,7 @@ class _ParquetBatch(Batch):
         super().__init__(list(series), n_rows)
         self._file, self._first_row, self._series = file, first_row, series
 
-    def series(self, name: str) -> pl.Series:
+    def _stored(self, name: str) -> pl.Series:
         return self._series[name]
 
     def place(self, row: int, name: str) -> str:

@@ -1,6 +1,7 @@
 """Several files as one table that can be read again and again."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -41,6 +42,7 @@ class Task(Generic[G]):
     lots: Lots | None  # of this partition's rows
     names: Sequence[str]
     start: Callable[[], G]
+    excluded: Sequence[int] = ()  # numbers among the rows of all the files, in order
 
     @one_blas_thread()
     def run(self, tick: Tick = lambda rows: None) -> tuple[G, int]:
@@ -50,11 +52,25 @@ class Task(Generic[G]):
             for batch in batches:
                 batch.offset = self.offset + rows
                 batch.lots = None if self.lots is None else self.lots[rows : rows + batch.n_rows]
+                batch.excluded = _within(self.excluded, batch)
                 if batch.n_rows:
                     gathered.add(batch)
                 rows += batch.n_rows
                 tick(batch.n_rows)
         return gathered, rows
+
+
+def _within(rows: Sequence[int], batch: Batch) -> list[int]:
+    first, end = (bisect_left(rows, batch.offset + at) for at in (0, batch.n_rows))
+    return [row - batch.offset for row in rows[first:end]]
+
+
+class _Nothing:
+    def add(self, batch: Batch) -> None:
+        pass
+
+    def merge(self, later: Self) -> None:
+        pass
 
 
 class _Pass(Generic[G]):
@@ -108,6 +124,13 @@ class FileReader:
             raise InvalidError("no_rows", "There are no rows to fit: the files hold none.")
         self.notation = Notation(options, self._sample.values, semicolons)
         self._sizes = [partition.n_rows for partition in self.partitions]
+        self.excluded: Sequence[int] = ()
+
+    def count_rows(self) -> int:
+        """A CSV file takes a pass to count, after which every row has its number."""
+        if None in self._sizes:
+            self.run([], _Nothing)
+        return sum(filter(None, self._sizes))
 
     def run(
         self,
@@ -132,7 +155,14 @@ class FileReader:
         begin = partial(_Pass, start, steps)
         whole = begin()
         tasks = (
-            Task(partition, at, None if lots is None else lots[at : at + size], names, begin)
+            Task(
+                partition,
+                at,
+                None if lots is None else lots[at : at + size],
+                names,
+                begin,
+                self.excluded,
+            )
             for partition, at, size in zip(
                 self.partitions, accumulate([0, *sizes]), sizes, strict=False
             )
@@ -159,6 +189,7 @@ class FileReader:
         gathered, first = start(), self.partitions[0]
         with first.file.named(), closing(first.batches(names)) as batches:
             if (batch := next(batches, None)) and batch.n_rows:
+                batch.excluded = _within(self.excluded, batch)
                 gathered.add(batch)
         return gathered
 

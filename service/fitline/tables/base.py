@@ -37,6 +37,9 @@ class SourceTable(Table):
         step = max(1, most_cells // max(1, self.n_rows))
         return [requests[start : start + step] for start in range(0, len(requests), step)]
 
+    def _uses_last_row(self, requests: Sequence[ColumnRequest]) -> bool:
+        return self.n_rows > 0 and not any(self.n_rows - 1 in r.excluded[-1:] for r in requests)
+
     def _position(self, name: str) -> int:
         position = self._positions[name]
         if position is None:
@@ -62,11 +65,16 @@ class ListTable(SourceTable):
 
     def _column(self, request: ColumnRequest, notation: Notation) -> Column:
         position = self._position(request.name)
-        plain = request.kind in (None, "number") and _plain_list(self._list(position), request)
-        return plain or type_column(self._cells(position), request, notation, self.place)
+        cells = self._list(position)
+        if request.excluded:
+            cells = cells.copy()
+            for row in request.excluded:
+                cells[row] = None
+        plain = request.kind in (None, "number") and _plain_list(cells, request)
+        return plain or type_column(self._cells(position, cells), request, notation, self.place)
 
-    def _cells(self, position: int) -> Cells:
-        return Cells.of(self._list(position))
+    def _cells(self, position: int, cells: list[Any]) -> Cells:
+        return Cells.of(cells)
 
     def _sample(self) -> Iterable[Iterable[Cell]]:
         return (self._list(position, SAMPLE_ROWS) for position in range(len(self.names)))

@@ -125,8 +125,7 @@ class JsonTable(ListTable):
     def _list(self, position: int, rows: int | None = None) -> list[Any]:
         return self._first_rows(self._keys[position], rows)
 
-    def _cells(self, position: int) -> Cells:
-        cells = self._list(position)
+    def _cells(self, position: int, cells: list[Any]) -> Cells:
         for row, cell in enumerate(cells):
             if isinstance(cell, str):
                 if not cell.isascii():

@@ -87,7 +87,7 @@ class StataSpssTable(SourceTable):
                     if len(series) != self.n_rows:
                         raise damaged(self._format_name)
                     columns.append(self._typed(series, self._labels.get(at), request))
-            if self.n_rows:
+            if self._uses_last_row(requests):
                 last_row = [
                     text[0] for text in self._load(self._texts, 1, self.n_rows - 1) if len(text)
                 ]

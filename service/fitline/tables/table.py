@@ -73,6 +73,9 @@ class ColumnRequest:
     convention: Convention | None = None
     # Numbers that may have been booleans in training, as they are in `X`.
     takes_booleans: bool = False
+    # Rows that the caller leaves out, in order. Their cells have no say in the type, and raise no
+    # error, so the values that come back for them mean nothing.
+    excluded: Sequence[int] = ()
 
     @property
     def predates_conventions(self) -> bool:

@@ -57,7 +57,7 @@ class _CsvTable(SourceTable):
             column or type_series(texts[at], request, self._notation, self.place)
             for column, (at, request) in zip(numbers, wanted, strict=True)
         ]
-        if self.n_rows:
+        if self._uses_last_row(requests):
             last_row = [text[-1] for text in self._rows.text_columns()]
             grid.refuse_total(last_row, columns, f"row {self.n_rows - 1}")
         return columns

@@ -114,7 +114,7 @@ class _SheetTable(ListTable):
 
     def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
         columns = super().read(requests)
-        if self.n_rows:
+        if self._uses_last_row(requests):
             grid.refuse_total(self._rows[-1].tolist(), columns, f"row {self.n_rows - 1}")
         return columns
 

@@ -1,6 +1,6 @@
 """Types a polars series, whichever file or batch it came from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import repeat
 
@@ -19,10 +19,17 @@ from fitline.tables.types.parsing import MICROSECONDS_A_DAY
 def type_series(
     series: pl.Series, request: ColumnRequest, notation: Notation, place: Callable[[int, str], str]
 ) -> Column:
-    series = simplified(series.alias(""))  # polars takes a name such as "^a$" for a pattern.
+    # polars takes a name such as "^a$" for a pattern.
+    series = emptied(simplified(series.alias("")), request.excluded)
     return _fast_path(series, request, notation) or type_column(
         cells_of(series), request, notation, place
     )
+
+
+def emptied(series: pl.Series, rows: Sequence[int]) -> pl.Series:
+    if not len(rows):
+        return series
+    return series.gather(pl.int_range(len(series), eager=True).scatter(rows, None))
 
 
 def plain_series(
