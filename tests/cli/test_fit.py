@@ -45,7 +45,8 @@ def test_a_saved_model_is_an_export(sh, server, tmp_path, remote):
     url = f"--url {server.url}" * remote
     sh(f"fitline fit line.csv --target y --save model.json --report report.html {url}")
     saved = json.loads((tmp_path / "model.json").read_text())
-    assert (saved["sections"], saved["diagnostics"]["influence"]["shape"]) == ({}, [0, 4])
+    assert list(saved["sections"]) == ["checked"]
+    assert saved["diagnostics"]["influence"]["shape"] == [0, 4]
     assert server.http.post("/models/import", json=saved).status_code == 201
     assert "<svg" in (tmp_path / "report.html").read_text()
 

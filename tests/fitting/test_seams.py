@@ -17,13 +17,13 @@ from fitline.fitting.findings import CHECKS
 from fitline.fitting.findings.check import Check
 from fitline.fitting.state import Fault
 from fitline.model import storage
+from fitline.model.verdict import judge
 from fitline.operations.append import append
 from fitline.operations.compare import compare
 from fitline.operations.diagnose import diagnose
 from fitline.operations.predict_one import predict_one
 from fitline.operations.score import training_metrics
 from fitline.report.page import render_report
-from fitline.report.verdict import judge
 from tests.streams.helpers import assert_same_model, in_memory, streamed, write_parts
 from tests.support.fitting import codes, column, fit, predict, row_diagnostics, table, terms
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from fitline.errors import FitlineError, InvalidError
 from fitline.model import Model, storage
+from fitline.model.verdict import judge
 from fitline.operations.append import append
 from fitline.operations.diagnose import diagnose
-from fitline.report.verdict import judge
 from tests.model.record_stores import FITS, synthetic_rows
 from tests.support.fitting import assert_contains, fit, predict, row_diagnostics, table
 

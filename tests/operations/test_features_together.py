@@ -8,11 +8,11 @@ import pytest
 from fitline.client.summary import metric_groups
 from fitline.errors import InvalidError
 from fitline.model.storage import export, from_document
+from fitline.model.verdict import judge
 from fitline.operations.append import append
 from fitline.operations.compare import compare
 from fitline.report.figures import accuracy, held_out_error
 from fitline.report.page import render_report
-from fitline.report.verdict import judge
 from tests.support.fitting import codes, fit, merge_patch, predict, row_diagnostics, table
 
 

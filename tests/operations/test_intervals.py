@@ -11,9 +11,9 @@ from scipy import stats
 from fitline.contract.options import PredictOptions
 from fitline.errors import InvalidError
 from fitline.model import storage
+from fitline.model.verdict import judge
 from fitline.operations.append import append
 from fitline.operations.predict_one import predict_one
-from fitline.report.verdict import judge
 from tests.support.fitting import (
     SHRINKING,
     codes,

@@ -19,6 +19,7 @@ from fitline.contract.diagnostics import Diagnostics, RowDiagnostics
 from fitline.contract.fit import Coefficient, Links, StoredFit
 from fitline.contract.metrics import Metrics, Score
 from fitline.contract.predict import Predictions
+from fitline.contract.verdict import Verdict
 from fitline.errors import FitlineError
 from fitline.formatting.progress import Progress
 from fitline.formatting.text import shorten, visible
@@ -64,6 +65,10 @@ class Model:
     @property
     def metrics(self) -> Metrics:
         return self.result.metrics
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.result.verdict
 
     @property
     def warnings(self) -> list[Notice]:
@@ -117,7 +122,7 @@ class Model:
         return new_model(self._transport, result, self._names)
 
     def summary(self, *, width: int = 80, all_terms: bool = False) -> str:
-        """The coefficient table, metrics, warnings and findings, as text to print."""
+        """The coefficient table, metrics, warnings, findings and verdict, as text to print."""
         return render_summary(self.result, self._diagnostics, Style(width, all_terms))
 
     def report(self) -> Document:

@@ -16,6 +16,7 @@ _NO_MATHS = "tex2jax_ignore mathjax_ignore"
 def render_html(result: FitResult, diagnostics: Diagnostics | None) -> str:
     measures = (_text("; ".join(group)) for group in summary.metric_groups(result))
     findings = map(_finding, diagnostics.findings) if diagnostics else map(_text, result.findings)
+    verdict = summary.verdict_lines(result)
     parts = [
         f"<p><strong><code>{_text(summary.short_formula(result))}</code></strong><br>",
         f"{_text(' '.join(summary.describe_fit(result)))}</p>",
@@ -25,6 +26,7 @@ def render_html(result: FitResult, diagnostics: Diagnostics | None) -> str:
         _list("Warnings", map(_text, summary.warning_messages(result, diagnostics))),
         _list("Findings", findings)
         or f"<p><strong>Findings:</strong> {summary.no_findings(diagnostics)}</p>",
+        _list("Verdict", (_text(f"{use}: {words}") for use, words in verdict.items())),
     ]
     return f'<div class="{_NO_MATHS}" style="max-width:60em">{"".join(parts)}</div>'
 

@@ -9,6 +9,7 @@ from rich.cells import cell_len
 from fitline.contract.diagnostics import Diagnostics, Finding
 from fitline.contract.fit import Coefficient, FitResult, Regularization, Training
 from fitline.contract.metrics import Smooth
+from fitline.contract.verdict import RATINGS
 from fitline.formatting.numbers import number, p_value, percent, plain, r_squared
 from fitline.formatting.text import align_decimals, flow, visible, wrap
 from fitline.wording import count, listing
@@ -41,7 +42,7 @@ class Style:
 
 
 def render_summary(result: FitResult, diagnostics: Diagnostics, style: Style) -> str:
-    """Warnings and findings come last, where they stay on the screen."""
+    """Warnings, findings and the verdict come last, where they stay on the screen."""
     width = style.width
     sections = [
         [
@@ -55,6 +56,7 @@ def render_summary(result: FitResult, diagnostics: Diagnostics, style: Style) ->
         [line for group in metric_groups(result) for line in flow(group, width)],
         _warnings(warning_messages(result, diagnostics), style),
         *_findings(diagnostics, style),
+        _verdict(result, style),
     ]
     return "\n\n".join("\n".join(section) for section in sections if section)
 
@@ -160,6 +162,24 @@ def _findings(diagnostics: Diagnostics, style: Style) -> list[list[str]]:
         sections.append(lines)
     sections[0].insert(0, style.heading("Findings:"))
     return sections
+
+
+def _verdict(result: FitResult, style: Style) -> list[str]:
+    lines = [style.heading("Verdict:")]
+    for use, judgement in verdict_lines(result).items():
+        start = f"  {use:14}"
+        lines += wrap(style.message(judgement), style.width, start, " " * len(start))
+    return lines
+
+
+def verdict_lines(result: FitResult) -> dict[str, str]:
+    """By use: its grade and, unless that is sound, the reasons."""
+    lines = {}
+    for use, rating in result.verdict:
+        reasons = [] if rating == "sound" else getattr(result.verdict_reasons, use)
+        label = "p-values" if use == "p_values" else use.capitalize()
+        lines[label] = " ".join([f"{RATINGS[rating]}.", *reasons])
+    return lines
 
 
 def short_formula(result: FitResult) -> str:

@@ -9,6 +9,7 @@ from fitline.contract.auto import Auto
 from fitline.contract.base import Answer, ModelAnswer
 from fitline.contract.metrics import HeldOutMetrics, Metrics, Smooth
 from fitline.contract.options import CovarianceKind, Solver
+from fitline.contract.verdict import Verdict, VerdictReasons
 
 
 class Coefficient(Answer):
@@ -109,6 +110,9 @@ class FitSummary(Answer):
 
 class FitResult(FitSummary, ModelAnswer):
     """A fitted model."""
+
+    verdict: Verdict = Field(description="What the model can be trusted for.")
+    verdict_reasons: VerdictReasons = Field(description="Why, for each part of `verdict`.")
 
 
 class Links(Answer):

@@ -23,10 +23,11 @@ from fitline.fitting import smooths
 from fitline.fitting.calibration import calibration_of
 from fitline.fitting.caveats import ENOUGH_CLUSTERS, Caveat, caveat
 from fitline.fitting.estimation import Estimate, Evidence
-from fitline.fitting.findings import find_faults
+from fitline.fitting.findings import CHECKS, find_faults
 from fitline.fitting.preparation import Prepared
 from fitline.fitting.state import (
     TESTS,
+    Checked,
     DiagnosticValues,
     Equation,
     Fault,
@@ -77,6 +78,7 @@ def assemble(
         descent=found.solution.descent,
         shrinkage=found.solution.shrinkage,
         selection=_selection_log(found),
+        checked=Checked(tuple(CHECKS)),
         **{"calibration": calibration_of(found, faults)} | sections,
     )
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fitline.contract.options import Scale, Unseen
+from fitline.contract.options import IntervalMethod, Scale, Unseen
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import Smearing
 from fitline.engine.calibration import Calibration
@@ -131,6 +131,11 @@ class Fault:
 
 
 @dataclass(frozen=True)
+class Checked:
+    codes: tuple[str, ...]  # of the checks that the fit's release had
+
+
+@dataclass(frozen=True)
 class DiagnosticValues:
     """Those that need the rows, or are slow to derive. NaN is undefined."""
 
@@ -205,6 +210,14 @@ class Fitted(BaseModel):
     selection: SelectionLog | None = None
     calibration: Calibration | None = None
     auto: AutoLog | None = None
+    checked: Checked | None = None
+
+    @property
+    def default_interval_method(self) -> IntervalMethod:
+        """Of a prediction interval, given rows enough for its level."""
+        calibration = self.calibration
+        preferred = calibration and (calibration.by_default or self.equation.inference is None)
+        return "calibrated" if preferred else "classical"
 
     @property
     def default_unseen(self) -> Unseen:

@@ -22,6 +22,7 @@ from fitline.errors import InvalidError
 from fitline.fitting.caveats import caveat
 from fitline.fitting.state import Fitted
 from fitline.model import answers
+from fitline.model.verdict import judge
 from fitline.wording import quote
 
 
@@ -89,7 +90,14 @@ class Model(Fitted):
         return answers.checks(self)
 
     def result(self) -> FitResult:
-        return FitResult(**self.identity, warnings=self.warnings, **dict(self.summary))
+        ruling = judge(self)
+        return FitResult(
+            **self.identity,
+            warnings=self.warnings,
+            **dict(self.summary),
+            verdict=ruling.verdict,
+            verdict_reasons=ruling.reasons,
+        )
 
     @cached_property
     def hat(self) -> Matrix:

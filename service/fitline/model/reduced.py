@@ -12,7 +12,7 @@ from fitline.fitting.state import Robust
 from fitline.model.model import Model
 
 # The sections that are known to hold nothing from which the sums follow.
-_HARMLESS = ("test_scores", "cv_scores", "descent", "shrinkage", "selection", "auto")
+_HARMLESS = ("test_scores", "cv_scores", "descent", "shrinkage", "selection", "auto", "checked")
 
 
 def without_sums(model: Model, cause: str) -> Model:

@@ -30,6 +30,7 @@ SECTIONS = (
     *("sample", "test_scores", "cv_scores", "descent", "shrinkage", "selection"),
     "calibration",
     "auto",
+    "checked",
 )
 
 Document = dict[str, Any]

@@ -52,7 +52,7 @@ class Intervals:
     def of(cls, model: Model, options: PredictOptions) -> Self:
         predicting, asked = options.interval == "prediction", options.interval_method
         level, calibration = options.level or model.statistics.level, model.calibration
-        wanted = asked or (default_method(model) if predicting else "classical")
+        wanted = asked or (model.default_interval_method if predicting else "classical")
         method: IntervalMethod | None = None
         if wanted == "calibrated" and calibration and calibration.n >= rows_needed(level):
             method = "calibrated"
@@ -151,13 +151,6 @@ class Intervals:
                 "uneven spread, curvature or shape that would make these intervals wrong."
             )
         return messages
-
-
-def default_method(model: Model) -> IntervalMethod:
-    """Of a prediction interval, given rows enough for its level."""
-    calibration = model.calibration
-    preferred = calibration and (calibration.by_default or model.equation.inference is None)
-    return "calibrated" if preferred else "classical"
 
 
 def _too_few(calibration: Calibration, level: float) -> str:

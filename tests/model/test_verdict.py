@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from fitline.fitting.caveats import caveat
+from fitline.fitting.state import Checked
 from fitline.formatting.numbers import number, r_squared
-from fitline.model import Model
-from fitline.report.verdict import judge
+from fitline.model import Model, storage
+from fitline.model.verdict import judge
 from tests.report.shapes import fitted, request, shape
 from tests.support.fitting import fit
 
@@ -120,3 +121,32 @@ def test_errors_in_the_targets_own_units_are_not_set_beside_those_of_its_log(opt
 
 def test_a_search_that_found_nothing_is_not_called_sound():
     assert judge(fit({"x": X, "y": NOISE}, auto=True)).judgements[0].grade == "care"
+
+
+def test_the_fits_answer_carries_the_verdict_and_its_reasons():
+    result = fitted(request(x=X, y=X + X * NOISE, options={"covariance": "classical"})).result()
+    assert result.verdict.model_dump() == {
+        "predictions": "sound",
+        "intervals": "sound",
+        "coefficients": "sound",
+        "p_values": "do_not_trust",
+    }
+    assert "even spread" in result.verdict_reasons.p_values[0]
+
+
+def test_the_verdict_outlasts_storing_and_export():
+    model = fit({"x": X, "y": X + NOISE})
+    for document in (storage.dump(model), storage.export(model)):
+        assert set(dict(storage.load(document).result().verdict).values()) == {"sound"}
+
+
+def test_a_model_from_before_todays_checks_is_not_called_sound():
+    model = fit({"x": X, "y": X + NOISE})
+    assert set(grades(Model(**model.parts | {"checked": None})).split()) == {"unchecked"}
+    known = tuple(code for code in model.checked.codes if code != "heteroscedasticity")
+    earlier = Model(**model.parts | {"checked": Checked(known)})
+    assert grades(earlier) == "sound unchecked sound unchecked"
+
+
+def test_held_out_rows_do_not_clear_a_table_too_small_to_check():
+    assert "sound" not in grades(fit({"x": X[:5], "y": 9 * X[:5] + NOISE[:5]}, cv=5)).split()
