@@ -44,4 +44,5 @@ def linear_predictor(block: Block, line: Line) -> Vector:
     values = np.empty(len(block.y))
     for here, tile in tiles(replace(block, weights=None), line.shift):
         values[here] = tile.times(line.theta)
-    return values + line.shift[-1]
+    values += line.shift[-1]
+    return values
