@@ -7,11 +7,12 @@ import pytest
 
 from fitline.client.summary import metric_groups
 from fitline.errors import InvalidError
+from fitline.model.accuracy import held_out_error
 from fitline.model.storage import export, from_document
 from fitline.model.verdict import judge
 from fitline.operations.append import append
 from fitline.operations.compare import compare
-from fitline.report.figures import accuracy, held_out_error
+from fitline.report.figures import accuracy
 from fitline.report.page import render_report
 from tests.support.fitting import codes, fit, merge_patch, predict, row_diagnostics, table
 
@@ -89,7 +90,7 @@ def test_held_out_errors_in_other_units_than_trainings_say_so(rows):
 def test_autos_folds_score_a_written_target_on_its_own_scale(rows):
     model = fit(rows, "log(y) ~ x + g", auto=True, cv=3, scale="original")
     assert model.summary.cv_metrics.rmse == pytest.approx(0.21, abs=0.03)  # the noise in the log
-    assert not held_out_error(model).is_turned_back
+    assert not held_out_error(model.summary).is_turned_back
 
 
 def test_the_verdict_does_not_call_an_offset_the_mean(rows):

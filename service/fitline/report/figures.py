@@ -1,13 +1,13 @@
 """The numbers that the page shows, each with its label."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from fitline.contract.auto import Auto
 from fitline.contract.metrics import Errors
 from fitline.formatting.numbers import ABSENT, number, p_value, r_squared
 from fitline.formatting.text import shorten
 from fitline.model import Model
+from fitline.model.accuracy import held_out_error
 from fitline.wording import count, listing, quote, quoted
 
 _EQUATION_TERMS = 14
@@ -40,28 +40,6 @@ def equation(model: Model) -> WrittenEquation:
     return WrittenEquation(pieces, len(terms) - len(shown) + len(bare[_EQUATION_TERMS:]))
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    rmse: float
-    source: Literal["scores", "auto", "tuning"]
-    # In the units of the column behind a transformed target, unlike the training metrics.
-    is_turned_back: bool = False
-
-
-def held_out_error(model: Model) -> HeldOut | None:
-    """From `test_size` or `cv`, or else from `auto`, or from the folds that tuned the solver."""
-    summary, shrinkage = model.summary, model.summary.regularization
-    if (scores := summary.test_metrics or summary.cv_metrics) and scores.rmse is not None:
-        return HeldOut(scores.rmse, "scores", scores.scale != "model")
-    if (auto := summary.auto) and auto.chosen is not None:
-        return HeldOut(auto.chosen, "auto", any(step.action == "log" for step in auto.steps))
-    if shrinkage is None or shrinkage.tuning is None:
-        return None
-    chosen = shrinkage.alpha or shrinkage.n_components
-    errors = (point.rmse for point in shrinkage.tuning.curve if point.value == chosen)
-    return next((HeldOut(rmse, "tuning") for rmse in errors if rmse is not None), None)
-
-
 def headline_figures(model: Model) -> list[tuple[str, str]]:
     summary, metrics = model.summary, model.summary.metrics
     weighted = "Weighted " if model.design.weights else ""
@@ -69,7 +47,7 @@ def headline_figures(model: Model) -> list[tuple[str, str]]:
         ("R²" if model.design.intercept else "R², uncentred", r_squared(metrics.r2)),
         (f"{weighted}RMSE", number(metrics.rmse)),
     ]
-    if error := held_out_error(model):
+    if error := held_out_error(summary):
         figures.append((f"Held-out RMSE{', own units' * error.is_turned_back}", number(error.rmse)))
     else:
         figures.append((f"{weighted}MAE", number(metrics.mae)))

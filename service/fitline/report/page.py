@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup, escape
 
 from fitline.contract.fit import Coefficient
+from fitline.contract.verdict import RATINGS
 from fitline.fitting.findings import CHECKS
 from fitline.formatting import numbers, text
 from fitline.model import Model
+from fitline.model.verdict import RATING_OF, judge, why_unchecked
 from fitline.report import figures
 from fitline.report.command import as_json, prediction_command
 from fitline.report.effects import MOST_EFFECTS, Effect, FeatureEffects, is_curved_or_searched
 from fitline.report.plots import KINDS, TITLES, PlotKind, draw, draw_effect, why_absent
 from fitline.report.refit import Refit, on_a_server
 from fitline.report.status import Status, status_of
-from fitline.report.verdict import GRADES, judge, why_unchecked
 from fitline.wording import count, quoted
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ CONTENT_POLICY = (
     "base-uri 'none'; form-action 'none'"
 )
 
+_GRADES = {grade: RATINGS[rating] for grade, rating in RATING_OF.items()}
 _MOST_ROWS = 40
 _LARGEST_ROWS = 15
 # A quoted name is matched first, so that backticks within one stay as they are.
@@ -108,7 +110,7 @@ def _template() -> "Template":
     constants = {"style": Markup(_STYLE), "policy": CONTENT_POLICY, "figures": figures}
     source = (_TEMPLATES / "report.html").read_text(encoding="utf-8")
     return environment.from_string(
-        source, constants | {"grades": GRADES, "most_effects": MOST_EFFECTS}
+        source, constants | {"grades": _GRADES, "most_effects": MOST_EFFECTS}
     )
 
 

@@ -6,8 +6,8 @@ from fitline.fitting.findings import CHECKS
 from fitline.fitting.findings.check import Grade
 from fitline.fitting.findings.influence import DF_TO_JUDGE_INFLUENCE
 from fitline.model import Model
+from fitline.model.verdict import why_unchecked
 from fitline.report.plots import PlotKind
-from fitline.report.verdict import why_unchecked
 
 # The finding that each plot illustrates, and what else it looks at than the plot can show.
 _FINDINGS: dict[PlotKind, tuple[str, str]] = {
