@@ -33,6 +33,7 @@ def to_fields(options: Mapping[str, Any]) -> Fields:
 
 def is_named_by(fields: Fields, name: str) -> bool:
     listed = [*fields.get("features", ()), *fields.get("categorical", ())]
+    listed += clusters if isinstance(clusters := fields.get("cluster"), list) else []
     written = f"{fields.get('formula', '')} {fields.get('weights', '')}"
     in_formula = re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", written)
     return name in listed or name in map(fields.get, _ONE_COLUMN) or in_formula is not None
@@ -48,6 +49,8 @@ def target_in(formula: str, features: Sequence[str]) -> str:
 
 
 def _field(name: str, value: Any) -> Any:
+    if name == "cluster" and isinstance(value, list) and len(value) <= 2:
+        return [column_name(label) for label in value]
     if name in _ONE_COLUMN:
         if _is_many(value) and not isinstance(value, tuple):
             raise InvalidError(

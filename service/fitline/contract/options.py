@@ -149,10 +149,10 @@ class FitOptions(ReadOptions):
         description="Standard errors: `classical` (default), `hc0` to `hc3` for uneven spread, "
         "`cluster` for grouped rows, `hac` (Newey-West) for time series.",
     )
-    cluster: str | None = Field(
+    cluster: list[str] | str | None = Field(
         None,
-        description="The column that groups rows. Standard errors allow for the groups, and "
-        "hold-outs and folds keep each whole.",
+        description="The column that groups rows, or two such columns. Standard errors allow for "
+        "the groups, and hold-outs and folds keep each of the first column's whole.",
     )
     order_by: str | None = Field(
         None,
@@ -227,6 +227,18 @@ class FitOptions(ReadOptions):
     def given(self) -> dict[str, Any]:
         """These options alone, since a subclass may carry the rows, which a model must not keep."""
         return {n: v for n in FitOptions.model_fields if (v := getattr(self, n)) is not None}
+
+    @property
+    def clusters(self) -> list[str]:
+        return [self.cluster] if isinstance(self.cluster, str) else self.cluster or []
+
+    @field_validator("cluster", mode="before")
+    @classmethod
+    def _one_or_two_clusters(cls, cluster: object) -> object:
+        names = cluster if isinstance(cluster, list) else [cluster]
+        if cluster is not None and not (0 < len(names) < 3 and {*map(type, names)} == {str}):
+            raise ValueError("Input should be a column's name, or a list of two")
+        return names[0] if len(names) == 1 else names
 
     @field_validator("solver", mode="before")
     @classmethod

@@ -46,6 +46,7 @@ class Encoded:
     clusters: Indices | None = None
     folds: Indices | None = None
     offsets: Mapping[str, Vector] = field(default_factory=dict)  # by term
+    second_clusters: Indices | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -103,6 +104,7 @@ class Encoded:
             wide=self.spec.wide,
             codes=self._wide_codes(here),
             clusters=None if self.clusters is None else self.clusters[here],
+            second_clusters=None if self.second_clusters is None else self.second_clusters[here],
             folds=None if self.folds is None else self.folds[here],
             axis=self.inputs[numeric[0]][here] if len(numeric) == 1 else None,
             remainders=partial(self._remainders, here),

@@ -42,7 +42,7 @@ class Census:
         self.zones: dict[str, set[float]] = {part.operands[0].name: set() for part in clocks}
         counted = [v.expression.name for v in variables if type(v) in OF_A_COLUMN]
         counted += [p.operands[0].name for one in expressions for p in one.parts() if p.tests_text]
-        counted += [] if plan.cluster is None else [plan.cluster]
+        counted += plan.clusters
         self.levels: dict[str, Counter[Level]] = {name: Counter() for name in counted}
         self.derived: dict[Derived, Counter[Level]] = {
             variable: Counter() for variable in variables if isinstance(variable, Derived)

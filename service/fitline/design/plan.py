@@ -68,6 +68,11 @@ class Plan:
     order_by: str | None = None
     clip: Mapping[str, Limits] = field(default_factory=dict)
     excluded: tuple[int, ...] = ()  # row numbers as sent, in order
+    second_cluster: str | None = None  # for standard errors alone
+
+    @property
+    def clusters(self) -> list[str]:
+        return [name for name in (self.cluster, self.second_cluster) if name is not None]
 
     @property
     def whole_cluster(self) -> str | None:
@@ -81,7 +86,7 @@ class Plan:
     @property
     def never_filled(self) -> list[str]:
         extras = weight_columns(self.weights, self.weighting)
-        extras += [name for name in (self.cluster, self.order_by) if name is not None]
+        extras += [name for name in (*self.clusters, self.order_by) if name is not None]
         return list(dict.fromkeys([*self.formula.target.columns(), *extras]))
 
     def usable(self, frame: Frame) -> tuple[Frame, Gaps]:
@@ -113,7 +118,8 @@ def make_plan(
     formula = planner.formula()
     if not formula.terms and not formula.intercept:
         raise InvalidError("no_features", "The model has no terms and no intercept. Add one.")
-    plan = Plan(formula, planner.weights, planner.cluster, options.missing)
+    cluster, second, *_ = *planner.clusters, None, None
+    plan = Plan(formula, planner.weights, cluster, options.missing, second_cluster=second)
     plan = replace(plan, weighting=planner.weighting, order_by=planner.order_by)
     names = [*plan.features, *plan.never_filled]
     in_c = {v.expression.name for v in formula.variables if type(v) in OF_A_COLUMN}
@@ -166,7 +172,9 @@ class _Planner:
         self.weights, self.weighting = (
             (None, None) if options.weights is None else read_weights(options.weights, table.names)
         )
-        self.cluster = self._optional(options.cluster, "`cluster`")
+        self.clusters = self._all(options.clusters, "`cluster`")
+        if len(set(self.clusters)) < len(self.clusters):
+            raise InvalidError("invalid_field", f"`cluster` names {quote(self.clusters[0])} twice.")
         self.order_by = self._optional(options.order_by, "`order_by`")
         self.categorical = set(self._all(options.categorical or [], "`categorical`"))
         by_column = options.na_values if isinstance(options.na_values, dict) else {}
@@ -212,7 +220,7 @@ class _Planner:
 
     def _others(self, target: set[str]) -> list[str]:
         """The columns that serve as features when the caller names none."""
-        taken = target | {self.weights, self.cluster}
+        taken = target | {self.weights, *self.clusters}
         names = [name for name in self.table.names if name not in taken]
         if len(names) > MAX_COEFFICIENTS:
             raise InvalidError(
@@ -232,7 +240,7 @@ class _Planner:
 
     def read(self, names: Iterable[str], in_c: Iterable[str] = ()) -> dict[str, Column]:
         names = list(dict.fromkeys(names))
-        labels = {*self.categorical, *in_c, self.cluster}
+        labels = {*self.categorical, *in_c, *self.clusters}
         requests = [
             ColumnRequest(
                 name, None, self.markers(name), is_category=name in labels, excluded=self.excluded

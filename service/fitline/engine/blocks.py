@@ -40,6 +40,7 @@ class Block:
     wide: WideLayout | None = None
     codes: Indices | None = None  # each row's indicator, counted from 1; 0 is the baseline
     clusters: Indices | None = None
+    second_clusters: Indices | None = None
     folds: Indices | None = None
     axis: Vector | None = None  # the only numeric feature, as sent, for plots
     # The rounding error of each power column. Only refinement asks for it.
@@ -85,6 +86,7 @@ class Block:
             wide=self.wide,
             codes=part(self.codes),
             clusters=part(self.clusters),
+            second_clusters=part(self.second_clusters),
             folds=part(self.folds),
             axis=None if self.axis is None else self.axis[chosen],
             penalised=self.penalised,
@@ -105,6 +107,7 @@ def concatenate(blocks: list[Block]) -> Block:
         wide=blocks[0].wide,
         codes=joined("codes"),
         clusters=joined("clusters"),
+        second_clusters=joined("second_clusters"),
     )
 
 

@@ -97,6 +97,14 @@ class Smoothing:
 
 
 @dataclass(frozen=True)
+class AbsorbedDf:
+    """The degrees of freedom taken by effects that have no columns."""
+
+    whole: int = 0
+    clustered: int = 0  # what clustered errors count of them
+
+
+@dataclass(frozen=True)
 class Solution:
     line: Line
     rss: float  # exactly 0 for an exact fit
@@ -104,6 +112,7 @@ class Solution:
     descent: Descent | None = None
     shrinkage: Shrinkage | None = None
     smoothing: Smoothing | None = None
+    absorbed: AbsorbedDf = AbsorbedDf()
 
     @property
     def effective_df(self) -> float | None:

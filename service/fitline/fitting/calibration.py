@@ -116,7 +116,7 @@ def _refits(found: Estimate, sample: Block, *, serial: bool) -> _Refits | None:
         stretches = np.maximum(np.arange(n) * _STRETCHES // n - (_ONLY_FITTED - 1), 0)
         return _Refits(estimator, sample, stretches, stretches, forward=True)
     # A cluster that is a term could not be predicted without any of its rows.
-    is_term = find(options.cluster or "", found.spec.features) is not None
+    is_term = any(find(name, found.spec.features) for name in options.clusters[:1])
     if cheap and sample.clusters is not None and not is_term:
         known, clusters = np.unique(sample.clusters, return_inverse=True)
         if len(known) >= _FOLDS:

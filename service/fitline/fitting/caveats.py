@@ -243,6 +243,11 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
         "only between clusters, the intercept included, are then too small or null. Those of "
         "terms that vary within clusters still hold."
     ),
+    "covariance_repaired": (
+        "Clustering two ways gave some mix of the terms a negative variance, as it can with few "
+        "clusters or with terms for them. That variance was set to zero, as in fixest, so the "
+        "errors are rough. Compare them with those clustered one way."
+    ),
     "few_clusters": lambda clusters: (
         f"With only {clusters} clusters, clustered errors tend to be too small. "
         f"They need about {ENOUGH_CLUSTERS} or more."

@@ -22,6 +22,7 @@ from fitline.engine.hashing import Fingerprint, Fingerprinter
 from fitline.engine.inference import robust
 from fitline.engine.inference.covariance import Covariance, classical
 from fitline.engine.inference.errors import SmearingSums
+from fitline.engine.inference.two_way import TwoWayClustered
 from fitline.engine.left_out import LeaveOneOutSample, leading_columns
 from fitline.engine.linalg import Vector, finite
 from fitline.engine.residuals import Collector, InfluenceScale, ResidualBlock, collect
@@ -74,6 +75,7 @@ class Estimate:
         """`df_resid` is 0 where residual checks do not hold, which makes all influence null."""
         parameters = self.solution.effective_df
         parameters = float(self.factor.rank) if parameters is None else parameters
+        parameters += self.solution.absorbed.whole
         df_resid = self.summary.n - parameters if self.holds("residual_checks") else 0.0
         return InfluenceScale(self.solution.rss, parameters, df_resid)
 
@@ -195,6 +197,8 @@ def _sandwich(found: Estimate, n_clusters: int) -> Callable[[], robust.Sandwich]
     match options.covariance:
         case None | "classical":
             return None
+        case "cluster" if len(options.clusters) > 1:
+            return partial(TwoWayClustered, solution, n)
         case "cluster":
             return partial(robust.Clustered, solution, n, n_clusters)
         case "hac":

@@ -1,11 +1,12 @@
 """From a dataset to rows that can be fitted, in as few passes as the options allow."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -47,13 +48,18 @@ class Prepared:
     held_out: Partitions[Frame] | None
     n: int
     n_held_out: int
-    n_clusters: int
+    cluster_sizes: dict[str, int]  # by column: its number of clusters
     rows_sent: int
     rows_dropped: int
     caveats: list[Caveat]
     summary: Summary | None  # if the first pass could build it
     split: Split
     order: Order
+
+    @property
+    def n_clusters(self) -> int:
+        """Of the first column."""
+        return next(iter(self.cluster_sizes.values()), 0)
 
 
 def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None = None) -> Prepared:
@@ -77,9 +83,11 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
     else:
         spec = widened(earlier, census, min_level_count)
 
-    groups = sorted(census.levels[plan.cluster], key=str) if plan.cluster is not None else []
-    codes = {group: code for code, group in enumerate(groups)}
-    encoded = training.map(partial(_encode, spec, plan.cluster, codes, earlier is None))
+    groups = {
+        name: {group: code for code, group in enumerate(sorted(census.levels[name], key=str))}
+        for name in plan.clusters
+    }
+    encoded = training.map(partial(_encode, spec, groups, earlier is None))
     rows = DesignRows(spec, encoded, estimator.progress)
     order = Order()
     if earlier is None:
@@ -89,7 +97,7 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
         held_out=None if options.test_size is None else parts.map(split.test),
         n=census.n,
         n_held_out=gaps.rows - gaps.dropped - census.n,
-        n_clusters=len(groups),
+        cluster_sizes={name: len(codes) for name, codes in groups.items()},
         rows_sent=totals.rows_sent,
         rows_dropped=gaps.dropped + gaps.weightless + gaps.excluded,
         caveats=[
@@ -159,8 +167,8 @@ def check_feasible(prepared: Prepared, estimator: Estimator, in_memory: bool) ->
     folds = max(options.cv or 1, TUNING_FOLDS * estimator.tunes)
     _check_held(min(n, folds * width) * width, "cross-validation", "Use fewer folds or terms.")
     footprint.require_room_to_solve(spec, n, folds, estimator, in_memory)
-    if options.cluster is not None and options.covariance == "cluster":
-        _check_clusters(options.cluster, prepared.n_clusters, len(spec.column_names) + 1, in_memory)
+    if options.covariance == "cluster":
+        check_clusters(prepared.cluster_sizes, n, len(spec.column_names) + 1, in_memory)
     if options.covariance == "hac" and lags_of(options, n) >= n:
         detail = f"`lags` is {options.lags}, but there are only {count(n, 'row')}. Lower it."
         raise InvalidError("too_few_rows", detail)
@@ -169,8 +177,11 @@ def check_feasible(prepared: Prepared, estimator: Estimator, in_memory: bool) ->
         raise InvalidError("too_few_rows", f"{detail} Lower it.")
 
 
-def _check_clusters(name: str, n_clusters: int, size: int, in_memory: bool) -> None:
-    if n_clusters < 2:
+def check_clusters(sizes: Mapping[str, int], n: int, size: int, in_memory: bool) -> None:
+    name = min(sizes, key=sizes.__getitem__)
+    # Two columns need sums for each pair of their clusters that has a row.
+    n_clusters = min(n, math.prod(sizes.values()))
+    if sizes[name] < 2:
         raise InvalidError(
             "too_few_clusters",
             f"Every row has the same value of {quote(name)}. Clustered errors need at least two "
@@ -240,18 +251,18 @@ class _SurveyTotals:
 
 
 def _encode(
-    spec: DesignSpec, cluster: str | None, groups: Mapping[Level, int], whole: bool, part: Part
+    spec: DesignSpec, groups: Mapping[str, Mapping[Level, int]], whole: bool, part: Part
 ) -> Encoded:
     """`whole` says that the dataset holds all of the model's rows."""
-    frame, clusters = part.frame, None
+    frame, clusters = part.frame, dict[str, Any]()
     encoded = encode(spec, frame, level_codes(spec, frame))
-    if cluster is not None:
-        levels, positions = raw_levels(frame.columns[cluster])
+    for field, (name, codes) in zip(("clusters", "second_clusters"), groups.items(), strict=False):
+        levels, positions = raw_levels(frame.columns[name])
         # A level that is no group is left only in rows that were dropped.
-        clusters = np.array([groups.get(level, -1) for level in levels], dtype=np.intp)[positions]
+        clusters[field] = np.array([codes.get(level, -1) for level in levels], np.intp)[positions]
     folds = None if part.lots is None else part.lots[frame.rows].astype(np.intp)
     too_small = encoded.too_small if whole else {}
-    return replace(encoded, clusters=clusters, folds=folds, too_small=too_small)
+    return replace(encoded, **clusters, folds=folds, too_small=too_small)
 
 
 def _file_caveats(plan: Plan, spec: DesignSpec) -> Iterator[Caveat]:

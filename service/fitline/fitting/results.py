@@ -16,7 +16,7 @@ from fitline.engine.inference.anova import TermTest, overall_test, type_two
 from fitline.engine.inference.coefficients import standard_errors
 from fitline.engine.inference.covariance import Covariance, FTest
 from fitline.engine.inference.likelihood import likelihood
-from fitline.engine.inference.robust import Clustered
+from fitline.engine.inference.two_way import TwoWayClustered
 from fitline.engine.linalg import Matrix, as_triangle, finite, sum_of_squares
 from fitline.engine.solvers.shrinking import varying_columns
 from fitline.fitting import smooths
@@ -194,7 +194,9 @@ def _caveats(found: Estimate, equation: Equation, statistics: Statistics) -> Ite
         yield caveat("full_leverage", rows=sandwich.blind_rows)
     if sandwich and sandwich.is_singular:
         yield caveat("singular_covariance")
-    if isinstance(sandwich, Clustered) and inference and inference.df + 1 < ENOUGH_CLUSTERS:
+    if isinstance(sandwich, TwoWayClustered) and sandwich.was_repaired:
+        yield caveat("covariance_repaired")
+    if sandwich and found.options.clusters and inference and inference.df + 1 < ENOUGH_CLUSTERS:
         yield caveat("few_clusters", clusters=inference.df + 1)
     if statistics.covariance and solution.rss > 0 and statistics.f_statistic is None:
         has_slopes = found.influence.n_parameters > factor.intercept

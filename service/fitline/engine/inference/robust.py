@@ -26,7 +26,7 @@ class Sandwich(ABC):
     def __init__(self, solution: Solution, n: int) -> None:
         self.hat, self.shift, self.n = solution.hat, solution.line.shift, n
         smoothing = solution.smoothing
-        self.df = n - (smoothing.effective_df if smoothing else solution.hat.shape[1])
+        self.df = n - _parameters(solution) - solution.absorbed.whole
         # What a penalty holds back is uncertain too, though no residual shows it.
         self._prior = [smoothing.prior * np.sqrt(solution.rss / self.df)] if smoothing else []
         self.unit = float(np.sqrt(solution.rss / n)) or 1.0
@@ -45,7 +45,8 @@ class Sandwich(ABC):
         self._blind = np.vstack([self._blind, later._blind])
 
     @abstractmethod
-    def meat(self) -> Matrix: ...
+    def scores(self) -> Matrix:
+        """M, for an orthonormal design."""
 
     def covariance(self) -> Covariance:
         hat, scores = self.hat, self._scores
@@ -68,8 +69,7 @@ class Sandwich(ABC):
 
     @cached_property
     def _scores(self) -> Matrix:
-        """The meat's factor, for an orthonormal design."""
-        return triangularise(np.vstack([self.meat() @ self.hat, *self._prior]))
+        return triangularise(np.vstack([self.scores(), *self._prior]))
 
 
 class Heteroscedastic(Sandwich):
@@ -91,13 +91,15 @@ class Heteroscedastic(Sandwich):
         super().merge(later)
         self.summariser.merge(later.summariser)
 
-    def meat(self) -> Matrix:
-        return self.summariser.summary().r[:, :-1] * (self.unit * float(np.sqrt(self.correction)))
+    def scores(self) -> Matrix:
+        root = self.summariser.summary().r[:, :-1]
+        return root * (self.unit * float(np.sqrt(self.correction))) @ self.hat
 
 
 class Clustered(Sandwich):
     def __init__(self, solution: Solution, n: int, n_codes: int) -> None:
         super().__init__(solution, n)
+        self.solution = solution
         self.sums = np.zeros((n_codes, len(solution.hat)))
         self.seen = np.zeros(n_codes, dtype=bool)
 
@@ -115,9 +117,9 @@ class Clustered(Sandwich):
         self.sums += later.sums
         self.seen |= later.seen
 
-    def meat(self) -> Matrix:
-        groups = int(self.seen.sum())
-        return self.sums * float(np.sqrt(groups / (groups - 1) * (self.n - 1) / self.df))
+    def scores(self) -> Matrix:
+        correction = cluster_correction(self.solution, self.n, int(self.seen.sum()))
+        return self.sums * correction @ self.hat
 
     def covariance(self) -> Covariance:
         return replace(super().covariance(), df=int(self.seen.sum()) - 1)
@@ -157,13 +159,23 @@ class NeweyWest(Sandwich):
         count = max(0, len(scores) - self.lags)
         return np.asarray(running[self.lags + 1 :] - running[:count])
 
-    def meat(self) -> Matrix:
+    def scores(self) -> Matrix:
         padding = np.zeros((self.lags, self.r.shape[1]))
         ends = [
             self._runs(np.vstack(rows)) for rows in ([padding, self.head], [self.tail, padding])
         ]
         runs: Matrix = np.vstack([self.r, *ends])
-        return runs * float(np.sqrt(self.n / self.df / (self.lags + 1)))
+        return runs * float(np.sqrt(self.n / self.df / (self.lags + 1))) @ self.hat
+
+
+def cluster_correction(solution: Solution, n: int, groups: int) -> float:
+    """Of a standard error."""
+    df = max(1, n - _parameters(solution) - solution.absorbed.clustered)
+    return float(np.sqrt(groups / (groups - 1) * (n - 1) / df))
+
+
+def _parameters(solution: Solution) -> float:
+    return solution.smoothing.effective_df if solution.smoothing else solution.hat.shape[1]
 
 
 def default_lags(n: int) -> int:
