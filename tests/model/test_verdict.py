@@ -11,7 +11,7 @@ from fitline.formatting.numbers import number, r_squared
 from fitline.model import Model, storage
 from fitline.model.verdict import judge
 from tests.report.shapes import fitted, request, shape
-from tests.support.fitting import fit
+from tests.support.fitting import fit, linear_data
 
 _random = np.random.default_rng(3)
 X, NOISE = _random.uniform(1, 9, 600), _random.normal(size=600)
@@ -150,3 +150,39 @@ def test_a_model_from_before_todays_checks_is_not_called_sound():
 
 def test_held_out_rows_do_not_clear_a_table_too_small_to_check():
     assert "sound" not in grades(fit({"x": X[:5], "y": 9 * X[:5] + NOISE[:5]}, cv=5)).split()
+
+
+def test_no_use_is_sound_beside_a_test_that_rejects_it():
+    """Each fault is too slight for a finding, and plain to a test on 50,000 rows."""
+    x, noise = np.random.default_rng(0).normal(size=(2, 50_000))
+    for y, test, expected in [
+        (x + 0.03 * x**2 + noise, "RESET", "care sound sound sound"),
+        (x + (1 + 0.03 * x) * noise, "Breusch-Pagan", "sound care sound care"),
+        (x + noise + 0.03 * noise**2, "Jarque-Bera", "sound care sound sound"),
+    ]:
+        result = (model := fit({"x": x, "y": y})).result()
+        assert (result.findings, grades(model)) == ([], expected)
+        assert test in str(result.verdict_reasons)
+    mended = fit({"x": x, "y": x + (1 + 0.03 * x) * noise}, covariance="hc3")
+    assert grades(mended) == "sound care sound sound"
+
+
+def test_a_low_durbin_watson_or_a_high_vif_is_not_passed_over():
+    order = np.argsort(X + 3 * NOISE)
+    in_order = fit({"x": X[order], "y": (X + 3 * NOISE)[order]})
+    assert (in_order.summary.findings, grades(in_order)) == ([], "sound sound sound care")
+    powers = fit({"x": X, "y": X**2 + NOISE}, "y ~ x + I(x^2)")
+    assert (powers.summary.findings, grades(powers)) == ([], "sound sound care sound")
+
+
+@pytest.mark.parametrize("n", [8, 12, 16])
+def test_a_calibration_is_checked_but_its_errors_are_too_few_to_vouch_for(n):
+    x = np.repeat(np.linspace(1, 10, n // 2), 2)
+    y = 5 + x + NOISE[20 : 20 + n] / 50
+    assert grades(fit({"x": x, "y": y})).split()[1:] == ["care", "sound", "care"]
+    assert "nonlinearity" in fit({"x": x, "y": y - 0.05 * x**2}).summary.findings
+
+
+@pytest.mark.parametrize(("n", "features"), [(7, 1), (9, 3), (16, 6)])
+def test_a_table_too_small_for_its_model_is_never_sound(n, features):
+    assert "sound" not in grades(fit(linear_data(n, features, noise=0.1))).split()

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 from fitline.contract.verdict import Rating, Verdict, VerdictReasons
 from fitline.engine.calibration import Calibration, rows_needed
+from fitline.engine.diagnostics.assessment import MIN_DF
 from fitline.fitting.caveats import FROM_A_LATER_RELEASE
 from fitline.fitting.findings import CHECKS
 from fitline.fitting.findings.check import Doubt, Grade, Use
 from fitline.fitting.state import Fault
 from fitline.formatting.numbers import number, r_squared
 from fitline.model.accuracy import held_out_error
+from fitline.model.objections import MANY_ROWS, from_tests
 from fitline.wording import count, listing
 
 if TYPE_CHECKING:
@@ -31,8 +33,6 @@ _SOUND: dict[Use, str] = {
     "coefficients": "No overlap or single row distorts them. They show association, not cause.",
     "p-values": "Nothing was found that would mislead them, or the confidence intervals.",
 }
-# With this many residual degrees of freedom, tests hold whatever the shape of the errors.
-_MANY_ROWS = 200
 # Held-out errors this many times the training errors mean overfitting.
 _OVERFIT = 1.5
 _ROWS_A_COEFFICIENT = 5
@@ -114,6 +114,10 @@ def judge(model: "Model") -> Ruling:
         doubts = [doubt for doubt in doubts if doubt[0] != "prediction intervals"]
         doubts += _from_calibration(model, calibration)
     doubts += _from_later_checks(model)
+    doubts += _from_few_rows(model, calibrated=calibration is not None)
+    doubted = {use for use, grade, _ in doubts if grade != "sound"}
+    objections = from_tests(model, calibrated=calibration is not None)
+    doubts += [doubt for doubt in objections if doubt[0] not in doubted]
     judgements = [_judge_use(use, [doubt for doubt in doubts if doubt[0] == use]) for use in _SOUND]
     if size := _size_of_errors(model):
         judgements[0].reasons.insert(0, size)
@@ -157,7 +161,7 @@ def _headline(judgements: list[Judgement]) -> str:
 def _from_findings(model: "Model") -> Iterator[Doubt]:
     for finding in model.faults:
         yield from _doubts_of(finding)
-        few_rows = model.equation.influence.df_resid < _MANY_ROWS
+        few_rows = model.equation.influence.df_resid < MANY_ROWS
         if finding.code == "non_normal_residuals" and few_rows:
             yield "p-values", "care", "With so few rows, they too need normal errors."
 
@@ -216,6 +220,16 @@ def _from_omissions(model: "Model") -> Iterator[Doubt]:
             yield use, "unchecked", f"The errors were not searched for patterns, since {reason}."
 
 
+def _from_few_rows(model: "Model", *, calibrated: bool) -> Iterator[Doubt]:
+    if model.equation.influence.df_resid >= MIN_DF or why_unchecked(model):
+        return
+    rows = count(model.state.n, "row")
+    why = f"They assume even, normal errors, and in {rows} only a gross fault of those would show."
+    yield "p-values", "care", why
+    if not calibrated:
+        yield "prediction intervals", "care", why
+
+
 def _from_later_checks(model: "Model") -> list[Doubt]:
     """A model cannot pass a check that came after it."""
     known = model.checked.codes if model.checked else ()
@@ -240,9 +254,9 @@ def _from_calibration(model: "Model", calibration: Calibration) -> Iterator[Doub
     if model.diagnostics.quantiles is None:
         yield use, "unchecked", "They are calibrated, but rows were appended since the checks."
         return
-    if calibration.related and calibration.n < _MANY_ROWS * calibration.related:
+    if calibration.related and calibration.n < MANY_ROWS * calibration.related:
         yield use, "care", "They are calibrated on few clusters or times, so their ends are rough."
-    elif calibration.n < _MANY_ROWS:
+    elif calibration.n < MANY_ROWS:
         yield use, "care", f"They are calibrated on only {rows}, so their ends are rough."
     elif worst < _LEAST_COVERAGE:
         yield use, "care", f"At 95%, they cover only {worst:.0%} of one fifth of the predictions."

@@ -30,7 +30,10 @@ from fitline.engine.diagnostics.sample_fit import SampleFit
 from fitline.engine.linalg import Matrix, Vector, norms
 from fitline.engine.residuals import FULL_LEVERAGE
 
+# With fewer residual degrees of freedom, only a gross fault of spread or shape shows.
 MIN_DF = 15
+# A smaller table is still checked if its model is simple, as a calibration's is.
+FEWEST_ROWS, _ROWS_A_COEFFICIENT = 8, 2.5
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,10 @@ class Assessment:
         return {code for code, evidence in found.items() if evidence}
 
 
+def is_checkable(n: int, rank: float) -> bool:
+    return n - rank >= MIN_DF or n >= max(FEWEST_ROWS, _ROWS_A_COEFFICIENT * rank)
+
+
 def assess(sample: Block, layout: TermLayout, *, log_target: bool = False) -> Assessment | None:
     """None when too few degrees of freedom are left."""
     series = sample.stacked()
@@ -64,7 +71,7 @@ def assess(sample: Block, layout: TermLayout, *, log_target: bool = False) -> As
     # In units near 1, nothing below can overflow.
     unit = float(np.abs(y - y[0] * layout.intercept).max()) or 1.0
     fit = SampleFit(sample, series, (y - y[0] * layout.intercept) / unit, layout.intercept)
-    if fit.df < MIN_DF:
+    if not is_checkable(len(y), fit.rank):
         return None
     noise_floor = 1e-24 * len(y) * max(1.0, float(np.abs(y).max()) / unit / 1000) ** 2
     noise_floor = max(noise_floor, 1e-20 * fit.rss)
