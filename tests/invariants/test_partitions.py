@@ -83,11 +83,11 @@ def test_tiles_add_up_exactly(data, formula, options, monkeypatch):
 def test_a_category_as_codes_equals_its_indicators(data, options, monkeypatch):
     formula = "log(y) ~ x + C(shop) + C(w):x"
     coded = fit(data, formula, **options)
-    assert coded.design.wide is not None
+    assert coded.design.coded_terms
     found = answers(coded, data)
-    monkeypatch.setattr(spec, "_WIDE", 1000)
+    monkeypatch.setattr(spec, "_MANY_LEVELS", 1000)
     expanded = fit(data, formula, **options)
-    assert expanded.design.wide is None
+    assert not expanded.design.coded_terms
     assert_alike(found, answers(expanded, data))
 
 

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from fitline.design.frame import Frame
-from fitline.design.spec import DesignSpec, Recipe
+from fitline.design.spec import Coding, DesignSpec, Recipe
 from fitline.design.terms import Numeric, Variable
 from fitline.design.values import filled, level_cells, numbers_for, values_of
 from fitline.engine.blocks import Block, Columns, PassT, as_one_view, block_rows, run_pass
+from fitline.engine.levels import AVERAGE, Coded
 from fitline.engine.linalg import Indices, Mask, Matrix, Vector
 from fitline.errors import InvalidError
 from fitline.limits import MAX_MAGNITUDE
@@ -101,8 +102,7 @@ class Encoded:
             columns=self._columns(here),
             y=self.y[here],
             weights=None if self.weights is None else self.weights[here],
-            wide=self.spec.wide,
-            codes=self._wide_codes(here),
+            coded=tuple(self._coded(one, here) for one in self.spec.codings),
             clusters=None if self.clusters is None else self.clusters[here],
             second_clusters=None if self.second_clusters is None else self.second_clusters[here],
             folds=None if self.folds is None else self.folds[here],
@@ -130,12 +130,11 @@ class Encoded:
             columns.append(self.numbers[number])
         return as_one_view(columns)
 
-    def _wide_codes(self, here: slice) -> Indices | None:
-        if self.spec.wide_term is None:
-            return None
-        term = self.spec.terms[self.spec.wide_term]
-        codes = self.codes[term.variables[0]][here]
-        return np.where(codes < 0, -1, codes + len(term.with_baseline))
+    def _coded(self, coding: Coding, here: slice) -> Coded:
+        levels = self.codes[coding.category][here]
+        codes = np.where(levels < 0, AVERAGE, levels + (1 - coding.first_level))
+        values = self.column(coding.times, here) if coding.times else None
+        return replace(coding.layout, codes=codes, values=values)
 
     def _remainders(self, here: slice) -> dict[int, Vector]:
         remainders = {}

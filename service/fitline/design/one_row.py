@@ -5,7 +5,8 @@ Whatever would bring a warning or an error, or needs reading, is declined and le
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from fitline.design.expression import Expression, UndefinedError, column, evalua
 from fitline.design.spec import DesignSpec, Input
 from fitline.design.terms import Category, Derived, Numeric
 from fitline.design.values import passes
+from fitline.engine.blocks import Block
 from fitline.engine.linalg import Vector
 from fitline.errors import InvalidError
 from fitline.limits import MAX_MAGNITUDE
@@ -27,11 +29,16 @@ from fitline.tables.types.units import allows_bare
 
 _SAFE_MAGNITUDE = MAX_MAGNITUDE / 2
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_FIRST_ROW, _NO_TARGET = np.zeros(1, dtype=np.intp), np.zeros(1)
+
+# The values of the dense columns; and for each coding, the row's code and its value.
+Row = tuple[list[float], Sequence[tuple[int, float]]]
 
 
 class OneRowEncoder:
     def __init__(self, spec: DesignSpec) -> None:
         self.spec = spec
+        self.recipes = [*(one.times for one in spec.codings), *spec.dense_recipes]
         inputs = [spec.input[name] for name in spec.features]
         self.possible = name_columns(spec.features)[0] == spec.features and all(
             one.kind == "text" or (one.kind != "boolean" and not one.na_values) for one in inputs
@@ -53,8 +60,7 @@ class OneRowEncoder:
         self.bare = held == [[Numeric(column(name))] for name in spec.numeric_features]
         self.bare &= not spec.offsets
 
-    def encode(self, cells: Mapping[str, object]) -> tuple[list[float], int] | None:
-        """The values of the columns that a block holds, and the wide category's code."""
+    def encode(self, cells: Mapping[str, object]) -> Row | None:
         if not self.possible:
             return None
         if self.dates:
@@ -68,7 +74,7 @@ class OneRowEncoder:
                 return None
             numbers.append(cell)
         if self.bare:
-            return numbers, 0
+            return numbers, ()
         if not all(_is_plain_text(cells.get(name)) for name in self.tested):
             return None
         try:
@@ -130,9 +136,9 @@ class OneRowEncoder:
             return label(float(cell), "number")
         return None
 
-    def _columns(self, values: Mapping[int, float]) -> tuple[list[float], int] | None:
+    def _columns(self, values: Mapping[int, float]) -> Row | None:
         spec, columns = self.spec, []
-        for recipe in spec.dense_recipes:
+        for recipe in self.recipes:
             product = size = 1.0
             for number, choice in recipe:
                 piece = spec.variables[number].cell(values[number], choice)
@@ -140,10 +146,18 @@ class OneRowEncoder:
             if not size < _SAFE_MAGNITUDE:
                 return None
             columns.append(product)
-        if spec.wide_term is None:
-            return columns, 0
-        term = spec.terms[spec.wide_term]
-        return columns, int(values[term.variables[0]]) + len(term.with_baseline)
+        if not spec.codings:
+            return columns, ()
+        codes = [int(values[one.category]) + 1 - one.first_level for one in spec.codings]
+        return columns[len(codes) :], list(zip(codes, columns, strict=False))
+
+    def block(self, row: Row) -> Block:
+        values, levels = row
+        coded = tuple(
+            replace(one, codes=np.array([code]), values=np.array([value]))
+            for one, (code, value) in zip(self.spec.layout, levels, strict=True)
+        )
+        return Block(_FIRST_ROW, np.array(values)[:, None], _NO_TARGET, coded=coded)
 
 
 def _is_plain_text(cell: object) -> bool:

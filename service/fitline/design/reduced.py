@@ -6,7 +6,7 @@ the basis for a fault, and would count coefficients that the penalty has all but
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -78,11 +78,11 @@ class ReducedDesign:
         ]
 
     def mixed(self, series: Matrix, *, dense: bool = False) -> Matrix:
-        """From one row for each design column to one for each of these. `dense` says that a wide
-        category has no rows, as in a block."""
+        """From one row for each design column to one for each of these. `dense` says that the
+        coded ones have no rows, as in a block."""
         parts, at = [], 0
         for index, term in enumerate(self.spec.engine_terms):
-            if not (dense and index == self.spec.wide_term):
+            if not (dense and index in self.spec.coded_terms):
                 own, at = series[at : at + len(term.columns)], at + len(term.columns)
                 parts.append(self._mixtures[index].T @ own if index in self._mixtures else own)
         return np.vstack([series[:0], *parts])
@@ -103,10 +103,14 @@ class ReducedDesign:
         return replace(self.whole, r=triangularise(columns), shift=shift)
 
     def of_block(self, block: Block) -> Block:
-        """A wide category stays as its codes."""
+        """Coded columns stay as they are, and follow the dense ones."""
         if not self._mixtures:
             return block
-        return replace(block, columns=self.mixed(block.stacked(), dense=True))
+        columns = self.mixed(block.stacked(), dense=True)
+        ends = accumulate((len(one.columns) for one in block.coded), initial=len(columns))
+        placed = zip(block.coded, pairwise(ends), strict=True)
+        coded = tuple(replace(one, columns=range(*span)) for one, span in placed)
+        return replace(block, columns=columns, coded=coded)
 
     def correlated(self) -> tuple[list[str], list[int]]:
         """The names and numbers of the columns that stand for terms. A curve goes by its label."""
@@ -121,5 +125,5 @@ class ReducedDesign:
     @cached_property
     def held(self) -> list[int]:
         """Which of these columns a block holds."""
-        wide = () if self.spec.wide_term is None else self.terms[self.spec.wide_term].columns
-        return sorted({*range(len(self.names))} - {*wide})
+        coded = {column for index in self.spec.coded_terms for column in self.terms[index].columns}
+        return sorted({*range(len(self.names))} - coded)

@@ -13,17 +13,27 @@ from fitline.design.formula.kinds import used_as_numbers
 from fitline.design.formula.syntax import spell_name
 from fitline.design.terms import Category, Derived, Numeric, Variable, columns_used
 from fitline.design.terms.smooth import spell_smooth
-from fitline.engine.blocks import WideLayout
+from fitline.engine.levels import Coded
 from fitline.engine.penalties import Penalty, term_penalties
 from fitline.engine.terms import Term
 from fitline.tables.table import Convention, Kind, Reading
 
 INTERCEPT = "Intercept"
 # From this many columns on, a category travels as codes instead of indicators.
-_WIDE = 32
+_MANY_LEVELS = 32
 
 # A design column is a product of pieces: (variable, which of its columns).
 Recipe = tuple[tuple[int, int], ...]
+
+
+@dataclass(frozen=True)
+class Coding:
+    """How a category's columns become codes."""
+
+    layout: Coded
+    category: int  # the variable
+    first_level: int  # that has a column
+    times: Recipe  # what multiplies the indicators
 
 
 @dataclass(frozen=True)
@@ -216,27 +226,35 @@ class DesignSpec:
         return Term(columns, frozenset(map(str, term.variables)), names, power, required)
 
     @cached_property
-    def wide_term(self) -> int | None:
+    def coded_terms(self) -> list[int]:
+        """Those whose columns travel as codes."""
         widths = {
             index: len(self.recipes[index])
             for index, term in enumerate(self.terms)
             if len(term.variables) == 1 and term.variables[0] in self.categories
         }
         widest = max(widths, key=widths.__getitem__, default=None)
-        return widest if widest is not None and widths[widest] >= _WIDE else None
+        return [widest] if widest is not None and widths[widest] >= _MANY_LEVELS else []
 
     @cached_property
-    def wide(self) -> WideLayout | None:
-        if self.wide_term is None:
-            return None
-        columns = self.engine_terms[self.wide_term].columns
-        category = self.categories[self.terms[self.wide_term].variables[0]]
-        average = category.shares[-len(columns) :] if category.sizes else None
-        return WideLayout(columns[0], len(columns), average)
+    def codings(self) -> list[Coding]:
+        codings = []
+        for index in self.coded_terms:
+            columns, number = self.engine_terms[index].columns, self.terms[index].variables[0]
+            category, first = self.categories[number], self.recipes[index][0][0][1]
+            average = category.shares[first:] if category.sizes else None
+            layout = Coded(range(columns[0], columns[-1] + 1), average=average)
+            codings.append(Coding(layout, number, first, ()))
+        return codings
+
+    @cached_property
+    def layout(self) -> tuple[Coded, ...]:
+        """Where the coded columns are."""
+        return tuple(one.layout for one in self.codings)
 
     @cached_property
     def dense_recipes(self) -> list[Recipe]:
-        terms = (term for index, term in enumerate(self.recipes) if index != self.wide_term)
+        terms = (term for index, term in enumerate(self.recipes) if index not in self.coded_terms)
         return list(itertools.chain.from_iterable(terms))
 
     @cached_property

@@ -1,13 +1,14 @@
 """The engine's input: a source of row blocks that can be read repeatedly."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from fitline.engine.levels import Coded, dense_columns
 from fitline.engine.linalg import Indices, Mask, Matrix, Vector
 from fitline.engine.products import RUN
 
@@ -20,25 +21,14 @@ _MOST_BLOCK_ROWS = 130_000
 
 
 @dataclass(frozen=True, slots=True)
-class WideLayout:
-    """Design columns `start` to `start + width` are the indicators of one many-level category."""
-
-    start: int
-    width: int
-    # The indicators of the average level, where rows may have it. Its code is −1.
-    average: Vector | None = field(default=None, compare=False)
-
-
-@dataclass(frozen=True, slots=True)
 class Block:
     """Consecutive usable rows. Often views of the caller's arrays, so never to be written to."""
 
     rows: Indices  # positions among all the rows as sent, ascending
-    columns: Columns  # of the design, less a wide category's
+    columns: Columns  # of the design, less the coded ones
     y: Vector
     weights: Vector | None = None
-    wide: WideLayout | None = None
-    codes: Indices | None = None  # each row's indicator, counted from 1; 0 is the baseline
+    coded: tuple[Coded, ...] = ()
     clusters: Indices | None = None
     second_clusters: Indices | None = None
     folds: Indices | None = None
@@ -50,28 +40,36 @@ class Block:
 
     @property
     def n_columns(self) -> int:
-        return len(self.columns) + (self.wide.width if self.wide else 0)
+        return len(self.columns) + sum(len(one.columns) for one in self.coded)
+
+    @property
+    def held(self) -> Indices:
+        """Which of the design's columns `columns` are."""
+        return dense_columns(self.n_columns, self.coded)
 
     def stacked(self) -> Matrix:
         """The columns, one in each row."""
         return np.array(self.columns, dtype=np.float64).reshape(len(self.columns), len(self.y))
 
     def design_columns(self, numbers: Sequence[int]) -> Matrix:
-        """Those columns, one in each row, even if they are a wide category's."""
-        start, width = (self.wide.start, self.wide.width) if self.wide else (0, 0)
+        """Those columns, one in each row, even if they are coded."""
+        places = self.held.searchsorted(numbers) if self.coded else numbers
+        chosen = np.empty((len(numbers), len(self.y)))
+        for column, number, place in zip(chosen, map(int, numbers), places, strict=True):
+            owner = next((one for one in self.coded if number in one.columns), None)
+            column[:] = self.columns[place] if owner is None else owner.column(number)
+        return chosen
 
-        def indicator(at: int) -> Vector | Mask:
-            if self.wide is None or self.wide.average is None:
-                return np.asarray(self.codes == at + 1)
-            return np.where(self.codes == -1, self.wide.average[at], self.codes == at + 1)
+    def written_out(self) -> "Block":
+        """With every column dense."""
+        if not self.coded:
+            return self
 
-        columns = [
-            indicator(number - start)
-            if start <= number < start + width
-            else self.columns[number if number < start else number - width]
-            for number in numbers
-        ]
-        return np.array(columns, dtype=np.float64).reshape(len(numbers), len(self.y))
+        def remainders() -> dict[int, Vector]:
+            return {int(self.held[place]): lost for place, lost in self.remainders().items()}
+
+        columns = self.design_columns(range(self.n_columns))
+        return replace(self, columns=columns, coded=(), remainders=remainders)
 
     def take(self, chosen: Indices | Mask | slice) -> "Block":
         def part(values: Indices | None) -> Indices | None:
@@ -83,8 +81,7 @@ class Block:
             columns=held[:, chosen] if isinstance(held, np.ndarray) else [c[chosen] for c in held],
             y=self.y[chosen],
             weights=None if self.weights is None else self.weights[chosen],
-            wide=self.wide,
-            codes=part(self.codes),
+            coded=tuple(one.take(chosen) for one in self.coded),
             clusters=part(self.clusters),
             second_clusters=part(self.second_clusters),
             folds=part(self.folds),
@@ -104,8 +101,7 @@ def concatenate(blocks: list[Block]) -> Block:
         columns=list(np.hstack([block.stacked() for block in blocks])),
         y=np.concatenate([block.y for block in blocks]),
         weights=np.concatenate(weights) if weights else None,
-        wide=blocks[0].wide,
-        codes=joined("codes"),
+        coded=tuple(map(Coded.joined, zip(*(block.coded for block in blocks), strict=True))),
         clusters=joined("clusters"),
         second_clusters=joined("second_clusters"),
     )
@@ -121,12 +117,6 @@ def as_one_view(columns: Sequence[Vector]) -> Matrix | None:
     if not alike or len(steps) > 1:
         return None
     return as_strided(first, (len(columns), len(first)), (*steps, *first.strides), writeable=False)
-
-
-def dense_positions(n_columns: int, wide: WideLayout | None) -> Indices:
-    """Which of the design's columns a block holds."""
-    positions = np.arange(n_columns)
-    return np.delete(positions, slice(wide.start, wide.start + wide.width)) if wide else positions
 
 
 def tile_rows(n_dense_columns: int) -> int:

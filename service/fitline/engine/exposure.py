@@ -12,8 +12,9 @@ import numpy as np
 
 from fitline.engine.blocks import Block, RowSource
 from fitline.engine.linalg import Matrix, Vector, add_rows, invert_upper
+from fitline.engine.quadratic import QuadraticForm
 from fitline.engine.residuals import ResidualBlock, TileCollector
-from fitline.engine.shifted import QuadraticForm, ShiftedBlock, tiles
+from fitline.engine.shifted import ShiftedBlock, tiles
 from fitline.engine.summary import Summary
 
 Exposure = Literal["none", "few_rows", "lone_row", "small_append"]
@@ -36,7 +37,7 @@ class Leverages:
         self._form: QuadraticForm | None = None
 
     def add(self, block: Block) -> None:
-        self._form = self._form or QuadraticForm(self.hat, block.wide)
+        self._form = self._form or QuadraticForm(self.hat, block.coded)
         leverage = np.empty(len(block.y))
         for here, tile in tiles(block, self.shift):
             self._form.of_tile(tile, out=leverage[here])
@@ -59,7 +60,7 @@ class GreatestLeverage(TileCollector):
         if self._probe is None:
             hat = self.exact.hat
             directions = np.random.default_rng(0).normal(size=(hat.shape[1], _PROBES))
-            self._probe = QuadraticForm(hat @ directions / _PROBES**0.5, tile.block.wide)
+            self._probe = QuadraticForm(hat @ directions / _PROBES**0.5, tile.block.coded)
         self._probe.of_tile(tile, out=(rough := np.empty(len(fitted))))
         if (suspect := rough > _SUSPECT).any():
             self.exact.add(tile.block.take(suspect))

@@ -10,8 +10,9 @@ from fitline.engine.blocks import Block, run_pass
 from fitline.engine.calibration import Predicted
 from fitline.engine.diagnostics.samples import draw
 from fitline.engine.linalg import Indices, Matrix, Vector
+from fitline.engine.quadratic import QuadraticForm
 from fitline.engine.residuals import ResidualBlock
-from fitline.engine.shifted import QuadraticForm, ShiftedBlock
+from fitline.engine.shifted import ShiftedBlock
 from fitline.engine.solution import Solution
 from fitline.engine.summary import Summariser, Summary
 from fitline.engine.validation import trials
@@ -81,7 +82,7 @@ def by_refitting(
         solution, weights = solve(rest), _weights(block)
         shifted, leverage = ShiftedBlock(block, solution.line.shift), np.empty(len(weights))
         fitted = solution.line.shift[-1] + shifted.times(solution.line.theta) / shifted.root_weights
-        QuadraticForm(solution.hat, block.wide).of_tile(shifted, out=leverage)
+        QuadraticForm(solution.hat, block.coded).of_tile(shifted, out=leverage)
         figures = [block.y - fitted, fitted, leverage / weights, weights]
         tables.append(np.vstack([*figures, block.design_columns(columns.tolist())]))
     errors, fitted, leverage, weights = (table := np.hstack(tables))[:4]

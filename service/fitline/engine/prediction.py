@@ -1,17 +1,17 @@
 """Predictions that are the same to the bit, whichever batch a row is in."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from fitline.engine.blocks import Block, WideLayout, dense_positions
+from fitline.engine.blocks import Block
 from fitline.engine.inference.covariance import Covariance, is_blind
+from fitline.engine.levels import Coded, dense_positions
 from fitline.engine.linalg import EPSILON, Mask, Matrix, Vector
-from fitline.engine.shifted import QuadraticForm, by_code, held_positions
+from fitline.engine.quadratic import QuadraticForm
 from fitline.engine.solution import Line
 from fitline.engine.summary import Summary
 
@@ -20,20 +20,17 @@ class Predictor:
     def __init__(
         self,
         line: Line,
-        wide: WideLayout | None,
+        layout: Sequence[Coded],
         hat: Matrix | None,
         covariance: Callable[[], Covariance | None] | None,
         dependencies: Matrix,
         summary: Summary,
     ) -> None:
-        if wide:
-            wide = replace(wide, average=summary.means[wide.start : wide.start + wide.width])
-        self.line, self.wide, self.hat = line, wide, hat
+        self.line, self.layout, self.hat = line, layout, hat
         self.dependencies, self.summary, self._make_covariance = dependencies, summary, covariance
-        self.held = held_positions(len(line.theta), wide)
-        self.shift = line.shift[dense_positions(len(line.theta) - 1, wide)]
-        self.slopes = line.theta[self.held][1:]
-        self.by_level = None if wide is None else by_code(line.theta, wide)
+        self.held = dense_positions(len(line.theta), layout)
+        self.shift, self.slopes = line.shift[self.held[1:] - 1], line.theta[self.held[1:]]
+        self.by_level = [one.table(line.theta) for one in layout]
 
     def compact(self, margins: Summary) -> Self:
         """With its quadratic forms made, and without the square matrices that they come from."""
@@ -50,17 +47,25 @@ class Predictor:
         total = np.full(len(block.y), self.line.theta[0])
         for column, shift, slope in zip(block.columns, self.shift, self.slopes, strict=True):
             total += (column - shift) * slope
-        if self.by_level is not None:
-            total += self.by_level[block.codes]
+        for one, table in zip(block.coded, self.by_level, strict=True):
+            total += one.look_up(table)
         return np.asarray(total + self.line.shift[-1])
 
-    def predict_one(self, values: Sequence[float], code: int) -> float:
-        """The same steps as `predict`, and so the same bits."""
+    def parts(self, block: Block) -> Iterator[tuple[int, Vector]]:
+        """Coefficient times value, by design column. Coded columns are summed under the first."""
+        for number, column, slope in zip(block.held, block.columns, self.slopes, strict=True):
+            yield int(number), column * slope
+        for one, table in zip(block.coded, self.by_level, strict=True):
+            yield one.columns[0], one.look_up(table)
+
+    def predict_one(self, values: Sequence[float], levels: Sequence[tuple[int, float]]) -> float:
+        """The same steps as `predict`, and so the same bits. A level is a code and its value."""
         total, target_shift, terms = self._as_floats
         for value, (shift, slope) in zip(values, terms, strict=True):
             total += (value - shift) * slope
-        if self.by_level is not None:
-            total += float(self.by_level[code])
+        if levels:
+            for (code, value), table in zip(levels, self.by_level, strict=True):
+                total += float(table[code]) * value
         return total + target_shift
 
     @cached_property
@@ -76,15 +81,15 @@ class Predictor:
 
     def leverage(self, block: Block) -> Vector:
         """At a weight of one."""
-        return self._leverage.row_by_row(self._design_rows(block), block.codes)
+        return self._leverage.row_by_row(self._design_rows(block), block.coded)
 
     def variance(self, block: Block) -> Vector:
         """Of the fitted mean; NaN where robust errors leave it unknown."""
-        z, codes = self._design_rows(block), block.codes
+        z, coded = self._design_rows(block), block.coded
         spread, blind = self._uncertainty
-        variance = spread.row_by_row(z, codes)
+        variance = spread.row_by_row(z, coded)
         if blind is not None:
-            along, whole = blind.row_by_row(z, codes), self._leverage.row_by_row(z, codes)
+            along, whole = blind.row_by_row(z, coded), self._leverage.row_by_row(z, coded)
             variance[is_blind(np.sqrt(along), np.sqrt(whole))] = np.nan
         return variance
 
@@ -92,8 +97,8 @@ class Predictor:
         """Rows on which an aliased column is no longer determined by the others."""
         z, dense = self._design_rows(block), self.dependencies[self.held]
         values, sizes = z @ dense, np.abs(z) @ np.abs(dense)
-        if self.wide:
-            by_level = by_code(self.dependencies, self.wide)[block.codes]
+        for one in block.coded:
+            by_level = one.look_up(one.table(self.dependencies))
             values, sizes = values + by_level, sizes + np.abs(by_level)
         return np.asarray((np.abs(values) > 1e-7 * sizes + self._rounding).any(axis=1))
 
@@ -105,11 +110,11 @@ class Predictor:
     @cached_property
     def _leverage(self) -> QuadraticForm:
         assert self.hat is not None, "this model was exported without its sums"
-        return QuadraticForm(self.hat, self.wide)
+        return QuadraticForm(self.hat, self.layout)
 
     @cached_property
     def _uncertainty(self) -> tuple[QuadraticForm, QuadraticForm | None]:
         covariance = self._make_covariance() if self._make_covariance else None
         assert covariance is not None, "this model has no standard errors"
-        blind = QuadraticForm(covariance.blind, self.wide) if covariance.blind.size else None
-        return QuadraticForm(covariance.factor, self.wide), blind
+        blind = QuadraticForm(covariance.blind, self.layout) if covariance.blind.size else None
+        return QuadraticForm(covariance.factor, self.layout), blind

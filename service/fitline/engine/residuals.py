@@ -11,7 +11,8 @@ import numpy as np
 
 from fitline.engine.blocks import Block, RowSource
 from fitline.engine.linalg import Vector, as_triangle
-from fitline.engine.shifted import QuadraticForm, ShiftedBlock, tiles
+from fitline.engine.quadratic import QuadraticForm
+from fitline.engine.shifted import ShiftedBlock, tiles
 from fitline.engine.solution import Solution
 
 # A leverage this near 1 means that the fit passes through the row whatever its target is.
@@ -60,7 +61,7 @@ class _ResidualPass:
         self.leverage: QuadraticForm | None = None
 
     def add(self, block: Block) -> None:
-        self.leverage = self.leverage or QuadraticForm(self.hat, block.wide)
+        self.leverage = self.leverage or QuadraticForm(self.hat, block.coded)
         readers = [one for one in self.collectors if isinstance(one, TileCollector)]
         fitted, scaled, leverage = (np.empty(len(block.y)) for _ in range(3))
         for here, tile in tiles(block, self.line.shift):

@@ -1,7 +1,7 @@
 """A block as the engine computes with it: √w·[1, x − shift, y − shift].
 
 Vectors over the design have one entry for the ones column and then one for each design column,
-whether or not the model has an intercept. A wide category's shift is always zero.
+whether or not the model has an intercept. A coded column's shift is always zero.
 """
 
 from collections.abc import Iterator
@@ -9,23 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from fitline.engine.blocks import Block, Columns, WideLayout, dense_positions, tile_rows
-from fitline.engine.linalg import Indices, Matrix, Vector, slices
-from fitline.engine.products import aligned_empty, combine, cross_products
-
-
-def held_positions(size: int, wide: WideLayout | None) -> Indices | slice:
-    """The entries of such a vector that match the columns that a block holds."""
-    if wide is None:
-        return slice(None)
-    return dense_positions(size, WideLayout(wide.start + 1, wide.width))
-
-
-def by_code(values: Matrix, wide: WideLayout) -> Matrix:
-    """A wide category's entries of such a vector, or rows of a matrix, indexed by its codes."""
-    table = values[wide.start : wide.start + wide.width + 1].copy()
-    table[0] = 0.0
-    return table if wide.average is None else np.concatenate([table, [wide.average @ table[1:]]])
+from fitline.engine.blocks import Block, Columns, tile_rows
+from fitline.engine.levels import dense_positions
+from fitline.engine.linalg import Matrix, Vector, slices
+from fitline.engine.products import aligned_empty, cross_products
 
 
 def _subtract(columns: Columns, shift: Vector, out: Matrix) -> None:
@@ -42,11 +29,11 @@ def _subtract(columns: Columns, shift: Vector, out: Matrix) -> None:
 
 class ShiftedBlock:
     def __init__(self, block: Block, shift: Vector, buffer: Matrix | None = None) -> None:
-        self.block = block
-        self.size = len(shift)
+        self.block, self.shift, self.size = block, shift, len(shift)
+        self.held = dense_positions(self.size, block.coded) if block.coded else slice(None)
         series = aligned_empty(len(block.columns) + 2, len(block.y)) if buffer is None else buffer
         series[0] = 1.0
-        x_shift = shift[dense_positions(self.size - 1, block.wide)] if block.wide else shift[:-1]
+        x_shift = shift[block.held] if block.coded else shift[:-1]
         _subtract(block.columns, x_shift, series[1:-1])
         np.subtract(block.y, shift[-1], out=series[-1])
         self.matrix = series.T
@@ -57,40 +44,34 @@ class ShiftedBlock:
         self.y = self.matrix[:, -1]
 
     def times(self, vector: Vector) -> Vector:
-        wide = self.block.wide
-        product: Vector = self.z @ vector[held_positions(self.size, wide)]
-        if wide:
-            product += self.root_weights * by_code(vector, wide)[self.block.codes]
+        product: Vector = self.z @ vector[self.held]
+        for one in self.block.coded:
+            product += self.root_weights * one.look_up(one.table(vector))
         return product
 
     def sums(self, multipliers: Matrix | sparse.csr_array) -> Matrix:
         """multipliers · Z: one weighted sum of the rows for each row of `multipliers`."""
-        wide = self.block.wide
-        if isinstance(multipliers, np.ndarray):
-            dense = cross_products(multipliers, self.z.T)
-        else:
-            dense = multipliers @ self.z
-        if wide is None:
-            return np.asarray(dense)
         total = np.empty((multipliers.shape[0], self.size))
-        total[:, held_positions(self.size, wide)] = dense
-        by_level = multipliers @ self._indicators(wide)
-        levels = by_level if isinstance(by_level, np.ndarray) else by_level.toarray()
-        total[:, wide.start + 1 : wide.start + 1 + wide.width] = levels[:, 1:]
+        if isinstance(multipliers, np.ndarray):
+            total[:, self.held] = cross_products(multipliers, self.z.T)
+        else:
+            total[:, self.held] = multipliers @ self.z
+        for one in self.block.coded:
+            sums = multipliers @ one.matrix(self.root_weights)
+            total[:, one.positions] = sums if isinstance(sums, np.ndarray) else sums.toarray()
         return total
 
     def expanded(self) -> Matrix:
-        """Z with every column written out."""
-        wide, z = self.block.wide, self.z
-        if wide is None:
-            return z
-        indicators = self._indicators(wide).toarray()[:, 1:]
-        return np.hstack([z[:, : wide.start + 1], indicators, z[:, wide.start + 1 :]])
-
-    def _indicators(self, wide: WideLayout) -> sparse.csr_array:
-        assert self.block.codes is not None
-        entries = (self.root_weights, self.block.codes, np.arange(len(self.y) + 1))
-        return sparse.csr_array(entries, shape=(len(self.y), wide.width + 1))
+        """Z with every column written out. Here a coded column may have a shift too."""
+        if not self.block.coded:
+            return self.z
+        z = np.empty((len(self.y), self.size))
+        z[:, self.held] = self.z
+        for one in self.block.coded:
+            z[:, one.positions] = one.matrix(self.root_weights).toarray()
+            if (shift := self.shift[one.columns]).any():
+                z[:, one.positions] -= np.outer(self.root_weights, shift)
+        return z
 
 
 def tiles(block: Block, shift: Vector) -> Iterator[tuple[slice, ShiftedBlock]]:
@@ -100,35 +81,3 @@ def tiles(block: Block, shift: Vector) -> Iterator[tuple[slice, ShiftedBlock]]:
     for here in slices(len(block.y), step):
         tile = block.take(here)
         yield here, ShiftedBlock(tile, shift, buffer[:, : len(tile.y)])
-
-
-class QuadraticForm:
-    """‖z·F‖² for each row z, at a cost that does not grow with a wide category's levels."""
-
-    def __init__(self, factor: Matrix, wide: WideLayout | None) -> None:
-        self.dense = factor[held_positions(len(factor), wide)]
-        self.by_level: Matrix | None = None
-        if wide:
-            # Rotate so that the dense columns span only the first few coordinates.
-            basis, triangle = np.linalg.qr(self.dense.T)
-            levels = by_code(factor, wide)
-            self.dense, self.by_level = triangle.T, levels @ basis
-            self.remainder = np.square(levels - self.by_level @ basis.T).sum(axis=1)
-        self.dense = np.ascontiguousarray(self.dense)
-
-    def of_tile(self, tile: ShiftedBlock, out: Vector) -> None:
-        projected = combine(self.dense.T, tile.z.T)
-        codes = tile.block.codes
-        if self.by_level is not None and codes is not None:
-            projected += self.by_level[codes].T * tile.root_weights
-        np.einsum("ij,ij->j", projected, projected, out=out)
-        if self.by_level is not None:
-            out += self.remainder[codes] * np.square(tile.root_weights)
-
-    def row_by_row(self, z: Matrix, codes: Indices | None) -> Vector:
-        """Slower, but no row's last bits depend on the rows around it."""
-        projected = np.vecmat(np.ascontiguousarray(z), self.dense)
-        if self.by_level is None:
-            return np.asarray(np.vecdot(projected, projected))
-        projected += self.by_level[codes]
-        return np.asarray(np.vecdot(projected, projected) + self.remainder[codes])

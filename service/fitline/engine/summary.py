@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from fitline.engine.blocks import Block, RowSource, WideLayout, dense_positions
+from fitline.engine.blocks import Block, RowSource
+from fitline.engine.levels import Coded, dense_positions
 from fitline.engine.linalg import (
     Indices,
     Matrix,
@@ -113,8 +114,8 @@ class Summariser:
             self.log_weight_sum += float(np.log(block.weights[block.weights > 0]).sum())
         if self.shift is None:
             self.shift = _typical_row(block)
-        if block.wide:
-            self._levels = self._levels or _WithinLevels(block.wide, len(block.columns) + 1)
+        if block.coded:
+            self._levels = self._levels or _WithinLevels(block.coded[0], len(block.columns) + 1)
             self._levels.add(block, self.shift)
         else:
             self._r = self._updated(block, self.shift)
@@ -165,27 +166,26 @@ def _typical_row(block: Block) -> Vector:
     grain = np.ldexp(1.0, np.maximum(np.frexp(spread)[1] - 4, -1000))
     shift = np.zeros(block.n_columns + 1)
     rounded = np.where(spread > 0, np.round(median / grain) * grain, median)
-    shift[dense_positions(len(shift), block.wide)] = rounded
+    shift[np.append(block.held, -1)] = rounded
     return shift
 
 
 class _WithinLevels:
     """Factors only the deviations from each level's mean, so a wide category is never expanded."""
 
-    def __init__(self, wide: WideLayout, width: int) -> None:
-        self.wide = wide
-        self.totals = np.zeros(wide.width + 1)
-        self.means = np.zeros((wide.width + 1, width), order="F")
+    def __init__(self, coded: Coded, width: int) -> None:
+        self.layout = Coded(coded.columns)
+        self.totals = np.zeros(len(coded.columns) + 1)
+        self.means = np.zeros((len(coded.columns) + 1, width), order="F")
         self.within = np.zeros((0, width))
 
     def add(self, block: Block, shift: Vector) -> None:
-        assert block.codes is not None
         fresh = ShiftedBlock(replace(block, weights=None), shift).matrix[:, 1:]
         weights = np.ones(len(fresh)) if block.weights is None else block.weights
         # Each level's earlier rows count as one row: their mean, with their total weight.
         values = np.concatenate([fresh.T, self.means.T], axis=1)
         weights = np.concatenate([weights, self.totals])
-        codes: Indices = np.concatenate([block.codes, np.arange(len(self.totals))])
+        codes: Indices = np.concatenate([block.coded[0].codes, np.arange(len(self.totals))])
         self.totals = np.bincount(codes, weights).astype(np.float64)
         shares = weights / np.where(self.totals > 0, self.totals, 1.0)[codes]
         for column, means in zip(values, self.means.T, strict=True):
@@ -198,9 +198,9 @@ class _WithinLevels:
 
     def factor(self) -> Matrix:
         levels, width = self.means.shape
-        start = self.wide.start + 1
+        start = self.layout.columns.start + 1
         rows = np.zeros((levels + len(self.within), width + levels))
-        dense = dense_positions(width + levels, WideLayout(start, levels - 1))[1:]
+        dense = dense_positions(width + levels, [self.layout])[1:]
         roots = np.sqrt(self.totals)
         rows[:levels, 0] = roots
         rows[1:levels, start : start + levels - 1] = np.diag(roots[1:])

@@ -133,12 +133,11 @@ def estimate(
 
 
 def unshifted_where_wide(summary: Summary, spec: DesignSpec) -> Summary:
-    """A wide category's columns must have no shift, but another spec may have given them one."""
-    if spec.wide is None:
-        return summary
+    """Coded columns must have no shift, but another spec may have given them one."""
     shift = summary.shift.copy()
-    shift[spec.wide.start : spec.wide.start + spec.wide.width] = 0.0
-    return summary.shifted_to(shift)
+    for one in spec.layout:
+        shift[one.columns] = 0.0
+    return summary.shifted_to(shift) if spec.layout else summary
 
 
 def lags_of(options: FitOptions, n: int) -> int:

@@ -125,10 +125,9 @@ def _check_arrays(model: Model) -> None:
     match = all(f.ndim == 2 and len(f) == size and f.shape[1] <= size + 1 for f in factors)
     require(match, "`equation` does not match the design's columns")
     _require_below(_LARGEST_COEFFICIENT, equation.theta, *factors)
-    if wide := model.design.wide:
-        indicators = slice(wide.start, wide.start + wide.width)
-        shifted = equation.shift[indicators].any() or state.shift[indicators].any()
-        require(not shifted, "a wide category is shifted")
+    for one in model.design.layout:
+        shifted = equation.shift[one.columns].any() or state.shift[one.columns].any()
+        require(not shifted, "a many-level category is shifted")
 
 
 def _check_ranges(model: Model) -> None:

@@ -12,6 +12,7 @@ from pydantic import Field, ValidationError
 from fitline.contract.base import Notice
 from fitline.contract.fit import FitResult, FitSummary
 from fitline.contract.options import FitOptions
+from fitline.design.averaging import training_sizes, with_sizes
 from fitline.design.one_row import OneRowEncoder
 from fitline.design.reduced import ReducedDesign
 from fitline.engine.factor import inverse_of_kept
@@ -117,10 +118,11 @@ class Model(Fitted):
 
     @cached_property
     def predictor(self) -> Predictor:
-        equation, wide, summary = self.equation, self.design.wide, self.state.summary
+        equation, spec, summary = self.equation, self.design, self.state.summary
+        layout = spec.layout and with_sizes(spec, training_sizes(spec, summary.means)).layout
         hat = None if self.state.left_out else self.hat
         covariance = None if hat is None else partial(equation.covariance, hat)
-        return Predictor(equation.line, wide, hat, covariance, equation.dependencies, summary)
+        return Predictor(equation.line, layout, hat, covariance, equation.dependencies, summary)
 
     @cached_property
     def row_encoder(self) -> OneRowEncoder:

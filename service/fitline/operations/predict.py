@@ -7,7 +7,7 @@ from fitline.contract.options import PredictOptions
 from fitline.contract.predict import Predictions
 from fitline.design.encoding import Encoded
 from fitline.design.spec import INTERCEPT
-from fitline.engine.blocks import Block, dense_positions
+from fitline.engine.blocks import Block
 from fitline.engine.linalg import Matrix
 from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import MAX_EXPLAINED_CELLS
@@ -108,9 +108,6 @@ def _by_term(model: Model, block: Block) -> Matrix:
     term_of = np.repeat(np.arange(len(spec.terms)), [len(columns) for columns in spec.recipes])
     parts = np.zeros((len(spec.terms) + 1, len(block.y)))
     parts[0] = model.equation.intercept
-    dense_terms = term_of[dense_positions(len(term_of), spec.wide)]
-    for term, column, slope in zip(dense_terms, block.columns, predictor.slopes, strict=True):
-        parts[term + 1] += column * slope
-    if spec.wide_term is not None and predictor.by_level is not None:
-        parts[spec.wide_term + 1] = predictor.by_level[block.codes]
+    for column, part in predictor.parts(block):
+        parts[term_of[column] + 1] += part
     return parts

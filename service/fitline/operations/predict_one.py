@@ -7,12 +7,10 @@ import numpy as np
 
 from fitline.contract.options import PredictOptions, Scale
 from fitline.contract.predict import Predictions
-from fitline.engine.blocks import Block
+from fitline.design.one_row import Row
 from fitline.model import Model
 from fitline.operations.intervals import Intervals
 from fitline.operations.rows import rescale
-
-_FIRST_ROW = np.zeros(1, dtype=np.intp)
 
 
 def predict_one(
@@ -52,17 +50,13 @@ def _with_interval_and_scale(
     model: Model,
     fitted: float,
     offset: float,
-    encoded: tuple[list[float], int],
+    encoded: Row,
     intervals: Intervals | None,
     scale: Scale,
 ) -> list[float]:
     mean = np.array([fitted])
     arrays = [rescale(model, mean + offset, scale)]
     if intervals:
-        values, code = encoded
-        wide = model.design.wide
-        codes = np.array([code]) if wide else None
-        block = Block(_FIRST_ROW, np.array(values)[:, None], mean, wide=wide, codes=codes)
-        below, above = intervals.margins(block, mean)
+        below, above = intervals.margins(model.row_encoder.block(encoded), mean)
         arrays += intervals.on_scale(mean + below + offset, mean + above + offset, scale)
     return [float(array[0]) for array in arrays]

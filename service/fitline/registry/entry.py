@@ -22,7 +22,7 @@ class Entry:
 
     @classmethod
     def of(cls, model: Model, document: bytes) -> Self:
-        # A wide category is one code a row, unless its columns are checked against aliased ones.
+        # A coded category is one number a row, unless it is checked against aliased columns.
         checked = model.equation.dependencies.size > 0
         width = len(model.equation.theta) if checked else len(model.design.dense_recipes) + 1
         if len(document) <= LARGE_BYTES:

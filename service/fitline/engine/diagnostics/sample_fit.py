@@ -125,9 +125,9 @@ class SampleFit:
 
     def _level_basis(self) -> sparse.csr_array | None:
         """A wide category's indicators, which are orthogonal already."""
-        if self.sample.codes is None:
+        if not self.sample.coded:
             return None
-        level = np.unique(self.sample.codes, return_inverse=True)[1]
+        level = np.unique(self.sample.coded[0].codes, return_inverse=True)[1]
         lengths = np.sqrt(np.bincount(level, np.square(self.roots)))
         return sparse.csr_array((self.roots / lengths[level], (level, np.arange(len(level)))))
 

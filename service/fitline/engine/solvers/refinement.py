@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from fitline.engine import compensated
-from fitline.engine.blocks import Block, RowSource, dense_positions
+from fitline.engine.blocks import Block, RowSource
 from fitline.engine.compensated import Pair, exact
 from fitline.engine.factor import Factor
+from fitline.engine.levels import Coded, dense_positions, level_sums
 from fitline.engine.linalg import (
     EPSILON,
     Matrix,
@@ -20,7 +21,6 @@ from fitline.engine.linalg import (
     solve_upper,
     sum_of_squares,
 )
-from fitline.engine.shifted import by_code, held_positions
 
 _MOST_CORRECTIONS = 8
 _TILE_CELLS = 100_000
@@ -59,8 +59,9 @@ class _ExactBlock:
     """[1, x − shift] with nothing lost to rounding; one row of each part for each column."""
 
     def __init__(self, block: Block, shift: Vector, remainders: Mapping[int, Vector]) -> None:
-        self.block = block
-        x_shift = shift[dense_positions(len(shift) - 1, block.wide)]
+        self.block, self.size = block, len(shift)
+        self.held = dense_positions(self.size, block.coded)
+        x_shift = shift[self.held[1:] - 1]
         shape = (len(x_shift) + 1, len(block.y))
         high, low = np.ones(shape), np.zeros(shape)
         high[1:], low[1:] = compensated.two_sum(block.stacked(), -x_shift[:, None])
@@ -69,25 +70,30 @@ class _ExactBlock:
         self.z = (high, low)
 
     def times(self, vector: Pair) -> Pair:
-        wide, codes = self.block.wide, self.block.codes
-        held = held_positions(len(vector[0]), wide)
+        held = self.held
         terms = compensated.multiply(self.z, (vector[0][held, None], vector[1][held, None]))
         product = compensated.total(terms, axis=0)
-        if wide is None:
-            return product
-        effects = (by_code(vector[0], wide)[codes], by_code(vector[1], wide)[codes])
-        return compensated.add(product, effects)
+        for one in self.block.coded:
+            effects = (one.table(vector[0])[one.codes], one.table(vector[1])[one.codes])
+            product = compensated.add(product, _times_values(effects, one))
+        return product
 
     def sums(self, multipliers: Pair) -> Pair:
-        dense = compensated.total(compensated.multiply(self.z, multipliers), axis=1)
-        wide, codes = self.block.wide, self.block.codes
-        if wide is None or codes is None:
-            return dense
-        levels = compensated.total(
-            multipliers, 0, lambda v: np.bincount(codes, v, wide.width + 1).astype(np.float64)
-        )
-        high, low = (np.insert(dense[part], wide.start + 1, levels[part][1:]) for part in (0, 1))
+        high, low = np.empty((2, self.size))
+        terms = compensated.multiply(self.z, multipliers)
+        high[self.held], low[self.held] = compensated.total(terms, axis=1)
+        for one in self.block.coded:
+            sums = compensated.total(_times_values(multipliers, one), 0, partial(_by_level, one))
+            high[one.positions], low[one.positions] = sums
         return high, low
+
+
+def _times_values(entries: Pair, coded: Coded) -> Pair:
+    return entries if coded.values is None else compensated.multiply(entries, exact(coded.values))
+
+
+def _by_level(coded: Coded, values: Vector) -> Vector:
+    return np.asarray(level_sums(coded.codes, len(coded.columns) + 1, [values])[0, 1:])
 
 
 def _exact_tiles(block: Block, shift: Vector) -> Iterator[_ExactBlock]:

@@ -100,9 +100,6 @@ def load_rows(source: RowSource, units: Units) -> WorkingRows:
         for within, tile in tiles(waiting.pop(start), units.origin):
             here = slice(start + within.start, start + within.start + len(tile.y))
             columns = tile.expanded()
-            if wide := tile.block.wide:
-                indicators = slice(wide.start, wide.start + wide.width)
-                columns[:, 1:][:, indicators] -= np.outer(columns[:, 0], units.origin[indicators])
             if factor.size <= THIN:
                 np.matmul(columns, transform, out=z[here])
             else:

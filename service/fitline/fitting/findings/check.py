@@ -119,7 +119,7 @@ def _tested_terms(reduced: ReducedDesign) -> TestedTerms:
     mains = [
         index
         for index, term in enumerate(spec.terms)
-        if len(term.variables) == 1 and index != spec.wide_term
+        if len(term.variables) == 1 and index not in spec.coded_terms
     ]
     curves = _curves(reduced, mains, series_of)
     # Only a feature's first power is tried in interactions, and no term against its own kin.

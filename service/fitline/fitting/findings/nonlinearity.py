@@ -4,14 +4,11 @@ import math
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from fitline.design.expression import Expression
 from fitline.design.formula.syntax import spell_name
 from fitline.design.spec import DesignSpec, TermSpec, write_formula
 from fitline.design.terms import Power
 from fitline.design.terms.smooth import KNOTS_A_SIDE, Curve
-from fitline.engine.blocks import dense_positions
 from fitline.engine.diagnostics.assessment import Assessment
 from fitline.engine.diagnostics.curvature import Bend, Curvature, Improvement
 from fitline.engine.diagnostics.knots import finer_knots
@@ -92,11 +89,9 @@ def _coarse_curves(review: Review, assessment: Assessment) -> dict[int, tuple[in
     """By term: the knots that a lone curve needs, if it has too few."""
     reduced, spec, found = review.found.reduced, review.found.spec, {}
     curves = [index for index in spec.penalties_by_term if reduced.lone_curve(index)]
-    dense = dense_positions(len(spec.column_names), spec.wide)
     for index in curves:
         assert review.evidence is not None
-        places = dense.searchsorted(spec.engine_terms[index].columns)
-        basis = np.array([review.evidence.sample.columns[place] for place in places])
+        basis = review.evidence.sample.design_columns(spec.engine_terms[index].columns)
         values = review.sample.columns[reduced.held.index(reduced.terms[index].columns[0])]
         if finer := finer_knots(assessment.curvature.fit, values, basis, len(curves)):
             found[index] = finer

@@ -30,7 +30,7 @@ from fitline.report.drawing.chart import (
     dashed,
     log_if_wide,
 )
-from fitline.wording import count, quote
+from fitline.wording import count, first_of, quote
 
 _MOST_ROWS = 24
 _NAME_ROOM = 22
@@ -184,12 +184,12 @@ def correlation(chart: Chart, model: Model) -> None:
 
 
 def _correlations(chart: Chart, model: Model) -> tuple[list[str], Matrix]:
-    """Without the levels of a wide category, which would crowd out every other term."""
+    """Without many-level categories, which would crowd out every other term."""
     spec, reduced = model.design, model.reduced
     held = set(reduced.held)
     columns = {c: name for name, c in zip(*reduced.correlated(), strict=True) if c in held}
-    if spec.wide_term is not None:
-        chart.notes.append(f"Without {chart.name(spec.term_labels[spec.wide_term], 20)}")
+    if left_out := [chart.name(spec.term_labels[index], 20) for index in spec.coded_terms]:
+        chart.notes.append(f"Without {first_of(left_out[:3], len(left_out))}")
     if len(columns) > MOST_CORRELATED:
         chart.notes.append(f"The first {MOST_CORRELATED} of {len(columns):,} terms")
     shown = list(columns)[:MOST_CORRELATED]
