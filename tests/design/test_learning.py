@@ -129,7 +129,7 @@ def test_identifiers_and_empty_columns_are_left_out_unless_named():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"target": "g"}, 'such as "u" at row 0'),
+        ({"target": "g", "family": "gaussian"}, 'such as "u" at row 0'),
         ({"target": "yy"}, 'Did you mean "y"'),
         ({"target": None}, "`target` or `formula`"),
         ({"formula": "y ~ log(g)"}, '"g" holds text'),

@@ -1,28 +1,41 @@
 """The answer to a fit."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from fitline.contract.auto import Auto
 from fitline.contract.base import Answer, ModelAnswer
 from fitline.contract.metrics import HeldOutMetrics, Metrics, Smooth
-from fitline.contract.options import CovarianceKind, Solver
+from fitline.contract.options import CovarianceKind, FamilyName, Solver
 from fitline.contract.verdict import Verdict, VerdictReasons
+
+
+def _under_a_family(description: str) -> Any:
+    return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
 class Coefficient(Answer):
     term: str = Field(description="`Intercept`, a column, `log(x)`, `x^2`, `species[Gentoo]`, …")
     estimate: float | None = Field(description="In the original units; null if aliased.")
     std_error: float | None = Field(description="Standard error under the fit's `covariance`.")
-    t: float | None = Field(description="Estimate over standard error.")
+    t: float | None = Field(
+        description="Estimate over standard error; a z value for `binomial` and `poisson`."
+    )
     p_value: float | None = Field(description="Two-sided test that the coefficient is zero.")
     ci_low: float | None = Field(description="Lower end of the confidence interval.")
     ci_high: float | None = Field(description="Upper end of the confidence interval.")
     standardized: float | None = Field(
-        description="The estimate in standard deviations of the target per one of the term."
+        description="The estimate in standard deviations of the target per one of the term. "
+        "Under a `family`, the change in the linear predictor per one of the term."
     )
+    ratio: float | None = _under_a_family(
+        "exp(estimate): an odds ratio for `binomial`, a rate ratio for `poisson`, and a ratio of "
+        "means for `gamma`."
+    )
+    ratio_low: float | None = _under_a_family("exp(`ci_low`).")
+    ratio_high: float | None = _under_a_family("exp(`ci_high`).")
 
 
 class Cost(Answer):
@@ -44,7 +57,9 @@ class Training(Answer):
 
 class CurvePoint(Answer):
     value: float = Field(description="The `alpha` or `n_components` tried.")
-    rmse: float = Field(description="Cross-validated root mean squared error.")
+    rmse: float = Field(
+        description="Cross-validated RMSE; under a `family`, the root of the mean deviance."
+    )
 
 
 class Tuning(Answer):
@@ -87,6 +102,13 @@ class Selection(Answer):
 class FitSummary(Answer):
     created_at: datetime = Field(description="When the model was fitted.")
     solver: Solver = Field(description="The solver that ran.")
+    family: FamilyName = Field("gaussian", description="The distribution of the target.")
+    link: Literal["identity", "logit", "log"] = Field(
+        "identity", description="The function of the mean that the terms add up to."
+    )
+    positive_level: str | None = Field(
+        None, description="For a `binomial` target of words or booleans: the one that counts as 1."
+    )
     formula: str = Field(description="The model as fitted, in R's notation.")
     target: str = Field(description="What is predicted, with its transform if it has one.")
     features: list[str] = Field(description="The columns that prediction needs, in `X`'s order.")

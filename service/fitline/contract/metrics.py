@@ -14,6 +14,13 @@ class Errors(Answer):
     rmse: float | None = Field(description="Square root of `mse`.")
     mae: float | None = Field(description="Mean absolute error.")
     r2: float | None = Field(description="1 − RSS / TSS. On new rows it may be negative.")
+    deviance: float | None = Field(None, description="Under a `family`: its residual deviance.")
+    mean_deviance: float | None = Field(None, description="`deviance` over the sum of weights.")
+    log_loss: float | None = Field(None, description="For `binomial`: mean −ln p of a trial.")
+    brier: float | None = Field(None, description="For `binomial`: mean squared error of a trial.")
+    auc: float | None = Field(
+        None, description="For `binomial`: the chance that a 1 gets a higher probability than a 0."
+    )
 
 
 class HeldOutMetrics(Errors):
@@ -32,12 +39,21 @@ class Metrics(Errors):
     ess: float | None = Field(description="Explained sum of squares, TSS − RSS.")
     rse: float | None = Field(description="Residual standard error, √(RSS / df_resid).")
     adj_r2: float | None = Field(description="R² adjusted for the number of coefficients.")
-    f_statistic: float | None = Field(description="Tests that every slope is zero.")
+    f_statistic: float | None = Field(
+        description="Tests that every slope is zero. For `binomial` and `poisson` it is χ² / df."
+    )
     f_p_value: float | None = Field(description="The p-value of `f_statistic`.")
-    log_likelihood: float | None = Field(description="Gaussian log-likelihood, ln L.")
-    aic: float | None = Field(description="2K − 2 ln L. K counts the error variance, as in R.")
+    log_likelihood: float | None = Field(description="The log-likelihood, ln L.")
+    aic: float | None = Field(description="2K − 2 ln L. K counts any dispersion, as in R.")
     aicc: float | None = Field(description="AIC corrected for small samples.")
     bic: float | None = Field(description="K ln n − 2 ln L.")
+    null_deviance: float | None = Field(
+        None, description="Under a `family`: the deviance with only the intercept and offsets."
+    )
+    deviance_explained: float | None = Field(None, description="1 − deviance / null_deviance.")
+    dispersion: float | None = Field(
+        None, description="What standard errors assume: 1, or for `gamma` Pearson's estimate."
+    )
 
 
 class Smooth(Answer):

@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, field_validat
 from fitline.wording import listing
 
 CovarianceKind = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster", "hac"]
-Scale = Literal["model", "original", "original_mean"]
+FamilyName = Literal["gaussian", "binomial", "poisson", "gamma"]
+Scale = Literal["model", "original", "original_mean", "link"]
 IntervalMethod = Literal["calibrated", "classical"]
 Unseen = Literal["error", "skip", "average"]
 ConfidenceLevel = Annotated[float, Field(gt=0, lt=1)]
@@ -103,6 +104,11 @@ class FitOptions(ReadOptions):
         None,
         description="Choose the terms, a log scale and the penalty by held-out error, and fill "
         "gaps. `features`, or a formula's columns, are the candidates.",
+    )
+    family: FamilyName | None = Field(
+        None,
+        description="`binomial` for yes or no and for shares, `poisson` for counts, `gamma` for "
+        "skewed amounts. Default: `binomial` for two words or booleans, or else `gaussian`.",
     )
     solver: Solver = Field(
         "ols",
@@ -280,7 +286,8 @@ class ScoreOptions(ReadOptions):
         None,
         description="With a transformed target such as `log(price)`: `model` answers on that "
         "scale, `original` gives the median in the target's own units, and `original_mean` "
-        "the mean (Duan's smearing). Default: the `scale` of the fit, or else `model`.",
+        "the mean (Duan's smearing). Under a `family`, `model` gives the mean or probability, and "
+        "`link` the linear predictor. Default: the `scale` of the fit, or else `model`.",
     )
 
 

@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial, reduce
 from itertools import pairwise
-from operator import mul
+from operator import add, mul
 from typing import Any
 
 import numpy as np
 
 from fitline.design.frame import Frame
+from fitline.design.response import target_values
 from fitline.design.spec import Coding, DesignSpec, Recipe
 from fitline.design.terms import Numeric, Variable
-from fitline.design.values import filled, level_cells, numbers_for, values_of
+from fitline.design.values import filled, level_cells, values_of
 from fitline.engine.blocks import Block, Columns, PassT, as_one_view, block_rows, run_pass
 from fitline.engine.levels import AVERAGE, Coded
 from fitline.engine.linalg import Indices, Mask, Matrix, Vector
@@ -40,7 +41,7 @@ class Encoded:
     numbers: Mapping[int, Vector]  # by variable, before it makes its columns of them
     codes: Mapping[int, Indices]  # by variable
     inputs: Mapping[str, Vector]  # the numeric features, with their gaps filled
-    y: Vector  # less any offsets
+    y: Vector  # less any offsets, except under a family
     raw_target: Vector  # the column that `y` is computed from
     too_small: TooSmall
     weights: Vector | None = None
@@ -109,7 +110,13 @@ class Encoded:
             axis=self.inputs[numeric[0]][here] if len(numeric) == 1 else None,
             remainders=partial(self._remainders, here),
             penalised=bool(self.spec.penalties),
+            offset=self._offset(here),
         )
+
+    def _offset(self, here: slice) -> Vector | None:
+        if not self.offsets or self.spec.family == "gaussian":
+            return None
+        return reduce(add, (values[here] for values in self.offsets.values()))
 
     def _columns(self, here: slice) -> Columns:
         if self._as_sent is not None:
@@ -180,11 +187,9 @@ def encode(
     added = (values_of(offset, inputs, frame) for offset in spec.offsets)
     offsets = dict(zip(spec.offset_terms(), added, strict=True))
     if labelled:
-        sources = numbers_for(spec.target, frame, {})
-        y = values_of(spec.target, sources, frame)
-        raw = sources.get(next(spec.target.columns()), y)
+        y, raw = target_values(spec, frame)
         with np.errstate(all="ignore"):  # Overflow is refused below.
-            y = y - sum(offsets.values()) if offsets else y
+            y = y - sum(offsets.values()) if offsets and spec.family == "gaussian" else y
     else:
         y = raw = np.zeros(len(frame))
     weights = frame.numbers(str(spec.weights)) if spec.weights in frame.columns else None

@@ -184,6 +184,8 @@ def freeze(
         positions=plan.positions,
         offsets=formula.offsets,
         weighting=plan.weighting,
+        family=plan.family,
+        outcomes=plan.outcomes,
     )
     check_width(spec)
     return _without_pooled_ranges(spec)

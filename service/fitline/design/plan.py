@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.contract.options import FitOptions
+from fitline.contract.options import FamilyName, FitOptions
 from fitline.design.clipping import Limits, clipped, read_limits
 from fitline.design.contrasts import with_boolean_levels
 from fitline.design.expression import Expression, column
@@ -15,6 +15,7 @@ from fitline.design.formula.expansion import Formula, parse_formula
 from fitline.design.formula.kinds import quoted_against, used_as_numbers, with_kinds
 from fitline.design.frame import Frame
 from fitline.design.gaps import Gaps, excluded_rows, usable_rows
+from fitline.design.response import choose_family
 from fitline.design.smooths import with_main_effects
 from fitline.design.spec import weight_columns
 from fitline.design.terms import (
@@ -68,6 +69,8 @@ class Plan:
     order_by: str | None = None
     clip: Mapping[str, Limits] = field(default_factory=dict)
     excluded: tuple[int, ...] = ()  # row numbers as sent, in order
+    family: FamilyName = "gaussian"
+    outcomes: tuple[str, ...] = ()
     second_cluster: str | None = None  # for standard errors alone
 
     @property
@@ -130,6 +133,7 @@ def make_plan(
     columns = planner.read(names, in_c)
     typed = partial(with_kinds, {name: kind_of(cells) for name, cells in columns.items()})
     formula = formula.rewritten(typed)
+    family, outcomes = choose_family(options.family, formula.target, columns)
     plan = replace(
         plan,
         formula=with_main_effects(_poly_after_plain(planner.with_categories(formula, columns))),
@@ -137,6 +141,8 @@ def make_plan(
         na_values={name: planner.markers(name) for name in names},
         left_out=tuple(one for name, one in planner.left_out.items() if name not in columns),
         warnings=table.warnings,
+        family=family,
+        outcomes=outcomes,
         excluded=excluded_rows(options),
         clip={
             name: read_limits(name, ends, columns[name])
@@ -323,7 +329,8 @@ def _refuse_early_learning(plan: Plan) -> None:
 
 def _require_numbers(plan: Plan, table: Table, columns: Mapping[str, Column]) -> None:
     formula = plan.formula
-    users = [(formula.target, "the target"), *((one, "the offset") for one in formula.offsets)]
+    users = [] if plan.outcomes else [(formula.target, "the target")]
+    users += [(one, "the offset") for one in formula.offsets]
     if plan.weights is not None:
         users.append((plan.weighting or column(plan.weights), "the weights"))
     if plan.order_by is not None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 
+from fitline.contract.options import FamilyName
 from fitline.design.clipping import Limits
 from fitline.design.expression import Expression
 from fitline.design.formula.kinds import used_as_numbers
@@ -94,6 +95,9 @@ class DesignSpec:
     offsets: tuple[Expression, ...] = ()
     # What the weights are worked out by, if `weights` is its text and no column's name.
     weighting: Expression | None = None
+    # Under any but `gaussian`, the terms and the offsets add up to the link of the mean.
+    family: FamilyName = "gaussian"
+    outcomes: tuple[str, ...] = ()  # of a target of text: the words that count as 0 and as 1
 
     @cached_property
     def input(self) -> dict[str, Input]:
@@ -305,7 +309,7 @@ class DesignSpec:
     @property
     def response(self) -> str:
         """What the engine fits, and so what a plot of its sample shows."""
-        return self.target.spelt() + " − offset" * bool(self.offsets)
+        return self.target.spelt() + " − offset" * bool(self.offsets and self.family == "gaussian")
 
     def offset_terms(self, spell: Callable[[str], str] = str) -> list[str]:
         return [f"offset({offset.spelt(spell)})" for offset in self.offsets]

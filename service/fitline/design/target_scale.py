@@ -7,6 +7,7 @@ import numpy as np
 
 from fitline.contract.options import Scale
 from fitline.design.expression import Expression
+from fitline.design.spec import DesignSpec
 from fitline.engine.linalg import Vector
 from fitline.errors import InvalidError
 from fitline.wording import quote
@@ -87,11 +88,24 @@ class TargetScale:
         )
 
 
-def check_scale(
-    target: Expression, scale: Scale | None, smearing: Smearing | None, *, has_offset: bool
-) -> None:
+def check_link(spec: DesignSpec, scale: Scale | None) -> None:
+    """Refuses a scale that does not go with the model's family."""
+    if spec.family == "gaussian" and scale == "link":
+        detail = "`scale: link` is for a model with a `family`. Use `scale: model`."
+        raise InvalidError("scale_unavailable", detail)
+    transformed = spec.family != "gaussian" and spec.target.operation != "column"
+    if transformed and scale in ("original", "original_mean"):
+        raise InvalidError(
+            "scale_unavailable",
+            f"`family: {spec.family}` predicts the mean of {quote(spec.target.spelt())}, which "
+            "cannot be turned back. Use `scale: model`.",
+        )
+
+
+def check_scale(spec: DesignSpec, scale: Scale | None, smearing: Smearing | None) -> None:
     """Refuses a default scale in which no prediction could be given."""
-    if scale not in (None, "model"):
-        back = TargetScale.of(target, 0.0 if has_offset else 1.0)
+    check_link(spec, scale)
+    if scale not in (None, "model") and spec.family == "gaussian":
+        back = TargetScale.of(spec.target, 0.0 if spec.offsets else 1.0)
         if scale == "original_mean":
             back.mean(np.zeros(0), smearing)

@@ -37,6 +37,7 @@ class Block:
     remainders: Callable[[], Mapping[int, Vector]] = dict
     # Such a design is singular anyway, and is summarised through its Gram matrix for speed.
     penalised: bool = False
+    offset: Vector | None = None  # under a family, where it cannot be taken from `y`
 
     @property
     def n_columns(self) -> int:
@@ -87,6 +88,7 @@ class Block:
             folds=part(self.folds),
             axis=None if self.axis is None else self.axis[chosen],
             penalised=self.penalised,
+            offset=None if self.offset is None else self.offset[chosen],
         )
 
 
@@ -96,6 +98,7 @@ def concatenate(blocks: list[Block]) -> Block:
         return None if parts[0] is None else np.concatenate(parts)
 
     weights = [block.weights for block in blocks if block.weights is not None]
+    offsets = [block.offset for block in blocks if block.offset is not None]
     return Block(
         rows=np.concatenate([block.rows for block in blocks]),
         columns=list(np.hstack([block.stacked() for block in blocks])),
@@ -103,6 +106,7 @@ def concatenate(blocks: list[Block]) -> Block:
         weights=np.concatenate(weights) if weights else None,
         coded=tuple(map(Coded.joined, zip(*(block.coded for block in blocks), strict=True))),
         clusters=joined("clusters"),
+        offset=np.concatenate(offsets) if offsets else None,
         second_clusters=joined("second_clusters"),
     )
 

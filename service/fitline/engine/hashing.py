@@ -56,6 +56,10 @@ class Fingerprint:
         total, by_row = int(hashes.sum()), int(np.dot(hashes, block.rows.astype(np.uint64)))
         return cls(total, (total + 2 * by_row) % _MODULUS)
 
+    @property
+    def spelt(self) -> tuple[str, str]:
+        return f"{self.any_order:016x}", f"{self.in_place:016x}"
+
     def __add__(self, other: "Fingerprint") -> "Fingerprint":
         any_order, in_place = self.any_order + other.any_order, self.in_place + other.in_place
         return Fingerprint(any_order % _MODULUS, in_place % _MODULUS)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -26,19 +27,26 @@ class Tuned:
 
 
 def tune(
-    gram: Matrix, n: int, diagonals: Matrix, start: Vector | None = None, tolerance: float = 1e-5
+    gram: Matrix,
+    n: int,
+    diagonals: Matrix,
+    start: Vector | None = None,
+    tolerance: float = 1e-5,
+    variance: float | None = None,
 ) -> Tuned:
     """Newton's method on the log strengths. `gram` is of [Z y], and those columns of Z that no
-    diagonal touches must have full rank. A NaN in `start` is guessed."""
+    diagonal touches must have full rank. A NaN in `start` is guessed. `variance` is the
+    errors', if it is known."""
+    fit_at = partial(_Fit, gram, n, diagonals, variance)
     guess, lowest, highest = _scales(gram, diagonals)
     logs = (
         guess
         if start is None
         else np.clip(np.where(np.isnan(start), guess, start), lowest, highest)
     )
-    fit = _Fit(gram, n, diagonals, logs)
+    fit = fit_at(logs)
     if fit.failed:
-        fit = _Fit(gram, n, diagonals, highest)
+        fit = fit_at(highest)
     for _ in range(_MOST_STEPS):
         gradient, hessian = fit.derivatives()
         stuck = np.where(gradient > 0, fit.logs <= lowest, fit.logs >= highest)
@@ -48,7 +56,7 @@ def tune(
         step = np.zeros(len(logs))
         step[moving] = _newton_step(gradient[moving], hessian[np.ix_(moving, moving)])
         for halving in range(_MOST_HALVINGS):
-            trial = _Fit(gram, n, diagonals, np.clip(fit.logs + step / 2**halving, lowest, highest))
+            trial = fit_at(np.clip(fit.logs + step / 2**halving, lowest, highest))
             if trial.score < fit.score:
                 break
         else:
@@ -87,7 +95,10 @@ def _newton_step(gradient: Vector, hessian: Matrix) -> Vector:
 class _Fit:
     """The penalised fit at given strengths."""
 
-    def __init__(self, gram: Matrix, n: int, diagonals: Matrix, logs: Vector) -> None:
+    def __init__(
+        self, gram: Matrix, n: int, diagonals: Matrix, variance: float | None, logs: Vector
+    ) -> None:
+        self.variance = variance
         self.logs, self.parts = logs, diagonals * np.exp(logs)[:, None]
         self.precision = self.parts.sum(axis=0)
         self.penalised = self.precision > 0
@@ -103,7 +114,8 @@ class _Fit:
             self.loss = float(loss + _ROUNDING * gram[-1, -1]) or 1.0
             log_ratio = 2 * np.log(self.root.diagonal()).sum()
             log_ratio -= np.log(self.precision[self.penalised]).sum()
-            self.score = self.df * math.log(self.loss) + float(log_ratio)
+            misfit = self.loss / variance if variance else self.df * math.log(self.loss)
+            self.score = misfit + float(log_ratio)
 
     def inverse(self) -> Matrix:
         if self._inverse is None:
@@ -117,9 +129,11 @@ class _Fit:
         pulls = parts * self.beta / math.sqrt(self.loss)
         costs = pulls @ self.beta / math.sqrt(self.loss)
         shares = parts / np.where(self.penalised, self.precision, 1.0)
-        gradient = self.df * costs + parts @ inverse.diagonal() - shares.sum(axis=1)
+        df = self.loss / self.variance if self.variance else self.df
+        gradient = df * costs + parts @ inverse.diagonal() - shares.sum(axis=1)
         roots = np.sqrt(self.precision)
         overlap = np.square(roots * inverse * roots[:, None])  # at most 1, whatever the units
         hessian = np.diag(gradient) + shares @ shares.T - shares @ overlap @ shares.T
-        hessian -= self.df * (2 * pulls @ inverse @ pulls.T + np.outer(costs, costs))
+        profiled = 0.0 if self.variance else np.outer(costs, costs)
+        hessian -= df * (2 * pulls @ inverse @ pulls.T + profiled)
         return gradient, hessian

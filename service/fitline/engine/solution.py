@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from fitline.engine import compensated
+from fitline.engine.blocks import Block
 from fitline.engine.linalg import Indices, Matrix, Vector
 
 # Told the stage, the work done and the work to do (None when unknown).
@@ -112,6 +113,8 @@ class Solution:
     descent: Descent | None = None
     shrinkage: Shrinkage | None = None
     smoothing: Smoothing | None = None
+    # Gives the working rows, if `rss` and `hat` are those of such rows.
+    reweighting: Callable[[Block], Block] | None = None
     absorbed: AbsorbedDf = AbsorbedDf()
 
     @property

@@ -37,7 +37,7 @@ _SHARE_TO_START_AGAIN = 0.8
 
 
 def calibration_of(found: Estimate, faults: Sequence[Fault]) -> Calibration | None:
-    if found.evidence is None or found.solution.rss == 0:
+    if found.evidence is None or found.solution.rss == 0 or found.family:
         return None
     sample, codes = found.evidence.left_out, {fault.code for fault in faults}
     refits = _refits(found, found.evidence.sample, serial="autocorrelation" in codes)

@@ -231,6 +231,30 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
         f"`n_components` asked for {asked}, but these rows hold only {used} that add anything. "
         "All of those were used."
     ),
+    # A family
+    "not_counts/binomial": (
+        "The target holds shares, but `weights` does not give their trials. The errors take each "
+        "share for a single trial, and AIC is null. Send the trials, or use `covariance: hc1`."
+    ),
+    "not_counts/poisson": (
+        "The target holds fractions, so AIC is null, and classical errors hold only if it is a "
+        "count divided by its `weights`. Otherwise use `covariance: hc1`."
+    ),
+    "no_residual_df/known_variance": (
+        "There are as many coefficients as rows, so the fit passes through every row whatever "
+        "the truth is. Its errors are classical, and rest on the family's variance alone."
+    ),
+    "constant_target/known_variance": "The target never varies, so R² is null.",
+    "undefined_metrics/one_outcome": lambda scored: (
+        f"AUC is null, since {_SCORED[scored]} all have the same outcome."
+    ),
+    "undefined_metrics/fold_failed": lambda why: (
+        f"`cv_metrics` is null, since a fold could not be fitted. {why}"
+    ),
+    "no_residual_checks/family": lambda family: (
+        f"The tests of normal, even and independent errors do not hold for `family: {family}`, "
+        "and are null. Residuals are Pearson's."
+    ),
     # The covariance
     "full_leverage": lambda rows: (
         f"The fit passes exactly through {some_rows(rows)} (leverage 1), as it does when a level "

@@ -1,7 +1,7 @@
 """Selects terms and finds the coefficients, then reads the rows again for their residuals."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from fitline.contract.options import FitOptions
@@ -18,14 +18,16 @@ from fitline.engine.diagnostics.samples import (
 )
 from fitline.engine.exposure import Exposure, GreatestLeverage, exposure, has_few_rows, plain_hat
 from fitline.engine.factor import Factor, factorise
+from fitline.engine.families.family import FAMILIES, Family
 from fitline.engine.hashing import Fingerprint, Fingerprinter
 from fitline.engine.inference import robust
-from fitline.engine.inference.covariance import Covariance, classical
+from fitline.engine.inference.covariance import KNOWN_VARIANCE, Covariance, classical
 from fitline.engine.inference.errors import SmearingSums
 from fitline.engine.inference.two_way import TwoWayClustered
 from fitline.engine.left_out import LeaveOneOutSample, leading_columns
 from fitline.engine.linalg import Vector, finite
 from fitline.engine.residuals import Collector, InfluenceScale, ResidualBlock, collect
+from fitline.engine.reweighted import Reweighted
 from fitline.engine.selection import Search, select
 from fitline.engine.solution import Solution
 from fitline.engine.summary import Summary
@@ -71,17 +73,38 @@ class Estimate:
         return theory in self.estimator.inference_for(self.solution)
 
     @property
+    def family(self) -> Family | None:
+        """None for `gaussian`."""
+        return FAMILIES.get(self.spec.family)
+
+    @property
+    def variance_is_known(self) -> bool:
+        return self.family is not None and not self.family.has_dispersion
+
+    @property
+    def error_variance(self) -> float:
+        return 1.0 if self.variance_is_known else self.solution.rss / self.df_resid
+
+    def working(self, rows: RowSource) -> RowSource:
+        """The rows whose least squares fit is this solution."""
+        return Reweighted(rows, change) if (change := self.solution.reweighting) else rows
+
+    @property
     def influence(self) -> InfluenceScale:
         """`df_resid` is 0 where residual checks do not hold, which makes all influence null."""
         parameters = self.solution.effective_df
         parameters = float(self.factor.rank) if parameters is None else parameters
         parameters += self.solution.absorbed.whole
-        df_resid = self.summary.n - parameters if self.holds("residual_checks") else 0.0
-        return InfluenceScale(self.solution.rss, parameters, df_resid)
+        df_resid = (
+            self.summary.n - parameters if self.holds("residual_checks") or self.family else 0.0
+        )
+        return InfluenceScale(
+            df_resid if self.variance_is_known else self.solution.rss, parameters, df_resid
+        )
 
     @property
     def has_covariance(self) -> bool:
-        return self.holds("least_squares") or self.holds("posterior")
+        return self.holds("least_squares") or self.holds("likelihood") or self.holds("posterior")
 
     @property
     def df_resid(self) -> float:
@@ -106,6 +129,9 @@ class Estimate:
     @cached_property
     def covariance(self) -> Covariance | None:
         solution, df = self.solution, self.df_resid
+        if self.has_covariance and self.variance_is_known:
+            known = self.sandwich.covariance() if self.sandwich else classical(solution.hat, 1, 1)
+            return replace(known, df=KNOWN_VARIANCE)
         if not self.has_covariance or df <= 0:
             return None
         if solution.rss == 0 or self.options.covariance in (None, "classical"):
@@ -157,7 +183,7 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
         "left_out": partial(LeaveOneOutSample, n, leading, target_shift),
         "fingerprint": _Fingerprinting,
     }
-    robust_errors = found.has_covariance and solution.rss > 0
+    robust_errors = found.has_covariance and solution.rss > 0 and found.df_resid > 0
     if robust_errors and (maker := _sandwich(found, n_clusters)):
         makers["sandwich"] = maker
     if (transform := found.spec.target.operation) in (*LOG_RATES, "sqrt"):
@@ -169,7 +195,9 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
         hat = found.factor.inverse if is_whole else plain_hat(found.summary.shifted_to(shift))
         if hat is not solution.hat:
             makers["leverages"] = partial(GreatestLeverage, hat, shift)
-    seen = dict(zip(makers, collect(rows, solution, list(makers.values())), strict=True))
+    seen = dict(
+        zip(makers, collect(found.working(rows), solution, list(makers.values())), strict=True)
+    )
     # Sorting a number takes about as long as reading ten.
     ordered = meanwhile(seen["distribution"].ordered, 10 * min(n, most))
     smearing = None

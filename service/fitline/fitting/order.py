@@ -97,11 +97,15 @@ def in_order(found: Estimate, rows: DesignRows, positions: Indices) -> Evidence:
     sums.steps = sum_of_squares(np.diff(errors[positions]) / sums.unit)
     width = found.factor.size if found.solution.smoothing else found.factor.rank
     drawn = draw(np.arange(n), AssessmentSample(n, width).stride, RUN_LENGTH)
-    evidence = replace(evidence, sums=sums, sample=concatenate(list(at(drawn).blocks())))
+    evidence = replace(
+        evidence,
+        sums=sums,
+        sample=concatenate(list(map(found.solution.reweighting or copy, at(drawn).blocks()))),
+    )
     if not isinstance(as_sent := evidence.sandwich, NeweyWest):
         return evidence
     start = partial(NeweyWest, found.solution, n, as_sent.lags)
-    sandwich = collect(at(np.arange(n)), found.solution, [start])[0]
+    sandwich = collect(found.working(at(np.arange(n))), found.solution, [start])[0]
     sandwich.blind_rows = as_sent.blind_rows
     return replace(evidence, sandwich=sandwich)
 

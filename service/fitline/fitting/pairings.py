@@ -10,10 +10,17 @@ from fitline.errors import InvalidError
 _BY_OPTIONS: dict[str, Callable[[FitOptions], bool]] = {
     "a `solver` other than `ols` and `ridge`": lambda o: o.solver not in ("ols", "ridge"),
     "`select`": lambda o: o.select is not None,
+    "a `solver` other than `ols`, `ridge`, `lasso` and `elastic_net`": lambda o: (
+        o.solver not in ("ols", "ridge", "lasso", "elastic_net")
+    ),
+    "`select: aic` or `bic`": lambda o: o.select in ("aic", "bic"),
+    "`auto`": lambda o: bool(o.auto),
+    "`family`": lambda o: o.family not in (None, "gaussian"),
     "`standardize: false`": lambda o: o.standardize is False,
 }
 _BY_DESIGN: dict[str, Callable[[DesignSpec], bool]] = {
     "`s()`": lambda spec: bool(spec.penalties),
+    "`family`": lambda spec: spec.family != "gaussian",
     "a model without an intercept": lambda spec: not spec.intercept,
 }
 
@@ -27,6 +34,15 @@ REFUSED: dict[str, dict[str, str]] = {
         "`select`": "Use `solver: ridge`, which shrinks idle terms.",
         "`standardize: false`": "Remove it.",
         "a model without an intercept": "Keep the intercept: each smooth is centred on zero.",
+    },
+    "`family`": {
+        "a `solver` other than `ols`, `ridge`, `lasso` and `elastic_net`": (
+            "Use one of those. `family: gaussian` fits a target of booleans by least squares."
+        ),
+        "`select: aic` or `bic`": (
+            "Use `solver: lasso`. `family: gaussian` fits a target of booleans by least squares."
+        ),
+        "`auto`": "Write the terms in `formula`; s(x) finds its own curve.",
     },
 }
 

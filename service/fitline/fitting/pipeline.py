@@ -18,6 +18,7 @@ from fitline.fitting.estimation import (
     unshifted_where_wide,
 )
 from fitline.fitting.estimators import Estimator, for_design
+from fitline.fitting.families import with_family
 from fitline.fitting.order import in_order
 from fitline.fitting.preparation import check_enough_rows, check_feasible, prepare
 from fitline.fitting.results import assemble
@@ -44,14 +45,15 @@ def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
     evidence = gather_evidence(found, rows.under(found.spec), prepared.n_clusters, most)
     found = replace(found, evidence=evidence)
     spec, scale = found.spec, estimator.options.scale
-    check_scale(spec.target, scale, evidence.smearing, has_offset=bool(spec.offsets))
+    check_scale(spec, scale, evidence.smearing)
     if (positions := prepared.order.positions) is not None:
         found = replace(found, evidence=in_order(found, rows.under(found.spec), positions))
     n_test = prepared.n_held_out
     tested, test_caveats = score_test_rows(found, held_out, n_test) if held_out else (None, [])
     crossed, cv_caveats = cross_validate(found, rows, folds, prepared.split) if k else (None, [])
     prepared = replace(prepared, caveats=[*prepared.caveats, *test_caveats, *cv_caveats])
-    return assemble(prepared, found, evidence.fingerprint, test_scores=tested, cv_scores=crossed)
+    fitted = assemble(prepared, found, evidence.fingerprint, test_scores=tested, cv_scores=crossed)
+    return with_family(fitted, found, rows.under(spec)) if found.family else fitted
 
 
 def append(

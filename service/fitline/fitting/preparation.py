@@ -217,7 +217,7 @@ class _SurveyTotals:
         self.usable: list[Mask] | None = [] if split.divides else None
         self.census = count_rows(plan) if split.test_size is None else None
         learns = plan.formula.learns or any(isinstance(v, Category) for v in plan.formula.variables)
-        summarise = summarise and not learns and plan.missing != "fill"
+        summarise = summarise and not learns and not plan.outcomes and plan.missing != "fill"
         self.summary = BlockPass(Summariser) if summarise and self.census else None
 
     def add(self, usable: tuple[Frame, Gaps]) -> None:

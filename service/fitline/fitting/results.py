@@ -59,7 +59,7 @@ def assemble(
         shift=summary.shift,
         n=summary.n,
         log_weight_sum=summary.log_weight_sum,
-        hashes=(f"{fingerprint.any_order:016x}", f"{fingerprint.in_place:016x}"),
+        hashes=fingerprint.spelt,
         rows_sent=prepared.rows_sent,
         rows_dropped=prepared.rows_dropped,
         hold_out_seed=None if options.test_size is None else options.seed,
@@ -89,7 +89,7 @@ def _equation(found: Estimate) -> Equation:
         robust = (
             Robust(as_triangle(covariance.factor), covariance.blind) if found.sandwich else None
         )
-        inference = Inference(covariance.df, solution.rss / found.df_resid, robust)
+        inference = Inference(covariance.df, found.error_variance, robust)
     shrinks, unestimated = found.estimator.shrinks, factor.aliased - 1
     dependencies = np.zeros((factor.size, 0)) if shrinks else factor.dependencies
     if solution.smoothing:
@@ -148,7 +148,7 @@ def _f_statistic(found: Estimate) -> float | None:
     df = factor.rank - factor.intercept
     if covariance is None or df == 0 or rss == 0:
         return None
-    if found.sandwich:
+    if found.sandwich or found.family:
         test = overall_test(factor, found.solution, covariance)
         return test.statistic if test else None
     return max(_explained(found), 0.0) / df / (rss / factor.df_resid)
@@ -159,9 +159,10 @@ def _selection_log(found: Estimate) -> SelectionLog | None:
         return None
     labels, tss = found.full_spec.term_labels, found.factor.tss or math.nan
     figures, before = [], math.nan
+    tss = math.nan if found.family else tss  # These figures are those of least squares.
     for step in search.steps:
         fit = likelihood(found.summary, step.rss, step.rank)
-        criteria = (fit.aic, fit.bic) if fit else (None, None)
+        criteria = (fit.aic, fit.bic) if fit and not found.family else (None, None)
         figures.append((step.vif, 1 - step.rss / tss, (before - step.rss) / tss, *criteria))
         before = step.rss
     return SelectionLog(
@@ -177,11 +178,13 @@ def _caveats(found: Estimate, equation: Equation, statistics: Statistics) -> Ite
     factor, solution, shrinks = found.factor, found.solution, found.estimator.shrinks
     if aliased := [found.spec.column_names[column] for column in equation.unestimated]:
         yield caveat("aliased_terms", terms=aliased[:20], total=len(aliased))
-    if (not shrinks or found.has_covariance) and found.df_resid <= 0:
+    if (not shrinks or found.has_covariance) and found.df_resid <= 0 and found.variance_is_known:
+        yield caveat("no_residual_df/known_variance")
+    elif (not shrinks or found.has_covariance) and found.df_resid <= 0:
         yield caveat("no_residual_df")
     if factor.tss == 0:
-        yield caveat("constant_target")
-    elif solution.rss == 0 and (factor.df_resid > 0 or shrinks):
+        yield caveat("constant_target" + "/known_variance" * found.variance_is_known)
+    elif solution.rss == 0 and (factor.df_resid > 0 or shrinks) and not found.variance_is_known:
         yield caveat("exact_fit")
     if not factor.intercept:
         yield caveat("uncentred_r2")
@@ -196,8 +199,10 @@ def _caveats(found: Estimate, equation: Equation, statistics: Statistics) -> Ite
         yield caveat("singular_covariance")
     if isinstance(sandwich, TwoWayClustered) and sandwich.was_repaired:
         yield caveat("covariance_repaired")
-    if sandwich and found.options.clusters and inference and inference.df + 1 < ENOUGH_CLUSTERS:
-        yield caveat("few_clusters", clusters=inference.df + 1)
+    if sandwich and found.options.clusters and inference:
+        groups = (sandwich.covariance() if found.variance_is_known else inference).df + 1
+        if groups < ENOUGH_CLUSTERS:
+            yield caveat("few_clusters", clusters=groups)
     if statistics.covariance and solution.rss > 0 and statistics.f_statistic is None:
         has_slopes = found.influence.n_parameters > factor.intercept
         yield caveat(f"undefined_statistic/{'robust_f' if has_slopes else 'no_slopes'}")
@@ -278,7 +283,9 @@ def _why_null(found: Estimate, values: DiagnosticValues) -> Iterator[Caveat]:
     """What the fit's own warnings, which `/diagnostics` repeats, leave unexplained."""
     if values.condition_number is None or np.isnan(values.vif[:, 0]).any():
         yield caveat("undefined_statistic/vif")
-    if not found.holds("residual_checks"):
+    if found.family:
+        yield caveat("no_residual_checks/family", family=found.family.name)
+    elif not found.holds("residual_checks"):
         yield caveat("no_residual_checks", solver=found.options.solver)
     elif found.evidence and found.solution.rss > 0:
         if null := [

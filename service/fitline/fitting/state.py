@@ -14,6 +14,7 @@ from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import Smearing
 from fitline.engine.calibration import Calibration
 from fitline.engine.exposure import Exposure, exposure
+from fitline.engine.families.family import FAMILIES, Family
 from fitline.engine.hashing import Fingerprint
 from fitline.engine.inference.covariance import Covariance
 from fitline.engine.linalg import Matrix, Vector
@@ -103,6 +104,32 @@ class TrainingState:
 
 
 @dataclass(frozen=True)
+class Scores:
+    """Errors on rows that the fit did not see."""
+
+    n: Count
+    skipped: Count
+    rss: float | None = None
+    tss: float | None = None
+    mae: float | None = None
+    # Under a family.
+    deviance: float | None = None
+    mean_deviance: float | None = None
+    log_loss: float | None = None
+    brier: float | None = None
+    auc: float | None = None
+
+
+@dataclass(frozen=True)
+class FamilyStatistics:
+    scores: Scores  # of the training rows
+    pearson: float  # the sum of the squared Pearson residuals
+    null_deviance: float | None
+    log_likelihood: float | None
+    dispersion: float | None
+
+
+@dataclass(frozen=True)
 class Statistics:
     solver: str
     theories: tuple[str, ...]  # what the estimator declared to hold for this fit
@@ -116,6 +143,7 @@ class Statistics:
     f_statistic: float | None = None
     # For each penalised term: its effective degrees of freedom, and its test's own, F and p.
     smooths: Matrix | None = None
+    family: FamilyStatistics | None = None
 
 
 @dataclass(frozen=True)
@@ -168,17 +196,6 @@ class PlotSample:
 
 
 @dataclass(frozen=True)
-class Scores:
-    """Errors on rows that the fit did not see."""
-
-    n: Count
-    skipped: Count
-    rss: float | None = None
-    tss: float | None = None
-    mae: float | None = None
-
-
-@dataclass(frozen=True)
 class SelectionLog:
     method: str
     dropped: tuple[str, ...]
@@ -218,6 +235,11 @@ class Fitted(BaseModel):
         calibration = self.calibration
         preferred = calibration and (calibration.by_default or self.equation.inference is None)
         return "calibrated" if preferred else "classical"
+
+    @property
+    def family(self) -> Family | None:
+        """None for `gaussian`."""
+        return FAMILIES.get(self.design.family)
 
     @property
     def default_unseen(self) -> Unseen:

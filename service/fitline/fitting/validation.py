@@ -20,6 +20,8 @@ from fitline.design.splits import Split
 from fitline.design.target_scale import Smearing, TargetScale
 from fitline.design.terms.category import UNSEEN
 from fitline.design.whole_splits import TimeSplit
+from fitline.engine.families.family import FAMILIES
+from fitline.engine.families.scores import DevianceSums
 from fitline.engine.inference.errors import ErrorSums
 from fitline.engine.linalg import Matrix, Vector, finite
 from fitline.engine.solution import Line
@@ -27,6 +29,7 @@ from fitline.engine.summary import Summary, merge_all
 from fitline.engine.terms import columns_of
 from fitline.engine.validation import held_out_predictions, trials
 from fitline.errors import InvalidError
+from fitline.fitting import separation
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.design_rows import DesignRows
 from fitline.fitting.estimation import Estimate, estimate
@@ -35,7 +38,9 @@ from fitline.fitting.state import Scores
 Scored = tuple[Scores | None, list[Caveat]]
 
 
-def scores_of(sums: ErrorSums, rows: int, scored: str) -> tuple[Scores, list[Caveat]]:
+def scores_of(
+    sums: ErrorSums, rows: int, scored: str, deviances: DevianceSums | None = None
+) -> tuple[Scores, list[Caveat]]:
     """The scores, and why any is null. `scored` is `test`, `cv` or `sent`."""
     if sums.n == 0:
         return Scores(0, rows), [caveat("undefined_metrics/no_rows", scored=scored)]
@@ -45,7 +50,26 @@ def scores_of(sums: ErrorSums, rows: int, scored: str) -> tuple[Scores, list[Cav
     elif tss == 0:
         caveats.append(caveat("undefined_metrics/constant", scored=scored))
     mae = finite(sums.absolute / sums.n)
-    return Scores(sums.n, rows - sums.n, finite(rss), finite(tss), mae), caveats
+    scores = Scores(sums.n, rows - sums.n, finite(rss), finite(tss), mae)
+    deviances = deviances or DevianceSums()
+    if weight := deviances.weight:
+        deviance = deviances.deviance
+        scores = replace(scores, deviance=finite(deviance), mean_deviance=finite(deviance / weight))
+        if scores.deviance is None and not caveats:
+            caveats.append(caveat("undefined_metrics/overflow", scored=scored))
+    if deviances.is_binomial:
+        loss, brier = finite(deviances.log_loss / weight), finite(deviances.squares / weight)
+        scores = replace(scores, log_loss=loss, brier=brier, auc=finite(deviances.ranking.auc()))
+        if scores.auc is None:
+            caveats.append(caveat("undefined_metrics/one_outcome", scored=scored))
+    return scores, caveats
+
+
+def family_sums(rows: Encoded, fitted: Vector) -> tuple[ErrorSums, DevianceSums]:
+    """`fitted` is the linear predictor, less any offset. The errors are those of the means."""
+    family, eta = FAMILIES[rows.spec.family], rows.with_offset(fitted)
+    sums = ErrorSums.of(rows.y, family.mean(eta), rows.weights)
+    return sums, DevianceSums.of(family, rows.y, eta, rows.weights)
 
 
 def score_test_rows(found: Estimate, held_out: Partitions[Frame], rows: int) -> Scored:
@@ -70,7 +94,13 @@ def cross_validate(
     for fold, (_, rest) in enumerate(trials(outer, forward=isinstance(split, TimeSplit))):
         inner = [*compress(summaries, split.trains(numbers, fold))] if estimator.tunes else []
         others = rows.training(split, fold) if estimator.needs_rows else None
-        lines.append(_over_all_columns(estimate(estimator, rows.spec, rest, others, inner), rest))
+        try:
+            refitted = estimate(estimator, rows.spec, rest, others, inner)
+        except InvalidError as error:
+            if error.code not in (*separation.CODES, "constant_target"):
+                raise
+            return None, [caveat("undefined_metrics/fold_failed", why=error.detail)]
+        lines.append(_over_all_columns(refitted, rest))
     sizes = add_up(rows.partitions, partial(_level_sizes, split)) if rows.spec.categories else {}
     errors = add_up(rows.partitions, partial(_fold_errors, split, _Scorer.of(found), lines, sizes))
     return _result(errors.values(), sum(fold.n for fold in outer[-k:]), "cv")
@@ -90,11 +120,12 @@ def _over_all_columns(found: Estimate, summary: Summary) -> Line:
 @dataclass(frozen=True)
 class _Errors:
     sums: ErrorSums = field(default_factory=ErrorSums)
+    deviances: DevianceSums = field(default_factory=DevianceSums)
     averaged: int = 0  # rows with a level that their fit never saw
 
     def __add__(self, later: Self) -> "_Errors":
         (sums := replace(self.sums)).merge(later.sums)
-        return _Errors(sums, self.averaged + later.averaged)
+        return _Errors(sums, self.deviances + later.deviances, self.averaged + later.averaged)
 
 
 @dataclass(frozen=True)
@@ -110,18 +141,21 @@ class _Scorer:
         smearing = found.evidence.smearing if found.evidence else None
         scale, spec = found.options.scale or "model", found.spec
         typical = 0.0 if spec.offsets else float(found.summary.means[-1])
-        back = None if scale == "model" else TargetScale.of(spec.target, typical)
+        back = None if scale == "model" or found.family else TargetScale.of(spec.target, typical)
         return cls(scale, back, smearing)
 
     @np.errstate(all="ignore")
     def errors(self, rows: Encoded, line: Line) -> _Errors:
         actual, predicted = rows.y, held_out_predictions(rows, line)
+        averaged = int(rows.averaged.sum())
+        if rows.spec.family != "gaussian":
+            return _Errors(*family_sums(rows, predicted), averaged)
         if back := self.back:
             whole = rows.with_offset(predicted)
             mean = self.scale == "original_mean"
             actual = rows.raw_target
             predicted = back.mean(whole, self.smearing) if mean else back.median(whole)
-        return _Errors(ErrorSums.of(actual, predicted, rows.weights), int(rows.averaged.sum()))
+        return _Errors(ErrorSums.of(actual, predicted, rows.weights), averaged=averaged)
 
 
 def _test_errors(
@@ -168,7 +202,7 @@ def _fold_errors(
 
 def _result(errors: Iterable[_Errors], rows: int, scored: str) -> Scored:
     total = sum(errors, _Errors())
-    scores, caveats = scores_of(total.sums, rows, scored)
+    scores, caveats = scores_of(total.sums, rows, scored, total.deviances)
     if total.averaged:
         caveats.append(caveat("held_out_levels_averaged", scored=scored, rows=total.averaged))
     return scores, caveats

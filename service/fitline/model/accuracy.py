@@ -21,7 +21,7 @@ def held_out_error(summary: FitSummary) -> HeldOut | None:
         return HeldOut(scores.rmse, "scores", scores.scale != "model")
     if (auto := summary.auto) and auto.chosen is not None:
         return HeldOut(auto.chosen, "auto", any(step.action == "log" for step in auto.steps))
-    if shrinkage is None or shrinkage.tuning is None:
+    if shrinkage is None or shrinkage.tuning is None or summary.family != "gaussian":
         return None
     chosen = shrinkage.alpha or shrinkage.n_components
     errors = (point.rmse for point in shrinkage.tuning.curve if point.value == chosen)

@@ -20,6 +20,9 @@ from fitline.engine.solution import Descent, Shrinkage
 from fitline.fitting.auto.log import AutoLog
 from fitline.fitting.findings import worded
 from fitline.fitting.state import TESTS, Fitted, Scores, SelectionLog
+from fitline.model.families import family_fields, family_metrics, with_ratios
+
+_BY_DEVIANCE = ("deviance", "mean_deviance", "log_loss", "brier", "auc")
 
 
 class Checks(BaseModel):
@@ -40,6 +43,7 @@ def fit_summary(model: Fitted, created_at: datetime) -> fit.FitSummary:
     return fit.FitSummary(
         created_at=created_at,
         solver=statistics.solver,
+        **family_fields(model),
         formula=spec.formula,
         target=spec.target.spelt(),
         features=spec.features,
@@ -47,7 +51,7 @@ def fit_summary(model: Fitted, created_at: datetime) -> fit.FitSummary:
         rows_dropped=model.state.rows_dropped,
         covariance=statistics.covariance,
         level=statistics.level,
-        coefficients=_coefficients(model),
+        coefficients=with_ratios(model, _coefficients(model)),
         smooths=_smooths(model),
         metrics=_metrics(model),
         test_metrics=_held_out(model, model.test_scores),
@@ -101,7 +105,7 @@ def _metrics(model: Fitted) -> Metrics:
     )
     has_likelihood = is_smooth or "least_squares" in statistics.theories
     criteria = likelihood(model.state.summary, rss, used or 0) if has_likelihood else None
-    return Metrics(
+    metrics = Metrics(
         n_obs=n,
         df_model=df_model,
         df_resid=df_resid,
@@ -121,6 +125,9 @@ def _metrics(model: Fitted) -> Metrics:
         aicc=criteria.aicc if criteria else None,
         bic=criteria.bic if criteria else None,
     )
+    if (own := statistics.family) is None:
+        return metrics
+    return Metrics(**dict(metrics) | error_fields(own.scores) | family_metrics(model, used))
 
 
 def error_fields(scores: Scores) -> dict[str, Any]:
@@ -133,6 +140,7 @@ def error_fields(scores: Scores) -> dict[str, Any]:
         "rmse": None if rss is None else math.sqrt(rss / scores.n),
         "mae": scores.mae,
         "r2": finite(1 - rss / tss) if tss and rss is not None else None,
+        **{name: getattr(scores, name) for name in _BY_DEVIANCE},
     }
 
 
@@ -145,7 +153,7 @@ def _held_out(
     is_transformed = model.design.target.operation != "column"
     if search:
         is_transformed = any(move.action == "log" for move in search.moves)
-    scale = model.equation.scale if is_transformed else "model"
+    scale = model.equation.scale if is_transformed and not model.family else "model"
     return HeldOutMetrics(**error_fields(scores), rows_skipped=scores.skipped, scale=scale)
 
 

@@ -48,7 +48,12 @@ def _check_design(spec: DesignSpec) -> None:
     require(len(spec.input) == len(spec.inputs), "two inputs share a name")
     require(len(spec.terms) <= MAX_COEFFICIENTS, "it has too many terms")
     require(list(spec.target.columns()), "the target uses no column")
-    _check_numeric(spec.target, spec)
+    if spec.outcomes:
+        is_text = spec.target.operation == "column" and spec.input[spec.target.name].kind == "text"
+        is_pair = len(spec.outcomes) == len(set(spec.outcomes)) == 2
+        require(is_text and is_pair and spec.family == "binomial", "`outcomes` is out of place")
+    else:
+        _check_numeric(spec.target, spec)
     if spec.weights is not None:
         _check_numeric(spec.weighting or column(spec.weights), spec)
         require(spec.weight_columns, "the weights use no column")
@@ -142,6 +147,8 @@ def _check_ranges(model: Model) -> None:
     for one in map(spec.input.__getitem__, spec.numeric_features):
         require((one.low or 0.0) <= (one.high or 0.0), "a range is out of order")
         require(one.fill is not None or model.request.get("missing") != "fill", "a fill is absent")
+    under_family = model.statistics.family is not None
+    require(under_family == bool(model.family), "`statistics.family` does not match the design")
     has_table = model.statistics.smooths is not None
     require(has_table == bool(spec.penalties), "`statistics.smooths` does not match the design")
     for vif, df, _ in model.diagnostics.vif.tolist():

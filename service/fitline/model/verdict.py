@@ -128,6 +128,8 @@ def judge(model: "Model") -> Ruling:
 
 def why_unchecked(model: "Model") -> str | None:
     """Why the residuals were not searched for faults, as a clause; None if they were."""
+    if model.family:
+        return f"those checks do not hold for `family: {model.family.name}`"
     if "residual_checks" not in model.statistics.theories:
         return f"such checks do not hold for `{model.summary.solver}`"
     if model.diagnostics.quantiles is None:
@@ -182,7 +184,9 @@ def _from_accuracy(model: "Model") -> Iterator[Doubt]:
     comparable = error.rmse if error and not error.is_turned_back else 0.0
     if held_out and held_out.r2 is not None and held_out.r2 <= 0 and model.design.terms:
         # On the model's scale R² leaves an offset out, and that alone may predict well.
-        beside_offset = model.design.offsets and model.equation.scale == "model"
+        beside_offset = (
+            model.design.offsets and model.equation.scale == "model" and not model.family
+        )
         rival = "the offset alone" if beside_offset else "the mean"
         why = f"On held-out rows they do no better than {rival} (R² {r_squared(held_out.r2)})."
         yield "predictions", "care" if beside_offset else "unsound", why
@@ -210,12 +214,14 @@ def _from_omissions(model: "Model") -> Iterator[Doubt]:
     cause = "This fit has no standard errors; the notes below say why."
     if "degrees_of_freedom" not in model.statistics.theories:
         cause = f"`{summary.solver}` has no standard errors to build them on."
-    if model.equation.inference is None:
+    if model.family:
+        yield "prediction intervals", "absent", "Under a `family` only the mean has an interval."
+    elif model.equation.inference is None:
         too_few = "There are too few rows to calibrate them."
         yield "prediction intervals", "absent", too_few if model.calibration else cause
     if all(coefficient.p_value is None for coefficient in summary.coefficients):
         yield "p-values", "absent", cause
-    if summary.metrics.rss and (reason := why_unchecked(model)):
+    if (summary.metrics.rss or model.family) and (reason := why_unchecked(model)):
         for use in _SOUND:
             yield use, "unchecked", f"The errors were not searched for patterns, since {reason}."
 
@@ -287,5 +293,5 @@ def _size_of_errors(model: "Model") -> str | None:
         return f"{size}, in the target's own units."
     flattered = " Those rows also tuned the solver, which flatters it a little."
     flattered *= error is not None and error.source == "tuning"
-    rival = "the offset alone" if model.design.offsets else "guessing the mean"
+    rival = "the offset alone" if model.design.offsets and not model.family else "guessing the mean"
     return f"{size}; {rival} misses by {number(_spread(model), 3)}.{flattered}"

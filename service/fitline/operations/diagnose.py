@@ -68,10 +68,15 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
     weights = np.ones(1) if encoded.weights is None else encoded.weights
     fitted = by_block(encoded, model.predictor.predict)
     residual = encoded.y - fitted
+    fitted, pearson = encoded.with_offset(fitted), residual
+    if family := model.family:
+        slope, curvature = family.derivatives(encoded.y, fitted)
+        fitted, information = family.mean(fitted), family.information(curvature)
+        residual, pearson, weights = encoded.y - fitted, slope / information, weights * information
     leverage = np.full(len(encoded), np.nan)
     listed = partial(for_each_row, rows=encoded.rows, n_sent=replayed.n_sent)
     studentized = distance = None
-    checked = "residual_checks" in model.statistics.theories
+    checked = "residual_checks" in model.statistics.theories or model.family
     if checked and not model.state.left_out:
         leverage = by_block(encoded, model.predictor.leverage) * weights
     if model.state.left_out:
@@ -85,17 +90,18 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
         )
         notices.append(Notice(code="not_training_rows", message=message))
     else:
-        scaled = np.where(trained, residual * np.sqrt(weights), np.nan)
+        scaled = np.where(trained, pearson * np.sqrt(weights), np.nan)
         studentized = model.equation.influence.studentized(scaled, leverage)
         distance = model.equation.influence.cooks_distance(scaled, leverage)
         if np.isnan(studentized).any():
-            message = "Influence is null for a held-out or excluded row, a row of leverage 1, and "
+            excluded = " or excluded" * ("exclude_rows" in model.request)
+            message = f"Influence is null for a held-out{excluded} row, a row of leverage 1, and "
             message += "where the other rows fit exactly."
             notices.append(Notice(code="undefined_statistic", message=message))
     return RowDiagnostics.model_construct(
         **model.identity,
         warnings=notices,
-        fitted=listed(encoded.with_offset(fitted)),
+        fitted=listed(fitted),
         residual=listed(residual),
         leverage=listed(leverage),
         studentized_residual=None if studentized is None else listed(studentized),

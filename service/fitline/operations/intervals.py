@@ -56,7 +56,9 @@ class Intervals:
         method: IntervalMethod | None = None
         if wanted == "calibrated" and calibration and calibration.n >= rows_needed(level):
             method = "calibrated"
-        elif asked != "calibrated" and model.equation.inference:
+        elif (
+            asked != "calibrated" and model.equation.inference and not (predicting and model.family)
+        ):
             method = "classical"
         return cls(model, predicting, level, method, wanted)
 
@@ -82,6 +84,8 @@ class Intervals:
         return -margin, margin
 
     def on_scale(self, lower: Vector, upper: Vector, scale: Scale) -> tuple[Vector, Vector]:
+        if self.model.family:
+            return rescale(self.model, lower, scale), rescale(self.model, upper, scale)
         if scale == "model":
             return lower, upper
         # A single observation's range is the same whether its mean or its median is reported.
@@ -105,7 +109,10 @@ class Intervals:
         calibration, null = self.model.calibration, "`lower` and `upper` are null"
         if self.method == self.wanted:
             return
-        if self.wanted == "calibrated" and calibration:
+        if self.predicting and self.model.family:
+            why = "`interval: confidence` bounds the mean or probability."
+            yield "no_intervals", f"{null}: under a `family` a single row has no interval. {why}"
+        elif self.wanted == "calibrated" and calibration:
             instead = "These intervals are classical" if self.method else null
             yield "too_few_rows_to_calibrate", f"{instead}: {_too_few(calibration, self.level)}"
         elif self.wanted == "calibrated":

@@ -70,7 +70,11 @@ def _fitted_and_ends(model: Model, encoded: Encoded, intervals: Intervals | None
 
 def _contributions_scale(model: Model, options: PredictOptions) -> list[Notice]:
     scale = options.scale or model.equation.scale
-    if scale == "model" or model.design.target.operation == "column":
+    if model.family and scale != "link":
+        message = f"Contributions add up to the {model.family.link_name} of each prediction, "
+        message += "which `scale: link` gives."
+        return [Notice(code="contributions_on_link_scale", message=message)]
+    if model.family or scale == "model" or model.design.target.operation == "column":
         return []
     message = f"Contributions add up only on the scale of {quote(model.summary.target)}. "
     if options.scale:

@@ -30,7 +30,7 @@ def predict_one(
         if intervals.predicting and model.design.weights is not None:
             return None
         notices += intervals.warnings(False)
-    if intervals or scale != "model":
+    if intervals or scale != "model" or model.family:
         values = _with_interval_and_scale(model, fitted, offset, encoded, intervals, scale)
     if not all(map(math.isfinite, values)):
         return None

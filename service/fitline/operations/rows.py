@@ -14,7 +14,7 @@ from fitline.design.formula.syntax import FormulaText, Node
 from fitline.design.frame import Frame
 from fitline.design.replay import Replayed, extrapolation_notices, replay
 from fitline.design.spec import DesignSpec, Input
-from fitline.design.target_scale import TargetScale
+from fitline.design.target_scale import TargetScale, check_link
 from fitline.design.weighting import with_weights
 from fitline.engine.blocks import Block
 from fitline.engine.linalg import Indices, Vector, finite_list
@@ -157,6 +157,7 @@ def encode_rows(
     model: Model, rows: Rows, options: ScoreOptions, *, labelled: bool, weighted: bool = True
 ) -> Replayed:
     spec = model.design
+    check_link(spec, options.scale)
     frame = read_rows(spec, rows, labelled=labelled, weighted=weighted)
     means, fill = model.state.summary.means, model.request.get("missing") == "fill"
     unseen = options.unseen or model.default_unseen
@@ -193,6 +194,9 @@ def target_scale(model: Model) -> TargetScale:
 
 
 def rescale(model: Model, values: Vector, scale: Scale) -> Vector:
+    check_link(model.design, scale)
+    if family := model.family:
+        return values if scale == "link" else family.mean(values)
     if scale == "model":
         return values
     back = target_scale(model)

@@ -11,6 +11,8 @@ from fitline.engine.linalg import Mask, Matrix, Vector, norms, solve_upper, tria
 
 # Below this share of its length, a vector's part along another is rounding.
 _NEGLIGIBLE = 1e-7
+# The degrees of freedom of a variance that is known: t is then z, and F is χ² / df.
+KNOWN_VARIANCE = 2**53
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from fitline.engine.families.working import Working
 from fitline.engine.inference.covariance import Covariance
 from fitline.engine.linalg import Matrix, add_rows, norms, slices, triangularise
 from fitline.engine.residuals import FULL_LEVERAGE, ResidualBlock
@@ -170,6 +171,8 @@ class NeweyWest(Sandwich):
 
 def cluster_correction(solution: Solution, n: int, groups: int) -> float:
     """Of a standard error."""
+    if isinstance(solution.reweighting, Working):  # as R's sandwich and Stata treat a `glm`
+        return float(np.sqrt(groups / (groups - 1)))
     df = max(1, n - _parameters(solution) - solution.absorbed.clustered)
     return float(np.sqrt(groups / (groups - 1) * (n - 1) / df))
 

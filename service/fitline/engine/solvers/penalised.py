@@ -1,6 +1,7 @@
 """Least squares under quadratic penalties whose strengths REML chooses, from the summary alone."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -27,12 +28,23 @@ from fitline.engine.summary import Summary
 _EXACT = 100 * EXACT_ROUNDINGS * EPSILON
 
 
+@dataclass
+class Tuning:
+    """Carries the strengths from one solve to the next, as the rows are reweighted."""
+
+    plain: Summary  # of the rows as they are, which sets the ridge's scales
+    variance: float | None  # of the errors, if it is known
+    logs: Vector | None = None
+    frozen: bool = False
+
+
 def solve(
     summary: Summary,
     penalties: Sequence[Penalty],
     *,
     ridge: bool = False,
     alpha: float | None = None,
+    tuning: Tuning | None = None,
 ) -> Solution:
     """With an intercept. `ridge` also shrinks the plain columns, standardised: by `alpha` as the
     ridge solver does, or by a tuned strength. Each curve's straight line then gets its own."""
@@ -41,7 +53,7 @@ def solve(
     is_shrunk = diagonals.any(axis=0)
     is_free = ~is_shrunk
     if ridge:
-        squares = is_free * problem.squares()
+        squares = is_free * (_Problem(tuning.plain, penalties) if tuning else problem).squares()
         plain = squares * (np.arange(problem.size) < problem.ends[0])
         diagonals = np.vstack([diagonals, np.diag(squares)[squares > plain]])
         if alpha is None and plain.any():
@@ -55,7 +67,9 @@ def solve(
     order = np.concatenate([free, np.flatnonzero(is_shrunk)])
     r = _square(triangularise(np.column_stack([z[:, order], summary.r[:, -1]])))
     diagonals, fixed = diagonals[:, order], fixed[order]
-    strengths = _strengths(r, summary.n, len(free), diagonals, fixed)
+    strengths = _strengths(
+        r, summary.n, len(free), diagonals, fixed, tuning or Tuning(summary, None)
+    )
     precision = strengths @ diagonals + fixed
 
     roots = np.sqrt(precision)
@@ -125,14 +139,21 @@ def _square(r: Matrix) -> Matrix:
     return np.pad(r, ((0, r.shape[1] - len(r)), (0, 0)))
 
 
-def _strengths(r: Matrix, n: int, n_free: int, diagonals: Matrix, fixed: Vector) -> Vector:
+def _strengths(
+    r: Matrix, n: int, n_free: int, diagonals: Matrix, fixed: Vector, tuning: Tuning
+) -> Vector:
     """The free columns come first in `r`. Made orthonormal, and taken out of the target, they
     leave REML's choice as it was, and cost the Gram matrix no digits."""
     if len(diagonals) == 0:
         return np.zeros(0)
+    if tuning.frozen and tuning.logs is not None:
+        return np.exp(tuning.logs)
     r = r.copy()
     r[:n_free, :n_free], r[:n_free, -1] = np.eye(n_free), 0.0
-    r[:, -1] /= norms(r[:, -1:], axis=0)[0] or 1.0
+    r[:, -1] /= (length := float(norms(r[:, -1:], axis=0)[0]) or 1.0)
+    variance = tuning.variance and tuning.variance / length**2
     gram = r.T @ r + np.diag(np.append(fixed, 0.0))
     # `tune` takes a column under a fixed penalty for a free one, which would use up a row.
-    return np.exp(tune(gram, n + int((fixed > 0).sum()), diagonals).log_strengths)
+    tuned = tune(gram, n + int((fixed > 0).sum()), diagonals, tuning.logs, variance=variance)
+    tuning.logs = tuned.log_strengths
+    return np.exp(tuning.logs)

@@ -20,15 +20,22 @@ def varying_columns(summary: Summary, intercept: bool) -> Indices:
 
 
 class Standardised:
-    """A and b with ‖A·β − b‖² = RSS / Σw, for coefficients β of the standardised columns."""
+    """A and b with ‖A·β − b‖² = RSS / Σw, for coefficients β of the standardised columns.
 
-    def __init__(self, summary: Summary, intercept: bool, standardize: bool) -> None:
+    If the summary is of working rows, Σw and the columns' scales are those of the `plain` rows.
+    """
+
+    def __init__(
+        self, summary: Summary, intercept: bool, standardize: bool, plain: Summary | None = None
+    ) -> None:
         summary = summary.for_model(intercept)
         self.summary, self.intercept = summary, intercept
-        root = math.sqrt(summary.weight_sum)
-        lengths = summary.lengths(intercept)
+        plain = plain or summary
+        self.weight_sum = plain.weight_sum
+        root = math.sqrt(self.weight_sum)
+        lengths = np.append(plain.lengths(intercept)[:-1], summary.lengths(intercept)[-1])
         rounding = EPSILON * summary.sizes
-        self.varying = varying_columns(summary, intercept)
+        self.varying = varying_columns(plain, intercept)
         self.scale = lengths[self.varying] / root if standardize else np.ones(len(self.varying))
         rows = summary.r[int(intercept) :, 1:] / root
         self.a: Matrix = rows[:, self.varying] / self.scale
@@ -89,11 +96,12 @@ class Shrinker(ABC):
     def solve(self, strength: float) -> Solution:
         data, strength = self.data, self.attainable(strength)
         betas = self.path([strength])
-        beta, weight_sum = betas[:, 0], data.summary.weight_sum
+        beta, weight_sum = betas[:, 0], data.weight_sum
         smoother = self.smoother(strength, beta)
         hat = data.over_design(smoother)
         if data.intercept:
-            hat = np.column_stack([np.eye(len(hat), 1), hat])
+            ones = np.eye(len(hat), 1) * math.sqrt(weight_sum / data.summary.weight_sum)
+            hat = np.column_stack([ones, hat])
         effective_df = int(data.intercept) + float(np.square(data.a @ smoother).sum())
         rss = sum_of_squares(data.a @ beta - data.b)
         exact = rss <= (ALIAS_ROUNDINGS * EPSILON) ** 2 * sum_of_squares(data.b)

@@ -25,6 +25,7 @@ from fitline.fitting.auto.log import AutoLog, Move
 from fitline.fitting.auto.sample import Sample, draw_sample
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.estimators import estimator_for
+from fitline.fitting.pairings import features_of, refuse_pairings
 from fitline.fitting.state import Fitted, Scores
 from fitline.fitting.validation import scores_of
 
@@ -49,10 +50,15 @@ class Choice:
 
 def fit_auto(open_rows: Opener, options: FitOptions, progress: Progress | None) -> Fitted:
     """The model is an ordinary fit with the options that the search chose."""
-    choice = _choose(open_rows, options, progress)
+    refuse_pairings(features_of(options))
+
+    def open_gaussian(chosen: FitOptions) -> Dataset:
+        return open_rows(chosen.model_copy(update={"family": "gaussian"}))
+
+    choice = _choose(open_gaussian, options, progress)
     if progress:
         progress("fitting the chosen model", 0, None)
-    fitted = pipeline.fit(open_rows(choice.options), estimator_for(choice.options))
+    fitted = pipeline.fit(open_gaussian(choice.options), estimator_for(choice.options))
     caveats = (*choice.caveats, *fitted.caveats)
     sections = {"auto": choice.log, "cv_scores": choice.cv_scores, "caveats": caveats}
     return fitted.model_copy(update=sections)

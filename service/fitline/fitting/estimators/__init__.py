@@ -5,6 +5,7 @@ from fitline.design.spec import DesignSpec
 from fitline.engine.solution import Progress
 from fitline.fitting.estimators import descent, shrinkage
 from fitline.fitting.estimators.estimator import Estimator
+from fitline.fitting.estimators.families import under_family
 from fitline.fitting.estimators.least_squares import OrdinaryLeastSquares
 from fitline.fitting.estimators.penalised import PenalisedLeastSquares, PenalisedRidge
 from fitline.fitting.pairings import features_of, refuse_pairings
@@ -31,9 +32,9 @@ def estimator_for(options: FitOptions, progress: Progress | None = None) -> Esti
 
 
 def for_design(estimator: Estimator, spec: DesignSpec) -> Estimator:
-    """The one that stands in for it if the design has `s()` terms."""
+    """The one that stands in for it if the design has `s()` terms, or a family."""
     refuse_pairings(features_of(estimator.options, spec))
-    if not spec.penalties:
-        return estimator
-    kind = PenalisedRidge if estimator.options.solver == "ridge" else PenalisedLeastSquares
-    return kind(estimator.options, estimator.progress, spec=spec)
+    if spec.penalties:
+        kind = PenalisedRidge if estimator.options.solver == "ridge" else PenalisedLeastSquares
+        estimator = kind(estimator.options, estimator.progress, spec=spec)
+    return estimator if spec.family == "gaussian" else under_family(estimator, spec)

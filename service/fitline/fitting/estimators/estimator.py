@@ -17,7 +17,10 @@ from fitline.fitting.caveats import Caveat, caveat
 # degrees_of_freedom: a whole one for each coefficient, so RSE, adjusted R² and `multicollinearity`.
 # residual_checks: leverage and influence by `Solution.hat`, and tests and findings of the errors.
 # posterior: the Bayesian covariance of a penalised fit, by `Solution.hat`, and so intervals.
-Theory = Literal["least_squares", "posterior", "degrees_of_freedom", "residual_checks"]
+# likelihood: standard errors, Wald tests, intervals and AIC of a family's maximum likelihood.
+Theory = Literal[
+    "least_squares", "likelihood", "posterior", "degrees_of_freedom", "residual_checks"
+]
 
 
 @dataclass(frozen=True)

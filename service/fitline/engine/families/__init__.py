@@ -1,0 +1,1 @@
+"""Generalised linear models, as reweighted passes over the ordinary summary."""

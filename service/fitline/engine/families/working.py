@@ -1,0 +1,46 @@
+"""Working rows: the weights and target under which least squares takes one Newton step."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitline.engine.blocks import Block
+from fitline.engine.families.family import Family
+from fitline.engine.linalg import Vector
+from fitline.engine.reweighted import linear_predictor
+from fitline.engine.solution import Line
+
+# A row that is further out gets more weight instead. That leaves its pull, and so the optimum, as
+# it was, and keeps its working target from drowning the others' digits.
+_LONGEST_RESIDUAL = 1e12
+
+
+@dataclass(frozen=True)
+class Working:
+    """Turns a block into working rows. At the optimum their scaled residuals are Pearson's."""
+
+    family: Family
+    line: Line | None  # None starts from the targets themselves
+    expected: bool = True  # Fisher's weights, which inference needs. Newton's converge sooner.
+
+    def __call__(self, block: Block) -> Block:
+        return self.at(block, self.eta(block))
+
+    def eta(self, block: Block) -> Vector:
+        if self.line is None:
+            return self.family.link(self.family.start(block.y))
+        eta = linear_predictor(block, self.line)
+        return eta if block.offset is None else eta + block.offset
+
+    def at(self, block: Block, eta: Vector) -> Block:
+        slope, weights = self.family.derivatives(block.y, eta)
+        weights = self.family.information(weights) if self.expected else weights
+        weights = np.maximum(weights, np.abs(slope) / _LONGEST_RESIDUAL)
+        target = slope / weights + (eta if block.offset is None else eta - block.offset)
+        if block.weights is not None:
+            weights *= block.weights
+        return replace(block, y=target, weights=weights, remainders=dict)
+
+
+def weighted_sum(block: Block, values: Vector) -> float:
+    return float(values.sum() if block.weights is None else block.weights @ values)
