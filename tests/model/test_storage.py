@@ -195,8 +195,10 @@ def test_a_later_option_or_section_is_kept_and_does_not_stop_predictions(path):
 def test_a_later_finding_is_named_and_never_passes_as_sound():
     healthy = fit(ROWS, "log(y) ~ x")
     assert judge(healthy).grade == "sound"
-    model = storage.load(edited(healthy, ("faults",), [{"code": "leakage", "evidence": {}}]))
-    assert [finding.code for finding in diagnose(model).findings] == ["leakage"]
+    model = storage.load(
+        edited(healthy, ("faults",), [{"code": "from_the_future", "evidence": {}}])
+    )
+    assert [finding.code for finding in diagnose(model).findings] == ["from_the_future"]
     assert {judgement.grade for judgement in judge(model).judgements} == {"care"}
 
 

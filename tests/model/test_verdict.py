@@ -28,7 +28,7 @@ def grades(model):
         (request(x=X, y=X + NOISE), "sound sound sound sound"),
         (request(x=X, y=NOISE), "care sound care sound"),
         (request(x=X, y=X**2 + NOISE), "care sound care care"),
-        (request(x=X, y=X + X * NOISE), "sound sound sound unsound"),
+        (request(x=X, y=X + X * NOISE), "sound sound sound care"),
         (request(x=X, y=X + X * NOISE, options={"covariance": "hc3"}), "sound sound sound sound"),
         (request(x=X, z=X + NOISE[::-1] / 50, y=X + NOISE), "sound sound care care"),
     ],
@@ -96,7 +96,7 @@ def test_a_good_fit_is_not_rounded_to_a_perfect_one():
 
 def test_classical_intervals_are_condemned_where_there_are_no_others():
     model = fitted(request(x=X, y=X + X * NOISE)).model_copy(update={"calibration": None})
-    assert grades(model) == "sound unsound sound unsound"
+    assert grades(model) == "sound unsound sound care"
 
 
 def test_serial_errors_that_could_not_be_checked_are_not_called_sound():

@@ -25,7 +25,7 @@ class Correlation(Answer):
 
 class Collinearity(Answer):
     vif: list[Vif] = Field(description="How far the other terms inflate each term's variance.")
-    correlation: Correlation = Field(description="Correlations between the terms.")
+    correlation: Correlation = Field(description="Between the terms, or those most correlated.")
     condition_number: float | None = Field(description="Of the standardised design matrix.")
     aliased: list[str] = Field(description="Terms that earlier terms determine.")
 
@@ -68,8 +68,7 @@ class AnovaRow(Answer):
 
 class Finding(Answer):
     code: str = Field(
-        description="`multicollinearity`, `heteroscedasticity`, `nonlinearity`, "
-        "`autocorrelation`, `non_normal_residuals` or `influential_rows`."
+        description="The kind of fault, such as `nonlinearity` or `clustered_errors`."
     )
     message: str = Field(description="The fault, what it harms, and what to do.")
     evidence: dict[str, Any] = Field(description="The figures behind the finding.")

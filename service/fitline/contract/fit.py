@@ -10,10 +10,28 @@ from fitline.contract.base import Answer, ModelAnswer
 from fitline.contract.metrics import HeldOutMetrics, Metrics, Smooth
 from fitline.contract.options import CovarianceKind, FamilyName, Solver
 from fitline.contract.verdict import Verdict, VerdictReasons
+from fitline.wording import quoted
 
 
 def _under_a_family(description: str) -> Any:
     return Field(None, description=description, exclude_if=lambda value: value is None)
+
+
+class RobustCoefficient(Answer):
+    covariance: CovarianceKind = Field(description="A refit with this gives the same figures.")
+    cluster: str | None = Field(description="For `cluster`: the column that groups rows.")
+    lags: int | None = Field(description="For `hac`.")
+    std_error: float | None = Field(description="Null where it rests on a single row.")
+    t: float | None = Field(description="Estimate over standard error.")
+    p_value: float | None = Field(description="Two-sided test that the coefficient is zero.")
+    ci_low: float | None = Field(description="Lower end of the confidence interval.")
+    ci_high: float | None = Field(description="Upper end of the confidence interval.")
+
+
+def describe_errors(covariance: str, cluster: str | list[str] | None) -> str:
+    if cluster is not None:
+        return f"errors clustered by {quoted([cluster] if isinstance(cluster, str) else cluster)}"
+    return "Newey-West errors" if covariance == "hac" else f"robust ({covariance.upper()}) errors"
 
 
 class Coefficient(Answer):
@@ -29,6 +47,11 @@ class Coefficient(Answer):
     standardized: float | None = Field(
         description="The estimate in standard deviations of the target per one of the term. "
         "Under a `family`, the change in the linear predictor per one of the term."
+    )
+    robust: RobustCoefficient | None = Field(
+        None,
+        description="The figures to go by, when `covariance` was omitted and a finding rejects "
+        "the classical errors.",
     )
     ratio: float | None = _under_a_family(
         "exp(estimate): an odds ratio for `binomial`, a rate ratio for `poisson`, and a ratio of "

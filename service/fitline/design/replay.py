@@ -12,12 +12,13 @@ from fitline.design.clipping import clipped
 from fitline.design.encoding import Encoded, encode, level_codes
 from fitline.design.frame import Frame
 from fitline.design.gaps import carries_weight, find_gaps
-from fitline.design.spec import DesignSpec
+from fitline.design.spec import DesignSpec, Input
 from fitline.design.terms.category import GAP, UNSEEN, Category, distinct
 from fitline.design.values import level_cells, zones_of
 from fitline.engine.linalg import Mask, Vector
 from fitline.errors import InvalidError
 from fitline.tables.labels import label
+from fitline.tables.names import find
 from fitline.tables.table import Kind
 from fitline.wording import count, listing, quote, quoted, some_rows
 
@@ -140,14 +141,17 @@ def _zone_notices(spec: DesignSpec, frame: Frame) -> Iterator[Notice]:
             yield Notice(code="other_time_zone", message=message)
 
 
-def extrapolation_notices(encoded: Encoded) -> list[Notice]:
+def extrapolation_notices(encoded: Encoded, order_by: str | None) -> list[Notice]:
     outside, ranges = np.zeros(len(encoded), dtype=bool), []
     for name, values in encoded.inputs.items():
         known = encoded.spec.input[name]
         if known.low is None or known.high is None or len(values) == 0:
             continue
-        if values.min() < known.low or values.max() > known.high:
-            outside |= (values < known.low) | (values > known.high)
+        last = known.high
+        if values.max() > last and _is_time(known, order_by):
+            last += (known.high - known.low) * _forecast_reach(encoded.spec, name)
+        if values.min() < known.low or values.max() > last:
+            outside |= (values < known.low) | (values > last)
             low, high = _spelt(known.low, known.kind), _spelt(known.high, known.kind)
             ranges.append(f"{quote(name)} ({low} to {high})")
     if not ranges:
@@ -157,6 +161,18 @@ def extrapolation_notices(encoded: Encoded) -> list[Notice]:
         f"outside the training range of {listing(ranges, 5)}."
     )
     return [Notice(code="extrapolation", message=message)]
+
+
+def _is_time(known: Input, order_by: str | None) -> bool:
+    is_year = known.name.lower() == "year"
+    return known.kind == "date" or is_year or find(order_by or "", [known.name]) is not None
+
+
+def _forecast_reach(spec: DesignSpec, name: str) -> float:
+    """A forecast lies past the last time by its nature. This share of the training's span is
+    still near, and less of it for a polynomial, which soon swings away."""
+    powers = (term.power for term in spec.engine_terms if name in term.variables)
+    return 0.1 if any(power and power[1] > 1 for power in powers) else 0.5
 
 
 def _spelt(value: float, kind: Kind) -> str:

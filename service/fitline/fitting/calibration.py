@@ -23,6 +23,7 @@ from fitline.tables.names import find
 
 # The findings under which a classical prediction interval misses its level.
 AGAINST_CLASSICAL = (
+    "wrong_family",
     "nonlinearity",
     "heteroscedasticity",
     "non_normal_residuals",

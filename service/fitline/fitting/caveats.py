@@ -304,7 +304,8 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
     # The diagnostics
     "too_few_rows_to_check": lambda df: (
         "The residuals were not checked for curvature, uneven spread, serial correlation or "
-        f"shape, which takes at least {df} more rows than coefficients."
+        f"shape. That takes 8 rows for up to three coefficients, and {df} more rows than "
+        "coefficients for a large model."
     ),
     "no_residual_checks": lambda solver: (
         f"Leverage, influence and the tests of the residuals do not hold for `{solver}`, "

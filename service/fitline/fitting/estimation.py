@@ -34,6 +34,7 @@ from fitline.engine.summary import Summary
 from fitline.engine.terms import columns_of
 from fitline.fitting.design_rows import DesignRows
 from fitline.fitting.estimators.estimator import Estimator, Theory
+from fitline.fitting.groupings import Grouping
 from fitline.parallel import meanwhile
 
 DEFAULT_MAX_VIF = 5.0
@@ -52,6 +53,7 @@ class Evidence:
     sandwich: robust.Sandwich | None
     smearing: Smearing | None
     exposure: Exposure
+    groupings: tuple[Grouping, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,13 @@ class Estimate:
     def family(self) -> Family | None:
         """None for `gaussian`."""
         return FAMILIES.get(self.spec.family)
+
+    @property
+    def never_negative(self) -> bool:
+        """Of a target that a straight line could take below zero."""
+        target = self.spec.target
+        low = self.spec.input[target.name].low if target.operation == "column" else None
+        return self.family is None and low is not None and low >= 0
 
     @property
     def variance_is_known(self) -> bool:
@@ -184,7 +193,7 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
         "fingerprint": _Fingerprinting,
     }
     robust_errors = found.has_covariance and solution.rss > 0 and found.df_resid > 0
-    if robust_errors and (maker := _sandwich(found, n_clusters)):
+    if robust_errors and (maker := sandwich_for(found, found.options, n_clusters)):
         makers["sandwich"] = maker
     if (transform := found.spec.target.operation) in (*LOG_RATES, "sqrt"):
         makers["smearing"] = partial(SmearingSums, LOG_RATES.get(transform, 1.0))
@@ -219,8 +228,10 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
     )
 
 
-def _sandwich(found: Estimate, n_clusters: int) -> Callable[[], robust.Sandwich] | None:
-    solution, n, options = found.solution, found.summary.n, found.options
+def sandwich_for(
+    found: Estimate, options: FitOptions, n_clusters: int
+) -> Callable[[], robust.Sandwich] | None:
+    solution, n = found.solution, found.summary.n
     match options.covariance:
         case None | "classical":
             return None

@@ -85,7 +85,7 @@ def in_order(found: Estimate, rows: DesignRows, positions: Indices) -> Evidence:
     """The estimate's evidence, with the parts that depend on neighbours gathered again."""
     evidence = found.evidence
     assert evidence is not None
-    encoded, n = joined(add_up(rows.partitions, _whole)[0]), len(positions)
+    encoded, n = whole(rows), len(positions)
 
     def at(places: Indices) -> Encoded:
         """Numbered by their place in time, which tells what rows are neighbours."""
@@ -104,10 +104,20 @@ def in_order(found: Estimate, rows: DesignRows, positions: Indices) -> Evidence:
     )
     if not isinstance(as_sent := evidence.sandwich, NeweyWest):
         return evidence
-    start = partial(NeweyWest, found.solution, n, as_sent.lags)
-    sandwich = collect(found.working(at(np.arange(n))), found.solution, [start])[0]
+    sandwich = newey_west(found, encoded, positions, as_sent.lags)
     sandwich.blind_rows = as_sent.blind_rows
     return replace(evidence, sandwich=sandwich)
+
+
+def newey_west(found: Estimate, encoded: Encoded, positions: Indices, lags: int) -> NeweyWest:
+    ordered = replace(encoded.take(positions), rows=np.arange(len(positions)))
+    start = partial(NeweyWest, found.solution, len(positions), lags)
+    sandwich: NeweyWest = collect(found.working(ordered), found.solution, [start])[0]
+    return sandwich
+
+
+def whole(rows: DesignRows) -> Encoded:
+    return joined(add_up(rows.partitions, _whole)[0])
 
 
 @dataclass(frozen=True)

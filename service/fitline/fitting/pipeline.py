@@ -19,6 +19,7 @@ from fitline.fitting.estimation import (
 )
 from fitline.fitting.estimators import Estimator, for_design
 from fitline.fitting.families import with_family
+from fitline.fitting.groupings import groupings
 from fitline.fitting.order import in_order
 from fitline.fitting.preparation import check_enough_rows, check_feasible, prepare
 from fitline.fitting.results import assemble
@@ -43,7 +44,8 @@ def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
 
     most = prepared.n if dataset.in_memory else MOST_STREAMED_RESIDUALS
     evidence = gather_evidence(found, rows.under(found.spec), prepared.n_clusters, most)
-    found = replace(found, evidence=evidence)
+    groups = groupings(found.spec, dataset, rows.partitions, prepared.n, prepared.order.positions)
+    found = replace(found, evidence=replace(evidence, groupings=groups))
     spec, scale = found.spec, estimator.options.scale
     check_scale(spec, scale, evidence.smearing)
     if (positions := prepared.order.positions) is not None:

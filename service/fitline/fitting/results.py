@@ -25,6 +25,7 @@ from fitline.fitting.caveats import ENOUGH_CLUSTERS, Caveat, caveat
 from fitline.fitting.estimation import Estimate, Evidence
 from fitline.fitting.findings import CHECKS, find_faults
 from fitline.fitting.preparation import Prepared
+from fitline.fitting.robust_errors import robust_errors
 from fitline.fitting.state import (
     TESTS,
     Checked,
@@ -78,7 +79,8 @@ def assemble(
         descent=found.solution.descent,
         shrinkage=found.solution.shrinkage,
         selection=_selection_log(found),
-        checked=Checked(tuple(CHECKS)),
+        checked=Checked(tuple(CHECKS), found.never_negative),
+        robust_errors=robust_errors(prepared, found, faults),
         **{"calibration": calibration_of(found, faults)} | sections,
     )
 

@@ -30,7 +30,7 @@ def smearing_after_append(
     mean = float(residuals[0] / r[0, 0])
     added = (sum_of_squares(residuals) - earlier.influence.rss) / before.weight_sum
     square = known.square + added
-    wider = (square - mean**2) - (known.square - known.error**2)
+    wider = (square - mean**2) - (known.square - np.square(known.error))
     exponential = known.exponential * np.exp(rate * (mean - known.error) + rate**2 * wider / 2)
     new = collect(rows, found.solution, [partial(SmearingSums, rate)])[0].sums
     means = (before.n * np.array([mean, square, exponential]) + new) / found.summary.n

@@ -5,6 +5,7 @@ These fields are the stored format. None may be renamed, and no default may chan
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -161,6 +162,18 @@ class Fault:
 @dataclass(frozen=True)
 class Checked:
     codes: tuple[str, ...]  # of the checks that the fit's release had
+    never_negative: bool = False  # the target, where the model's predictions could be
+
+
+@dataclass(frozen=True)
+class RobustErrors:
+    """Beside classical ones that a finding rejects."""
+
+    covariance: str
+    std_errors: Vector
+    df: Annotated[Count, Field(ge=1)]
+    cluster: str | None = None
+    lags: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -228,6 +241,7 @@ class Fitted(BaseModel):
     calibration: Calibration | None = None
     auto: AutoLog | None = None
     checked: Checked | None = None
+    robust_errors: RobustErrors | None = None
 
     @property
     def default_interval_method(self) -> IntervalMethod:
@@ -240,6 +254,12 @@ class Fitted(BaseModel):
     def family(self) -> Family | None:
         """None for `gaussian`."""
         return FAMILIES.get(self.design.family)
+
+    @cached_property
+    def floor(self) -> float:
+        """A prediction below this is negative, beyond rounding, for a target that never was."""
+        never_negative = self.checked and self.checked.never_negative
+        return -1e-9 * abs(float(self.equation.shift[-1])) if never_negative else -math.inf
 
     @property
     def default_unseen(self) -> Unseen:

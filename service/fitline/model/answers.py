@@ -69,15 +69,24 @@ def _named(names: str, values: Vector) -> dict[str, Any]:
 
 
 def _coefficients(model: Fitted) -> list[fit.Coefficient]:
-    equation, errors, level = model.equation, model.statistics.std_errors, model.statistics.level
-    df = equation.inference.df if equation.inference else 1
+    inference, robust = model.equation.inference, model.robust_errors
+    rows = _table(model, model.statistics.std_errors, inference.df if inference else 1)
+    if robust:
+        how = {"covariance": robust.covariance, "cluster": robust.cluster, "lags": robust.lags}
+        for row, figures in zip(rows, _table(model, robust.std_errors, robust.df), strict=True):
+            row["robust"] = how | figures
+    names = [INTERCEPT, *model.design.column_names]
+    plain = unpenalised(len(rows) - 1, model.design.penalties) + 1
+    shown = [0] * model.design.intercept + plain.tolist()
+    return [fit.Coefficient(term=names[at], **rows[at]) for at in shown]
+
+
+def _table(model: Fitted, errors: Vector | None, df: int) -> list[dict[str, Any]]:
+    equation, level = model.equation, model.statistics.level
     table = vars(coefficient_table(equation.line, model.state.summary, errors, df, level))
     values, fields = np.array(list(table.values())), " ".join(table)
     values[:, [column + 1 for column in equation.unestimated]] = np.nan
-    rows = list(zip([INTERCEPT, *model.design.column_names], values.T, strict=True))
-    plain = unpenalised(len(rows) - 1, model.design.penalties) + 1
-    shown = [0] * model.design.intercept + plain.tolist()
-    return [fit.Coefficient(term=rows[at][0], **_named(fields, rows[at][1])) for at in shown]
+    return [_named(fields, row) for row in values.T]
 
 
 def _smooths(model: Fitted) -> list[Smooth] | None:

@@ -27,6 +27,10 @@ def check_consistency(model: Model) -> None:
     _check_ranges(model)
     if calibration := model.calibration:
         require(calibration.is_valid(len(model.design.column_names)), "`calibration` is damaged")
+    if robust := model.robust_errors:
+        errors = robust.std_errors
+        fits = errors.shape == model.equation.theta.shape and not (errors < 0).any()
+        require(fits and model.equation.inference, "`robust_errors` is damaged")
     if sample := model.sample:
         columns = [sample.actual, sample.fitted, sample.residual, sample.leverage]
         columns += [] if sample.axis is None else [sample.axis]

@@ -31,6 +31,7 @@ SECTIONS = (
     "calibration",
     "auto",
     "checked",
+    "robust_errors",
 )
 
 Document = dict[str, Any]

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from fitline.contract.fit import describe_errors
 from fitline.contract.verdict import Rating, Verdict, VerdictReasons
 from fitline.engine.calibration import Calibration, rows_needed
 from fitline.engine.diagnostics.assessment import MIN_DF
-from fitline.fitting.caveats import FROM_A_LATER_RELEASE
+from fitline.fitting.caveats import ENOUGH_CLUSTERS, FROM_A_LATER_RELEASE
 from fitline.fitting.findings import CHECKS
 from fitline.fitting.findings.check import Doubt, Grade, Use
 from fitline.fitting.state import Fault
@@ -34,12 +35,12 @@ _SOUND: dict[Use, str] = {
     "p-values": "Nothing was found that would mislead them, or the confidence intervals.",
 }
 # Held-out errors this many times the training errors mean overfitting.
-_OVERFIT = 1.5
-_ROWS_A_COEFFICIENT = 5
+OVERFIT = 1.5
+ROWS_A_COEFFICIENT = 5
 _LEAST_COVERAGE = 0.88
 
 _NOT_IN_TIME = "The rows were not checked for errors that run on in time."
-_BY_WARNING: dict[str, list[Doubt]] = {
+BY_WARNING: dict[str, list[Doubt]] = {
     "not_converged": [
         ("predictions", "unsound", "The descent stopped short of the best fit."),
         ("coefficients", "unsound", "They are where the descent stopped, not the optimum."),
@@ -109,17 +110,26 @@ class Ruling:
 def judge(model: "Model") -> Ruling:
     doubts = [*_from_findings(model), *_from_accuracy(model), *_from_omissions(model)]
     for code in dict.fromkeys(notice.code for notice in model.warnings):
-        doubts += _BY_WARNING.get(code, [])
+        doubts += BY_WARNING.get(code, [])
     if calibration := _default_calibration(model):
-        doubts = [doubt for doubt in doubts if doubt[0] != "prediction intervals"]
+        checks = (CHECKS[fault.code] for fault in model.faults if fault.code in CHECKS)
+        lasting = {
+            doubt for check in checks if check.outlasts_calibration for doubt in check.doubts
+        }
+        doubts = [d for d in doubts if d[0] != "prediction intervals" or d in lasting]
         doubts += _from_calibration(model, calibration)
     doubts += _from_later_checks(model)
     doubts += _from_few_rows(model, calibrated=calibration is not None)
     doubted = {use for use, grade, _ in doubts if grade != "sound"}
     objections = from_tests(model, calibrated=calibration is not None)
     doubts += [doubt for doubt in objections if doubt[0] not in doubted]
+    return ruling_from(doubts, _size_of_errors(model))
+
+
+def ruling_from(doubts: list[Doubt], size: str | None = None) -> Ruling:
+    """`size` says how large the errors are."""
     judgements = [_judge_use(use, [doubt for doubt in doubts if doubt[0] == use]) for use in _SOUND]
-    if size := _size_of_errors(model):
+    if size:
         judgements[0].reasons.insert(0, size)
     given = [judgement for judgement in judgements if judgement.grade != "absent"]
     grade = max((judgement.grade for judgement in given), key=list(RATING_OF).index)
@@ -161,19 +171,26 @@ def _headline(judgements: list[Judgement]) -> str:
 
 
 def _from_findings(model: "Model") -> Iterator[Doubt]:
+    if robust := model.robust_errors:
+        errors = describe_errors(robust.covariance, robust.cluster)
+        why = f"Go by the `robust` ones, from {errors}: the classical ones are not to be trusted."
+        yield "p-values", "care", why
+        if robust.cluster and robust.df + 1 < ENOUGH_CLUSTERS:
+            yield from BY_WARNING["few_clusters"]
     for finding in model.faults:
-        yield from _doubts_of(finding)
+        treated = finding.treated or bool(robust and "errors" in finding.facts)
+        yield from _doubts_of(finding, treated)
         few_rows = model.equation.influence.df_resid < MANY_ROWS
         if finding.code == "non_normal_residuals" and few_rows:
             yield "p-values", "care", "With so few rows, they too need normal errors."
 
 
-def _doubts_of(finding: Fault) -> list[Doubt]:
+def _doubts_of(finding: Fault, treated: bool) -> list[Doubt]:
     if finding.code not in CHECKS:
         return [(use, "care", FROM_A_LATER_RELEASE) for use in _SOUND]
     doubts = CHECKS[finding.code].doubts
     # Robust errors correct the coefficient table and nothing else.
-    return [doubt for doubt in doubts if not (finding.treated and doubt[0] == "p-values")]
+    return [doubt for doubt in doubts if not (treated and doubt[0] == "p-values")]
 
 
 def _from_accuracy(model: "Model") -> Iterator[Doubt]:
@@ -196,13 +213,13 @@ def _from_accuracy(model: "Model") -> Iterator[Doubt]:
         why = f"The terms explain no more than chance might (p = {metrics.f_p_value:.2g})."
         yield "predictions", "care", why
         yield "coefficients", "care", "Taken together, the slopes cannot be told from zero."
-    if metrics.rmse and comparable > _OVERFIT * metrics.rmse:
+    if metrics.rmse and comparable > OVERFIT * metrics.rmse:
         times = number(comparable / metrics.rmse, 2)
         yield "predictions", "care", f"They err {times} times as much on new rows as in training."
     parameters = model.equation.influence.n_parameters
     # An error in other units cannot be set against training's, so it does not clear the fit.
     unmeasured = error is None or error.is_turned_back
-    if unmeasured and metrics.rss and summary.n_obs < _ROWS_A_COEFFICIENT * parameters:
+    if unmeasured and metrics.rss and summary.n_obs < ROWS_A_COEFFICIENT * parameters:
         sizes = f"{count(summary.n_obs, 'row')} for {count(round(parameters), 'coefficient')}"
         advice = "Go by the held-out error." if error else "Measure it by `cv`."
         yield "predictions", "care", f"With {sizes}, the fit flatters itself. {advice}"

@@ -120,7 +120,8 @@ def _training_rows(model: Model, rows: Rows, encoded: Encoded) -> Mask | None:
         trained[trained.copy()] = ~held_out(usable, n_test / len(usable), seed)
     if _were_fitted(model, encoded, trained):
         return trained
-    if seed is not None and model.request.keys() & {"cluster", "order_by"}:
+    # These columns split the rows, and a gap in one drops a row that the model could answer.
+    if len(encoded) > model.state.n and model.request.keys() & {"cluster", "order_by"}:
         with suppress(InvalidError):  # They may lack the column that split them.
             dataset = TableDataset.of(*table_to_fit(rows, options := model.options))
             training = prepare(dataset, estimator_for(options)).rows.partitions

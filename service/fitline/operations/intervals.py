@@ -26,6 +26,10 @@ _PREDICTION_HARMS = {
 _CONFIDENCE_HARMS = {
     "heteroscedasticity": "The errors are not equally spread (heteroscedasticity), so these "
     "confidence intervals are off. Fit again with `covariance: hc3`.",
+    "clustered_errors": "The rows of a group err together, so these confidence intervals are too "
+    "narrow. Fit again with the `cluster` that the finding names.",
+    "overdispersion": "The target varies more than its family allows, so these confidence "
+    "intervals are too narrow. Fit again with `covariance: hc3`.",
     "autocorrelation": "Neighbouring rows have related errors, so these confidence intervals are "
     "off. Fit again with `covariance: hac`.",
 }

@@ -33,6 +33,12 @@ def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
     if intervals:
         answers["lower"], answers["upper"] = intervals.on_scale(ends[0], ends[1], scale)
         notices += intervals.warnings(encoded.weights is not None)
+    if (negative := answers["predictions"] < model.floor).any():
+        message = (
+            f"The prediction is negative at {some_rows(encoded.rows[negative])}, though the target "
+            "never was in training. `family: gamma` or `poisson` keeps predictions positive."
+        )
+        notices.append(Notice(code="negative_prediction", message=message))
     promised = answers.values() if intervals and intervals.method else [answers["predictions"]]
     undefined = ~np.logical_and.reduce([np.isfinite(values) for values in promised])
     if undefined.any():

@@ -32,7 +32,7 @@ def predict_one(
         notices += intervals.warnings(False)
     if intervals or scale != "model" or model.family:
         values = _with_interval_and_scale(model, fitted, offset, encoded, intervals, scale)
-    if not all(map(math.isfinite, values)):
+    if values[0] < model.floor or not all(map(math.isfinite, values)):
         return None
     return Predictions(
         **model.identity,

@@ -167,7 +167,8 @@ def encode_rows(
     replayed = replay(spec, frame, means, labelled=labelled, unseen=unseen, fill=fill)
     encoded, notices = replayed.encoded, replayed.notices
     notices += [Caveat(*warning).notice() for warning in frame.table.warnings]
-    notices += extrapolation_notices(encoded) + _dependency_notices(model, encoded)
+    notices += extrapolation_notices(encoded, model.request.get("order_by"))
+    notices += _dependency_notices(model, encoded)
     notices += model.warnings_with("not_converged")
     if labelled and spec.weights is not None and encoded.weights is None:
         message = f"The rows give no {quote(spec.weights)}, so each has a weight of 1."

@@ -8,16 +8,25 @@ from fitline.fitting.estimation import Estimate
 from fitline.fitting.findings import errors
 from fitline.fitting.findings.check import Check, Review
 from fitline.fitting.findings.collinearity import Multicollinearity
+from fitline.fitting.findings.dispersion import Overdispersion, Underdispersion
 from fitline.fitting.findings.influence import InfluentialRows
+from fitline.fitting.findings.leakage import Leakage
 from fitline.fitting.findings.nonlinearity import Nonlinearity
+from fitline.fitting.findings.target import NegativePredictions, WrongFamily
 from fitline.fitting.state import Fault
 
 # In the order in which findings are listed.
 CHECKS: dict[str, Check] = {
     check.code: check
     for check in (
+        Leakage(),
+        WrongFamily(),
         Multicollinearity(),
         Nonlinearity(),
+        NegativePredictions(),
+        errors.ClusteredErrors(),
+        Overdispersion(),
+        Underdispersion(),
         errors.Heteroscedasticity(),
         errors.Autocorrelation(),
         errors.NonNormalResiduals(),

@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import combinations
 from typing import Any, ClassVar, Literal
 
+import numpy as np
+
 from fitline.contract.options import FitOptions, option_needs
 from fitline.design.expression import Expression
 from fitline.design.reduced import ReducedDesign
@@ -15,6 +17,9 @@ from fitline.engine.blocks import Block
 from fitline.engine.diagnostics.assessment import Assessment, assess
 from fitline.engine.diagnostics.collinearity import Overlap
 from fitline.engine.diagnostics.curvature import Curve, TermLayout
+from fitline.engine.families.working import Working
+from fitline.engine.linalg import Vector
+from fitline.fitting.clusters import Clusters, find_clusters
 from fitline.fitting.estimation import Estimate, Evidence
 from fitline.fitting.state import Fault
 
@@ -59,6 +64,32 @@ class Review:
         return self.found.reduced.of_block(self.evidence.sample)
 
     @cached_property
+    def plain_target(self) -> Vector:
+        """Of the sample, whose own is the working target under a family."""
+        assert self.found.evidence is not None
+        sample, family = self.found.evidence.sample, self.found.family
+        if family is None:
+            return sample.y
+        eta = Working(family, self.found.solution.line).eta(sample)
+        mean, step = (
+            family.mean(eta),
+            sample.y - eta + (0.0 if sample.offset is None else sample.offset),
+        )
+        information = family.information(family.derivatives(mean, eta)[1])
+        target = mean + step * np.sqrt(information * family.variance(mean))
+        # Rounded, so that equal targets are equal again.
+        return np.round(target, 9 - int(np.log10(np.abs(target).max() or 1.0)))
+
+    @cached_property
+    def clusters(self) -> Clusters | None:
+        """A family's working rows are tested as they are, and others once curvature is mended."""
+        found, assessment = self.found, self.assessment
+        if not found.evidence or not found.evidence.groupings or not (assessment or found.family):
+            return None
+        fit = assessment.curvature.fit if assessment else None
+        return find_clusters(found, fit, is_serial=bool(assessment and assessment.order))
+
+    @cached_property
     def assessment(self) -> Assessment | None:
         """The tests of curvature, spread, order and shape; None with too few rows for them."""
         found = assess(self.sample, self.terms.layout) if self.evidence else None
@@ -92,6 +123,8 @@ class Check(ABC):
     code: ClassVar[str]
     title: ClassVar[str]
     doubts: ClassVar[tuple[Doubt, ...]]  # what the fault does to the verdict
+    # Whether its doubt of the prediction intervals stands once they are calibrated.
+    outlasts_calibration: ClassVar[bool] = False
 
     @abstractmethod
     def detect(self, review: Review) -> Fault | None: ...

@@ -1,8 +1,10 @@
-"""Faults of the errors: their spread, their order and their shape."""
+"""Faults of the errors: their spread, their order, their groups and their shape."""
 
 import math
+import re
 from typing import Any
 
+from fitline.contract.fit import describe_errors
 from fitline.contract.options import SOLVERS
 from fitline.engine.diagnostics.error_checks import MIN_SKEWNESS
 from fitline.engine.inference.robust import default_lags
@@ -13,6 +15,7 @@ from fitline.fitting.state import Fault
 from fitline.wording import quote
 
 _MOST_LAGS = 10_000
+_DOT = re.compile(r"(?<![\w.])\.(?![\w.])")
 
 
 class Heteroscedasticity(Check):
@@ -27,19 +30,13 @@ class Heteroscedasticity(Check):
             return None
         driver = None if spread.series is None else review.terms.series_names[spread.series]
         treated = review.options.covariance not in (None, "classical")
-        return Fault(
-            self.code,
-            {"term": driver, "spread_ratio": spread.ratio, "p_value": spread.p_value},
-            {
-                "widest": spread.widest,
-                "log_helps": bool(review.logged and not review.logged.spread),
-            },
-            None if treated else _robust_remedy(review),
-            treated,
-        )
+        evidence = {"term": driver, "spread_ratio": spread.ratio, "p_value": spread.p_value}
+        log_helps = bool(review.logged and not review.logged.spread)
+        facts = {"widest": spread.widest, "log_helps": log_helps}
+        return covariance_fault(review, self.code, evidence, facts, treated=treated)
 
     def describe(self, fault: Fault) -> str:
-        driver, advice = fault.evidence["term"], _robust_advice(fault)
+        driver, advice = fault.evidence["term"], covariance_advice(fault)
         where = "fitted values" if driver is None else f"values of {quote(driver)}"
         if fault.facts["log_helps"]:
             advice += " Modelling the target's log would even out the spread itself."
@@ -66,11 +63,11 @@ class Autocorrelation(Check):
         treated = options.covariance == "hac" and lags_of(options, review.found.summary.n) > 0
         treated = treated or (options.covariance == "cluster" and order.within_clusters)
         evidence = {"lag_1_correlation": order.correlation, "p_value": order.p_value}
-        return Fault(self.code, evidence, {}, None if treated else _robust_remedy(review), treated)
+        return covariance_fault(review, self.code, evidence, treated=treated)
 
     def describe(self, fault: Fault) -> str:
-        correlation, advice = fault.evidence["lag_1_correlation"], _robust_advice(fault)
-        if fault.remedy:
+        correlation, advice = fault.evidence["lag_1_correlation"], covariance_advice(fault)
+        if fault.remedy and "lags" in fault.remedy:
             advice += (
                 " If the rows come in groups rather than in time order, use `cluster` instead."
             )
@@ -79,6 +76,37 @@ class Autocorrelation(Check):
             "series or a file ordered by place or group. Coefficients stay unbiased, but "
             f"classical standard errors are usually too {'small' if correlation > 0 else 'large'}"
             f", and random folds or hold-outs flatter the model. {advice}"
+        )
+
+
+class ClusteredErrors(Check):
+    code, title = "clustered_errors", "The rows of a group err together"
+    doubts = (("p-values", "unsound", "They assume unrelated rows, but groups err together."),)
+
+    def detect(self, review: Review) -> Fault | None:
+        if (found := review.clusters) is None:
+            return None
+        evidence = {
+            "column": found.grouping.column,
+            "groups": found.grouping.size,
+            "term": found.term,
+            "error_ratio": found.error_ratio,
+            "p_value": found.p_value,
+        }
+        facts = {"is_term": found.grouping.term is not None}
+        return covariance_fault(review, self.code, evidence, facts, treated=found.treated)
+
+    def describe(self, fault: Fault) -> str:
+        evidence, advice = fault.evidence, covariance_advice(fault)
+        subject = "the intercept" if evidence["term"] is None else quote(evidence["term"])
+        if not fault.facts["is_term"]:
+            advice += " If new rows come from the same groups, a term for them will predict better."
+        return (
+            f"Rows with the same {quote(evidence['column'])} have related errors"
+            f"{', even with its term in the model' * fault.facts['is_term']}. They hold less "
+            f"evidence than their number suggests: the standard error of {subject} is about "
+            f"{evidence['error_ratio']:.1f} times what unrelated rows would give. Coefficients "
+            f"stay unbiased. {advice}"
         )
 
 
@@ -110,23 +138,57 @@ class NonNormalResiduals(Check):
         )
 
 
-def _robust_remedy(review: Review) -> dict[str, Any] | None:
-    """Newey-West errors allow for both faults, so the two remedies must not undo each other."""
-    if "covariance" not in SOLVERS[review.options.solver]:
-        return None
+def covariance_fault(
+    review: Review,
+    code: str,
+    evidence: dict[str, Any],
+    facts: dict[str, Any] | None = None,
+    *,
+    treated: bool,
+) -> Fault:
+    """A fault that other standard errors treat. The fact `errors` holds their options."""
+    options, facts = review.options, facts or {}
+    if treated or "covariance" not in SOLVERS[options.solver]:
+        return Fault(code, evidence, facts, None, treated)
+    if (errors := better_errors(review)) is None:
+        return Fault(code, evidence, facts | {"stays_clustered": True})
+    remedy = patch(options, **errors, **_keeping_columns(review))
+    return Fault(code, evidence, facts | {"errors": errors}, remedy)
+
+
+def better_errors(review: Review) -> dict[str, Any] | None:
+    """One answer for all the faults, so that no remedy undoes another. Clustered and Newey-West
+    errors allow for uneven spread too."""
+    if clusters := review.clusters:
+        column, given = clusters.grouping.column, review.options.clusters
+        cluster = [given[0], column] if given else column
+        return None if clusters.treated else {"covariance": "cluster", "cluster": cluster}
     if not review.assessment or review.assessment.order is None:
-        return patch(review.options, covariance="hc3")
+        return {"covariance": "hc1" if review.found.solution.absorbed.whole else "hc3"}
     # Andrews's bandwidth for AR(1) errors, since the default lags suit only mild cases.
     n, rho = review.found.summary.n, review.assessment.order.correlation
     wanted = math.ceil(1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * n) ** (1 / 3))
     lags = max(default_lags(n), min(wanted, n // 4, _MOST_LAGS))
-    return patch(review.options, covariance="hac", lags=lags)
+    return {"covariance": "hac", "lags": lags}
 
 
-def _robust_advice(fault: Fault) -> str:
+def _keeping_columns(review: Review) -> dict[str, Any]:
+    """A `cluster` is not among "all the other columns", so a model of those must name its own."""
+    options, spec = review.options, review.found.full_spec
+    if review.clusters is None or review.clusters.grouping.term is None:
+        return {}
+    if options.formula is None:
+        return {} if options.features else {"features": spec.features}
+    return {"formula": spec.formula} if _DOT.search(options.formula) else {}
+
+
+def covariance_advice(fault: Fault) -> str:
     if fault.treated:
         return "The coefficient table already uses errors that allow for it."
+    if fault.facts.get("stays_clustered"):
+        return "The clustered errors do not allow for this, but other errors would miss more."
     if fault.remedy is None:
-        return "This solver reports no standard errors, so there is nothing to mend in its table."
-    kind = "Newey-West" if fault.remedy["covariance"] == "hac" else "robust (HC3)"
-    return f"The remedy switches the coefficient table to {kind} errors."
+        return "This solver takes no `covariance`, so there is nothing to mend in its table."
+    errors = fault.facts.get("errors", fault.remedy)
+    kind = describe_errors(errors.get("covariance", "cluster"), errors.get("cluster"))
+    return f"The remedy switches the coefficient table to {kind}."

@@ -1,0 +1,126 @@
+"""Features that seem to be worked out from the target, or the target from them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from fitline.engine.diagnostics.sample_fit import FALSE_ALARM_RATE, unit_length
+from fitline.engine.linalg import Indices, Matrix, Vector, sum_of_squares
+
+MIN_ROWS = 30
+# Shares of the target's variance that are left unexplained.
+_NEARLY, _EXACTLY = 0.01, 1e-4
+_STRONGEST, _MOST_SERIES = 3, 60
+_NEAR_A_CUT = 8
+
+
+@dataclass(frozen=True)
+class Leak:
+    how: Literal["copy", "sum", "product", "bands"]
+    series: list[int]
+    explained: float  # the share of the variance of the target, or of its ranks or its log
+
+
+def find_leak(series: Matrix, y: Vector, sources: Indices) -> Leak | None:
+    """`sources` gives one number to the series that come from one column of the table.
+
+    A lone feature that fits closely is a calibration, so it takes two or more.
+    """
+    if len(y) < MIN_ROWS or len(set(sources.tolist())) < 2 or y.min() == y.max():
+        return None
+    target = _centred(y)
+    strength = np.abs((centred := _centred(series)) @ target)
+    ranked = np.argsort(-strength, kind="stable")[:_MOST_SERIES]
+    for at in ranked[:_STRONGEST][strength[ranked[:_STRONGEST]] > 0.3].tolist():
+        others = ranked[sources[ranked] != sources[at]]
+        if explained := _copies(series[at], y, centred[others]):
+            return Leak("copy", [at], explained)
+        if _are_bands(series[at], y) or _are_bands(y, series[at]):
+            return Leak("bands", [at], float(strength[at] ** 2))
+    if sum_found := _sums_to(series[ranked], y, spare=1):
+        return Leak("sum", sorted(ranked[sum_found[0]].tolist()), sum_found[1])
+    rows = y > 0
+    positive = ranked[(series[ranked] > 0)[:, rows].all(axis=1)]
+    if len(positive) >= 2 and rows.sum() >= MIN_ROWS:
+        logs = np.log(series[positive][:, rows])
+        if product := _sums_to(logs, np.log(y[rows]), spare=0):
+            return Leak("product", sorted(positive[product[0]].tolist()), product[1])
+    return None
+
+
+def _centred(series: Matrix) -> Matrix:
+    series = series - series.mean(axis=-1, keepdims=True)
+    largest = np.abs(series).max(axis=-1, keepdims=True)
+    return unit_length(series / np.where(largest > 0, largest, 1.0))
+
+
+def _ranks(values: Vector) -> Vector:
+    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[level])
+
+
+def _copies(x: Vector, y: Vector, others: Matrix) -> float | None:
+    """A copy leaves the other features nothing to explain, though they do predict the target."""
+    pair, ranks = _centred(np.array([x, y])), _centred(np.array([_ranks(x), _ranks(y)]))
+    # A far row alone can make values agree, and a shared trend can make ranks agree.
+    by_value, by_rank = float(pair[0] @ pair[1]) ** 2, float(ranks[0] @ ranks[1]) ** 2
+    left = 1 - by_rank if by_rank > 1 - _EXACTLY else max(1 - by_value, (1 - by_rank) / 5)
+    if left > _NEARLY or len(others) > len(y) / 3:
+        return None
+    scale = pair if by_value >= by_rank else ranks
+    alone, beside = _left_by(others, scale[1]), _left_by(np.vstack([others, scale[0]]), scale[1])
+    p_value = special.betainc((len(y) - len(others) - 1) / 2, len(others) / 2, alone)
+    predicts = p_value < FALSE_ALARM_RATE and 20 * left < alone < 0.95
+    is_idle = beside > 0.8 * (1 - max(by_value, by_rank))
+    is_exact = 1 - by_value < 1e-10 and len(others) > 1
+    return max(by_value, by_rank) if is_exact or (predicts and (is_idle or left < 1e-10)) else None
+
+
+def _slopes(series: Matrix, target: Vector) -> Vector:
+    return np.asarray(np.linalg.lstsq(series @ series.T, series @ target, rcond=1e-12)[0])
+
+
+def _left_by(series: Matrix, target: Vector) -> float:
+    return min(1.0, sum_of_squares(target - _slopes(series, target) @ series))
+
+
+def _are_bands(labels: Vector, values: Vector) -> bool:
+    """Whether the labels are the values, cut at thresholds. Natural groups that do not overlap
+    thin out where they meet, and a cut runs through the thick of the rows."""
+    lowest = labels == labels.min()
+    inside, outside = values[lowest], values[~lowest]
+    if len(inside) < _NEAR_A_CUT or len(outside) < _NEAR_A_CUT:
+        return False
+    if inside.max() >= outside.min() and inside.min() <= outside.max():
+        return False
+    distinct, place = np.unique(values, return_inverse=True)
+    label_of = np.zeros(len(distinct))
+    label_of[place] = labels
+    cuts = np.flatnonzero(np.diff(label_of))
+    if (label_of[place] != labels).any() or len(cuts) + 1 != len(np.unique(labels)):
+        return False
+    half, steps = _NEAR_A_CUT // 2, np.diff(distinct)
+    if len(distinct) < _NEAR_A_CUT * (len(cuts) + 1) / 2:
+        return False
+    near = [steps[max(0, cut - half) : cut + half + 1].mean() for cut in cuts]
+    return bool(
+        np.median(near) <= 2 * np.ptp(np.quantile(distinct, [0.1, 0.9])) / (0.8 * len(steps))
+    )
+
+
+def _sums_to(series: Matrix, y: Vector, spare: int) -> tuple[Indices, float] | None:
+    """The two to five series that give the target when added or subtracted, if `spare` are left."""
+    if len(y) < 2 * len(series):
+        return None
+    series, y = series - series.mean(axis=1, keepdims=True), y - y.mean()
+    unit, target = _centred(series), _centred(y)
+    slopes = _slopes(unit, target)
+    parts = np.flatnonzero(np.abs(slopes) > 0.03)
+    if not 2 <= len(parts) <= min(5, len(series) - spare):
+        return None
+    scale = np.abs(y).max()
+    left = sum_of_squares((y - np.sign(slopes[parts]) @ series[parts]) / scale)
+    left /= sum_of_squares(y / scale)
+    return (parts, 1 - left) if left < 10 * _EXACTLY else None

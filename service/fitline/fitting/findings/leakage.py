@@ -1,0 +1,65 @@
+"""A feature that gives the target away."""
+
+import numpy as np
+
+from fitline.engine.diagnostics.leakage import find_leak
+from fitline.fitting.findings.check import Check, Review, patch
+from fitline.fitting.state import Fault
+from fitline.wording import quoted
+
+_HOW = {
+    "copy": "{} is all but a copy of the target, and leaves the other features nothing to explain",
+    "sum": "The target is a sum or difference of {}",
+    "product": "The target is a product or ratio of {}",
+    "bands": "One of {} and the target is the other, cut into bands",
+}
+
+
+class Leakage(Check):
+    code, title = "leakage", "A feature gives the target away"
+    doubts = (
+        ("predictions", "care", "They rest on a feature that may not be known before the target."),
+        ("prediction intervals", "care", "They are narrow only while that feature is known."),
+        ("coefficients", "care", "A feature that holds the target hides the others' effects."),
+        ("p-values", "care", "A feature that holds the target hides the others' effects."),
+    )
+    outlasts_calibration = True
+
+    @np.errstate(all="ignore")
+    def detect(self, review: Review) -> Fault | None:
+        found, reduced = review.found, review.found.reduced
+        if found.evidence is None or found.spec.offsets:
+            return None
+        # An exact fit has no residuals to review, and is where a leak is likeliest.
+        sample = reduced.of_block(found.evidence.sample)
+        held = {column: place for place, column in enumerate(reduced.held)}
+        plain = {
+            held[column]: min(term.variables)
+            for term in reduced.terms
+            for column in term.columns
+            if len(term.variables) == 1 and column in held
+        }
+        names, sources = np.unique(list(plain.values()), return_inverse=True)
+        if (leak := find_leak(sample.stacked()[list(plain)], review.plain_target, sources)) is None:
+            return None
+        columns = list(dict.fromkeys(names[sources[leak.series]].tolist()))
+        if leak.how in ("sum", "product") and len(columns) == 1:
+            return None
+        evidence = {"features": columns, "how": leak.how, "explained": leak.explained}
+        remedy = None
+        if len(columns) == 1:
+            kept = [
+                i for i, t in enumerate(found.spec.engine_terms) if columns[0] not in t.variables
+            ]
+            remedy = patch(review.options, formula=found.spec.keeping(kept).formula)
+        return Fault(self.code, evidence, remedy=remedy)
+
+    def describe(self, fault: Fault) -> str:
+        columns = fault.evidence["features"]
+        which = "it" if len(columns) == 1 else "one of them"
+        return (
+            f"{_HOW[fault.evidence['how']].format(quoted(columns))}. If {which} is worked out from "
+            "the target, or known only afterwards, leave it out: held-out rows hold it too, so "
+            "their errors flatter the model as much as training's. If it is truly known in "
+            "advance, the fit stands."
+        )
