@@ -5,11 +5,14 @@ MAX_COEFFICIENTS = 5_000
 MAX_DESIGN_CELLS = 1_000_000_000
 # Numbers held at once: the rows under descent, cluster sums, or the folds' factors.
 MAX_HELD_CELLS = 250_000_000
+# Absorbed levels times columns, each of which the model keeps a number for.
+MAX_LEVEL_CELLS = 50_000_000
 MAX_EXPLAINED_CELLS = 5_000_000
 
 MAX_FORMULA_LENGTH = 100_000
 MAX_FORMULA_DEPTH = 32
 MAX_POWER = 20
+MAX_ABSORBED_FACTORS = 20
 MAX_KNOTS = 200
 MAX_SPLINE_DF = 100
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from fitline.contract.absorbed import Absorbed
 from fitline.contract.auto import Auto
 from fitline.contract.base import Answer, ModelAnswer
 from fitline.contract.metrics import HeldOutMetrics, Metrics, Smooth
@@ -143,6 +144,7 @@ class FitSummary(Answer):
         description="One entry for each coefficient, but for those of `s()` terms."
     )
     smooths: list[Smooth] | None = Field(None, description="One entry for each `s()` term.")
+    absorbed: Absorbed | None = Field(None, description="For a formula with effects after a `|`.")
     metrics: Metrics = Field(description="The fit on the training rows.")
     test_metrics: HeldOutMetrics | None = Field(description="The fit on `test_size`'s rows.")
     cv_metrics: HeldOutMetrics | None = Field(description="Pooled over `cv`'s held-out folds.")

@@ -39,6 +39,9 @@ class Metrics(Errors):
     ess: float | None = Field(description="Explained sum of squares, TSS − RSS.")
     rse: float | None = Field(description="Residual standard error, √(RSS / df_resid).")
     adj_r2: float | None = Field(description="R² adjusted for the number of coefficients.")
+    within_r2: float | None = Field(
+        None, description="With absorbed effects: the share that the terms explain of what is left."
+    )
     f_statistic: float | None = Field(
         description="Tests that every slope is zero. For `binomial` and `poisson` it is χ² / df."
     )

@@ -49,6 +49,7 @@ class Encoded:
     folds: Indices | None = None
     offsets: Mapping[str, Vector] = field(default_factory=dict)  # by term
     second_clusters: Indices | None = None
+    absorbed: Mapping[int, Indices] = field(default_factory=dict)  # levels, by factor
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -74,7 +75,7 @@ class Encoded:
     @property
     def averaged(self) -> Mask:
         """The rows in which the average level stands in for one of their own."""
-        unseen = [codes < 0 for codes in self.codes.values()]
+        unseen = [codes < 0 for codes in (*self.codes.values(), *self.absorbed.values())]
         return np.asarray(np.logical_or.reduce([np.zeros(len(self), dtype=bool), *unseen]))
 
     def where(self, chosen: Mask) -> "Encoded":
@@ -110,6 +111,7 @@ class Encoded:
             axis=self.inputs[numeric[0]][here] if len(numeric) == 1 else None,
             remainders=partial(self._remainders, here),
             penalised=bool(self.spec.penalties),
+            absorbed=tuple(levels[here] for levels in self.absorbed.values()),
             offset=self._offset(here),
         )
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fitline.design.absorbed import Absorbed
 from fitline.design.contrasts import coded_terms
 from fitline.design.dataset import Partitions, add_up
 from fitline.design.formula.kinds import used_as_numbers
@@ -23,9 +24,12 @@ from fitline.design.terms.category import Level, raw_levels
 from fitline.design.values import kind_of, level_cells, numbers_for, values_of, zones_of
 from fitline.engine.linalg import Vector
 from fitline.errors import InvalidError, TooLargeError
-from fitline.limits import MAX_COEFFICIENTS
+from fitline.limits import MAX_ABSORBED_FACTORS, MAX_COEFFICIENTS
 from fitline.tables.table import Column, Convention, Kind, NumberColumn, Reading, TextColumn
 from fitline.wording import quote
+
+# From this many columns on, a model that is too wide is shown with the category absorbed.
+_WORTH_ABSORBING = 100
 
 
 class Census:
@@ -186,6 +190,7 @@ def freeze(
         weighting=plan.weighting,
         family=plan.family,
         outcomes=plan.outcomes,
+        absorbed=tuple(map(Absorbed, formula.absorbed)),
     )
     check_width(spec)
     return _without_pooled_ranges(spec)
@@ -206,9 +211,30 @@ def check_width(spec: DesignSpec) -> None:
     widths = [math.prod(map(len, spec.choices(term))) for term in spec.terms]
     if sum(widths) > MAX_COEFFICIENTS:
         widest = int(np.argmax([min(width, 10**18) for width in widths]))
+        advice = "Leave terms out, or pool rare levels with `min_level_count`."
+        if formula := _absorbing(spec, widths):
+            advice = f"Absorb the large categories, which then need no coefficients: {formula}"
         raise InvalidError(
             "too_many_terms",
             f"The model would have {sum(widths):,} coefficients, and the limit is "
             f"{MAX_COEFFICIENTS:,}. The widest term is {quote(spec.term_labels[widest])}, with "
-            f"{widths[widest]:,}. Leave terms out, or pool rare levels with `min_level_count`.",
+            f"{widths[widest]:,}. {advice}",
+            {"formula": formula} if formula else None,
         )
+
+
+def _absorbing(spec: DesignSpec, widths: list[int]) -> str | None:
+    """The formula with its large categories after a |, if that can be fitted."""
+    moved = {
+        index: Absorbed(tuple(one.expression.name for one in variables))
+        for index, term in enumerate(spec.terms)
+        if {*map(type, variables := spec.variables_of(term))} == {Category}
+        and widths[index] >= _WORTH_ABSORBING
+    }
+    rest = [index for index in range(len(widths)) if index not in moved]
+    factors = (*spec.absorbed, *(one for one in moved.values() if one not in spec.absorbed))
+    fits = sum(widths[index] for index in rest) <= MAX_COEFFICIENTS
+    plain = spec.family == "gaussian" and not any(one.penalised for one in spec.variables)
+    if not (fits and plain) or len(factors) > MAX_ABSORBED_FACTORS:
+        return None
+    return replace(spec.keeping(rest), absorbed=factors, intercept=True).formula

@@ -16,6 +16,7 @@ from fitline.design.dates import MINUTES_A_DAY, rounded
 from fitline.design.expression import Expression, UndefinedError, column, evaluate
 from fitline.design.spec import DesignSpec, Input
 from fitline.design.terms import Category, Derived, Numeric
+from fitline.design.terms.category import MISSING
 from fitline.design.values import passes
 from fitline.engine.blocks import Block
 from fitline.engine.linalg import Vector
@@ -85,6 +86,18 @@ class OneRowEncoder:
             return None
         return None if values is None else self._columns(values)
 
+    def absorbed(self, cells: Mapping[str, object]) -> list[int] | None:
+        """The row's level in each absorbed factor, if all are known just as they are spelt."""
+        levels = []
+        for factor in self.spec.absorbed:
+            parts = [level for n in factor.columns if (level := self._level(n, cells.get(n)))]
+            if len(parts) < len(factor.columns) or MISSING in parts:
+                return None
+            if (code := factor.category.exact_codes.get(factor.level_of(parts))) is None:
+                return None
+            levels.append(code)
+        return levels
+
     def offset(self, cells: Mapping[str, object]) -> float:
         """Of a row that `encode` took."""
         cells = self._with_dates(cells)
@@ -130,8 +143,8 @@ class OneRowEncoder:
         return values
 
     def _level(self, name: str, cell: object) -> str | None:
-        if self.spec.input[name].kind == "text":
-            return cell if type(cell) is str else None
+        if (kind := self.spec.input[name].kind) != "number":
+            return cell if type(cell) is str and kind == "text" else None
         if type(cell) is int and abs(cell) < EXACT_INTEGERS:
             return label(float(cell), "number")
         return None
@@ -151,13 +164,14 @@ class OneRowEncoder:
         codes = [int(values[one.category]) + 1 - one.first_level for one in spec.codings]
         return columns[len(codes) :], list(zip(codes, columns, strict=False))
 
-    def block(self, row: Row) -> Block:
+    def block(self, row: Row, absorbed: Sequence[int] = ()) -> Block:
         values, levels = row
         coded = tuple(
             replace(one, codes=np.array([code]), values=np.array([value]))
             for one, (code, value) in zip(self.spec.layout, levels, strict=True)
         )
-        return Block(_FIRST_ROW, np.array(values)[:, None], _NO_TARGET, coded=coded)
+        columns, own = np.array(values)[:, None], tuple(np.array([level]) for level in absorbed)
+        return Block(_FIRST_ROW, columns, _NO_TARGET, coded=coded, absorbed=own)
 
 
 def _is_plain_text(cell: object) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,8 @@ class Plan:
 
     @property
     def features(self) -> list[str]:
-        return columns_used([*self.formula.variables, *map(Numeric, self.formula.offsets)])
+        used = columns_used([*self.formula.variables, *map(Numeric, self.formula.offsets)])
+        return list(dict.fromkeys(chain(used, *self.formula.absorbed)))
 
     @property
     def never_filled(self) -> list[str]:
@@ -127,6 +129,7 @@ def make_plan(
     names = [*plan.features, *plan.never_filled]
     in_c = {v.expression.name for v in formula.variables if type(v) in OF_A_COLUMN}
     in_c |= {name for one in formula.expressions for name in quoted_against(one)}
+    in_c = in_c.union(*formula.absorbed)
     planner.read_codes(
         {*formula.target.columns(), *weight_columns(plan.weights, plan.weighting)} - in_c
     )
@@ -195,7 +198,9 @@ class _Planner:
         options = self.options
         if options.formula is not None:
             formula = parse_formula(options.formula, self._in_formula, self._others)
-            return replace(formula, intercept=formula.intercept and options.fit_intercept)
+            # Absorbed effects hold an intercept, whether or not the formula has one.
+            intercept = bool(formula.absorbed) or (formula.intercept and options.fit_intercept)
+            return replace(formula, intercept=intercept)
         target = self._optional(options.target, "`target`")
         if target is None:
             raise InvalidError(

@@ -1,7 +1,7 @@
 """Prepares new rows for a model. A row's fate never depends on the rows beside it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,6 +62,15 @@ def replay(
                 causes |= lacking or {variable.expression.name or variable.label: levels == mark}
         if variable.penalised:  # Its last level stands for any that is new.
             codes[number] = np.where(levels < 0, len(variable.levels) - 1, levels)
+    absorbed = [factor.codes(frame) for factor in spec.absorbed]
+    for factor, levels in zip(spec.absorbed, absorbed, strict=True):
+        if (new := levels == UNSEEN).any():
+            if unseen == "error":
+                raise factor.unseen(frame, int(np.argmax(new)))
+            (averaged if unseen == "average" else skipped)[factor.spelt()] = new
+        if (lacks := levels == GAP).any():
+            empty = find_gaps(frame, factor.columns).items()
+            (blank if fill else gaps).update({name: mask & lacks for name, mask in empty})
     weightless = {name: zero for name in weights if (zero := ~carries_weight(frame, name)).any()}
     usable, notices = np.ones(len(frame), dtype=bool), _filled_notices(spec, frame, gaps | blank)
     for code, cause, masks in (
@@ -90,9 +99,10 @@ def replay(
     if averaged or blank:
         spec = with_sizes(spec, training_sizes(spec, means))
     kept = {number: levels[usable] for number, levels in codes.items()}
-    return Replayed(
-        encode(spec, frame.where(usable), kept, labelled=labelled), frame.table.n_rows, notices
-    )
+    encoded = encode(spec, frame.where(usable), kept, labelled=labelled)
+    if absorbed:
+        encoded = replace(encoded, absorbed=dict(enumerate(one[usable] for one in absorbed)))
+    return Replayed(encoded, frame.table.n_rows, notices)
 
 
 def _unseen_level(variable: Category, frame: Frame, position: int) -> InvalidError:

@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import cached_property
 
 from fitline.contract.options import FamilyName
+from fitline.design.absorbed import Absorbed
 from fitline.design.clipping import Limits
 from fitline.design.expression import Expression
 from fitline.design.formula.kinds import used_as_numbers
@@ -98,6 +99,13 @@ class DesignSpec:
     # Under any but `gaussian`, the terms and the offsets add up to the link of the mean.
     family: FamilyName = "gaussian"
     outcomes: tuple[str, ...] = ()  # of a target of text: the words that count as 0 and as 1
+    # Their effects are in the equation, and they have no columns.
+    absorbed: tuple[Absorbed, ...] = ()
+
+    @property
+    def shows_intercept(self) -> bool:
+        """In the coefficient table. Beside absorbed effects it is only their average."""
+        return self.intercept and not self.absorbed
 
     @cached_property
     def input(self) -> dict[str, Input]:
@@ -121,6 +129,7 @@ class DesignSpec:
     def features(self) -> list[str]:
         used = dict.fromkeys(columns_used(self.used_variables.values()))
         used |= dict.fromkeys(name for offset in self.offsets for name in offset.columns())
+        used |= dict.fromkeys(name for factor in self.absorbed for name in factor.columns)
         # In the order of the fit's own `X`, so that sending that again cannot swap two columns.
         return [name for name in self.positions or used if name in used]
 
@@ -232,6 +241,8 @@ class DesignSpec:
     @cached_property
     def coded_terms(self) -> list[int]:
         """Those whose columns travel as codes."""
+        if self.absorbed:  # What the effects leave of an indicator is dense.
+            return []
         widths = {
             index: len(self.recipes[index])
             for index, term in enumerate(self.terms)
@@ -303,8 +314,13 @@ class DesignSpec:
 
     @cached_property
     def formula(self) -> str:
-        terms = [*map(self.term_formula, self.terms), *self.offset_terms(spell_name)]
-        return write_formula(self.target.spelt(spell_name), terms, self.intercept)
+        return self.written(self.target.spelt(spell_name), [*map(self.term_formula, self.terms)])
+
+    def written(self, target: str, terms: Sequence[str]) -> str:
+        """The formula with this target and these terms, and all else as it is."""
+        formula = write_formula(target, [*terms, *self.offset_terms(spell_name)], self.intercept)
+        factors = " + ".join(factor.spelt(spell_name) for factor in self.absorbed)
+        return f"{formula} | {factors}" if factors else formula
 
     @property
     def response(self) -> str:

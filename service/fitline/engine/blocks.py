@@ -38,6 +38,8 @@ class Block:
     # Such a design is singular anyway, and is summarised through its Gram matrix for speed.
     penalised: bool = False
     offset: Vector | None = None  # under a family, where it cannot be taken from `y`
+    # For each absorbed factor, each row's level. A negative one stands for the average level.
+    absorbed: tuple[Indices, ...] = ()
 
     @property
     def n_columns(self) -> int:
@@ -88,6 +90,7 @@ class Block:
             folds=part(self.folds),
             axis=None if self.axis is None else self.axis[chosen],
             penalised=self.penalised,
+            absorbed=tuple(levels[chosen] for levels in self.absorbed),
             offset=None if self.offset is None else self.offset[chosen],
         )
 

@@ -165,6 +165,24 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
         f"rows, {'it is' if total == 1 else 'each is'} constant or follows from earlier terms, "
         "up to rounding. The other coefficients include that effect."
     ),
+    "aliased_terms/absorbed": lambda terms, total: (
+        f"No coefficient can be estimated for {first_of([*map(quote, terms)], total)}: on these "
+        f"rows, {'it' if total == 1 else 'each'} follows from the absorbed effects or from earlier "
+        "terms, as what never changes within a level does. Those include its effect."
+    ),
+    "singletons_dropped": lambda rows: (
+        f"Dropped {count(rows, 'singleton')}: a row that is the only one of its level says nothing "
+        "about the slopes. Its level still gets the effect that fits it exactly."
+    ),
+    "disconnected_sets": lambda factors: (
+        f"The levels of {listing(f'{quote(name)} ({n:,} sets)' for name, n in factors)} fall into "
+        "sets that no row connects. The slopes hold, but effects compare only within a set, and a "
+        "row that mixes sets cannot be predicted."
+    ),
+    "constant_target/absorbed": (
+        "The absorbed effects give the target exactly, and leave the terms nothing to explain: "
+        "`within_r2`, F, t, p and AIC are null."
+    ),
     "no_residual_df": (
         "There are as many coefficients as rows, so the fit passes through every row whatever "
         "the truth is. Standard errors, tests, intervals and AIC are null. Send more rows."

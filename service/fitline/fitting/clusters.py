@@ -59,7 +59,7 @@ def _shared_errors(
             weights[others],
             codes,
             found.summary.n / grouping.size,
-            is_term=grouping.term is not None,
+            is_term=grouping.is_term,
             tried=len(groupings),
         )
         if shared and not (is_serial and runs_across(fit, codes)):

@@ -37,6 +37,12 @@ class Grouping:
     by_row: Indices | None = None  # of an unused column: each row's group, by its number as sent
     # Where rows were put in time order and numbered afresh: the number that each had as sent.
     as_sent: Indices | None = None
+    is_absorbed: bool = False
+    absorbed_df: int = 0  # what errors clustered by it would count of any absorbed effects
+
+    @property
+    def is_term(self) -> bool:
+        return self.term is not None or self.is_absorbed
 
     def of_sample(self, spec: DesignSpec, sample: Block) -> Indices:
         if self.by_row is not None:

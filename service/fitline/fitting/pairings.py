@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 
 from fitline.contract.options import FitOptions
+from fitline.design.formula.bar import absorbs
 from fitline.design.spec import DesignSpec
 from fitline.errors import InvalidError
 
@@ -17,6 +18,9 @@ _BY_OPTIONS: dict[str, Callable[[FitOptions], bool]] = {
     "`auto`": lambda o: bool(o.auto),
     "`family`": lambda o: o.family not in (None, "gaussian"),
     "`standardize: false`": lambda o: o.standardize is False,
+    "absorbed effects": lambda o: absorbs(o.formula),
+    "a `solver` other than `ols`": lambda o: o.solver != "ols",
+    "`covariance: hc2` or `hc3`": lambda o: o.covariance in ("hc2", "hc3"),
 }
 _BY_DESIGN: dict[str, Callable[[DesignSpec], bool]] = {
     "`s()`": lambda spec: bool(spec.penalties),
@@ -43,6 +47,16 @@ REFUSED: dict[str, dict[str, str]] = {
             "Use `solver: lasso`. `family: gaussian` fits a target of booleans by least squares."
         ),
         "`auto`": "Write the terms in `formula`; s(x) finds its own curve.",
+    },
+    "absorbed effects": {
+        "a `solver` other than `ols`": "Use `ols`, or write the factors as terms.",
+        "`covariance: hc2` or `hc3`": "Use `hc1` or `cluster`.",
+        "`select`": "Fit each model, and compare them.",
+        "`auto`": "Write the terms in `formula`, or let `auto` shrink the factors as features.",
+        "`family`": "Write the factors as terms, or fit the target's log.",
+        "`s()`": "Write a fixed curve such as ns(x, 4).",
+        "a streamed source": "Send the rows as one file, since all are needed at once.",
+        "an append": "Fit the earlier rows and these together.",
     },
 }
 

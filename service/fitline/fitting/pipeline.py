@@ -10,6 +10,7 @@ from fitline.engine.hashing import Fingerprinter
 from fitline.engine.solvers.ols import WELL_CONDITIONED, expected_digits
 from fitline.engine.summary import merge_all, summarise
 from fitline.engine.validation import summarise_folds
+from fitline.fitting.absorbed.pipeline import fit_absorbed
 from fitline.fitting.calibration import after_append
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.estimation import (
@@ -36,6 +37,8 @@ def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
     prepared, k = prepare(dataset, estimator), estimator.options.cv
     estimator = for_design(estimator, prepared.rows.spec)
     check_feasible(prepared, estimator, dataset.in_memory)
+    if prepared.rows.spec.absorbed:
+        return fit_absorbed(dataset, prepared, estimator)
     rows, held_out = prepared.rows, prepared.held_out
     folds = summarise_folds(rows) if k or estimator.tunes else {}
     each_fold = list(folds.values())

@@ -37,6 +37,8 @@ def robust_errors(
         return None
     if grouping:
         rows = replace(rows, partitions=rows.partitions.map(grouping.clustered))
+        absorbed = replace(found.solution.absorbed, clustered=grouping.absorbed_df)
+        found = replace(found, solution=replace(found.solution, absorbed=absorbed))
     start = sandwich_for(found, options.model_copy(update=wanted), n_clusters)
     assert start is not None
     if kind == "hac" and (positions := prepared.order.positions) is not None:

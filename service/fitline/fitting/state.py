@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from fitline.contract.options import IntervalMethod, Scale, Unseen
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import Smearing
+from fitline.engine.absorb.effects import Effects
 from fitline.engine.calibration import Calibration
 from fitline.engine.exposure import Exposure, exposure
 from fitline.engine.families.family import FAMILIES, Family
@@ -46,6 +47,16 @@ class Inference:
 
 
 @dataclass(frozen=True)
+class Absorption:
+    """With it, the rest of the equation is that of a row at the average level of each factor."""
+
+    effects: Effects
+    df: Count  # that the effects take from the rows that are no singletons
+    singletons: Count
+    within_tss: Annotated[float, Field(ge=0)]
+
+
+@dataclass(frozen=True)
 class Equation:
     """What prediction needs. Matrices have a row for the ones column, then one a column."""
 
@@ -61,6 +72,7 @@ class Equation:
     scale: Scale = "model"  # of an answer whose request names none
     mean_weight: Annotated[float, Field(gt=0)] = 1.0  # of a new row that has none
     unseen: Unseen = "error"  # outlasts the section `auto`, which an append drops
+    absorbed: Absorption | None = None
 
     @property
     def line(self) -> Line:

@@ -20,6 +20,7 @@ from fitline.design.splits import Split
 from fitline.design.target_scale import Smearing, TargetScale
 from fitline.design.terms.category import UNSEEN
 from fitline.design.whole_splits import TimeSplit
+from fitline.engine.absorb.prediction import AbsorbedLine
 from fitline.engine.families.family import FAMILIES
 from fitline.engine.families.scores import DevianceSums
 from fitline.engine.inference.errors import ErrorSums
@@ -101,9 +102,16 @@ def cross_validate(
                 raise
             return None, [caveat("undefined_metrics/fold_failed", why=error.detail)]
         lines.append(_over_all_columns(refitted, rest))
+    return score_folds(found, rows, split, lines, sum(fold.n for fold in outer[-k:]))
+
+
+def score_folds(
+    found: Estimate, rows: DesignRows, split: Split, lines: Sequence[Line], n: int
+) -> Scored:
+    """Each of the `n` rows that are in a fold, by the line that was fitted without it."""
     sizes = add_up(rows.partitions, partial(_level_sizes, split)) if rows.spec.categories else {}
     errors = add_up(rows.partitions, partial(_fold_errors, split, _Scorer.of(found), lines, sizes))
-    return _result(errors.values(), sum(fold.n for fold in outer[-k:]), "cv")
+    return _result(errors.values(), n, "cv")
 
 
 def _over_all_columns(found: Estimate, summary: Summary) -> Line:
@@ -148,6 +156,9 @@ class _Scorer:
     def errors(self, rows: Encoded, line: Line) -> _Errors:
         actual, predicted = rows.y, held_out_predictions(rows, line)
         averaged = int(rows.averaged.sum())
+        if isinstance(line, AbsorbedLine):
+            effects, unknown = line.added(list(rows.absorbed.values()))
+            predicted, averaged = predicted + effects, int((rows.averaged | unknown).sum())
         if rows.spec.family != "gaussian":
             return _Errors(*family_sums(rows, predicted), averaged)
         if back := self.back:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from fitline.contract import diagnostics, fit
+from fitline.contract.absorbed import Absorbed, AbsorbedFactor
 from fitline.contract.base import Notice
 from fitline.contract.metrics import HeldOutMetrics, Metrics, Smooth
 from fitline.design.spec import INTERCEPT
@@ -53,6 +54,7 @@ def fit_summary(model: Fitted, created_at: datetime) -> fit.FitSummary:
         level=statistics.level,
         coefficients=with_ratios(model, _coefficients(model)),
         smooths=_smooths(model),
+        absorbed=_absorbed(model),
         metrics=_metrics(model),
         test_metrics=_held_out(model, model.test_scores),
         cv_metrics=_held_out(model, model.cv_scores, model.auto),
@@ -77,7 +79,7 @@ def _coefficients(model: Fitted) -> list[fit.Coefficient]:
             row["robust"] = how | figures
     names = [INTERCEPT, *model.design.column_names]
     plain = unpenalised(len(rows) - 1, model.design.penalties) + 1
-    shown = [0] * model.design.intercept + plain.tolist()
+    shown = [0] * model.design.shows_intercept + plain.tolist()
     return [fit.Coefficient(term=names[at], **rows[at]) for at in shown]
 
 
@@ -100,6 +102,17 @@ def _smooths(model: Fitted) -> list[Smooth] | None:
     ]
 
 
+def _absorbed(model: Fitted) -> Absorbed | None:
+    if (own := model.equation.absorbed) is None:
+        return None
+    factors = [
+        AbsorbedFactor(name=one.spelt(), n_levels=len(one.levels), n_sets=own.effects.n_sets(k))
+        for k, one in enumerate(model.design.absorbed)
+    ]
+    intercept = model.equation.intercept
+    return Absorbed(factors=factors, intercept=intercept, df=own.df, singletons=own.singletons)
+
+
 def _metrics(model: Fitted) -> Metrics:
     statistics, n, intercept = model.statistics, model.state.n, model.design.intercept
     rss, tss = model.equation.influence.rss, statistics.tss
@@ -107,6 +120,9 @@ def _metrics(model: Fitted) -> Metrics:
     is_smooth = rank is not None and statistics.smooths is not None
     # With smooths, `rank` is that of the F test.
     used = model.equation.influence.n_parameters if is_smooth else rank
+    if absorbed := model.equation.absorbed:
+        used = round(model.equation.influence.n_parameters)
+    within_tss = absorbed.within_tss if absorbed else 0.0
     df_model, df_resid = (None, None) if used is None else (used - intercept, max(0, n - used))
     f, inference = statistics.f_statistic, model.equation.inference
     test = (
@@ -127,6 +143,7 @@ def _metrics(model: Fitted) -> Metrics:
         mae=statistics.mae,
         r2=finite(ess / tss) if tss and ess is not None else None,
         adj_r2=finite(1 - rss / tss * (n - intercept) / df_resid) if tss and df_resid else None,
+        within_r2=max(0.0, 1 - rss / within_tss) if within_tss else None,
         f_statistic=f,
         f_p_value=finite(test.p_value) if test else None,
         log_likelihood=criteria.log_likelihood if criteria else None,

@@ -11,7 +11,7 @@ from fitline.design.terms import OF_A_COLUMN, Variable, columns_used
 from fitline.engine.linalg import Matrix
 from fitline.engine.solution import Line
 from fitline.fitting.state import Equation
-from fitline.limits import MAX_COEFFICIENTS, MAX_FORMULA_DEPTH, MAX_POWER
+from fitline.limits import MAX_ABSORBED_FACTORS, MAX_COEFFICIENTS, MAX_FORMULA_DEPTH, MAX_POWER
 from fitline.model.model import Model
 
 # Any stored number's square, or its product with a row, must still be a double.
@@ -24,6 +24,7 @@ def check_consistency(model: Model) -> None:
     _check_design(model.design)
     _check_arrays(model)
     _check_intercept(model.equation)
+    _check_absorbed(model)
     _check_ranges(model)
     if calibration := model.calibration:
         require(calibration.is_valid(len(model.design.column_names)), "`calibration` is damaged")
@@ -79,6 +80,7 @@ def _check_design(spec: DesignSpec) -> None:
     check_width(spec)
     used = {*columns_used(spec.used_variables.values())}
     used |= {name for offset in spec.offsets for name in offset.columns()}
+    used |= {name for factor in spec.absorbed for name in factor.columns}
     require(sorted(spec.features) == sorted(used), "`positions` does not match the features")
 
 
@@ -137,6 +139,21 @@ def _check_arrays(model: Model) -> None:
     for one in model.design.layout:
         shifted = equation.shift[one.columns].any() or state.shift[one.columns].any()
         require(not shifted, "a many-level category is shifted")
+
+
+def _check_absorbed(model: Model) -> None:
+    spec, absorbed = model.design, model.equation.absorbed
+    sizes = tuple(len(factor.levels) for factor in spec.absorbed)
+    require(sizes == (absorbed.effects.sizes if absorbed else ()), "the effects lack their levels")
+    if absorbed is None:
+        return
+    for factor in spec.absorbed:
+        known = factor.columns and spec.input.keys() >= {*factor.columns}
+        require(known and factor.category.is_valid(), "an absorbed factor is out of order")
+    whole = (absorbed.effects.precision is None) == model.state.left_out
+    plain = spec.intercept and not spec.penalties and len(sizes) <= MAX_ABSORBED_FACTORS
+    valid = absorbed.effects.is_valid(len(spec.column_names))
+    require(whole and plain and valid, "the absorbed effects are damaged")
 
 
 def _check_ranges(model: Model) -> None:

@@ -15,6 +15,7 @@ from fitline.contract.options import FitOptions
 from fitline.design.averaging import training_sizes, with_sizes
 from fitline.design.one_row import OneRowEncoder
 from fitline.design.reduced import ReducedDesign
+from fitline.engine.absorb.prediction import AbsorbedPredictor
 from fitline.engine.factor import inverse_of_kept
 from fitline.engine.inference.covariance import Covariance
 from fitline.engine.linalg import Matrix
@@ -122,7 +123,11 @@ class Model(Fitted):
         layout = spec.layout and with_sizes(spec, training_sizes(spec, summary.means)).layout
         hat = None if self.state.left_out else self.hat
         covariance = None if hat is None else partial(equation.covariance, hat)
-        return Predictor(equation.line, layout, hat, covariance, equation.dependencies, summary)
+        parts = equation.line, layout, hat, covariance, equation.dependencies, summary
+        if equation.absorbed is None:
+            return Predictor(*parts)
+        variance = equation.inference.error_variance if equation.inference else 0.0
+        return AbsorbedPredictor(equation.absorbed.effects, variance, *parts)
 
     @cached_property
     def row_encoder(self) -> OneRowEncoder:
@@ -136,6 +141,8 @@ class Model(Fitted):
         size = len(self.equation.theta)
         width = size if self.state.margins is None else len(self.design.dense_recipes) + 2
         arrays = 40 * size * width + self.equation.dependencies.nbytes
+        if absorbed := self.equation.absorbed:
+            levels, arrays = levels + len(absorbed.effects.values), arrays + absorbed.effects.nbytes
         return arrays + 100 * points + 300 * levels + 4000 * size + 150_000
 
     def without_rows(self, *, blurred: bool = False) -> Self:

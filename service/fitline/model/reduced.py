@@ -31,6 +31,9 @@ def without_sums(model: Model, cause: str) -> Model:
         if len(term.variables) == 1 and term.variables[0] in spec.categories:
             # The levels' shares of the rows, which make up the average level.
             means[list(placed.columns)] = state.summary.means[list(placed.columns)]
+    if absorbed := model.equation.absorbed:  # A level's means are its rows' sums.
+        effects = replace(absorbed.effects, of_columns=None, precision=None)
+        absorbed = replace(absorbed, effects=effects)
     parts: dict[str, Any] = {
         "state": replace(
             state,
@@ -40,7 +43,11 @@ def without_sums(model: Model, cause: str) -> Model:
             left_out=True,
         ),
         "equation": replace(
-            model.equation, hat=None, inference=None, dependencies=np.zeros((size, 0))
+            model.equation,
+            hat=None,
+            inference=None,
+            dependencies=np.zeros((size, 0)),
+            absorbed=absorbed,
         ),
         "statistics": replace(model.statistics, covariance=None, std_errors=None, f_statistic=None),
         "diagnostics": replace(

@@ -12,6 +12,7 @@ from fitline.errors import InvalidError
 from fitline.fitting import pipeline
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.estimators import estimator_for, for_design
+from fitline.fitting.pairings import features_of, refuse_pairings
 from fitline.model import Model
 from fitline.operations.fit import new_model
 from fitline.operations.rows import Rows, read_rows
@@ -24,6 +25,7 @@ _INHERITED = ("post_selection_inference", "settings_frozen", "rows_excluded")
 def append(model: Model, rows: Rows) -> Model:
     """A new model, equal to one fit on the earlier rows and these."""
     options = model.options
+    refuse_pairings({*features_of(options), "an append"})
     kept = options.model_copy(update=dict.fromkeys(_NEED_EARLIER_ROWS))
     estimator = for_design(estimator_for(kept), model.design).for_append(model.shrinkage)
     inherited = [one for one in model.caveats if one.code in _INHERITED]

@@ -20,6 +20,7 @@ from fitline.fitting.caveats import caveat
 from fitline.fitting.estimators import estimator_for
 from fitline.fitting.preparation import prepare
 from fitline.model import Model
+from fitline.operations.absorbed_rows import were_absorbed
 from fitline.operations.rows import Rows, by_block, encode_rows, for_each_row, table_to_fit
 
 MOST_CORRELATED = 500
@@ -112,11 +113,12 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
 def _training_rows(model: Model, rows: Rows, encoded: Encoded) -> Mask | None:
     """Which of these rows the model was fitted on, if all that it was fitted on are here."""
     trained = np.ones(len(encoded), dtype=bool)
-    if len(encoded) > model.state.n:
+    n = model.state.n + (model.equation.absorbed.singletons if model.equation.absorbed else 0)
+    if len(encoded) > n:
         trained = ~np.isin(encoded.rows, model.request.get("exclude_rows", ()))
     seed, usable = model.state.hold_out_seed, encoded.rows[trained]
-    if seed is not None and len(usable) > model.state.n:
-        n_test = len(usable) - model.state.n
+    if seed is not None and len(usable) > n:
+        n_test = len(usable) - n
         trained[trained.copy()] = ~held_out(usable, n_test / len(usable), seed)
     if _were_fitted(model, encoded, trained):
         return trained
@@ -131,6 +133,8 @@ def _training_rows(model: Model, rows: Rows, encoded: Encoded) -> Mask | None:
 
 
 def _were_fitted(model: Model, encoded: Encoded, trained: Mask) -> bool:
+    if model.design.absorbed:
+        return were_absorbed(model, encoded.where(trained))
     if trained.sum() != model.state.n:
         return False
     summariser, fingerprint = Summariser(), Fingerprint()

@@ -9,6 +9,7 @@ from fitline.errors import InvalidError
 from fitline.fitting import pipeline
 from fitline.fitting.auto.choice import fit_auto
 from fitline.fitting.estimators import estimator_for
+from fitline.fitting.pairings import features_of, refuse_pairings
 from fitline.model import Model
 from fitline.operations.fit import new_model
 from fitline.streams.cluster import connect
@@ -41,6 +42,7 @@ def fit_with(
 
 
 def _refuse_unstreamable(options: FitOptions) -> None:
+    refuse_pairings({*features_of(options), "a streamed source"})
     if estimator_for(options).holds_rows:
         why = f"`solver: {options.solver}` holds every row in memory. Use `ols`"
     elif options.sheet is not None:

@@ -144,6 +144,11 @@ class Intervals:
                 "Robust errors cover the uncertainty of the fitted mean only. These prediction "
                 "intervals still take every row's error to have the same variance."
             )
+        if robust and model.design.absorbed and not predicting:
+            messages["constant_variance_assumed"] = (
+                "Robust errors cover the slopes only. For the absorbed effects, these intervals "
+                "take the errors to be even and unrelated."
+            )
         if predicting and model.design.weights is not None and not has_weights:
             messages["weights_assumed"] = (
                 f"The rows have no {quote(model.design.weights)} column, so these prediction "

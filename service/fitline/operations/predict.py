@@ -91,8 +91,8 @@ def _contributions_scale(model: Model, options: PredictOptions) -> list[Notice]:
 
 def _contributions(model: Model, encoded: Encoded, n_sent: int) -> list[dict[str, float] | None]:
     spec = model.design
-    skip = int(not spec.intercept)
-    labels = [INTERCEPT, *spec.term_labels, *encoded.offsets][skip:]
+    skip, factors = int(not spec.intercept), [factor.spelt() for factor in spec.absorbed]
+    labels = [INTERCEPT, *spec.term_labels, *factors, *encoded.offsets][skip:]
     if n_sent * len(labels) > MAX_EXPLAINED_CELLS:
         raise TooLargeError(
             "too_much_to_explain",
@@ -103,7 +103,8 @@ def _contributions(model: Model, encoded: Encoded, n_sent: int) -> list[dict[str
     for block in encoded.blocks():
         here = np.searchsorted(encoded.rows, block.rows)
         offsets = (values[here] for values in encoded.offsets.values())
-        parts = np.vstack([_by_term(model, block)[skip:], *offsets]).T
+        effects = own.effects.parts(block.absorbed) if (own := model.equation.absorbed) else []
+        parts = np.vstack([_by_term(model, block)[skip:], *effects, *offsets]).T
         defined = np.isfinite(parts).all(axis=1)
         for row, values in zip(block.rows[defined], parts[defined].tolist(), strict=True):
             explained[row] = entry = dict.fromkeys(labels, 0.0)

@@ -1,7 +1,7 @@
 """The commonest request of all: one ordinary row, answered without tables."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -22,6 +22,12 @@ def predict_one(
     if (encoded := model.row_encoder.encode(cells)) is None:
         return None
     fitted = model.predictor.predict_one(*encoded)
+    levels: Sequence[int] = ()
+    if absorbed := model.equation.absorbed:
+        known = model.row_encoder.absorbed(cells)
+        if known is None or not absorbed.effects.identifies(levels := known):
+            return None
+        fitted = absorbed.effects.added_to(fitted, levels)
     offset = model.row_encoder.offset(cells) if model.design.offsets else 0.0
     values, notices = [fitted + offset], model.warnings_with("not_converged")
     scale = options.scale or model.equation.scale
@@ -31,7 +37,9 @@ def predict_one(
             return None
         notices += intervals.warnings(False)
     if intervals or scale != "model" or model.family:
-        values = _with_interval_and_scale(model, fitted, offset, encoded, intervals, scale)
+        values = _with_interval_and_scale(
+            model, fitted, offset, (encoded, levels), intervals, scale
+        )
     if values[0] < model.floor or not all(map(math.isfinite, values)):
         return None
     return Predictions(
@@ -50,13 +58,13 @@ def _with_interval_and_scale(
     model: Model,
     fitted: float,
     offset: float,
-    encoded: Row,
+    encoded: tuple[Row, Sequence[int]],
     intervals: Intervals | None,
     scale: Scale,
 ) -> list[float]:
     mean = np.array([fitted])
     arrays = [rescale(model, mean + offset, scale)]
     if intervals:
-        below, above = intervals.margins(model.row_encoder.block(encoded), mean)
+        below, above = intervals.margins(model.row_encoder.block(*encoded), mean)
         arrays += intervals.on_scale(mean + below + offset, mean + above + offset, scale)
     return [float(array[0]) for array in arrays]

@@ -21,6 +21,7 @@ from fitline.engine.linalg import Indices, Vector, finite_list
 from fitline.errors import InvalidError
 from fitline.fitting.caveats import Caveat
 from fitline.model import Model
+from fitline.operations.absorbed_rows import identified
 from fitline.tables.array_table import ArrayTable
 from fitline.tables.json_layouts import KeyedCells
 from fitline.tables.names import find, resolve
@@ -165,6 +166,8 @@ def encode_rows(
         # Scores are then of the column itself, which may hold a value that its log cannot.
         spec = replace(spec, target=column(next(spec.target.columns())))
     replayed = replay(spec, frame, means, labelled=labelled, unseen=unseen, fill=fill)
+    if absorbed := model.equation.absorbed:
+        replayed = identified(replayed, absorbed.effects, frame.table, unseen)
     encoded, notices = replayed.encoded, replayed.notices
     notices += [Caveat(*warning).notice() for warning in frame.table.warnings]
     notices += extrapolation_notices(encoded, model.request.get("order_by"))

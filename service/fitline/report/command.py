@@ -47,6 +47,10 @@ def typical_row(model: Model) -> dict[str, Cell]:
         name: level_cell(spec.input[name], variable, variable.levels[0])
         for name, variable in categories(spec).items()
     }
+    if absorbed := model.equation.absorbed:
+        for factor, level in zip(spec.absorbed, absorbed.effects.some_mix(), strict=True):
+            for name, part in factor.parts_of(factor.levels[level]).items():
+                baselines[name] = level_cell(spec.input[name], factor.category, part)
     middles = {c.name: number_cell(c, _rounded_middle(c, means.get(c.name))) for c in columns}
     row = middles | baselines
     try:

@@ -154,7 +154,7 @@ def _missing_plots(model: Model, reasons: dict[PlotKind, str | None]) -> dict[st
 
 def _leading_rows(model: Model) -> list[Coefficient]:
     """All the coefficients or, if they are many, the intercept and the largest effects."""
-    rows, first = model.summary.coefficients, int(model.design.intercept)
+    rows, first = model.summary.coefficients, int(model.design.shows_intercept)
     if len(rows) <= _MOST_ROWS:
         return rows
     by_size = sorted(rows[first:], key=lambda row: -abs(row.standardized or 0.0))

@@ -56,7 +56,7 @@ def why_absent(model: Model, kind: PlotKind) -> str | None:
         case "effects":
             return _why_no_effects(model)
         case "coefficients":
-            slopes = summary.coefficients[model.design.intercept :]
+            slopes = summary.coefficients[model.design.shows_intercept :]
             estimated = any(slope.estimate is not None for slope in slopes)
             return None if estimated else "the model has no slopes"
         case "cost":

@@ -6,6 +6,7 @@ from typing import Self
 
 from fitline.design.expression import Expression, column
 from fitline.design.formula.arithmetic import ArithmeticReader
+from fitline.design.formula.bar import split_at_bar
 from fitline.design.formula.syntax import FormulaText, Node
 from fitline.design.terms import KINDS, Condition, Numeric, Power, Variable
 from fitline.limits import MAX_COEFFICIENTS, MAX_POWER
@@ -23,6 +24,7 @@ class Formula:
     terms: tuple[tuple[int, ...], ...]
     intercept: bool
     offsets: tuple[Expression, ...] = ()
+    absorbed: tuple[tuple[str, ...], ...] = ()  # the columns of each factor after the |
 
     @property
     def expressions(self) -> list[Expression]:
@@ -52,8 +54,9 @@ def parse_formula(
     source = FormulaText(text)
     reader = ArithmeticReader(source, resolve, _term_functions())
     target = reader.target(source.left)
-    expander = _Expander(reader, target, others)
-    terms = sorted(expander.expand(source.right, top=True), key=len)
+    right, absorbed = split_at_bar(source.right, reader, target)
+    expander = _Expander(reader, target, lambda taken: others(taken.union(*absorbed)))
+    terms = sorted(expander.expand(right, top=True), key=len)
     used = sorted({number for term in terms for number in term})
     renumbered = {old: new for new, old in enumerate(used)}
     variables = list(expander.numbers)
@@ -63,6 +66,7 @@ def parse_formula(
         tuple(tuple(renumbered[number] for number in sorted(term)) for term in terms),
         expander.intercept,
         tuple(expander.offsets),
+        tuple(absorbed),
     )
 
 

@@ -93,7 +93,7 @@ class ClusteredErrors(Check):
             "error_ratio": found.error_ratio,
             "p_value": found.p_value,
         }
-        facts = {"is_term": found.grouping.term is not None}
+        facts = {"is_term": found.grouping.is_term}
         return covariance_fault(review, self.code, evidence, facts, treated=found.treated)
 
     def describe(self, fault: Fault) -> str:

@@ -64,7 +64,7 @@ def coefficients(chart: Chart, model: Model) -> None:
 
 def _effects(chart: Chart, model: Model) -> tuple[list[str], Matrix, str]:
     """The estimated slopes: their names, (estimate, low, high) for each, and their unit."""
-    slopes = model.summary.coefficients[model.design.intercept :]
+    slopes = model.summary.coefficients[model.design.shows_intercept :]
     effects = np.array([(c.estimate, c.ci_low, c.ci_high) for c in slopes], dtype=float)
     estimated, unit = np.isfinite(effects[:, 0]), "Coefficient"
     if any(slope.standardized is not None for slope in slopes):

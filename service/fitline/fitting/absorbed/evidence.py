@@ -1,0 +1,136 @@
+"""The parts of the evidence that need the rows as they were sent, and not what the effects left."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from fitline.design.encoding import Encoded
+from fitline.design.terms.category import MISSING
+from fitline.engine.blocks import Block, concatenate
+from fitline.engine.diagnostics.samples import RUN_LENGTH, AssessmentSample, PointSample, draw
+from fitline.engine.exposure import exposure
+from fitline.engine.hashing import Fingerprint
+from fitline.engine.left_out import LeaveOneOutSample
+from fitline.engine.levels import Coded
+from fitline.engine.linalg import Indices, Vector
+from fitline.engine.residuals import ResidualBlock, collect
+from fitline.fitting.absorbed.within_fit import WithinFit, clustered_df
+from fitline.fitting.estimation import Evidence
+from fitline.fitting.groupings import MIN_GROUPS, Grouping
+
+# The sample for the checks takes about this many rows of a level that has more.
+_ROWS_A_LEVEL = 64
+
+
+def as_sent(evidence: Evidence, fit: WithinFit, of_effects: Vector) -> Evidence:
+    """`of_effects` is each row's leverage on the effects."""
+    found, kept = fit.found, fit.panel.kept
+    n, columns = found.summary.n, evidence.left_out.columns
+    scaled, leverage = np.zeros(len(kept)), np.ones(len(kept))
+    scaled[kept], leverage[kept] = collect(fit.rows, found.solution, [_Residuals])[0].whole()
+    np.minimum(leverage + of_effects, 1.0, out=leverage)
+
+    class Restored:
+        def __init__(self) -> None:
+            self.points, self.fingerprint = PointSample(n, found.influence, 0.0), Fingerprint()
+            self.left_out = LeaveOneOutSample(n, columns, 0.0)
+
+        def add(self, block: Block) -> None:
+            start = int(np.searchsorted(fit.sent.rows, block.rows[0]))
+            here = slice(start, start + len(block.y))
+            errors, levered = scaled[here], leverage[here]
+            if not (chosen := kept[here]).all():
+                block, errors, levered = block.take(chosen), errors[chosen], levered[chosen]
+            if len(errors):
+                roots = 1.0 if block.weights is None else np.sqrt(block.weights)
+                part = ResidualBlock(block, block.y - errors / roots, errors, levered)
+                self.points.add(part)
+                self.left_out.add(part)
+                self.fingerprint += Fingerprint.of(block)
+
+        def merge(self, later: Self) -> None:
+            self.points.merge(later.points)
+            self.left_out.merge(later.left_out)
+            self.fingerprint += later.fingerprint
+
+    seen = fit.sent.run(Restored)
+    return replace(
+        evidence,
+        points=seen.points.points(),
+        left_out=seen.left_out,
+        fingerprint=seen.fingerprint,
+        sample=_sample(fit),
+        exposure=exposure(found.summary, float(leverage.max())),
+    )
+
+
+class _Residuals:
+    def __init__(self) -> None:
+        self.parts: list[tuple[Vector, Vector]] = []
+
+    def add(self, part: ResidualBlock) -> None:
+        self.parts.append((part.scaled, part.leverage))
+
+    def merge(self, later: Self) -> None:
+        self.parts += later.parts
+
+    def whole(self) -> list[Vector]:
+        return [np.concatenate(series) for series in zip(*self.parts, strict=True)]
+
+
+def _sample(fit: WithinFit) -> Block:
+    """A curve in x is not one in what the effects leave of x. So the checks get the columns as
+    sent, for whole levels of the largest factor, whose effects they fit again. The other factors'
+    are the block's offset."""
+    panel, effects, sent = fit.panel, fit.effects, fit.sent
+    largest, n_levels = effects.largest, max(panel.sizes)
+    stride = AssessmentSample(len(panel), fit.found.factor.rank).stride
+    of_rows = min(stride, math.ceil(len(panel) / n_levels / _ROWS_A_LEVEL))
+    chosen = np.zeros(n_levels, dtype=bool)
+    chosen[draw(np.arange(n_levels), max(1, stride // of_rows))] = True
+    places = np.flatnonzero(chosen[panel.codes[largest]] & panel.kept)
+    places = places[draw(np.arange(len(places)), of_rows, RUN_LENGTH)] if len(places) else places
+    rows = sent.take(places if len(places) else np.flatnonzero(panel.kept)[:1])
+    levels = list(rows.absorbed.values())
+    others = [part for k, part in enumerate(effects.parts(levels)) if k != largest]
+    block, width = concatenate(list(rows.blocks())), len(sent.spec.column_names)
+    known, codes = np.unique(levels[largest], return_inverse=True)
+    coded = Coded(range(width, width + len(known) - 1), codes)
+    return replace(block, offset=np.sum(others, axis=0) if others else None, coded=(coded,))
+
+
+def with_factors(groupings: Sequence[Grouping], fit: WithinFit) -> tuple[Grouping, ...]:
+    """The columns that errors could be clustered by, the absorbed ones first."""
+    sent, panel, found = fit.sent, fit.panel, []
+    for k, factor in enumerate(sent.spec.absorbed):
+        size = panel.sizes[k]
+        # Filled gaps would not be the groups that `cluster` makes.
+        if (
+            len(factor.columns) == 1
+            and panel.levels_kept(k) >= MIN_GROUPS
+            and MISSING not in factor.levels
+        ):
+            by_row = _by_row(sent, panel.codes[k])
+            found.append(Grouping(factor.columns[0], size, by_row=by_row, is_absorbed=True))
+    for one in groupings:
+        codes = one.clustered(sent).clusters
+        assert codes is not None
+        found.append(replace(one, by_row=_by_row(sent, codes)))
+
+    def counted(one: Grouping) -> Grouping:
+        assert one.by_row is not None
+        clusters = {one.column: one.by_row if one.is_absorbed else one.by_row[fit.rows.rows]}
+        return replace(one, absorbed_df=clustered_df(sent.spec, panel, clusters))
+
+    return tuple(map(counted, found))
+
+
+def _by_row(sent: Encoded, codes: Indices) -> Indices:
+    if sent.rows[-1] == len(codes) - 1:
+        return codes
+    by_row = np.zeros(sent.rows[-1] + 1, dtype=np.intp)
+    by_row[sent.rows] = codes
+    return by_row
