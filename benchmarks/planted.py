@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.signal import lfilter
+from scipy.special import expit
 
 
 @dataclass
@@ -32,6 +33,39 @@ def with_categories(d):
     group = d.generator.integers(0, 4, d.n)
     d.options["categorical"] = ["group"]
     return d.table(signal=d.a + group % 3, group=group.astype(float))
+
+
+def firms(*, term=True, shared=None):
+    """From 20 to 200 firms, shuffled. `shared` turns a firm's noise into its errors and its b."""
+
+    def make(d):
+        size = max(5, d.n // 200)
+        firm = np.arange(d.n) // size
+        if shared:
+            d.errors, d.b = (shared(values.reshape(-1, size)).ravel() for values in (d.errors, d.b))
+        d.options |= {"categorical": ["firm"]} if term else {"features": ["a", "b", "c"]}
+        order = d.generator.permutation(d.n)
+        return {name: values[order] for name, values in d.table(firm=firm * 1.0).items()}
+
+    return make
+
+
+def with_slopes_by_firm(d):
+    table = firms()(d)
+    slopes = d.generator.normal(size=d.n)[table["firm"].astype(int)]
+    return table | {"y": table["y"] + 2 * slopes * table["b"]}
+
+
+def with_a_leak(make):
+    def table(d):
+        columns = d.table()
+        return columns | {"leak": make(columns["y"], d.generator.normal(size=d.n))}
+
+    return table
+
+
+def with_target(make):
+    return lambda d: d.table(signal=0, errors=make(d).astype(float))
 
 
 def with_right_weights(d):
@@ -80,6 +114,10 @@ HEALTHY: dict[str, Scenario] = {
     "right weights": with_right_weights,
     "sorted by a feature": lambda d: d.table(a=np.sort(d.a)),
     "sorted by the target": sorted_by_the_target,
+    "firms, as a term": firms(),
+    "firms, unused": firms(term=False),
+    "whole numbers": lambda d: d.table() | {"y": np.round(25 + d.a + 2 * d.b + d.errors)},
+    "a close fit": lambda d: d.table(errors=d.errors / 20),
 }
 
 FAULTY: dict[str, dict[str, Scenario]] = {
@@ -112,6 +150,22 @@ FAULTY: dict[str, dict[str, Scenario]] = {
     "non_normal_residuals": {
         "exponential errors": lambda d: d.table(errors=d.generator.exponential(size=d.n)),
         "t errors, 2 df": lambda d: d.table(errors=d.generator.standard_t(2, d.n)),
+    },
+    "clustered_errors": {
+        "a level for each firm, unused": firms(term=False, shared=lambda e: e + e[:, :1]),
+        "a slope for each firm, a term": with_slopes_by_firm,
+    },
+    "wrong_family": {
+        "yes or no": with_target(lambda d: d.b + d.errors > 0),
+        "a count": with_target(lambda d: d.generator.poisson(np.exp(0.7 * d.b))),
+        "a share": with_target(lambda d: d.generator.binomial(20, expit(2 * d.b)) / 20),
+    },
+    "negative_predictions": {
+        "a gamma target": with_target(lambda d: np.exp(d.b) * d.generator.gamma(5, size=d.n)),
+    },
+    "leakage": {
+        "a noisy copy": with_a_leak(lambda y, noise: 1.2 * y + noise / 10),
+        "above the median": with_a_leak(lambda y, _: (y > np.median(y)) * 1.0),
     },
     "influential_rows": {"a feature ×100": with_a_typo, "a wild target": with_a_wild_target},
 }

@@ -1,5 +1,6 @@
 """A fit as plain text, like R's `summary(lm(…))`, and the parts that a notebook shows too."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from fitline.contract.diagnostics import Diagnostics, Finding
-from fitline.contract.fit import Coefficient, FitResult, Regularization, Training
+from fitline.contract.fit import Coefficient, FitResult, Regularization, Training, describe_errors
 from fitline.contract.metrics import Smooth
 from fitline.contract.verdict import RATINGS
 from fitline.formatting.numbers import number, p_value, percent, plain, r_squared
@@ -22,6 +23,7 @@ _UNCHECKED = "too_few_rows_to_check"
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 _LEGEND = "Significance: *** p < 0.001, ** p < 0.01, * p < 0.05, . p < 0.1"
 _USUAL_LEVEL = 0.95
+_LARGEST_LOG = 700
 
 
 def as_keywords(remedy: Mapping[str, Any]) -> list[str]:
@@ -197,6 +199,11 @@ def describe_fit(result: FitResult) -> list[str]:
     is_robust = result.covariance not in (None, "classical")
     errors = f", with {result.covariance} standard errors" if is_robust else ""
     facts = [f"Fitted by {result.solver} on {count(result.n_obs, 'row')}{dropped}{errors}."]
+    if robust := result.coefficients and result.coefficients[0].robust:
+        facts.append(
+            f"The table has {describe_errors(robust.covariance, robust.cluster)}, since a finding "
+            "rejects the classical ones."
+        )
     if result.training:
         facts.append(_training(result.training))
     if result.regularization:
@@ -214,7 +221,7 @@ def describe_fit(result: FitResult) -> list[str]:
 
 def shown_terms(result: FitResult, all_terms: bool) -> tuple[Sequence[Coefficient], str | None]:
     """The rows to show, in the model's order, and a sentence if some are left out."""
-    rows = result.coefficients
+    rows = list(map(_led_by_robust, result.coefficients))
     if all_terms or len(rows) <= MOST_TERMS:
         return rows, None
     has_t = any(row.t is not None for row in rows)
@@ -225,6 +232,20 @@ def shown_terms(result: FitResult, all_terms: bool) -> tuple[Sequence[Coefficien
     measure = "t values" if has_t else "standardised estimates"
     note = f"These are the {STRONGEST_TERMS} of {len(ranked):,} terms with the largest {measure}."
     return [rows[at] for at in kept], note
+
+
+def _led_by_robust(row: Coefficient) -> Coefficient:
+    if row.robust is None:
+        return row
+    figures = row.robust.model_dump(include={"std_error", "t", "p_value", "ci_low", "ci_high"})
+    if row.ratio is not None:
+        ends = {"ratio_low": row.robust.ci_low, "ratio_high": row.robust.ci_high}
+        figures |= {name: _exp(end) for name, end in ends.items()}
+    return row.model_copy(update=figures)
+
+
+def _exp(value: float | None) -> float | None:
+    return None if value is None or value > _LARGEST_LOG else math.exp(value)
 
 
 def coefficient_columns(rows: Sequence[Coefficient], level: float) -> dict[str, list[str]]:
@@ -265,7 +286,8 @@ def metric_groups(result: FitResult) -> list[list[str]]:
         groups.append([f"Residual standard error: {plain(number(m.rse))} on {freedom}"])
     groups.append(_labelled({"R-squared": m.r2, "Adjusted R-squared": m.adj_r2}, _r_squared))
     if m.f_statistic is not None:
-        test = f"F-statistic: {plain(number(m.f_statistic))}"
+        classical = "Classical " * any(row.robust for row in result.coefficients[:1])
+        test = f"{classical}F-statistic: {plain(number(m.f_statistic))}"
         if result.covariance != "cluster" and not result.smooths:
             test += f" on {m.df_model:,} and {m.df_resid:,} DF"
         groups.append([test, f"p value: {plain(p_value(m.f_p_value))}"])

@@ -25,20 +25,19 @@ class Clusters:
     treated: bool
 
 
-def find_clusters(found: Estimate, mended: SampleFit | None, *, is_serial: bool) -> Clusters | None:
+def find_clusters(found: Estimate, *, is_serial: bool) -> Clusters | None:
     """The grouping that matters most, a slope mattering more than the intercept."""
-    shared = _shared_errors(found, mended, is_serial)
+    shared = _shared_errors(found, is_serial)
     return max(shared, key=lambda one: (one.term is not None, one.error_ratio), default=None)
 
 
-def _shared_errors(
-    found: Estimate, mended: SampleFit | None, is_serial: bool
-) -> Iterator[Clusters]:
+def _shared_errors(found: Estimate, is_serial: bool) -> Iterator[Clusters]:
     assert found.evidence is not None
     reduced, spec, sample = found.reduced, found.spec, found.evidence.sample
     groupings, block = found.evidence.groupings, reduced.of_block(sample)
     series = block.stacked()
-    fit = mended or SampleFit(block, series, block.y, spec.intercept)
+    # The model as it is: a product added to mend a curve could take up what the groups share.
+    fit = SampleFit(block, series, block.y / (np.abs(block.y).max() or 1.0), spec.intercept)
     # The levels of a large category are seldom what a model is read for.
     held = {column: place for place, column in enumerate(reduced.held)}
     terms = sorted(reduced.terms, key=lambda term: len(term.columns))

@@ -14,9 +14,10 @@ from scipy import linalg, special
 from fitline.engine.diagnostics.sample_fit import FALSE_ALARM_RATE, SampleFit
 from fitline.engine.linalg import Indices, Matrix, Vector, sum_of_squares
 
-MIN_VARIANCE_RATIO = 2.0
+MIN_VARIANCE_RATIO = 1.5
 # The intercept's variance grows with the groups' size however little their rows share.
 MIN_SHARED = 0.1
+_HINT = 0.1  # a p-value
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,21 @@ def check_groups(
     companions = _squared_sums(np.ones(len(codes)), codes) / len(codes) - 1
     if companions <= 0:
         return None
-    residual, growth, found = fit.studentized, max(1.0, (mean_size - 1) / companions), []
+    variances, growth, found = (
+        np.square(fit.studentized),
+        max(1.0, (mean_size - 1) / companions),
+        [],
+    )
     tested: list[tuple[int | None, Vector]] = list(enumerate(slopes))
     tested += [] if is_term else [(None, fit.roots)]
     for slope, weights in tested:
-        ratio, p_value = _variance_test(weights * residual, codes)
+        scores, squares = weights * fit.residual, np.square(weights) * variances
+        ratio, overall = _variance_test(scores, squares, codes)
+        if overall >= _HINT:
+            continue
+        # A few groups often hold most of the variance, so an equal say for each has more power.
+        totals = np.bincount(codes, squares)[codes] + 1e-6 * squares.mean()
+        p_value = _variance_test(scores / np.sqrt(totals), squares / totals, codes)[1]
         p_value *= len(tested) * tried
         shared = slope is not None or ratio - 1 >= MIN_SHARED * companions
         ratio = 1 + (ratio - 1) * growth
@@ -54,12 +65,13 @@ def check_groups(
     return max(found, key=lambda one: (one.slope is not None, one.variance_ratio), default=None)
 
 
-def _variance_test(scores: Vector, codes: Indices) -> tuple[float, float]:
-    """The ratio, and its p-value by a χ² with the variance that it has under random signs."""
-    if (total := sum_of_squares(scores)) == 0:
+def _variance_test(scores: Vector, squares: Vector, codes: Indices) -> tuple[float, float]:
+    """The ratio, and its p-value by a χ² with the variance that it has under random signs.
+
+    `squares` are the scores' own, with what the fit took from each residual given back."""
+    if (total := float(squares.sum())) == 0:
         return 1.0, 1.0
-    shares = np.square(scores) / total
-    ratio = _squared_sums(scores, codes) / total
+    shares, ratio = squares / total, _squared_sums(scores, codes) / total
     half_variance = _squared_sums(shares, codes) - sum_of_squares(shares)
     if half_variance < 1e-12:
         return 1.0, 1.0

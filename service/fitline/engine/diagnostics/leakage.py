@@ -12,6 +12,7 @@ from fitline.engine.linalg import Indices, Matrix, Vector, sum_of_squares
 MIN_ROWS = 30
 # Shares of the target's variance that are left unexplained.
 _NEARLY, _EXACTLY = 0.01, 1e-4
+_OF_A_SUM, _OF_A_PRODUCT = 1e-3, 3e-3  # A ratio is often rounded, or has 1 added.
 _STRONGEST, _MOST_SERIES = 3, 60
 _NEAR_A_CUT = 8
 
@@ -39,13 +40,13 @@ def find_leak(series: Matrix, y: Vector, sources: Indices) -> Leak | None:
             return Leak("copy", [at], explained)
         if _are_bands(series[at], y) or _are_bands(y, series[at]):
             return Leak("bands", [at], float(strength[at] ** 2))
-    if sum_found := _sums_to(series[ranked], y, spare=1):
+    if sum_found := _sums_to(series[ranked], y, _OF_A_SUM, spare=1):
         return Leak("sum", sorted(ranked[sum_found[0]].tolist()), sum_found[1])
     rows = y > 0
     positive = ranked[(series[ranked] > 0)[:, rows].all(axis=1)]
     if len(positive) >= 2 and rows.sum() >= MIN_ROWS:
         logs = np.log(series[positive][:, rows])
-        if product := _sums_to(logs, np.log(y[rows]), spare=0):
+        if product := _sums_to(logs, np.log(y[rows]), _OF_A_PRODUCT, spare=0):
             return Leak("product", sorted(positive[product[0]].tolist()), product[1])
     return None
 
@@ -110,7 +111,7 @@ def _are_bands(labels: Vector, values: Vector) -> bool:
     )
 
 
-def _sums_to(series: Matrix, y: Vector, spare: int) -> tuple[Indices, float] | None:
+def _sums_to(series: Matrix, y: Vector, most: float, spare: int) -> tuple[Indices, float] | None:
     """The two to five series that give the target when added or subtracted, if `spare` are left."""
     if len(y) < 2 * len(series):
         return None
@@ -123,4 +124,4 @@ def _sums_to(series: Matrix, y: Vector, spare: int) -> tuple[Indices, float] | N
     scale = np.abs(y).max()
     left = sum_of_squares((y - np.sign(slopes[parts]) @ series[parts]) / scale)
     left /= sum_of_squares(y / scale)
-    return (parts, 1 - left) if left < 10 * _EXACTLY else None
+    return (parts, 1 - left) if left < most else None

@@ -82,12 +82,10 @@ class Review:
 
     @cached_property
     def clusters(self) -> Clusters | None:
-        """A family's working rows are tested as they are, and others once curvature is mended."""
         found, assessment = self.found, self.assessment
         if not found.evidence or not found.evidence.groupings or not (assessment or found.family):
             return None
-        fit = assessment.curvature.fit if assessment else None
-        return find_clusters(found, fit, is_serial=bool(assessment and assessment.order))
+        return find_clusters(found, is_serial=bool(assessment and assessment.order))
 
     @cached_property
     def assessment(self) -> Assessment | None:
