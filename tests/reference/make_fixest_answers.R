@@ -52,10 +52,10 @@ for (factors in c("firm", "year + firm", "firm + branch", "firm + region", "firm
     # fixest finds it for two factors. For more, its own count can be off by one or two.
     counted <- attr(vcov(model, "iid", ssc = ssc(K.exact = TRUE), attr = TRUE), "df.K")
     stopifnot(counted == plain$rank || length(dummies) > 2)
-    exactly <- function(model, vcov) {
+    exactly <- function(model, vcov, df = plain$df.residual) {
       errors <- unname(se(model, vcov = vcov, ssc = ssc(K.exact = TRUE)))
       errors <- errors * sqrt((nobs(model) - counted) / plain$df.residual)
-      list(std_error = errors, p_value = 2 * pt(-abs(unname(coef(model)) / errors), plain$df.residual))
+      list(std_error = errors, p_value = 2 * pt(-abs(unname(coef(model)) / errors), df))
     }
     kept$t <- seq_len(nrow(kept))
     series <- fit(formula, kept, weighted)
@@ -67,7 +67,7 @@ for (factors in c("firm", "year + firm", "firm + branch", "firm + region", "firm
       hc0 = table_of(model, vcov = "hetero", ssc = ssc(K.adj = FALSE))["std_error"],
       hc1 = exactly(model, "hetero"),
       hac = exactly(series, NW(3) ~ t),
-      panel_hac_uncorrected = unname(se(model, vcov = NW(2) ~ firm + year, ssc = ssc(G.adj = FALSE, K.adj = FALSE))),
+      panel_hac = exactly(model, NW(2) ~ firm + year, df = 9),
       clustered = clustered(model)
     )
   }

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fitline.engine.absorb import schur
-from tests.support.fitting import column, fit
+from tests.support.fitting import column, finding, fit
 
 HERE = Path(__file__).parent
 CASES = json.loads((HERE / "fixest_answers.json").read_text())["absorbed"]
@@ -55,3 +55,31 @@ def test_each_covariance(case):
     assert_errors(fit_case(case, covariance="hac", lags=3), case["hac"])
     for answer in case["clustered"]:
         assert_errors(fit_case(case, cluster=answer["cluster"]), answer)
+
+
+@pytest.mark.parametrize("case", CASES[:-2], ids=range(len(CASES) - 2))
+def test_newey_west_keeps_to_each_firms_own_years(case):
+    model = fit_case(case, covariance="hac", lags=2, order_by="year")
+    assert_errors(model, case["panel_hac"])
+
+
+@pytest.mark.parametrize(
+    ("cluster", "error"),
+    [(None, 0.1973767860), ("state", 0.3570783456), (["state", "year"], 0.3200209495)],
+)
+def test_traffic_deaths(shared_data, cluster, error):
+    formula = "I(fatal/pop*10000) ~ beertax | state + year"
+    model = fit(shared_data / "real" / "Fatalities.csv", formula, cluster=cluster)
+    assert_allclose([column(model), column(model, "std_error")], [[-0.6399799857], [error]], 1e-9)
+    assert model.summary.metrics.within_r2 == pytest.approx(0.03606469, abs=5e-9)
+
+
+def test_gun_laws(shared_data):
+    guns, formula = shared_data / "real" / "Guns.csv", "log(violent) ~ law | state + year"
+    model = fit(guns, formula, cluster="state")
+    expected = [[0.001884977], [0.040277053]]
+    assert_allclose([column(model), column(model, "std_error")], expected, rtol=0, atol=5e-10)
+    unasked = fit(guns, formula)
+    assert finding(unasked, "clustered_errors").remedy["cluster"] == "state"
+    assert unasked.summary.coefficients[0].robust.std_error == pytest.approx(0.040277053)
+    assert unasked.result().verdict.p_values != "sound"

@@ -16,7 +16,7 @@ from fitline.design.formula.syntax import Node, spell_name, spell_string
 from fitline.design.terms.variable import Variable
 from fitline.engine.linalg import Indices, Mask, Vector
 from fitline.errors import InvalidError
-from fitline.tables.labels import label
+from fitline.tables.labels import EXACT_INTEGERS, label
 from fitline.tables.table import Column, Kind, TextColumn
 from fitline.wording import quote, quoted
 
@@ -162,12 +162,31 @@ def raw_levels(cells: Column) -> tuple[list[Level], Indices]:
     """The column's levels, and each row's position among them."""
     if isinstance(cells, TextColumn):
         return [None, *map(canonical, cells.levels)], np.add(cells.codes, 1, dtype=np.intp)
-    values, positions = np.unique(cells.values, return_inverse=True)
+    values, positions = numbered(cells.values)
     return [None if math.isnan(value) else value for value in values.tolist()], positions
+
+
+def numbered(values: Vector) -> tuple[Vector, Indices]:
+    """The distinct values in order, and each row's position among them. Whole numbers that lie
+    close together, as IDs do, are counted and not sorted."""
+    values = np.ascontiguousarray(values)
+    low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+    if low <= high < low + 4 * len(values) and max(-low, high) < EXACT_INTEGERS:
+        whole = values.astype(np.intp)
+        if (whole == values).all():
+            whole -= int(low)
+            present = np.bincount(whole) > 0
+            return np.flatnonzero(present) + low, (np.cumsum(present) - 1).take(whole)
+    return np.unique(values, return_inverse=True)
 
 
 def distinct(cells: Column) -> tuple[list[str | None], Indices]:
     """As `raw_levels`, with numbers and dates spelt as text."""
+    if not isinstance(cells, TextColumn) and cells.kind == "number":
+        values, positions = numbered(cells.values)
+        if ((values == np.floor(values)) & (np.abs(values) < EXACT_INTEGERS)).all():
+            return list(map(str, values.astype(np.int64).tolist())), positions
+        return [None if math.isnan(v) else label(v, "number") for v in values.tolist()], positions
     levels, positions = raw_levels(cells)
     kind = "text" if isinstance(cells, TextColumn) else cells.kind
     return [label(one, kind) if isinstance(one, float) else one for one in levels], positions

@@ -42,14 +42,17 @@ class Schur:
         self.totals = np.concatenate([np.zeros(0), *(panel.totals[k] for k in rest)])
         self.size = len(self.totals)
 
-        def table(pair: tuple[int, int]) -> sparse.csr_array:
-            a, b = ((panel.codes[k], panel.sizes[k]) for k in pair)
-            return cross_table(*a, *b, panel.weights)
+        def table(pair: tuple[int, int]) -> sparse.csr_array | Matrix:
+            (a, height), (b, width) = ((panel.codes[k], panel.sizes[k]) for k in pair)
+            if height * width > 2 * len(panel):
+                return cross_table(a, height, b, width, panel.weights)
+            cells = np.bincount(a * width + b, panel.weights, height * width)
+            return cells.astype(np.float64).reshape(height, width)
 
         pairs = list(combinations([first, *rest], 2))
         made = in_threads(table, pairs, len(panel) * len(pairs))
         self.tables = dict(zip(pairs, made, strict=True))
-        self._links = [_dense_if_full(self.tables[first, k]) for k in rest]
+        self._links = [self.tables[first, k] for k in rest]
         # About 1 over the least eigenvalue that was met: large if few rows join parts of the panel.
         self.longest_step = 0.0
         self._preconditioner: Operator | None = None
@@ -74,7 +77,7 @@ class Schur:
         def part(a: int, b: int, span: slice) -> sparse.sparray:
             if a == b:
                 return sparse.diags_array(self.totals[span])
-            return self.tables[a, b] if a < b else self.tables[b, a].T
+            return sparse.csr_array(self.tables[a, b] if a < b else self.tables[b, a].T)
 
         rows = zip(self.rest, self.spans, strict=True)
         parts = [[part(a, b, span) for b in self.rest] for a, span in rows]
@@ -82,7 +85,7 @@ class Schur:
 
     @cached_property
     def _joined_links(self) -> sparse.csr_array:
-        return sparse.csr_array(sparse.hstack([self.tables[self.first, k] for k in self.rest]))
+        return sparse.csr_array(sparse.hstack([*map(sparse.csr_array, self._links)]))
 
     def _formed(self) -> sparse.csr_array:
         """Scaled by the levels' weights, so that its diagonal is at most 1."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from fitline.engine.absorb.panel import Panel, connected_sets, spans
 from fitline.engine.absorb.schur import TOLERANCE, Schur
@@ -43,6 +44,7 @@ class Structure:
 class Absorber:
     def __init__(self, panel: Panel) -> None:
         self.panel, self.schur, self.spans = panel, Schur(panel), spans(panel.sizes)
+        self._null: Vector | None = None
 
     def within(self, columns: Sequence[Vector]) -> Within:
         left = np.empty((len(columns), len(self.panel)))
@@ -51,9 +53,10 @@ class Absorber:
         weights, total = self.panel.weights, self.panel.totals[0].sum()
 
         def centre(at: int) -> None:
-            column = columns[at]
+            (column := left[at])[:] = columns[at]
             means[at] = (column.sum() if weights is None else column @ weights) / total
-            spreads[at] = self._length(np.subtract(column, means[at], out=left[at]))
+            column -= means[at]
+            spreads[at] = self._length(column)
 
         in_threads(centre, range(len(columns)), left.size)
         for here in slices(len(columns), _COLUMNS_AT_ONCE):
@@ -78,7 +81,7 @@ class Absorber:
             return np.concatenate([level_sums(codes, size, weighted)[0] for codes, size in factors])
 
         by_level = np.column_stack(in_threads(sums, list(columns), columns.size))
-        effects = self.solve(by_level, TOLERANCE * lengths)
+        effects = self._solve(by_level, TOLERANCE * lengths)
 
         def subtract(at: int) -> None:
             for codes, span in zip(panel.codes, self.spans, strict=True):
@@ -89,14 +92,20 @@ class Absorber:
         in_threads(subtract, range(len(columns)), columns.size)
         return effects
 
-    def solve(self, sums: Matrix, allowed: Vector) -> Matrix:
+    def _solve(self, sums: Matrix, allowed: Vector) -> Matrix:
         """The effects of the columns that have these weighted sums in each level."""
         schur = self.schur
         means = sums[self.spans[schur.first]] * schur.shares
         if not schur.rest:
             return means
         right = np.vstack([sums[self.spans[k]] for k in schur.rest]) - schur.spread(means)
-        effects = self.completed(schur.solve(right, allowed))
+        if self._null is None:  # One more column costs little beside the first that are solved.
+            drawn, probe, its_allowed = self._probe()
+            found = schur.solve(np.hstack([right, probe]), np.append(allowed, its_allowed))
+            self._null, found = self.completed(drawn - found[:, -1:])[:, 0], found[:, :-1]
+        else:
+            found = schur.solve(right, allowed)
+        effects = self.completed(found)
         effects[self.spans[schur.first]] += means
         return effects
 
@@ -124,14 +133,17 @@ class Absorber:
 
     @cached_property
     def structure(self) -> Structure:
+        """Known once some column has been solved."""
         schur, n_levels = self.schur, sum(self.panel.sizes)
-        # Two factors can repeat each other only through disconnected sets.
-        null = self._random_null() if len(schur.rest) > 1 else np.zeros(n_levels)
+        null = np.zeros(n_levels)
+        if len(schur.rest) > 1:  # Two factors repeat each other only through disconnected sets.
+            assert self._null is not None
+            null += self._null
         if len(schur.rest) != 1 and self._widest(null) < 1e-9:
             return Structure(n_levels - len(schur.rest), None, {})
         sets, repeated = {}, dict.fromkeys(schur.rest, 1)
         for number, ((a, b), table) in enumerate(schur.tables.items()):
-            n_sets, of_a, of_b = connected_sets(table)
+            n_sets, of_a, of_b = connected_sets(sparse.csr_array(table))
             repeated[b] = max(repeated[b], n_sets)
             # Unrelated multiples, so that two pairs' sets cannot cancel.
             null[self.spans[a]] += of_a * np.exp(number / len(schur.tables))
@@ -149,12 +161,13 @@ class Absorber:
                 own[:] = 0.0
         return Structure(rank, null if np.abs(null).max() > UNIDENTIFIED else None, sets)
 
-    def _random_null(self) -> Vector:
-        """What of some random effects cannot be recovered from the rows that they would give."""
+    def _probe(self) -> tuple[Matrix, Matrix, Vector]:
+        """Random effects, the right-hand side that they give, and its tolerance. What cannot be
+        recovered of them is a random point of the null space."""
         schur = self.schur
         drawn = np.random.default_rng(0).normal(size=(schur.size, 1))
         allowed = TOLERANCE * norms(drawn * np.sqrt(schur.totals)[:, None], axis=0)
-        return self.completed(drawn - schur.solve(schur.times(drawn), allowed))[:, 0]
+        return drawn, schur.times(drawn), allowed
 
     def _widest(self, values: Vector) -> float:
         return max(float(np.ptp(values[span])) for span in self.spans)

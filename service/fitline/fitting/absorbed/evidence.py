@@ -16,7 +16,7 @@ from fitline.engine.hashing import Fingerprint
 from fitline.engine.left_out import LeaveOneOutSample
 from fitline.engine.levels import Coded
 from fitline.engine.linalg import Indices, Vector
-from fitline.engine.residuals import ResidualBlock, collect
+from fitline.engine.residuals import ResidualBlock
 from fitline.fitting.absorbed.within_fit import WithinFit, clustered_df
 from fitline.fitting.estimation import Evidence
 from fitline.fitting.groupings import MIN_GROUPS, Grouping
@@ -25,13 +25,11 @@ from fitline.fitting.groupings import MIN_GROUPS, Grouping
 _ROWS_A_LEVEL = 64
 
 
-def as_sent(evidence: Evidence, fit: WithinFit, of_effects: Vector) -> Evidence:
+def as_sent(evidence: Evidence, fit: WithinFit, of_effects: Vector, sample: Block) -> Evidence:
     """`of_effects` is each row's leverage on the effects."""
     found, kept = fit.found, fit.panel.kept
     n, columns = found.summary.n, evidence.left_out.columns
-    scaled, leverage = np.zeros(len(kept)), np.ones(len(kept))
-    scaled[kept], leverage[kept] = collect(fit.rows, found.solution, [_Residuals])[0].whole()
-    np.minimum(leverage + of_effects, 1.0, out=leverage)
+    slopes, hat = found.solution.line.theta[1:], found.solution.hat[1:]
 
     class Restored:
         def __init__(self) -> None:
@@ -41,12 +39,20 @@ def as_sent(evidence: Evidence, fit: WithinFit, of_effects: Vector) -> Evidence:
         def add(self, block: Block) -> None:
             start = int(np.searchsorted(fit.sent.rows, block.rows[0]))
             here = slice(start, start + len(block.y))
-            errors, levered = scaled[here], leverage[here]
+            left, weights = (
+                fit.within.left[:, here],
+                1.0 if block.weights is None else block.weights,
+            )
+            errors = (left[-1] - slopes @ left[:-1]) * (found.solution.rss > 0)
+            leverage = np.square(hat.T @ left[:-1]).sum(axis=0) * weights + of_effects[here]
+            figures = [block.y - errors, errors * np.sqrt(weights), np.minimum(leverage, 1.0)]
             if not (chosen := kept[here]).all():
-                block, errors, levered = block.take(chosen), errors[chosen], levered[chosen]
-            if len(errors):
-                roots = 1.0 if block.weights is None else np.sqrt(block.weights)
-                part = ResidualBlock(block, block.y - errors / roots, errors, levered)
+                block, figures = (
+                    replace(block, absorbed=()).take(chosen),
+                    [f[chosen] for f in figures],
+                )
+            if len(block.y):
+                part = ResidualBlock(block, *figures)
                 self.points.add(part)
                 self.left_out.add(part)
                 self.fingerprint += Fingerprint.of(block)
@@ -57,43 +63,35 @@ def as_sent(evidence: Evidence, fit: WithinFit, of_effects: Vector) -> Evidence:
             self.fingerprint += later.fingerprint
 
     seen = fit.sent.run(Restored)
+    points = seen.points.points()
     return replace(
         evidence,
-        points=seen.points.points(),
+        points=points,
         left_out=seen.left_out,
         fingerprint=seen.fingerprint,
-        sample=_sample(fit),
-        exposure=exposure(found.summary, float(leverage.max())),
+        sample=sample,
+        exposure=exposure(found.summary, float(points.leverage.max()) if kept.all() else 1.0),
     )
 
 
-class _Residuals:
-    def __init__(self) -> None:
-        self.parts: list[tuple[Vector, Vector]] = []
-
-    def add(self, part: ResidualBlock) -> None:
-        self.parts.append((part.scaled, part.leverage))
-
-    def merge(self, later: Self) -> None:
-        self.parts += later.parts
-
-    def whole(self) -> list[Vector]:
-        return [np.concatenate(series) for series in zip(*self.parts, strict=True)]
-
-
-def _sample(fit: WithinFit) -> Block:
+def checked_sample(fit: WithinFit, positions: Indices | None) -> Block:
     """A curve in x is not one in what the effects leave of x. So the checks get the columns as
     sent, for whole levels of the largest factor, whose effects they fit again. The other factors'
-    are the block's offset."""
+    are the block's offset. Rows that `positions` put in order are numbered by their place in it."""
     panel, effects, sent = fit.panel, fit.effects, fit.sent
     largest, n_levels = effects.largest, max(panel.sizes)
     stride = AssessmentSample(len(panel), fit.found.factor.rank).stride
     of_rows = min(stride, math.ceil(len(panel) / n_levels / _ROWS_A_LEVEL))
     chosen = np.zeros(n_levels, dtype=bool)
     chosen[draw(np.arange(n_levels), max(1, stride // of_rows))] = True
-    places = np.flatnonzero(chosen[panel.codes[largest]] & panel.kept)
-    places = places[draw(np.arange(len(places)), of_rows, RUN_LENGTH)] if len(places) else places
-    rows = sent.take(places if len(places) else np.flatnonzero(panel.kept)[:1])
+    ordered = np.flatnonzero(panel.kept)[slice(None) if positions is None else positions]
+    chosen[panel.codes[largest][ordered[0]]] = True  # The others may all be singletons'.
+    places = np.flatnonzero(chosen[panel.codes[largest][ordered]])
+    places = places[
+        draw(np.arange(len(places)), min(of_rows, len(places) // RUN_LENGTH or 1), RUN_LENGTH)
+    ]
+    rows = sent.take(ordered[places])
+    rows = rows if positions is None else replace(rows, rows=places)
     levels = list(rows.absorbed.values())
     others = [part for k, part in enumerate(effects.parts(levels)) if k != largest]
     block, width = concatenate(list(rows.blocks())), len(sent.spec.column_names)
@@ -102,7 +100,9 @@ def _sample(fit: WithinFit) -> Block:
     return replace(block, offset=np.sum(others, axis=0) if others else None, coded=(coded,))
 
 
-def with_factors(groupings: Sequence[Grouping], fit: WithinFit) -> tuple[Grouping, ...]:
+def with_factors(
+    groupings: Sequence[Grouping], fit: WithinFit, positions: Indices | None
+) -> tuple[Grouping, ...]:
     """The columns that errors could be clustered by, the absorbed ones first."""
     sent, panel, found = fit.sent, fit.panel, []
     for k, factor in enumerate(sent.spec.absorbed):
@@ -120,10 +120,12 @@ def with_factors(groupings: Sequence[Grouping], fit: WithinFit) -> tuple[Groupin
         assert codes is not None
         found.append(replace(one, by_row=_by_row(sent, codes)))
 
+    as_sent = None if positions is None else fit.rows.rows[positions]
+
     def counted(one: Grouping) -> Grouping:
         assert one.by_row is not None
         clusters = {one.column: one.by_row if one.is_absorbed else one.by_row[fit.rows.rows]}
-        return replace(one, absorbed_df=clustered_df(sent.spec, panel, clusters))
+        return replace(one, as_sent=as_sent, absorbed_df=clustered_df(sent.spec, panel, clusters))
 
     return tuple(map(counted, found))
 

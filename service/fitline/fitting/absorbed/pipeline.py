@@ -9,14 +9,17 @@ import numpy as np
 from fitline import memory
 from fitline.design.dataset import Dataset, OnePartition, Partitions, T
 from fitline.design.encoding import Encoded
+from fitline.design.frame import Frame
 from fitline.design.target_scale import check_scale
 from fitline.engine.absorb.effects import Effects
 from fitline.engine.absorb.panel import Panel
 from fitline.engine.absorb.precision import precision_of
-from fitline.engine.linalg import Indices, Mask, Matrix, as_triangle, sum_of_squares
+from fitline.engine.inference.coefficients import standard_errors
+from fitline.engine.linalg import Matrix, as_triangle, sum_of_squares
 from fitline.errors import InvalidError, TooLargeError
-from fitline.fitting.absorbed.evidence import as_sent, with_factors
+from fitline.fitting.absorbed.evidence import as_sent, checked_sample, with_factors
 from fitline.fitting.absorbed.held_out import cv_scores, test_scores
+from fitline.fitting.absorbed.order import newey_west, order_of
 from fitline.fitting.absorbed.within_fit import WithinFit
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.design_rows import DesignRows
@@ -33,7 +36,8 @@ from fitline.wording import count, quoted
 
 def fit_absorbed(dataset: Dataset, prepared: Prepared, estimator: Estimator) -> Fitted:
     """The rows are in memory."""
-    sent, options, progress = _with_levels(dataset, prepared), estimator.options, estimator.progress
+    (sent, frame), options = _with_levels(dataset, prepared), estimator.options
+    progress = estimator.progress
     spec = sent.spec
     panel = Panel(
         list(sent.absorbed.values()), [len(f.levels) for f in spec.absorbed], sent.weights
@@ -46,20 +50,29 @@ def fit_absorbed(dataset: Dataset, prepared: Prepared, estimator: Estimator) -> 
     rows, n = DesignRows(spec, OnePartition(fit.rows), progress), len(fit.rows)
     evidence = gather_evidence(fit.found, rows, prepared.n_clusters, n)
     check_scale(spec, options.scale, evidence.smearing)
-    if (positions := prepared.order.positions) is not None:
-        positions = _among_kept(positions, panel.kept)
+    order, series = order_of(fit, frame, prepared.order)
+    if (positions := order.positions) is not None:
         evidence = in_order(replace(fit.found, evidence=evidence), rows, positions)
-    groups = with_factors(groupings(spec, dataset, prepared.rows.partitions, len(sent), None), fit)
-    evidence = replace(as_sent(evidence, fit, leverage), groupings=groups)
-    found = replace(fit.found, evidence=evidence)
+    if series and evidence.sandwich and options.covariance == "hac":
+        evidence = replace(evidence, sandwich=newey_west(fit, series, options.lags))
+    others = groupings(spec, dataset, prepared.rows.partitions, len(sent), None)
+    evidence = as_sent(evidence, fit, leverage, checked_sample(fit, positions))
+    found = replace(
+        fit.found, evidence=replace(evidence, groupings=with_factors(others, fit, positions))
+    )
 
     tested, test_caveats = test_scores(fit, found, prepared)
     crossed, cv_caveats = cv_scores(fit, found, prepared)
-    caveats = [*prepared.caveats, *_caveats(fit), *test_caveats, *cv_caveats]
+    caveats = [one for one in prepared.caveats if one not in prepared.order.caveats]
+    caveats += [*order.caveats, *_caveats(fit), *test_caveats, *cv_caveats]
     dropped = prepared.rows_dropped + len(sent) - n
-    order = replace(prepared.order, positions=positions)
     prepared = replace(prepared, rows=rows, order=order, caveats=caveats, rows_dropped=dropped)
     fitted = assemble(prepared, found, evidence.fingerprint, test_scores=tested, cv_scores=crossed)
+    if series and (unasked := fitted.robust_errors) and unasked.covariance == "hac":
+        covariance = newey_west(fit, series, unasked.lags).covariance()
+        errors = standard_errors(found.solution.line, covariance)
+        unasked = replace(unasked, std_errors=errors, df=covariance.df)
+        fitted = fitted.model_copy(update={"robust_errors": unasked})
     of_columns = np.ascontiguousarray(fit.within.effects[:, :-1])
     return _with_effects(
         fitted, fit, replace(fit.effects, of_columns=of_columns, precision=precision)
@@ -71,7 +84,7 @@ def _only(partitions: Partitions[T]) -> T:
     return partitions.part  # type: ignore[no-any-return]
 
 
-def _with_levels(dataset: Dataset, prepared: Prepared) -> Encoded:
+def _with_levels(dataset: Dataset, prepared: Prepared) -> tuple[Encoded, Frame]:
     rows, frame = (
         _only(prepared.rows.partitions),
         _only(dataset.parts(None).map(attrgetter("frame"))),
@@ -79,7 +92,9 @@ def _with_levels(dataset: Dataset, prepared: Prepared) -> Encoded:
     if len(rows) < len(frame):
         frame = frame.where(np.isin(frame.rows + frame.offset, rows.rows))
     factors, codes = zip(*(factor.learnt(frame) for factor in rows.spec.absorbed), strict=True)
-    return replace(rows, spec=replace(rows.spec, absorbed=factors), absorbed=dict(enumerate(codes)))
+    return replace(
+        rows, spec=replace(rows.spec, absorbed=factors), absorbed=dict(enumerate(codes))
+    ), frame
 
 
 def _check_feasible(sent: Encoded, panel: Panel, prepared: Prepared, estimator: Estimator) -> None:
@@ -112,10 +127,6 @@ def _check_feasible(sent: Encoded, panel: Panel, prepared: Prepared, estimator: 
     if options.covariance == "hac" and lags_of(options, n) >= n:
         detail = f"`lags` is {options.lags}, but only {count(n, 'row')} are no singletons."
         raise InvalidError("too_few_rows", f"{detail} Lower it.")
-
-
-def _among_kept(positions: Indices, kept: Mask) -> Indices:
-    return np.asarray((np.cumsum(kept) - 1)[positions[kept[positions]]])
 
 
 def _caveats(fit: WithinFit) -> Iterator[Caveat]:
