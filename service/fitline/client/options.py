@@ -10,7 +10,7 @@ from fitline.errors import InvalidError
 Fields = dict[str, Any]
 
 _ONE_COLUMN = ("target", "weights", "cluster", "order_by")
-_COLUMNS = ("features", "categorical", "feature_names", "column_names")
+_COLUMNS = ("features", "by", "categorical", "feature_names", "column_names")
 # A name in backticks, a bare name that is no function's, or the tilde that ends the left side.
 _LEFT_NAME = re.compile(r"`((?:[^`\\]|\\.)+)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()|~")
 
@@ -32,7 +32,7 @@ def to_fields(options: Mapping[str, Any]) -> Fields:
 
 
 def is_named_by(fields: Fields, name: str) -> bool:
-    listed = [*fields.get("features", ()), *fields.get("categorical", ())]
+    listed = [*fields.get("features", ()), *fields.get("categorical", ()), *fields.get("by", ())]
     listed += clusters if isinstance(clusters := fields.get("cluster"), list) else []
     written = f"{fields.get('formula', '')} {fields.get('weights', '')}"
     in_formula = re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", written)

@@ -96,7 +96,10 @@ def _coefficients(result: FitResult, style: Style) -> list[str]:
     longest = max(map(cell_len, terms))
     if longest + sum(len(column[0]) for column in columns) > style.width:
         columns = _narrower(columns, result.level)
-    lines = [style.heading("Coefficients:"), *_aligned(terms, columns, style)]
+    lines = [
+        style.heading("Pooled coefficients:" if result.by else "Coefficients:"),
+        *_aligned(terms, columns, style),
+    ]
     notes = [_LEGEND] * any(stars) + [f"{note} {style.all_terms_option} lists all."] * bool(note)
     return lines + [line for text in notes for line in wrap(text, style.width)]
 
@@ -204,6 +207,9 @@ def describe_fit(result: FitResult) -> list[str]:
             f"The table has {describe_errors(robust.covariance, robust.cluster)}, since a finding "
             "rejects the classical ones."
         )
+    if result.by and result.n_groups:
+        groups = f"{count(result.n_groups, 'group')} by {listing(map(visible, result.by))}"
+        facts.append(f"One model for each of {groups}. The metrics and verdict are theirs.")
     if result.training:
         facts.append(_training(result.training))
     if result.regularization:

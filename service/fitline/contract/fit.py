@@ -10,7 +10,7 @@ from fitline.contract.auto import Auto
 from fitline.contract.base import Answer, ModelAnswer
 from fitline.contract.metrics import HeldOutMetrics, Metrics, Smooth
 from fitline.contract.options import CovarianceKind, FamilyName, Solver
-from fitline.contract.verdict import Verdict, VerdictReasons
+from fitline.contract.verdict import Verdict, VerdictCounts, VerdictReasons
 from fitline.wording import quoted
 
 
@@ -152,6 +152,13 @@ class FitSummary(Answer):
     regularization: Regularization | None = Field(description="For the shrinking solvers.")
     selection: Selection | None = Field(description="What `select` did.")
     auto: Auto | None = Field(None, description="What `auto` chose, and what that gained.")
+    by: list[str] | None = Field(None, description="The columns that name a group.")
+    n_groups: int | None = Field(None, description="With `by`: how many groups have a model.")
+    n_borrowed: int | None = Field(None, description="How many borrow from the pooled rows.")
+    group_verdicts: VerdictCounts | None = Field(None, description="The groups, by verdict.")
+    pooled_metrics: Metrics | None = Field(
+        None, description="With `by`: of the one model for all rows, which `coefficients` shows."
+    )
     findings: list[str] = Field(description="Codes of the faults that `/diagnostics` explains.")
 
 

@@ -124,6 +124,19 @@ class FitOptions(ReadOptions):
         description="A column of precision weights, or an expression such as `1/x^2`. "
         "Rows of weight zero are removed.",
     )
+    by: list[str] | None = Field(
+        None,
+        min_length=1,
+        max_length=10,
+        description="Columns whose values name a group. Each group gets a model of its own.",
+    )
+    min_group_size: int | None = Field(
+        None,
+        ge=1,
+        le=2**53,
+        description="With `by`: a group of fewer rows borrows from the pooled rows. Default: twice "
+        "the coefficients, and at least 3 more than them.",
+    )
     missing: Literal["drop", "error", "fill"] | None = Field(
         None,
         description="What to do with gaps: `drop` the row, refuse with an `error`, or `fill` "
@@ -265,6 +278,8 @@ class FitOptions(ReadOptions):
                     f"`{option}` is used only when `{parent}` is one of {listing(values)}. "
                     f"Remove `{option}` or change `{parent}`."
                 )
+        if self.min_group_size is not None and self.by is None:
+            raise ValueError("`min_group_size` is used only with `by`. Remove it, or add `by`.")
         if self.covariance == "cluster" and self.cluster is None:
             raise ValueError("`covariance: cluster` needs `cluster`, the column that groups rows.")
         for option, default in _CHOSEN_BY_AUTO.items():
@@ -278,9 +293,9 @@ class FitOptions(ReadOptions):
 class ScoreOptions(ReadOptions):
     unseen: Unseen | None = Field(
         None,
-        description="What to do with a row whose category the model never saw: refuse with an "
-        "`error`, `skip` the row, or score it as the `average` level, with a wider interval. "
-        "Default: `average` for a model that `auto` chose, or else `error`.",
+        description="What to do with a row whose category or group the model never saw: refuse "
+        "with an `error`, `skip` the row, or score it as the `average` level, with a wider "
+        "interval. Default: `average` for a model that `auto` chose, or else `error`.",
     )
     scale: Scale | None = Field(
         None,

@@ -28,3 +28,10 @@ class VerdictReasons(Answer):
     intervals: list[str] = Field(description="The gravest doubt comes first.")
     coefficients: list[str] = Field(description="The gravest doubt comes first.")
     p_values: list[str] = Field(description="The gravest doubt comes first.")
+
+
+class VerdictCounts(Answer):
+    predictions: dict[Rating, int] = Field(description="How many groups have each rating.")
+    intervals: dict[Rating, int] = Field(description="How many groups have each rating.")
+    coefficients: dict[Rating, int] = Field(description="How many groups have each rating.")
+    p_values: dict[Rating, int] = Field(description="How many groups have each rating.")

@@ -11,7 +11,7 @@ from fitline.design.spec import DesignSpec, Input, Recipe
 from fitline.design.terms import Derived
 from fitline.design.terms.category import MISSING, OTHER, Category
 from fitline.design.terms.smooth import NEW_LEVEL
-from fitline.engine.linalg import triangularise
+from fitline.engine.linalg import Matrix, triangularise
 from fitline.engine.summary import Summary
 from fitline.errors import InvalidError
 from fitline.tables.labels import label
@@ -74,17 +74,23 @@ def restated(summary: Summary, old: DesignSpec, new: DesignSpec) -> Summary:
     """The earlier rows' summary under the wider spec, whose columns are sums of the old ones."""
     if old.variables == new.variables:
         return summary
+    mixed = mixing(old, new)
+    # A column's constant part moves into its shift.
+    shift = np.append(mixed[0] + summary.shift[:-1] @ mixed[1:], summary.shift[-1])
+    r = summary.r
+    columns = np.column_stack([r[:, 0], r[:, 1:-1] @ mixed[1:], r[:, -1]])
+    return replace(summary, r=triangularise(columns), shift=shift)
+
+
+def mixing(old: DesignSpec, new: DesignSpec) -> Matrix:
+    """Each new column as a sum of the ones column and the old ones."""
     positions = {_named(old, r): p for p, r in enumerate(itertools.chain(*old.recipes), start=1)}
     recipes = list(itertools.chain(*new.recipes))
-    mixing = np.zeros((len(summary.shift), len(recipes)))
+    mixed = np.zeros((len(positions) + 1, len(recipes)))
     for column, recipe in enumerate(recipes):
         for position, times in _as_old_columns(_named(new, recipe), old, positions).items():
-            mixing[position, column] = times
-    # A column's constant part moves into its shift.
-    shift = np.append(mixing[0] + summary.shift[:-1] @ mixing[1:], summary.shift[-1])
-    r = summary.r
-    columns = np.column_stack([r[:, 0], r[:, 1:-1] @ mixing[1:], r[:, -1]])
-    return replace(summary, r=triangularise(columns), shift=shift)
+            mixed[position, column] = times
+    return mixed
 
 
 def _named(spec: DesignSpec, recipe: Recipe) -> _Named:

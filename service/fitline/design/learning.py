@@ -188,6 +188,7 @@ def freeze(
         positions=plan.positions,
         offsets=formula.offsets,
         weighting=plan.weighting,
+        by=plan.by,
         family=plan.family,
         outcomes=plan.outcomes,
         absorbed=tuple(map(Absorbed, formula.absorbed)),

@@ -73,6 +73,7 @@ class Plan:
     family: FamilyName = "gaussian"
     outcomes: tuple[str, ...] = ()
     second_cluster: str | None = None  # for standard errors alone
+    by: tuple[str, ...] = ()
 
     @property
     def clusters(self) -> list[str]:
@@ -86,7 +87,7 @@ class Plan:
     @property
     def features(self) -> list[str]:
         used = columns_used([*self.formula.variables, *map(Numeric, self.formula.offsets)])
-        return list(dict.fromkeys(chain(used, *self.formula.absorbed)))
+        return list(dict.fromkeys(chain(used, *self.formula.absorbed, self.by)))
 
     @property
     def never_filled(self) -> list[str]:
@@ -125,7 +126,7 @@ def make_plan(
         raise InvalidError("no_features", "The model has no terms and no intercept. Add one.")
     cluster, second, *_ = *planner.clusters, None, None
     plan = Plan(formula, planner.weights, cluster, options.missing, second_cluster=second)
-    plan = replace(plan, weighting=planner.weighting, order_by=planner.order_by)
+    plan = replace(plan, weighting=planner.weighting, order_by=planner.order_by, by=planner.by)
     names = [*plan.features, *plan.never_filled]
     in_c = {v.expression.name for v in formula.variables if type(v) in OF_A_COLUMN}
     in_c |= {name for one in formula.expressions for name in quoted_against(one)}
@@ -155,6 +156,9 @@ def make_plan(
     )
     if both := [name for name in planner.clip if name in formula.target.columns()]:
         raise InvalidError("invalid_field", f"`clip` is for features, not {quote(both[0])}.")
+    if both := [name for name in plan.by if name in (*formula.target.columns(), *planner.clip)]:
+        detail = f"{quote(both[0])} is in `by`, so it cannot be the target, or be in `clip`."
+        raise InvalidError("invalid_field", detail)
     _require_numbers(plan, table, columns)
     _refuse_early_learning(plan)
     return plan, columns
@@ -185,6 +189,7 @@ class _Planner:
         if len(set(self.clusters)) < len(self.clusters):
             raise InvalidError("invalid_field", f"`cluster` names {quote(self.clusters[0])} twice.")
         self.order_by = self._optional(options.order_by, "`order_by`")
+        self.by = tuple(dict.fromkeys(self._all(options.by or [], "`by`")))
         self.categorical = set(self._all(options.categorical or [], "`categorical`"))
         by_column = options.na_values if isinstance(options.na_values, dict) else {}
         names = self._all(by_column, "`na_values`")
@@ -231,7 +236,7 @@ class _Planner:
 
     def _others(self, target: set[str]) -> list[str]:
         """The columns that serve as features when the caller names none."""
-        taken = target | {self.weights, *self.clusters}
+        taken = target | {self.weights, *self.by, *self.clusters}
         names = [name for name in self.table.names if name not in taken]
         if len(names) > MAX_COEFFICIENTS:
             raise InvalidError(
@@ -251,7 +256,7 @@ class _Planner:
 
     def read(self, names: Iterable[str], in_c: Iterable[str] = ()) -> dict[str, Column]:
         names = list(dict.fromkeys(names))
-        labels = {*self.categorical, *in_c, *self.clusters}
+        labels = {*self.categorical, *in_c, *self.by, *self.clusters}
         requests = [
             ColumnRequest(
                 name, None, self.markers(name), is_category=name in labels, excluded=self.excluded

@@ -15,7 +15,7 @@ from fitline.design.gaps import carries_weight, find_gaps
 from fitline.design.spec import DesignSpec, Input
 from fitline.design.terms.category import GAP, UNSEEN, Category, distinct
 from fitline.design.values import level_cells, zones_of
-from fitline.engine.linalg import Mask, Vector
+from fitline.engine.linalg import Indices, Mask, Vector
 from fitline.errors import InvalidError
 from fitline.tables.labels import label
 from fitline.tables.names import find
@@ -28,6 +28,7 @@ class Replayed:
     encoded: Encoded  # the rows that the model can answer
     n_sent: int
     notices: list[Notice]
+    groups: Indices | None = None  # of those rows, under `by`
 
 
 def replay(
@@ -129,7 +130,7 @@ def _pooled_notices(spec: DesignSpec, frame: Frame, usable: Mask) -> list[Notice
 
 
 def _filled_notices(spec: DesignSpec, frame: Frame, unfilled: dict[str, Mask]) -> list[Notice]:
-    filled = find_gaps(frame, (name for name in spec.features if name not in unfilled))
+    filled = find_gaps(frame, (name for name in spec.features if name not in (*unfilled, *spec.by)))
     if not filled:
         return []
     cells = sum(int(gaps.sum()) for gaps in filled.values())

@@ -96,6 +96,8 @@ class DesignSpec:
     offsets: tuple[Expression, ...] = ()
     # What the weights are worked out by, if `weights` is its text and no column's name.
     weighting: Expression | None = None
+    # The columns that name a row's group, each of which has coefficients of its own.
+    by: tuple[str, ...] = ()
     # Under any but `gaussian`, the terms and the offsets add up to the link of the mean.
     family: FamilyName = "gaussian"
     outcomes: tuple[str, ...] = ()  # of a target of text: the words that count as 0 and as 1
@@ -130,6 +132,7 @@ class DesignSpec:
         used = dict.fromkeys(columns_used(self.used_variables.values()))
         used |= dict.fromkeys(name for offset in self.offsets for name in offset.columns())
         used |= dict.fromkeys(name for factor in self.absorbed for name in factor.columns)
+        used |= dict.fromkeys(self.by)
         # In the order of the fit's own `X`, so that sending that again cannot swap two columns.
         return [name for name in self.positions or used if name in used]
 

@@ -79,7 +79,7 @@ class TargetScale:
         if smearing and self.function == "sqrt":
             squares = np.square(values) + 2 * values * smearing.error + smearing.square
             return (squares - self.offset) / self.slope
-        if smearing and smearing.exponential and self.function in LOG_RATES:
+        if smearing and smearing.exponential is not None and self.function in LOG_RATES:
             return self.median(values + np.log(smearing.exponential) / LOG_RATES[self.function])
         raise InvalidError(
             "scale_unavailable",

@@ -8,6 +8,7 @@ from fitline.contract.base import Notice
 from fitline.design.gaps import describe_gaps
 from fitline.design.plan import describe_left_out
 from fitline.design.sentinels import describe_spikes
+from fitline.fitting.groups.caveats import WORDINGS as GROUP_WORDINGS
 from fitline.tables.warnings import WORDINGS as FILE_WORDINGS
 from fitline.wording import count, first_of, listing, quote, quoted, some_rows
 
@@ -93,6 +94,8 @@ def _sums_left_out(cause: str, spare: int) -> str:
         "an earlier export. An earlier export with its sums gives those rows away even now, "
         "through the change in the coefficients",
         "asked": "as was asked",
+        "small_group": f"{could}: a group, or what an append added to it, has under {spare} more "
+        "rows than coefficients, or a row with a leverage of about 1",
     }.get(cause, "since it is not known whether rows could be worked out from them")
     return (
         f"The export leaves out the sums of the training rows, {why}. It predicts the same. It has "
@@ -138,6 +141,7 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
         "order a row's neighbours belong to other series, so serial statistics miss what carries "
         "on within each. For standard errors, name the series in `cluster`."
     ),
+    **GROUP_WORDINGS,
     # Scores
     "held_out_levels_averaged": lambda scored, rows: (
         f"The score of {_SCORED[scored]} includes {count(rows, 'row')} with a level that the "

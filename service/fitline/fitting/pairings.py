@@ -11,6 +11,9 @@ from fitline.errors import InvalidError
 _BY_OPTIONS: dict[str, Callable[[FitOptions], bool]] = {
     "a `solver` other than `ols` and `ridge`": lambda o: o.solver not in ("ols", "ridge"),
     "`select`": lambda o: o.select is not None,
+    "`by`": lambda o: o.by is not None,
+    "a `covariance` other than `classical`": lambda o: o.covariance not in (None, "classical"),
+    "`cluster`": lambda o: o.cluster is not None,
     "a `solver` other than `ols`, `ridge`, `lasso` and `elastic_net`": lambda o: (
         o.solver not in ("ols", "ridge", "lasso", "elastic_net")
     ),
@@ -57,6 +60,18 @@ REFUSED: dict[str, dict[str, str]] = {
         "`s()`": "Write a fixed curve such as ns(x, 4).",
         "a streamed source": "Send the rows as one file, since all are needed at once.",
         "an append": "Fit the earlier rows and these together.",
+    },
+    "`by`": {
+        "absorbed effects": "Write the factors as terms, or drop `by` and write x:g.",
+        "a `solver` other than `ols` and `ridge`": "Use one of those.",
+        "`select`": "Choose the terms without `by`, or use `solver: ridge`.",
+        "`auto`": "Run `auto` without `by`, and write the terms that it finds.",
+        "`family`": "Make the group a term, or send `family: gaussian` for least squares.",
+        "`s()`": "Write a fixed curve such as ns(x, 4), or s(x):g without `by`.",
+        "`cluster`": "Remove it, or fit one group's rows alone.",
+        "a `covariance` other than `classical`": "Remove it, or fit one group's rows alone.",
+        "`interval_method: calibrated`": "Omit it: each group has classical intervals of its own.",
+        "/compare": "Compare the models' `cv_metrics`, or score each by POST /metrics.",
     },
 }
 

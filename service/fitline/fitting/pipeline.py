@@ -21,6 +21,7 @@ from fitline.fitting.estimation import (
 from fitline.fitting.estimators import Estimator, for_design
 from fitline.fitting.families import with_family
 from fitline.fitting.groupings import groupings
+from fitline.fitting.groups.pipeline import append_groups, fit_groups
 from fitline.fitting.order import in_order
 from fitline.fitting.preparation import check_enough_rows, check_feasible, prepare
 from fitline.fitting.results import assemble
@@ -39,6 +40,8 @@ def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
     check_feasible(prepared, estimator, dataset.in_memory)
     if prepared.rows.spec.absorbed:
         return fit_absorbed(dataset, prepared, estimator)
+    if prepared.rows.spec.by:
+        return fit_groups(dataset, prepared, estimator)
     rows, held_out = prepared.rows, prepared.held_out
     folds = summarise_folds(rows) if k or estimator.tunes else {}
     each_fold = list(folds.values())
@@ -85,4 +88,5 @@ def append(
     fitted = assemble(prepared, found, fingerprint, exposure, calibration=calibration)
     smearing = smearing_after_append(earlier.equation, before, found, rows)
     equation = replace(fitted.equation, smearing=smearing, unseen=earlier.default_unseen)
-    return fitted.model_copy(update={"equation": equation})
+    fitted = fitted.model_copy(update={"equation": equation})
+    return append_groups(earlier, fitted, dataset, estimator) if spec.by else fitted

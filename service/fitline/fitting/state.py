@@ -25,6 +25,7 @@ from fitline.engine.solution import Descent, Line, Shrinkage
 from fitline.engine.summary import Summary
 from fitline.fitting.auto.log import AutoLog
 from fitline.fitting.caveats import Caveat
+from fitline.fitting.groups.state import Groups
 from fitline.fitting.margins import Margins, sums_needed
 
 TESTS = ("jarque_bera", "breusch_pagan", "reset")
@@ -252,6 +253,7 @@ class Fitted(BaseModel):
     selection: SelectionLog | None = None
     calibration: Calibration | None = None
     auto: AutoLog | None = None
+    groups: Groups | None = None  # with `design.by`. The rest is then the pooled model.
     checked: Checked | None = None
     robust_errors: RobustErrors | None = None
 

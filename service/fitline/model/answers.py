@@ -237,7 +237,7 @@ def checks(model: Fitted) -> Checks:
     return Checks(
         findings=[_beside_search(model, worded(fault)) for fault in model.faults],
         vif=[
-            diagnostics.Vif(term=term, vif=finite(vif), df=df, level=_vif_level(per_df))
+            diagnostics.Vif(term=term, vif=finite(vif), df=df, level=vif_level(per_df))
             for term, (vif, df, per_df) in zip(inflated, values.vif.tolist(), strict=True)
         ],
         condition_number=values.condition_number,
@@ -251,7 +251,7 @@ def checks(model: Fitted) -> Checks:
     )
 
 
-def _vif_level(vif: float) -> diagnostics.VifLevel:
+def vif_level(vif: float) -> diagnostics.VifLevel:
     vif = round(vif, 9)  # a VIF of exactly 5 must not be decided by rounding
     return "ok" if vif < 4 else "watch" if vif <= 5 else "high" if vif <= 10 else "severe"
 

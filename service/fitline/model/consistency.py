@@ -12,6 +12,7 @@ from fitline.engine.linalg import Matrix
 from fitline.engine.solution import Line
 from fitline.fitting.state import Equation
 from fitline.limits import MAX_ABSORBED_FACTORS, MAX_COEFFICIENTS, MAX_FORMULA_DEPTH, MAX_POWER
+from fitline.model.groups import stored as groups
 from fitline.model.model import Model
 
 # Any stored number's square, or its product with a row, must still be a double.
@@ -26,6 +27,9 @@ def check_consistency(model: Model) -> None:
     _check_intercept(model.equation)
     _check_absorbed(model)
     _check_ranges(model)
+    require(bool(model.design.by) == bool(model.groups), "`groups` does not match the design")
+    if model.groups:
+        groups.check(model.groups, model.design, model.state.left_out)
     if calibration := model.calibration:
         require(calibration.is_valid(len(model.design.column_names)), "`calibration` is damaged")
     if robust := model.robust_errors:
@@ -78,7 +82,7 @@ def _check_design(spec: DesignSpec) -> None:
         in_order = not any(penalised) or (penalised[0] and len(penalised) <= 2)
         require(in_order, "a term with s() is out of order")
     check_width(spec)
-    used = {*columns_used(spec.used_variables.values())}
+    used = {*columns_used(spec.used_variables.values()), *spec.by}
     used |= {name for offset in spec.offsets for name in offset.columns()}
     used |= {name for factor in spec.absorbed for name in factor.columns}
     require(sorted(spec.features) == sorted(used), "`positions` does not match the features")

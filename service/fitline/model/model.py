@@ -24,7 +24,10 @@ from fitline.errors import InvalidError
 from fitline.fitting.caveats import caveat
 from fitline.fitting.state import Fitted
 from fitline.model import answers
-from fitline.model.verdict import judge
+from fitline.model.groups import answers as grouped
+from fitline.model.groups.stored import size_bytes
+from fitline.model.groups.verdict import overall
+from fitline.model.verdict import Ruling, judge
 from fitline.wording import quote
 
 
@@ -78,7 +81,8 @@ class Model(Fitted):
 
     @cached_property
     def summary(self) -> FitSummary:
-        return answers.fit_summary(self, self.created_at)
+        summary = answers.fit_summary(self, self.created_at)
+        return grouped.with_groups(summary, self, self.groups) if self.groups else summary
 
     @cached_property
     def warnings(self) -> list[Notice]:
@@ -89,7 +93,12 @@ class Model(Fitted):
 
     @cached_property
     def checks(self) -> answers.Checks:
-        return answers.checks(self)
+        checks = answers.checks(self)
+        return grouped.with_findings(checks, self, self.groups) if self.groups else checks
+
+    @cached_property
+    def group_ruling(self) -> Ruling | None:
+        return overall(self, self.groups) if self.groups else None
 
     def result(self) -> FitResult:
         ruling = judge(self)
@@ -143,6 +152,7 @@ class Model(Fitted):
         arrays = 40 * size * width + self.equation.dependencies.nbytes
         if absorbed := self.equation.absorbed:
             levels, arrays = levels + len(absorbed.effects.values), arrays + absorbed.effects.nbytes
+        arrays += size_bytes(self.groups)
         return arrays + 100 * points + 300 * levels + 4000 * size + 150_000
 
     def without_rows(self, *, blurred: bool = False) -> Self:

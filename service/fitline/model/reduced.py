@@ -9,6 +9,7 @@ from fitline.engine.exposure import SPARE_ROWS
 from fitline.fitting.caveats import caveat
 from fitline.fitting.margins import Margins
 from fitline.fitting.state import Robust
+from fitline.model.groups import stored as groups
 from fitline.model.model import Model
 
 # The sections that are known to hold nothing from which the sums follow.
@@ -23,6 +24,7 @@ def without_sums(model: Model, cause: str) -> Model:
     a VIF. A dependency or a column's mean can be such a row's value, and a fingerprint its target.
     """
     model = model.without_rows(blurred=True)
+    cause = "small_group" if model.groups and cause not in ("asked", "unknown") else cause
     spec, state, size = model.design, model.state, len(model.equation.theta)
     means, spreads = np.full((2, size), np.nan)
     # The target's mean is kept to one digit, since turning 1/y back needs its sign.
@@ -53,6 +55,7 @@ def without_sums(model: Model, cause: str) -> Model:
         "diagnostics": replace(
             model.diagnostics, vif=np.zeros((0, 3)), anova=None, condition_number=None
         ),
+        "groups": model.groups and groups.without_sums(model.groups),
         "caveats": (*model.caveats, caveat("sums_left_out", cause=cause, spare=SPARE_ROWS)),
         # It has the range, mean and spread of some columns, which are as good as a very few rows.
         "calibration": model.calibration if state.n >= SPARE_ROWS else None,
@@ -78,7 +81,11 @@ def abridged(model: Model) -> Model:
         "state": replace(state, r=nothing, margins=margins),
         "equation": replace(equation, hat=None, inference=inference),
     }
+    if model.groups:
+        parts["groups"] = groups.abridged(model.groups)
     light = Model.model_construct(**parts)
-    derived = {name: getattr(model, name) for name in ("summary", "warnings", "checks")}
+    derived = {
+        name: getattr(model, name) for name in ("summary", "warnings", "checks", "group_ruling")
+    }
     vars(light).update(derived, predictor=model.predictor.compact(light.state.summary))
     return light

@@ -17,7 +17,7 @@ from pydantic_core import from_json
 
 from fitline.design.terms import KINDS, Variable
 from fitline.errors import FitlineError, InvalidError
-from fitline.limits import MAX_COEFFICIENTS
+from fitline.limits import MAX_COEFFICIENTS, MAX_GROUP_CELLS
 from fitline.model.consistency import check_consistency
 from fitline.model.migrations import check_format_1, from_format_1
 from fitline.model.model import Model, needs_newer_fitline
@@ -30,6 +30,7 @@ SECTIONS = (
     *("sample", "test_scores", "cv_scores", "descent", "shrinkage", "selection"),
     "calibration",
     "auto",
+    "groups",
     "checked",
     "robust_errors",
 )
@@ -37,8 +38,8 @@ SECTIONS = (
 Document = dict[str, Any]
 _HOLD_ARRAYS = ("equation", "state", "statistics", "diagnostics", *SECTIONS)
 _ARRAY_KEYS = {"shape", "nonzero", "values"}
-# More than all the matrices of the widest model.
-_MOST_CELLS = 6 * (MAX_COEFFICIENTS + 2) ** 2
+# More than all the matrices of the widest model, or of that with the most groups.
+_MOST_CELLS = 6 * (MAX_COEFFICIENTS + 2) ** 2 + MAX_GROUP_CELLS
 _UNKNOWN_HERE = ("extra_forbidden", "unexpected_keyword_argument", "literal_error")
 
 
@@ -115,6 +116,8 @@ def check_version(version: int) -> None:
 
 def _document(model: Model, encode: Callable[[bytes], bytes | str]) -> Document:
     def plain(value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype.kind == "S":
+            return {"width": value.itemsize, "text": encode(value.tobytes())}
         if isinstance(value, np.ndarray):
             # Zeros take one bit each, so a triangular matrix takes half the room of a full one.
             nonzero = value != 0
@@ -159,13 +162,12 @@ def _parts(document: Document, is_export: bool) -> Document:
         nonlocal room
         if not isinstance(value, dict):
             return value
+        if value.keys() == {"width", "text"}:
+            return np.frombuffer(_decoded(value["text"]), f"S{int(value['width'])}")
         if value.keys() != _ARRAY_KEYS:
             return {name: unpacked(part) for name, part in value.items()}
         cells = math.prod(map(int, value["shape"][:3]))
-        nonzero, values = (
-            part if isinstance(part, bytes) else base64.b64decode(part, validate=True)
-            for part in (value["nonzero"], value["values"])
-        )
+        nonzero, values = _decoded(value["nonzero"]), _decoded(value["values"])
         if not 0 <= cells <= room or len(nonzero) != (cells + 7) // 8:
             raise ValueError("an array does not have the size that it claims")
         array, room = np.zeros(cells), room - cells
@@ -175,6 +177,10 @@ def _parts(document: Document, is_export: bool) -> Document:
 
     arrays = {name: unpacked(parts[name]) for name in _HOLD_ARRAYS if name in parts}
     return parts | arrays | {"unknown_sections": sections}
+
+
+def _decoded(part: bytes | str) -> bytes:
+    return part if isinstance(part, bytes) else base64.b64decode(part, validate=True)
 
 
 def _variable(kind: str, **state: Any) -> Variable:

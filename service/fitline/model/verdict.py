@@ -108,6 +108,8 @@ class Ruling:
 
 
 def judge(model: "Model") -> Ruling:
+    if model.group_ruling:
+        return model.group_ruling
     doubts = [*_from_findings(model), *_from_accuracy(model), *_from_omissions(model)]
     for code in dict.fromkeys(notice.code for notice in model.warnings):
         doubts += BY_WARNING.get(code, [])

@@ -51,6 +51,7 @@ def _dataset(model: Model, rows: Rows) -> TableDataset:
         warnings=frame.table.warnings,
         weighting=spec.weighting,
         clip=spec.clip,
+        by=spec.by,
     )
     return TableDataset(plan, replace(frame, offset=model.state.rows_sent))
 

@@ -10,12 +10,15 @@ from fitline.engine.factor import factorise
 from fitline.engine.inference.covariance import FTest
 from fitline.engine.linalg import EPSILON, finite
 from fitline.errors import InvalidError
+from fitline.fitting.pairings import refuse_pairings
 from fitline.model import Model
 from fitline.wording import count, quote, quoted
 
 
 def compare(models: Sequence[Model]) -> Comparison:
     models = list({model.model_id: model for model in models}.values())
+    if any(model.groups for model in models):
+        refuse_pairings({"`by`", "/compare"})
     if len(models) < 2:
         raise InvalidError("too_few_models", "`model_ids` needs at least two different models.")
     for other in models[1:]:

@@ -21,6 +21,7 @@ from fitline.fitting.estimators import estimator_for
 from fitline.fitting.preparation import prepare
 from fitline.model import Model
 from fitline.operations.absorbed_rows import were_absorbed
+from fitline.operations.groups import diagnose as grouped
 from fitline.operations.rows import Rows, by_block, encode_rows, for_each_row, table_to_fit
 
 MOST_CORRELATED = 500
@@ -65,6 +66,8 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
         )
     options = options.model_copy(update={"scale": "model"})  # whatever the fit's default
     replayed = encode_rows(model, rows, options, labelled=True)
+    if model.groups:
+        return grouped.diagnose_rows(model, model.groups, replayed)
     encoded, notices = replayed.encoded, replayed.notices
     weights = np.ones(1) if encoded.weights is None else encoded.weights
     fitted = by_block(encoded, model.predictor.predict)

@@ -6,15 +6,17 @@ from fitline.contract.base import Notice
 from fitline.contract.options import PredictOptions
 from fitline.contract.predict import Predictions
 from fitline.design.encoding import Encoded
+from fitline.design.replay import Replayed
 from fitline.design.spec import INTERCEPT
 from fitline.engine.blocks import Block
 from fitline.engine.linalg import Matrix
 from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import MAX_EXPLAINED_CELLS
 from fitline.model import Model
+from fitline.operations.groups import predict as grouped
 from fitline.operations.intervals import Intervals
 from fitline.operations.new_levels import widened
-from fitline.operations.rows import Rows, encode_rows, for_each_row, rescale
+from fitline.operations.rows import Rows, encode_rows, for_each_row, for_groups, rescale
 from fitline.wording import count, quote, some_rows
 
 
@@ -28,7 +30,11 @@ def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
         model, rows, options, labelled=False, weighted=options.interval == "prediction"
     )
     encoded, notices = replayed.encoded, replayed.notices + notices
-    fitted, *ends = encoded.with_offset(_fitted_and_ends(model, encoded, intervals))
+    if replayed.groups is None:
+        fitted, *ends = encoded.with_offset(_fitted_and_ends(model, encoded, intervals))
+    else:
+        model = for_groups(model, replayed.groups, scale)
+        (fitted, *ends), intervals = grouped.fitted_and_ends(model, replayed, options)
     answers = {"predictions": rescale(model, fitted, scale)}
     if intervals:
         answers["lower"], answers["upper"] = intervals.on_scale(ends[0], ends[1], scale)
@@ -60,7 +66,7 @@ def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
         upper=lists.get("upper"),
         interval_method=intervals.method if intervals else None,
         scale=scale,
-        contributions=_contributions(model, encoded, replayed.n_sent) if options.explain else None,
+        contributions=_contributions(model, replayed) if options.explain else None,
     )
 
 
@@ -89,8 +95,8 @@ def _contributions_scale(model: Model, options: PredictOptions) -> list[Notice]:
     return [Notice(code="contributions_on_model_scale", message=message)]
 
 
-def _contributions(model: Model, encoded: Encoded, n_sent: int) -> list[dict[str, float] | None]:
-    spec = model.design
+def _contributions(model: Model, replayed: Replayed) -> list[dict[str, float] | None]:
+    spec, encoded, n_sent = model.design, replayed.encoded, replayed.n_sent
     skip, factors = int(not spec.intercept), [factor.spelt() for factor in spec.absorbed]
     labels = [INTERCEPT, *spec.term_labels, *factors, *encoded.offsets][skip:]
     if n_sent * len(labels) > MAX_EXPLAINED_CELLS:
@@ -104,7 +110,8 @@ def _contributions(model: Model, encoded: Encoded, n_sent: int) -> list[dict[str
         here = np.searchsorted(encoded.rows, block.rows)
         offsets = (values[here] for values in encoded.offsets.values())
         effects = own.effects.parts(block.absorbed) if (own := model.equation.absorbed) else []
-        parts = np.vstack([_by_term(model, block)[skip:], *effects, *offsets]).T
+        terms = grouped.by_term(model, replayed, here) if model.groups else _by_term(model, block)
+        parts = np.vstack([terms[skip:], *effects, *offsets]).T
         defined = np.isfinite(parts).all(axis=1)
         for row, values in zip(block.rows[defined], parts[defined].tolist(), strict=True):
             explained[row] = entry = dict.fromkeys(labels, 0.0)

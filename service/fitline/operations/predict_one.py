@@ -9,6 +9,7 @@ from fitline.contract.options import PredictOptions, Scale
 from fitline.contract.predict import Predictions
 from fitline.design.one_row import Row
 from fitline.model import Model
+from fitline.operations.groups import predict as grouped
 from fitline.operations.intervals import Intervals
 from fitline.operations.rows import rescale
 
@@ -19,6 +20,8 @@ def predict_one(
     """Exactly what `predict` gives for this row, or None if the row needs `predict` itself."""
     if options.explain or model.equation.dependencies.size:
         return None
+    if model.groups is not None:
+        return grouped.predict_one(model, model.groups, cells, options)
     if (encoded := model.row_encoder.encode(cells)) is None:
         return None
     fitted = model.predictor.predict_one(*encoded)

@@ -20,8 +20,10 @@ from fitline.engine.blocks import Block
 from fitline.engine.linalg import Indices, Vector, finite_list
 from fitline.errors import InvalidError
 from fitline.fitting.caveats import Caveat
+from fitline.fitting.groups.validation import smearing_of
 from fitline.model import Model
 from fitline.operations.absorbed_rows import identified
+from fitline.operations.groups.routing import Routing
 from fitline.tables.array_table import ArrayTable
 from fitline.tables.json_layouts import KeyedCells
 from fitline.tables.names import find, resolve
@@ -165,9 +167,12 @@ def encode_rows(
     if labelled and (options.scale or model.equation.scale) != "model":
         # Scores are then of the column itself, which may hold a value that its log cannot.
         spec = replace(spec, target=column(next(spec.target.columns())))
+    routing = Routing(model.groups, spec, frame, unseen, fill) if model.groups else None
+    frame = routing.frame if routing else frame
     replayed = replay(spec, frame, means, labelled=labelled, unseen=unseen, fill=fill)
     if absorbed := model.equation.absorbed:
         replayed = identified(replayed, absorbed.effects, frame.table, unseen)
+    replayed = routing.of(replayed) if routing else replayed
     encoded, notices = replayed.encoded, replayed.notices
     notices += [Caveat(*warning).notice() for warning in frame.table.warnings]
     notices += extrapolation_notices(encoded, model.request.get("order_by"))
@@ -195,6 +200,14 @@ def target_scale(model: Model) -> TargetScale:
     # With an offset, the summary does not say which side of zero the target is on.
     typical = 0.0 if model.design.offsets else float(model.state.summary.means[-1])
     return TargetScale.of(model.design.target, typical)
+
+
+def for_groups(model: Model, groups: Indices | None, scale: Scale) -> Model:
+    """With which to `rescale` rows of these groups: each has a smearing of its own."""
+    if scale != "original_mean" or model.groups is None or groups is None:
+        return model
+    smearing = smearing_of(model.groups.smearing, groups)
+    return model.model_copy(update={"equation": replace(model.equation, smearing=smearing)})
 
 
 def rescale(model: Model, values: Vector, scale: Scale) -> Vector:

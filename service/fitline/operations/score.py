@@ -9,7 +9,8 @@ from fitline.errors import InvalidError
 from fitline.fitting.validation import family_sums, scores_of
 from fitline.model import Model
 from fitline.model.answers import error_fields
-from fitline.operations.rows import Rows, by_block, encode_rows, rescale
+from fitline.operations.groups import predict as grouped
+from fitline.operations.rows import Rows, by_block, encode_rows, for_groups, rescale
 
 # The fit's warnings that also explain nulls in `/metrics`.
 _METRIC_CODES = (
@@ -39,7 +40,11 @@ def score(model: Model, rows: Rows, options: ScoreOptions) -> Score:
     replayed = encode_rows(model, rows, options, labelled=True)
     encoded, scale = replayed.encoded, options.scale or model.equation.scale
     # On the model's scale both are less any offset, so that R² means what it does in the fit.
-    actual, predicted = encoded.y, by_block(encoded, model.predictor.predict)
+    actual, model = encoded.y, for_groups(model, replayed.groups, scale)
+    if model.groups:
+        predicted = grouped.fitted_values(model, replayed)
+    else:
+        predicted = by_block(encoded, model.predictor.predict)
     if scale != "model" and not model.family:
         actual = encoded.raw_target
         predicted = rescale(model, encoded.with_offset(predicted), scale)

@@ -10,6 +10,7 @@ from fitline.contract.options import PredictOptions
 from fitline.design.spec import Input
 from fitline.design.target_scale import TargetScale
 from fitline.design.terms import Curve
+from fitline.design.terms.category import MISSING
 from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.report.cells import Cell, categories, level_cell, number_cell, predict_cells
@@ -51,6 +52,11 @@ def typical_row(model: Model) -> dict[str, Cell]:
         for factor, level in zip(spec.absorbed, absorbed.effects.some_mix(), strict=True):
             for name, part in factor.parts_of(factor.levels[level]).items():
                 baselines[name] = level_cell(spec.input[name], factor.category, part)
+    if model.groups:  # the largest
+        labels = model.groups.keys.labels(int(np.argmax(model.groups.training.n)))
+        baselines |= {
+            n: None if one == MISSING else one for n, one in zip(spec.by, labels, strict=True)
+        }
     middles = {c.name: number_cell(c, _rounded_middle(c, means.get(c.name))) for c in columns}
     row = middles | baselines
     try:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -58,15 +59,23 @@ def render_report(
     served: bool = False,
     needs_key: bool = False,
     refit: Refit | None = None,
+    group: Sequence[str] | None = None,
 ) -> str:
     """`url` is the service that the page's `curl` calls. Unless the model is already `served`
     there, the command first imports it from a file. `refit` spells a remedy for its reader."""
+    faults = {code: check.title for code, check in CHECKS.items()}
+    if model.groups or group:
+        from fitline.report.groups import contents  # Loads matplotlib.
+
+        page = contents(model, group) | {"served": served, "needs_key": needs_key}
+        page["command"] = prediction_command(model, url, served=served, needs_key=needs_key)
+        return _template("groups").render(page, model=model, summary=model.summary, faults=faults)
     reasons = {kind: why_absent(model, kind) for kind in KINDS}
-    return _template().render(
+    return _template("report").render(
         model=model,
         summary=model.summary,
         verdict=judge(model),
-        faults={code: check.title for code, check in CHECKS.items()},
+        faults=faults,
         notes=list(dict.fromkeys(notice.message for notice in model.warnings)),
         unchecked=why_unchecked(model),
         plots={
@@ -86,7 +95,7 @@ def render_report(
 
 
 @cache
-def _template() -> "Template":
+def _template(name: str) -> "Template":
     from jinja2 import Environment, StrictUndefined
 
     environment = Environment(
@@ -108,7 +117,7 @@ def _template() -> "Template":
     environment.filters |= {helper.__name__: helper for helper in helpers}
     environment.filters |= {"prose": _prose, "breakable": _breakable}
     constants = {"style": Markup(_STYLE), "policy": CONTENT_POLICY, "figures": figures}
-    source = (_TEMPLATES / "report.html").read_text(encoding="utf-8")
+    source = (_TEMPLATES / f"{name}.html").read_text(encoding="utf-8")
     return environment.from_string(
         source, constants | {"grades": _GRADES, "most_effects": MOST_EFFECTS}
     )

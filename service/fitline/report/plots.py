@@ -48,6 +48,8 @@ MEDIA_TYPES: dict[PlotFormat, str] = {"svg": "image/svg+xml", "png": "image/png"
 def why_absent(model: Model, kind: PlotKind) -> str | None:
     """Why the model has no such plot, as a clause; None if it has."""
     summary = model.summary
+    if model.groups:
+        return "each group has a model of its own, and the report draws how they differ"
     if model.state.left_out and kind in ("vif", "correlation"):
         return "the model was exported without its sums"
     match kind:

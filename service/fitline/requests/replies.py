@@ -68,13 +68,18 @@ def warning_codes(answer: ModelAnswer) -> str:
 def _as_csv(
     answer: ModelAnswer, columns: Mapping[str, Sequence[Any] | None], headers: dict[str, str]
 ) -> Reply:
-    headers["Fitline-Model-Id"] = answer.model_id
+    headers |= csv_headers(answer)
+    content = write_csv({name: values for name, values in columns.items() if values is not None})
+    return Reply(content, "text/csv", headers)
+
+
+def csv_headers(answer: ModelAnswer) -> dict[str, str]:
+    headers = {"Fitline-Model-Id": answer.model_id}
     if answer.version is not None:
         headers["Fitline-Model-Version"] = str(answer.version)
     if answer.warnings:
         headers["Fitline-Warnings"] = warning_codes(answer)
-    content = write_csv({name: values for name, values in columns.items() if values is not None})
-    return Reply(content, "text/csv", headers)
+    return headers
 
 
 def write_csv(columns: Mapping[str, Sequence[float | str | None]]) -> bytes:

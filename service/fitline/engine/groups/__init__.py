@@ -1,0 +1,1 @@
+"""Many small regressions at once, as arrays with one entry for each group."""

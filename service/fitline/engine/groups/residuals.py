@@ -1,0 +1,153 @@
+"""The pass that gathers, for every group at once, the sums that its checks need."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+
+from fitline.engine.diagnostics.assessment import MIN_DF
+from fitline.engine.groups.batches import Batch, ByGroup
+from fitline.engine.groups.lines import Lines
+from fitline.engine.groups.stack import Stack, squares
+from fitline.engine.linalg import Mask, Matrix, Vector
+from fitline.engine.residuals import FULL_LEVERAGE
+
+_DF_TO_JUDGE_INFLUENCE = 3
+_MOST_CROSSED = 8
+# A residual counts as no larger than this, so that an outlier is not taken for uneven spread.
+_CAPPED = 2.5
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Which design columns are tried as curves, and which pairs as products."""
+
+    curves: list[int]
+    pairs: list[tuple[int, int]]
+
+    @classmethod
+    def of(cls, numeric: Sequence[int], terms: Sequence[Sequence[int]]) -> Self:
+        pairs = [(a, b) for one, other in combinations(terms, 2) for a in one for b in other]
+        return cls(list(numeric), pairs if sum(map(len, terms)) <= _MOST_CROSSED else [])
+
+
+@dataclass(frozen=True)
+class Sums(ByGroup):
+    """Of residuals in units of their group's error, and of columns that are standardised in it."""
+
+    probes: Matrix  # of each probe with: the orthonormal design, the residuals, and itself
+    drivers: Matrix  # of each driver of the spread with: one, the residuals' sizes, and itself
+    moments: Matrix  # of the studentized residuals: powers 0 to 4; their sizes and those squared
+    serial: Matrix  # products of neighbours; and how many neighbours share a time, or go back
+    greatest: Matrix  # leverage, Cook's distance, and studentized residual of a row that pulls
+    target: Matrix  # rows where it is: not 0 or 1, not whole, 0, 1 to 3, and fitted below 0
+    lowest: Matrix  # the target and the fitted value, and then their negatives
+    first: Matrix  # the residual and its time
+    last: Matrix
+
+    def joined(self, later: Self) -> Self:
+        step = later.first[:, 1] - self.last[:, 1]
+        across = np.column_stack([self.last[:, 0] * later.first[:, 0], step == 0, step < 0])
+        return type(self)(
+            self.probes + later.probes,
+            self.drivers + later.drivers,
+            self.moments + later.moments,
+            self.serial + later.serial + across,
+            np.maximum(self.greatest, later.greatest),
+            self.target + later.target,
+            np.minimum(self.lowest, later.lowest),
+            self.first,
+            later.last,
+        )
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """The pass over the residuals of least squares fits."""
+
+    probes: Probes
+    lines: Lines
+    means: Matrix
+    scales: Matrix  # 1 over the standard deviations
+    mean_weight: Vector
+
+    @classmethod
+    def of(cls, stack: Stack, lines: Lines, probes: Probes) -> Self:
+        spreads, roots = stack.spreads, np.abs(stack.r[:, 0, :1])
+        scales = np.divide(roots, spreads, out=np.zeros_like(spreads), where=spreads > 0)
+        return cls(probes, lines, stack.means, scales, stack.weight_sum / stack.n)
+
+    @property
+    def checkable(self) -> Mask:
+        least = np.where(self.lines.cause == 0, _DF_TO_JUDGE_INFLUENCE, MIN_DF)
+        return np.asarray((self.lines.rss > 0) & (self.lines.df >= least))
+
+    def sums(self, batch: Batch) -> Sums:
+        at, roots, real = batch.groups, batch.roots, batch.roots > 0
+        lines, means, scales = self.lines.take(at), self.means[at], self.scales[at]
+        z = np.empty((len(at), means.shape[1] + 1, roots.shape[1]))
+        z[:, 0] = 1.0
+        np.subtract(batch.values, means[:, :, None], out=z[:, 1:])
+        # The design's orthonormal basis, then the fitted values.
+        maps = np.concatenate([lines.hat, lines.coefficients[:, :, None]], axis=2)
+        maps[:, 0] += (means[:, None, :-1] @ maps[:, 1:])[:, 0]
+        maps[:, 0, -1] -= means[:, -1]
+        basis = maps.transpose(0, 2, 1) @ z[:, :-1]
+        residual = (z[:, -1] - basis[:, -1]) * roots / np.sqrt(lines.variance)[:, None]
+        target = _target_sums(batch.values[:, -1], basis[:, -1] + means[:, -1:], real)
+        z[:, -1] = basis[:, -1]
+        levels = z[:, 1:] * scales[:, :, None]  # each column, then the fitted values
+        basis[:, :-1] *= roots[:, None]
+        basis[:, -1] = residual
+        leverage = np.einsum("gpm,gpm->gm", basis[:, :-1], basis[:, :-1])
+        free = real & (leverage < FULL_LEVERAGE)
+        room = np.where(free, 1 - leverage, np.inf)
+        studentized = residual / np.sqrt(room)
+        square, sizes = np.square(studentized), np.minimum(np.abs(studentized), _CAPPED)
+        powers = [free, studentized, square, square * studentized, square * square]
+        pull = square * leverage / room
+        deleted = square * (lines.df[:, None] - 1) / np.maximum(lines.df[:, None] - square, 1e-12)
+        pulling = np.sqrt((deleted * (deleted * leverage > room)).max(axis=1))
+        times = np.full(roots.shape, np.nan) if batch.times is None else batch.times
+        ties = ((np.diff(times) == 0) & real[:, 1:]).sum(axis=1)
+        lagged = (residual[:, 1:] * residual[:, :-1]).sum(axis=1)
+        last = np.arange(len(at)), batch.n - 1
+        return Sums(
+            self._probe_sums(levels, roots / np.sqrt(self.mean_weight[at, None]), basis),
+            _driver_sums(levels, free, sizes),
+            np.column_stack([one.sum(axis=1) for one in [*powers, sizes]] + [squares(sizes)]),
+            np.column_stack([lagged, ties, np.zeros(len(at))]),
+            np.column_stack(
+                [leverage.max(axis=1), pull.max(axis=1) / np.maximum(lines.parameters, 1), pulling]
+            ),
+            *target,
+            np.column_stack([residual[:, 0], times[:, 0]]),
+            np.column_stack([residual[last], times[last]]),
+        )
+
+    def _probe_sums(self, levels: Matrix, roots: Matrix, basis: Matrix) -> Matrix:
+        curves, pairs = [*self.probes.curves, -1], self.probes.pairs
+        series = levels.transpose(1, 0, 2)
+        weighted = series * roots
+        probes = np.empty((2 * len(curves) + len(pairs), *roots.shape))
+        for place, (a, b) in enumerate([*zip(curves, curves, strict=True), *pairs]):
+            np.multiply(weighted[a], series[b], out=probes[place])
+        for place, curve in enumerate(curves):
+            np.multiply(probes[place], series[curve], out=probes[place - len(curves)])
+        probes = probes.transpose(1, 0, 2)
+        return np.dstack([probes @ basis.transpose(0, 2, 1), squares(probes)])
+
+
+def _driver_sums(levels: Matrix, free: Mask, sizes: Matrix) -> Matrix:
+    """The drivers are each level, and its distance from its mean."""
+    levels, against = levels * free[:, None], np.dstack([free, sizes])
+    own = squares(levels)
+    return np.hstack([np.dstack([one @ against, own]) for one in (levels, np.abs(levels))])
+
+
+def _target_sums(y: Matrix, fitted: Matrix, real: Mask) -> tuple[Matrix, Matrix]:
+    lowest = [y.min(axis=1), fitted.min(axis=1), -y.max(axis=1), -fitted.max(axis=1)]
+    kinds = [(y != 0) & (y != 1), y != np.floor(y), y == 0, (y >= 1) & (y <= 3), fitted < 0]
+    return np.column_stack([(one & real).sum(axis=1) for one in kinds]), np.column_stack(lowest)

@@ -1,0 +1,1 @@
+"""`by`: one model for each group, beside the pooled one."""

@@ -1,0 +1,1 @@
+"""What follows from the section `groups`: verdicts, answers, and its reduced forms."""

@@ -1,0 +1,1 @@
+"""The verbs, for a model that was fitted with `by`."""
