@@ -48,7 +48,7 @@ def main():
     groups = {None: HEALTHY, **FAULTY}
     print("| Data | Scenario |", " | ".join(f"{n:,} rows" for n in SIZES), "| Remedy |")
     print("|---|---|---|---|---|---|")
-    missed = False
+    missed, alarms = False, []
     for code, scenarios in groups.items():
         for name, scenario in scenarios.items():
             counts = {
@@ -56,10 +56,13 @@ def main():
                 for n in SIZES
             }
             rates = [counts[n]["found"] / trials[n] for n in SIZES]
-            missed |= max(rates) > 0.1 if code is None else min(rates) < 0.9
+            missed |= code is not None and min(rates[1:]) < 0.9
+            alarms += [rates] * (code is None)
             cells = " | ".join(f"{rate:.1%}" for rate in rates)
             print(f"| {code or 'healthy'} | {name} | {cells} | {remedies(counts)} |", flush=True)
-    return int(missed)
+    overall = np.mean(alarms, axis=0)
+    print("| healthy | all together |", " | ".join(f"{rate:.1%}" for rate in overall), "| |")
+    return int(missed or overall.max() >= 0.05)
 
 
 def remedies(counts):

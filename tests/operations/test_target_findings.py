@@ -103,6 +103,7 @@ def test_a_negative_prediction_warns_while_the_target_never_was():
         (np.log(PRICE), "copy"),
         (np.digitize(PRICE, [90, 100, 110]), "copy or bands"),
         (np.where(PRICE > 100, "dear", "cheap"), "bands"),
+        (np.array(["low", "average", "high"])[np.digitize(PRICE, [95, 110])], "bands"),
     ],
 )
 def test_a_feature_made_from_the_target_is_named_and_dropped(leak, how):

@@ -21,8 +21,8 @@ from fitline.tables.table import ColumnRequest, NumberColumn
 MIN_GROUPS = 10
 # A category of fewer levels, such as the month, is a fixed set and no sample of groups.
 _MIN_LEVELS = 15
-# Unused columns are read for this check alone, so only a few, and few cells.
-_MOST_COLUMNS, _MOST_CELLS = 12, 200_000
+# Unused columns are read for this check alone, so only a few. More if they are named like groups.
+_MOST_COLUMNS, _MOST_CELLS, _MOST_NAMED_CELLS = 12, 50_000, 200_000
 _NAMES_A_GROUP = re.compile(
     r"(?i:(^|[\W_])(id|code|key|group|cluster|firm|company|school|site|store|state|county|country"
     r"|subject|patient|person|household|family|village|batch|block)(_?id)?\W*$)|[a-z]I[dD]$"
@@ -88,10 +88,12 @@ def _of_terms(spec: DesignSpec, n: int) -> list[Grouping]:
 
 def _of_unused(frame: Frame, as_sent: Indices | None) -> list[Grouping]:
     table = frame.table
-    names = [name for name in table.names if name not in {*frame.columns, *table.unnamed}]
-    names.sort(key=lambda name: _NAMES_A_GROUP.search(name) is None)
+    taken = {*frame.columns, *table.unnamed}
+    names = [name for name in table.names if name not in taken]
+    named = list(filter(_NAMES_A_GROUP.search, names))[: _MOST_NAMED_CELLS // table.n_rows]
+    names = list(dict.fromkeys([*named, *names[: _MOST_CELLS // table.n_rows]]))
     found = []
-    for name in names[: min(_MOST_COLUMNS, _MOST_CELLS // table.n_rows)]:
+    for name in names[:_MOST_COLUMNS]:
         with suppress(InvalidError):  # A column that the model does not use may hold anything.
             if (codes := _groups_in(frame, name)) is not None:
                 by_row = np.zeros(table.n_rows, dtype=np.intp)
@@ -101,7 +103,7 @@ def _of_unused(frame: Frame, as_sent: Indices | None) -> list[Grouping]:
 
 
 def _groups_in(frame: Frame, name: str) -> Indices | None:
-    (cells,) = frame.table.read([ColumnRequest(name, is_category=True)])
+    (cells,) = frame.table.read([ColumnRequest(name)])
     is_number = isinstance(cells, NumberColumn) and cells.kind == "number"
     if isinstance(cells, NumberColumn) and is_number and (cells.values[frame.rows] % 1 != 0).any():
         return None

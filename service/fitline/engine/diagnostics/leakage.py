@@ -24,8 +24,9 @@ class Leak:
     explained: float  # the share of the variance of the target, or of its ranks or its log
 
 
-def find_leak(series: Matrix, y: Vector, sources: Indices) -> Leak | None:
-    """`sources` gives one number to the series that come from one column of the table.
+def find_leak(series: Matrix, y: Vector, sources: Indices, *, is_close: bool) -> Leak | None:
+    """`sources` gives one number to the series that come from one column of the table. `is_close`
+    says that the model leaves little unexplained, as it must if the target is a sum of its terms.
 
     A lone feature that fits closely is a calibration, so it takes two or more.
     """
@@ -36,11 +37,12 @@ def find_leak(series: Matrix, y: Vector, sources: Indices) -> Leak | None:
     ranked = np.argsort(-strength, kind="stable")[:_MOST_SERIES]
     for at in ranked[:_STRONGEST][strength[ranked[:_STRONGEST]] > 0.3].tolist():
         others = ranked[sources[ranked] != sources[at]]
-        if explained := _copies(series[at], y, centred[others]):
+        if strength[at] > 0.5 and (explained := _copies(series[at], y, centred[others])):
             return Leak("copy", [at], explained)
-        if _are_bands(series[at], y) or _are_bands(y, series[at]):
+        labels = _labels(series[sources == sources[at]], series[at])
+        if _are_bands(labels, y) or _are_bands(y, series[at]):
             return Leak("bands", [at], float(strength[at] ** 2))
-    if sum_found := _sums_to(series[ranked], y, _OF_A_SUM, spare=1):
+    if is_close and (sum_found := _sums_to(series[ranked], y, _OF_A_SUM, spare=1)):
         return Leak("sum", sorted(ranked[sum_found[0]].tolist()), sum_found[1])
     rows = y > 0
     positive = ranked[(series[ranked] > 0)[:, rows].all(axis=1)]
@@ -87,6 +89,12 @@ def _left_by(series: Matrix, target: Vector) -> float:
     return min(1.0, sum_of_squares(target - _slopes(series, target) @ series))
 
 
+def _labels(kin: Matrix, own: Vector) -> Vector:
+    """A category is judged whole, since one level may lie apart by chance."""
+    are_indicators = len(kin) > 1 and ((kin == 0) | (kin == 1)).all()
+    return np.arange(1.0, len(kin) + 1) @ kin if are_indicators else own
+
+
 def _are_bands(labels: Vector, values: Vector) -> bool:
     """Whether the labels are the values, cut at thresholds. Natural groups that do not overlap
     thin out where they meet, and a cut runs through the thick of the rows."""
@@ -94,7 +102,7 @@ def _are_bands(labels: Vector, values: Vector) -> bool:
     inside, outside = values[lowest], values[~lowest]
     if len(inside) < _NEAR_A_CUT or len(outside) < _NEAR_A_CUT:
         return False
-    if inside.max() >= outside.min() and inside.min() <= outside.max():
+    if ((outside >= inside.min()) & (outside <= inside.max())).any():
         return False
     distinct, place = np.unique(values, return_inverse=True)
     label_of = np.zeros(len(distinct))

@@ -1,5 +1,7 @@
 """A feature that gives the target away."""
 
+import math
+
 import numpy as np
 
 from fitline.engine.diagnostics.leakage import find_leak
@@ -7,6 +9,7 @@ from fitline.fitting.findings.check import Check, Review, patch
 from fitline.fitting.state import Fault
 from fitline.wording import quoted
 
+_MOST_ROWS = 1000
 _HOW = {
     "copy": "{} is all but a copy of the target, and leaves the other features nothing to explain",
     "sum": "The target is a sum or difference of {}",
@@ -31,7 +34,8 @@ class Leakage(Check):
         if found.evidence is None or found.spec.offsets:
             return None
         # An exact fit has no residuals to review, and is where a leak is likeliest.
-        sample = reduced.of_block(found.evidence.sample)
+        some = slice(None, None, math.ceil(len(found.evidence.sample.y) / _MOST_ROWS))
+        sample = reduced.of_block(found.evidence.sample.take(some))
         held = {column: place for place, column in enumerate(reduced.held)}
         plain = {
             held[column]: min(term.variables)
@@ -40,7 +44,9 @@ class Leakage(Check):
             if len(term.variables) == 1 and column in held
         }
         names, sources = np.unique(list(plain.values()), return_inverse=True)
-        if (leak := find_leak(sample.stacked()[list(plain)], review.plain_target, sources)) is None:
+        is_close = found.family is not None or found.solution.rss <= 0.01 * found.factor.tss
+        series, target = sample.stacked()[list(plain)], review.plain_target[some]
+        if (leak := find_leak(series, target, sources, is_close=is_close)) is None:
             return None
         columns = list(dict.fromkeys(names[sources[leak.series]].tolist()))
         if leak.how in ("sum", "product") and len(columns) == 1:
