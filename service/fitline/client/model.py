@@ -15,7 +15,7 @@ from fitline.client.payloads import ColumnNames, Payload, payload_for_model
 from fitline.client.summary import Style, render_summary
 from fitline.client.transport import Transport
 from fitline.contract.base import ModelAnswer, Notice
-from fitline.contract.diagnostics import Diagnostics, RowDiagnostics
+from fitline.contract.diagnostics import Correlation, Diagnostics, RowDiagnostics
 from fitline.contract.fit import Coefficient, Links, StoredFit
 from fitline.contract.metrics import Metrics, Score
 from fitline.contract.predict import Predictions
@@ -88,6 +88,12 @@ class Model:
         answer = self._diagnostics
         warn(notice for notice in answer.warnings if notice not in self.warnings)
         return answer
+
+    def correlation(self, max_correlated: int = 500) -> Correlation:
+        """Between more terms than `diagnostics` shows."""
+        query = {"model_id": self.model_id, "max_correlated": max_correlated}
+        answer = self._transport.ask(Diagnostics, "GET", "/diagnostics", params=query)
+        return answer.collinearity.correlation
 
     def predict(self, data: Any, **options: Any) -> Predictions:
         """One prediction for each row, in order. Options are those of `POST /predict`."""

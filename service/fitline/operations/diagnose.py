@@ -24,11 +24,11 @@ from fitline.operations.absorbed_rows import were_absorbed
 from fitline.operations.groups import diagnose as grouped
 from fitline.operations.rows import Rows, by_block, encode_rows, for_each_row, table_to_fit
 
-MOST_CORRELATED = 500
+USUALLY_CORRELATED, MOST_CORRELATED = 40, 500
 
 
-def diagnose(model: Model) -> Diagnostics:
-    checks, (names, matrix, cut) = model.checks, _correlations(model)
+def diagnose(model: Model, max_correlated: int = USUALLY_CORRELATED) -> Diagnostics:
+    checks, (names, matrix, cut) = model.checks, _correlations(model, max_correlated)
     warnings = [*model.warnings, *checks.warnings, *cut]
     return Diagnostics(
         **model.identity,
@@ -46,16 +46,32 @@ def diagnose(model: Model) -> Diagnostics:
     )
 
 
-def _correlations(model: Model) -> tuple[list[str], list[list[float | None]], list[Notice]]:
+def _correlations(
+    model: Model, most: int
+) -> tuple[list[str], list[list[float | None]], list[Notice]]:
     if model.state.left_out:
         return [], [], []
     reduced, notices = model.reduced, []
     names, columns = reduced.correlated()
-    if len(names) > MOST_CORRELATED:
-        message = f"`correlation` covers the first {MOST_CORRELATED} of {len(names):,} terms."
-        notices.append(Notice(code="correlation_cut", message=message))
     matrix = correlations(reduced.summary, columns[:MOST_CORRELATED])
-    return names[:MOST_CORRELATED], [finite_list(row) for row in matrix], notices
+    shown = np.arange(len(matrix))
+    if len(matrix) > most:
+        # The levels of one category correlate by construction.
+        term_of = {column: at for at, term in enumerate(reduced.terms) for column in term.columns}
+        terms = np.array([term_of[column] for column in columns[:MOST_CORRELATED]])
+        strongest = np.nan_to_num(np.abs(matrix) * (terms[:, None] != terms)).max(axis=1)
+        shown = np.sort(np.argsort(-strongest.round(9), kind="stable")[:most])
+    if len(shown) < len(names):
+        among = f"the first {len(matrix)} of " * (len(matrix) < len(names))
+        message = f"`correlation` covers {among}{len(names):,} terms."
+        if len(shown) < len(matrix):
+            message = (
+                f"`correlation` covers the {most} most correlated of {among}{len(names):,} terms. "
+                f"`max_correlated` gives up to {MOST_CORRELATED}."
+            )
+        notices.append(Notice(code="correlation_cut", message=message))
+    rows = [finite_list(row) for row in matrix[np.ix_(shown, shown)]]
+    return [names[at] for at in shown], rows, notices
 
 
 @np.errstate(all="ignore")

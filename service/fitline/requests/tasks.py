@@ -85,8 +85,8 @@ def diagnose_body(body: RequestBody, csv: bool) -> Reply:
     return row_diagnostics_as_csv(answer) if csv else as_json(answer)
 
 
-def diagnose_model(model: Model) -> Reply:
-    return as_json(diagnose(model))
+def diagnose_model(model: Model, max_correlated: int) -> Reply:
+    return as_json(diagnose(model, max_correlated))
 
 
 def compare_models(models: Sequence[Model]) -> Reply:

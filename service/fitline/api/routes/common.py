@@ -44,11 +44,11 @@ class PageQuery(QueryParameters):
     )
 
 
-class _ModelQuery(QueryParameters):
+class ModelQuery(QueryParameters):
     model_id: str = Field(description=MODEL_ID_HELP, json_schema_extra={"example": EXAMPLE_ID})
 
 
-ModelInQuery = Annotated[_ModelQuery, Query()]
+ModelInQuery = Annotated[ModelQuery, Query()]
 
 
 def rows_reader(request: Request) -> BodyReader:

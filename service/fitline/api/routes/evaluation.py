@@ -12,6 +12,7 @@ from fitline.api.openapi import CSV_ANSWER, json_body, rows_body
 from fitline.api.routes.common import (
     ModelInPath,
     ModelInQuery,
+    ModelQuery,
     QueryParameters,
     example,
     read_options,
@@ -23,6 +24,7 @@ from fitline.contract.compare import Comparison
 from fitline.contract.diagnostics import Diagnostics, RowDiagnostics
 from fitline.contract.metrics import Score, TrainingMetrics
 from fitline.contract.models import EXAMPLE_IDS
+from fitline.operations.diagnose import MOST_CORRELATED, USUALLY_CORRELATED
 from fitline.operations.score import training_metrics
 from fitline.report.page import CONTENT_POLICY
 from fitline.report.plots import KINDS, MEDIA_TYPES, PlotFormat
@@ -43,6 +45,15 @@ _Kind = Annotated[
         openapi_examples=example("fit"),
     ),
 ]
+
+
+class _DiagnosticsQuery(ModelQuery):
+    max_correlated: int = Field(
+        USUALLY_CORRELATED,
+        ge=0,
+        le=MOST_CORRELATED,
+        description="How many terms `correlation` may cover. The most correlated are kept.",
+    )
 
 
 class _PlotQuery(QueryParameters):
@@ -68,10 +79,12 @@ async def score_rows(request: Request) -> Response:
 
 
 @router.get("/diagnostics", summary="What may be wrong with a model", response_model=Diagnostics)
-async def get_diagnostics(request: Request, query: ModelInQuery) -> Response:
+async def get_diagnostics(
+    request: Request, query: Annotated[_DiagnosticsQuery, Query()]
+) -> Response:
     """Findings with their remedies, collinearity, residual tests and influential rows."""
-    services = services_of(request)
-    return await services.compute_on_model(query.model_id, tasks.diagnose_model, request)
+    task = partial(tasks.diagnose_model, max_correlated=query.max_correlated)
+    return await services_of(request).compute_on_model(query.model_id, task, request)
 
 
 @router.post(

@@ -120,7 +120,8 @@ def _are_bands(labels: Vector, values: Vector) -> bool:
 
 
 def _sums_to(series: Matrix, y: Vector, most: float, spare: int) -> tuple[Indices, float] | None:
-    """The two to five series that give the target when added or subtracted, if `spare` are left."""
+    """The two to five series that give the target when added or subtracted, if `spare` are left.
+    One row in a hundred may break the rule."""
     if len(y) < 2 * len(series):
         return None
     series, y = series - series.mean(axis=1, keepdims=True), y - y.mean()
@@ -130,6 +131,6 @@ def _sums_to(series: Matrix, y: Vector, most: float, spare: int) -> tuple[Indice
     if not 2 <= len(parts) <= min(5, len(series) - spare):
         return None
     scale = np.abs(y).max()
-    left = sum_of_squares((y - np.sign(slopes[parts]) @ series[parts]) / scale)
-    left /= sum_of_squares(y / scale)
+    gaps = np.sort(np.abs(y - np.sign(slopes[parts]) @ series[parts]) / scale)
+    left = sum_of_squares(gaps[: len(y) - len(y) // 100]) / sum_of_squares(y / scale)
     return (parts, 1 - left) if left < most else None
