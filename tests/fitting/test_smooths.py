@@ -235,7 +235,8 @@ def test_awkward_columns_and_targets():
 def test_the_gram_matrix_of_many_rows_gives_the_fit_that_qr_does(monkeypatch, levels):
     rows, formula = synthetic(9000, levels=levels), "y ~ p + x + s(x, z) + s(g) + s(x)"
     quick = fit(rows, formula)
-    monkeypatch.setattr(summary, "_TALL", 10**9)
+    monkeypatch.setattr(summary, "TALL", 10**9)
+    monkeypatch.setattr("fitline.engine.elimination.TALL", 10**9)
     exact = fit(rows, formula)
     assert not np.array_equal(quick.state.r, exact.state.r)
     assert edf(quick) == pytest.approx(edf(exact), rel=1e-6)

@@ -36,7 +36,7 @@ def sent(value):
 
 @pytest.fixture(scope="module")
 def wide():
-    return Candidate.of(fit(ROWS, "y ~ x + C(g)"), "wide")
+    return Candidate.of(fit(ROWS, "y ~ x + C(g)", covariance="hc1"), "wide")
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,8 @@ def wide():
 def test_every_form_answers_the_same_to_the_bit(formula, options):
     model = fit(ROWS, formula, **options)
     entry = sent(Candidate.of(model, None)).entry.identified(model.identity)
-    assert len(pickle.dumps(entry.model)) < LARGE_BYTES < len(entry.document)
+    assert len(pickle.dumps(entry.model)) < LARGE_BYTES
+    assert (len(entry.document) > LARGE_BYTES) == (formula != "y ~ x + C(g)" or bool(options))
     whole = sent(entry.for_any_task())
     for form in (entry.model, entry.for_any_task(), sent(entry.model), whole):
         assert form.result() == model.result()

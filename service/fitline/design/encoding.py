@@ -64,7 +64,7 @@ class Encoded:
 
         # The cuts depend on the table alone, so that every machine adds up in the same order.
         size = len(self.spec.column_names) + 2
-        merging = size**3 // (len(self.spec.dense_recipes) + 2) ** 2  # costs as much as these rows
+        merging = size**3 // (len(self.spec.row_recipes) + 2) ** 2  # costs as much as these rows
         count = max(1, min(MOST_THREADS, len(self) // max(_LEAST_STRETCH, 10 * merging)))
         stretches = list(pairwise(len(self) * part // count for part in range(count + 1)))
         gathered, *rest = in_threads(gather, stretches, len(self) * size)
@@ -94,7 +94,7 @@ class Encoded:
 
     def blocks(self, first: int = 0, end: int | None = None) -> Iterator[Block]:
         end = len(self) if end is None else end
-        step = block_rows(len(self.spec.dense_recipes))
+        step = block_rows(len(self.spec.row_recipes))
         return (self._block(slice(at, min(at + step, end))) for at in range(first, end, step))
 
     def _block(self, here: slice) -> Block:
@@ -208,7 +208,7 @@ def _check_magnitudes(
     variables = {**dict(enumerate(spec.variables)), _TARGET: Numeric(spec.target)}
     largest = {n: _largest(values, variables[n], frame) for n, values in series.items()}
     too_small: TooSmall = {}
-    for column, recipe in enumerate([((_TARGET, 1),), *spec.dense_recipes]):
+    for column, recipe in enumerate([((_TARGET, 1),), *spec.row_recipes]):
         pieces = [(number, choice) for number, choice in recipe if number in series]
         if not all(largest[number] for number, _ in pieces):
             too_small[column] = None

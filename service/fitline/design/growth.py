@@ -5,13 +5,15 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from fitline.design.learning import Census, check_width
 from fitline.design.spec import DesignSpec, Input, Recipe
 from fitline.design.terms import Derived
 from fitline.design.terms.category import MISSING, OTHER, Category
 from fitline.design.terms.smooth import NEW_LEVEL
-from fitline.engine.linalg import Matrix, triangularise
+from fitline.engine.bordered import Bordered
+from fitline.engine.elimination import mixed
 from fitline.engine.summary import Summary
 from fitline.errors import InvalidError
 from fitline.tables.labels import label
@@ -72,25 +74,28 @@ def _sort_key(level: str, kind: Kind) -> tuple[int, float, str]:
 
 def restated(summary: Summary, old: DesignSpec, new: DesignSpec) -> Summary:
     """The earlier rows' summary under the wider spec, whose columns are sums of the old ones."""
-    if old.variables == new.variables:
+    if old.variables == new.variables and (isinstance(summary.root, Bordered) or not new.layout):
         return summary
-    mixed = mixing(old, new)
-    # A column's constant part moves into its shift.
-    shift = np.append(mixed[0] + summary.shift[:-1] @ mixed[1:], summary.shift[-1])
-    r = summary.r
-    columns = np.column_stack([r[:, 0], r[:, 1:-1] @ mixed[1:], r[:, -1]])
-    return replace(summary, r=triangularise(columns), shift=shift)
+    sums = mixing(old, new)
+    # A column's constant part moves into its shift, unless it may have none.
+    constants = np.append(1.0, summary.shift[:-1]) @ sums
+    shift = np.append(constants, summary.shift[-1])
+    for one in new.layout:
+        shift[one.columns] = 0.0
+    on_ones = sparse.csr_array([np.append(1.0, constants - shift[:-1])])
+    columns = sparse.vstack([on_ones, sparse.hstack([sums[1:, :1] * 0, sums[1:]])])
+    whole = sparse.csr_array(sparse.block_diag([columns, sparse.eye_array(1)]))
+    return replace(summary, root=mixed(summary.root, whole, new.layout), shift=shift)
 
 
-def mixing(old: DesignSpec, new: DesignSpec) -> Matrix:
+def mixing(old: DesignSpec, new: DesignSpec) -> sparse.csr_array:
     """Each new column as a sum of the ones column and the old ones."""
     positions = {_named(old, r): p for p, r in enumerate(itertools.chain(*old.recipes), start=1)}
-    recipes = list(itertools.chain(*new.recipes))
-    mixed = np.zeros((len(positions) + 1, len(recipes)))
-    for column, recipe in enumerate(recipes):
+    sums = sparse.dok_array((len(old.column_names) + 1, len(new.column_names)))
+    for column, recipe in enumerate(itertools.chain(*new.recipes)):
         for position, times in _as_old_columns(_named(new, recipe), old, positions).items():
-            mixed[position, column] = times
-    return mixed
+            sums[position, column] = times
+    return sums.tocsr()
 
 
 def _named(spec: DesignSpec, recipe: Recipe) -> _Named:
@@ -105,7 +110,7 @@ def _as_old_columns(recipe: _Named, old: DesignSpec, positions: dict[_Named, int
     if not recipe or recipe in positions:
         return Counter([positions.get(recipe, 0)])
     levels = sorted((number, level) for number, level in recipe if isinstance(level, str))
-    if any(level not in old.categories[number].levels for number, level in levels):
+    if any(level not in old.categories[number].exact_codes for number, level in levels):
         return Counter()
     for number, level in levels:
         baseline, *others = old.categories[number].levels

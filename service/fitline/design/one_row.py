@@ -39,7 +39,6 @@ Row = tuple[list[float], Sequence[tuple[int, float]]]
 class OneRowEncoder:
     def __init__(self, spec: DesignSpec) -> None:
         self.spec = spec
-        self.recipes = [*(one.times for one in spec.codings), *spec.dense_recipes]
         inputs = [spec.input[name] for name in spec.features]
         self.possible = name_columns(spec.features)[0] == spec.features and all(
             one.kind == "text" or (one.kind != "boolean" and not one.na_values) for one in inputs
@@ -151,7 +150,7 @@ class OneRowEncoder:
 
     def _columns(self, values: Mapping[int, float]) -> Row | None:
         spec, columns = self.spec, []
-        for recipe in self.recipes:
+        for recipe in spec.row_recipes:
             product = size = 1.0
             for number, choice in recipe:
                 piece = spec.variables[number].cell(values[number], choice)

@@ -100,7 +100,7 @@ class ReducedDesign:
         r, shift = self.whole.r, self.whole.shift
         columns = np.column_stack([self.after_ones(r[:, :-1]), r[:, -1]])
         shift = np.append(self.mixed(shift[:-1, None]), shift[-1])
-        return replace(self.whole, r=triangularise(columns), shift=shift)
+        return replace(self.whole, root=triangularise(columns), shift=shift)
 
     def of_block(self, block: Block) -> Block:
         """Coded columns stay as they are, and follow the dense ones."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 
+import numpy as np
+
 from fitline.contract.options import FamilyName
 from fitline.design.absorbed import Absorbed
 from fitline.design.clipping import Limits
@@ -242,27 +244,40 @@ class DesignSpec:
         return Term(columns, frozenset(map(str, term.variables)), names, power, required)
 
     @cached_property
-    def coded_terms(self) -> list[int]:
-        """Those whose columns travel as codes."""
+    def _coded_categories(self) -> dict[int, int]:
+        """By term: the many-level category whose codes stand for its columns."""
+        found: dict[int, int] = {}
         if self.absorbed:  # What the effects leave of an indicator is dense.
-            return []
-        widths = {
-            index: len(self.recipes[index])
-            for index, term in enumerate(self.terms)
-            if len(term.variables) == 1 and term.variables[0] in self.categories
-        }
-        widest = max(widths, key=widths.__getitem__, default=None)
-        return [widest] if widest is not None and widths[widest] >= _MANY_LEVELS else []
+            return found
+        for index, term in enumerate(self.terms):
+            if len(term.variables) > 1 and any(one.penalised for one in self.variables_of(term)):
+                continue
+            sides = zip(term.variables, self.choices(term), strict=True)
+            widths = {n: len(choices) for n, choices in sides if n in self.categories}
+            if max(widths.values(), default=0) >= _MANY_LEVELS:
+                found[index] = max(widths, key=widths.__getitem__)
+        return found
+
+    @cached_property
+    def coded_terms(self) -> list[int]:
+        return list(self._coded_categories)
 
     @cached_property
     def codings(self) -> list[Coding]:
+        """One for a category alone, and one for each column that it is crossed with."""
         codings = []
-        for index in self.coded_terms:
-            columns, number = self.engine_terms[index].columns, self.terms[index].variables[0]
-            category, first = self.categories[number], self.recipes[index][0][0][1]
+        for index, number in self._coded_categories.items():
+            crossed: dict[Recipe, list[int]] = {}
+            for at, recipe in zip(
+                self.engine_terms[index].columns, self.recipes[index], strict=True
+            ):
+                crossed.setdefault(tuple(p for p in recipe if p[0] != number), []).append(at)
+            category, first = self.categories[number], dict(self.recipes[index][0])[number]
             average = category.shares[first:] if category.sizes else None
-            layout = Coded(range(columns[0], columns[-1] + 1), average=average)
-            codings.append(Coding(layout, number, first, ()))
+            for times, columns in crossed.items():
+                place = range(columns[0], columns[-1] + 1, columns[1] - columns[0])
+                layout = Coded(place, values=np.zeros(0) if times else None, average=average)
+                codings.append(Coding(layout, number, first, times))
         return codings
 
     @cached_property
@@ -270,10 +285,23 @@ class DesignSpec:
         """Where the coded columns are."""
         return tuple(one.layout for one in self.codings)
 
+    @property
+    def border_width(self) -> int:
+        """How many of the summary's columns are dense: all but the largest category's."""
+        return (
+            len(self.column_names) + 2 - max((len(one.columns) for one in self.layout), default=0)
+        )
+
     @cached_property
     def dense_recipes(self) -> list[Recipe]:
-        terms = (term for index, term in enumerate(self.recipes) if index not in self.coded_terms)
+        coded = self._coded_categories
+        terms = (term for index, term in enumerate(self.recipes) if index not in coded)
         return list(itertools.chain.from_iterable(terms))
+
+    @cached_property
+    def row_recipes(self) -> list[Recipe]:
+        """The numbers that a block has for a row: each coding's value, then the dense columns."""
+        return [*(one.times for one in self.codings), *self.dense_recipes]
 
     @cached_property
     def dense_choices(self) -> dict[int, list[int]]:

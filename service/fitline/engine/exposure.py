@@ -11,11 +11,13 @@ from typing import Literal, Self
 import numpy as np
 
 from fitline.engine.blocks import Block, RowSource
-from fitline.engine.linalg import Matrix, Vector, add_rows, invert_upper
+from fitline.engine.bordered import Root, row_norms, take_columns
+from fitline.engine.linalg import Vector, sum_of_squares
 from fitline.engine.quadratic import QuadraticForm
 from fitline.engine.residuals import ResidualBlock, TileCollector
 from fitline.engine.shifted import ShiftedBlock, tiles
 from fitline.engine.summary import Summary
+from fitline.engine.triangles import invert, with_ridge
 
 Exposure = Literal["none", "few_rows", "lone_row", "small_append"]
 
@@ -31,7 +33,7 @@ _PROBES, _SUSPECT = 24, 0.04
 class Leverages:
     """The pass that finds the greatest leverage, and their sum, which is the rank."""
 
-    def __init__(self, hat: Matrix, shift: Vector) -> None:
+    def __init__(self, hat: Root, shift: Vector) -> None:
         self.hat, self.shift = hat, shift
         self.greatest = self.total = 0.0
         self._form: QuadraticForm | None = None
@@ -52,7 +54,7 @@ class GreatestLeverage(TileCollector):
     """Finds a leverage near 1 at a fraction of `Leverages`'s cost. A few random directions give a
     rough one for each row, and only the rows that those single out get the whole product."""
 
-    def __init__(self, hat: Matrix, shift: Vector) -> None:
+    def __init__(self, hat: Root, shift: Vector) -> None:
         self.exact = Leverages(hat, shift)
         self._probe: QuadraticForm | None = None
 
@@ -72,11 +74,15 @@ class GreatestLeverage(TileCollector):
         self.exact.merge(later.exact)
 
 
-def plain_hat(summary: Summary) -> Matrix:
+def plain_hat(summary: Summary) -> Root:
     """Of all the columns. A faint ridge settles those that are aliased."""
+    columns = take_columns(summary.root, np.arange(len(summary.shift)))
+    return invert(with_ridge(columns, _faint_ridge(summary)))
+
+
+def _faint_ridge(summary: Summary) -> Vector:
     faint = np.hypot(_FAINT * summary.spreads, _FAINT**2 * summary.sizes)[:-1]
-    ridge = np.diag(np.append(0.0, np.where(faint > 0, faint, 1.0)))
-    return invert_upper(add_rows(ridge, summary.r[:, :-1].copy()))
+    return np.append(0.0, np.where(faint > 0, faint, 1.0))
 
 
 def has_few_rows(summary: Summary) -> bool:
@@ -103,4 +109,6 @@ def exposure_after_append(
 
 
 def _rank(summary: Summary) -> float:
-    return float(np.square(summary.r[:, :-1] @ plain_hat(summary)).sum())
+    """The ridge's rows have the leverage that the summary's lack."""
+    of_ridge = row_norms(plain_hat(summary)) * _faint_ridge(summary)
+    return len(of_ridge) - sum_of_squares(of_ridge)

@@ -6,6 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
+from fitline.engine.bordered import (
+    Bordered,
+    Root,
+    column_norms,
+    row_norms,
+    scaled_rows,
+    spread_rows,
+    take_rows,
+)
+from fitline.engine.dependencies import from_the_right
 from fitline.engine.linalg import (
     EPSILON,
     Indices,
@@ -14,11 +24,19 @@ from fitline.engine.linalg import (
     Vector,
     invert_upper,
     norms,
-    solve_upper,
     sum_of_squares,
-    triangularise,
 )
 from fitline.engine.summary import Summary
+from fitline.engine.triangles import (
+    centred,
+    halves,
+    in_order,
+    invert,
+    last_column,
+    restricted,
+    solve,
+    square,
+)
 
 # A column is aliased when its residual on the earlier ones is within this many rounding
 # errors. No fixed threshold on the pivot works: a degree-10 polynomial's 6e-8 is sound, while
@@ -38,7 +56,7 @@ class Factor:
     intercept: bool
     kept: Indices
     aliased: Indices
-    r: Matrix  # of the kept columns
+    r: Root  # of the kept columns
     projection: Vector  # Qᵀy
     least_rss: float
     dependencies: Matrix  # for each aliased column, a combination of columns that is always zero
@@ -63,15 +81,21 @@ class Factor:
         return 0.0 if spread <= EXACT_ROUNDINGS * EPSILON * size else spread**2
 
     @cached_property
-    def inverse(self) -> Matrix:
+    def inverse(self) -> Root:
         """R⁻¹, with a row of zeros for each position that is not kept."""
-        return self.expand(invert_upper(self.r))
+        return spread_rows(invert(self.r), self.kept, self.size)
 
     @cached_property
     def conditioning(self) -> float:
         """Roughly the condition number once the columns have unit length."""
-        scaled = self.inverse[self.kept] * norms(self.r, axis=0)[:, None]
-        return float(norms(scaled, axis=1).max(initial=1.0))
+        scaled = scaled_rows(take_rows(self.inverse, self.kept), column_norms(self.r))
+        return float(row_norms(scaled).max(initial=1.0))
+
+    @property
+    def explained(self) -> float:
+        """`tss` less the least RSS, without cancellation."""
+        projection = self.projection
+        return sum_of_squares(centred(self.r, projection) if self.intercept else projection)
 
     def expand(self, over_kept: Matrix) -> Matrix:
         full = np.zeros((self.size, *over_kept.shape[1:]))
@@ -79,7 +103,7 @@ class Factor:
         return full
 
     def solve(self) -> Vector:
-        return self.expand(solve_upper(self.r, self.projection))
+        return self.expand(solve(self.r, self.projection))
 
     def excess_rss(self, theta: Vector) -> float:
         """How much more than the least RSS these coefficients leave, without cancellation."""
@@ -105,11 +129,12 @@ def factorise(
     size = len(summary.shift)
     slopes = np.arange(1, size) if columns is None else np.asarray(columns, dtype=np.intp) + 1
     wanted = np.concatenate([np.zeros(int(intercept), dtype=np.intp), slopes])
-    whole = columns is None and intercept
-    r = summary.r if whole else triangularise(summary.r[:, [*wanted, -1]])
+    root = summary.r if rough else summary.root
+    root = root if columns is None and intercept else restricted(root, np.append(wanted, size))
     sizes = np.append(0.0, (rough_sizes(summary) if rough else summary.sizes)[:-1])[wanted]
-    r, keep, combinations = independent_columns(r, sizes)
-    rank = int(keep.sum())
+    found = _by_levels(root, sizes) if isinstance(root, Bordered) else None
+    r, keep, combinations = found or _in_order(in_order(root), sizes)
+    rank, target = int(keep.sum()), last_column(r)
     dependencies = np.zeros((size, combinations.shape[1]))
     dependencies[wanted] = combinations
     return Factor(
@@ -117,22 +142,20 @@ def factorise(
         intercept=intercept,
         kept=wanted[keep],
         aliased=wanted[~keep],
-        r=np.asfortranarray(r[:rank, :-1][:, keep]),
-        projection=r[:rank, -1].copy(),
-        least_rss=sum_of_squares(r[rank:, -1]) if summary.n > rank else 0.0,
+        r=square(r, rank),
+        projection=target[:rank].copy(),
+        least_rss=sum_of_squares(target[rank:]) if summary.n > rank else 0.0,
         dependencies=dependencies,
     )
 
 
-def inverse_of_kept(summary: Summary, intercept: bool, aliased: Sequence[int]) -> Matrix:
+def inverse_of_kept(summary: Summary, intercept: bool, aliased: Sequence[int]) -> Root:
     """`Factor.inverse`, when it is known which design columns are aliased."""
+    size = len(summary.shift)
     if intercept and not aliased:
-        return invert_upper(summary.r[: len(summary.shift), :-1])
-    summary = summary.for_model(intercept)
-    kept = np.setdiff1d(np.arange(1 - intercept, len(summary.shift)), np.add(aliased, 1))
-    inverse = np.zeros((len(summary.shift), len(kept)))
-    inverse[kept] = invert_upper(triangularise(summary.r[:, kept]))
-    return inverse
+        return invert(square(summary.root, size))
+    kept = np.setdiff1d(np.arange(1 - intercept, size), np.add(aliased, 1))
+    return spread_rows(invert(restricted(summary.for_model(intercept).root, kept)), kept, size)
 
 
 def rough_sizes(summary: Summary) -> Vector:
@@ -145,6 +168,49 @@ def independent_columns(r: Matrix, sizes: Vector) -> tuple[Matrix, Mask, Matrix]
     if _has_full_rank(r, sizes):
         return r, np.ones(len(sizes), dtype=bool), np.zeros((len(sizes), 0))
     return _eliminate(r, sizes)
+
+
+def _in_order(r: Matrix, sizes: Vector) -> tuple[Root, Mask, Matrix]:
+    """As `independent_columns`, but with only the kept columns and the target."""
+    r, keep, combinations = independent_columns(r, sizes)
+    return r if keep.all() else r[:, np.append(keep, True)], keep, combinations
+
+
+def _by_levels(r: Bordered, sizes: Vector) -> tuple[Root, Mask, Matrix] | None:
+    """The same, with the levels eliminated first. None if rounding leaves any doubt that it names
+    the columns that `_in_order` would."""
+    keep = np.ones(len(sizes), dtype=bool)
+    keep[r.columns[r.diagonal == 0]] = False  # levels with no rows
+    dependencies = np.zeros((len(sizes), int((~keep).sum())))
+    dependencies[~keep, np.arange(dependencies.shape[1])] = 1.0
+    own, combinations = _null_space(r, sizes)
+    if len(own):
+        lengths = column_norms(r)[:-1]
+        rounding = ALIAS_ROUNDINGS * EPSILON * np.maximum(sizes, lengths)
+        if (found := from_the_right(combinations, own, lengths, rounding)) is None:
+            return None
+        ends, combinations = found
+        left = norms(r @ np.pad(combinations, ((0, 1), (0, 0))), axis=0)
+        if (left > rounding @ np.abs(combinations)).any():
+            return None
+        order = np.argsort(np.append(np.flatnonzero(~keep), ends))
+        keep[ends], dependencies = False, np.hstack([dependencies, combinations])[:, order]
+    kept = r if keep.all() else restricted(r, np.flatnonzero(np.append(keep, True)))
+    if len(own) and not (isinstance(kept, Bordered) and not len(_null_space(kept, sizes[keep])[0])):
+        return None
+    return kept, keep, dependencies
+
+
+def _null_space(r: Bordered, sizes: Vector) -> tuple[Indices, Matrix]:
+    """The border's columns that follow from the levels and earlier ones, and how each does."""
+    (top, within), others = halves(r), r.others[:-1]
+    # A column's regression on the levels brings their rounding error too.
+    _, keep, inner = independent_columns(within, sizes[others] + np.abs(top[:, :-1]).sum(axis=0))
+    combinations = np.zeros((len(sizes), inner.shape[1]))
+    combinations[others] = inner
+    divisors = np.where(r.diagonal == 0, np.inf, -r.diagonal)
+    combinations[r.columns] = top[:, :-1] @ inner / divisors[:, None]
+    return others[~keep], combinations
 
 
 def _has_full_rank(r: Matrix, sizes: Vector) -> bool:

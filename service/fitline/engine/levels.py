@@ -67,6 +67,11 @@ class Coded:
         return sparse.csr_array(own + rows @ sparse.csr_array(self.average[None, :]))
 
 
+def largest(coded: Sequence[Coded]) -> int:
+    """The one that is eliminated first, and so costs by its levels and not by their square."""
+    return int(np.argmax([len(one.columns) + (one.values is None) for one in coded]))
+
+
 def dense_columns(n_columns: int, coded: Sequence[Coded]) -> Indices:
     """Which of the design's columns are not coded."""
     return dense_positions(n_columns + 1, coded)[1:] - 1

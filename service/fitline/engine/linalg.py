@@ -2,10 +2,11 @@
 
 import ctypes
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import cython_lapack, lapack
+from scipy.linalg import cython_lapack, eigh_tridiagonal, lapack
 
 Vector = NDArray[np.float64]
 Matrix = NDArray[np.float64]
@@ -16,6 +17,8 @@ EPSILON = float(np.finfo(np.float64).eps)
 # BLAS is fastest on thin matrices of about this many rows, which stay in a core's own cache.
 CACHED_ROWS = 4096
 THIN = 64
+# From this many rows on, their Gram matrix is worth trying in place of QR.
+TALL = 4000
 _MOST_INFLATION = 100.0
 
 
@@ -97,6 +100,26 @@ def solve_upper(r: Matrix, right: Vector, *, transposed: bool = False) -> Vector
         return np.zeros_like(right)
     solved: Vector = lapack.dtrtrs(r, right, trans=int(transposed))[0]
     return solved
+
+
+def largest_eigenvalue(times: Callable[[Vector], Vector], size: int) -> float:
+    """Of a symmetric matrix, by Lanczos's method. ARPACK's restarts would not be reproducible."""
+    basis = np.zeros((min(size, 400), size))
+    along, across = np.zeros((2, len(basis)))
+    vector: Vector = np.random.default_rng(0).normal(size=size)
+    for step in range(len(basis)):
+        basis[step] = vector / np.linalg.norm(vector)
+        vector = times(basis[step])
+        along[step] = basis[step] @ vector
+        for _ in range(2):
+            vector -= (basis[: step + 1] @ vector) @ basis[: step + 1]
+        value, direction = eigh_tridiagonal(
+            along[: step + 1], across[:step], select="i", select_range=(step, step)
+        )
+        across[step] = np.linalg.norm(vector)
+        if across[step] * abs(direction[-1, 0]) <= 1e-9 * value[0]:
+            break
+    return float(value[0])
 
 
 def norms(matrix: Matrix, axis: int) -> Vector:

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from fitline.engine.blocks import Block
+from fitline.engine.bordered import Root
 from fitline.engine.inference.covariance import Covariance, is_blind
 from fitline.engine.levels import Coded, dense_positions
 from fitline.engine.linalg import EPSILON, Mask, Matrix, Vector
@@ -21,7 +22,7 @@ class Predictor:
         self,
         line: Line,
         layout: Sequence[Coded],
-        hat: Matrix | None,
+        hat: Root | None,
         covariance: Callable[[], Covariance | None] | None,
         dependencies: Matrix,
         summary: Summary,

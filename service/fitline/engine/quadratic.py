@@ -1,11 +1,13 @@
 """Leverages and variances: ‖z·F‖² for each row z, at a cost that does not grow with the levels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
-from fitline.engine.levels import Coded, dense_positions
+from fitline.engine.bordered import Bordered, Root, dense
+from fitline.engine.levels import Coded, dense_positions, largest
 from fitline.engine.linalg import Matrix, Vector, slices
 from fitline.engine.products import combine
 from fitline.engine.shifted import ShiftedBlock
@@ -18,12 +20,14 @@ class QuadraticForm:
     """F is rotated so that the dense columns reach only its first few coordinates. What the codes
     add beyond those is looked up: a square for each level, and a product for each pair of them."""
 
-    def __init__(self, factor: Matrix, coded: Sequence[Coded]) -> None:
+    def __init__(self, root: Root, coded: Sequence[Coded]) -> None:
         self.near: list[Matrix] = []
         self.far: list[Matrix] = []
         if coded:
-            self.largest = max(range(len(coded)), key=lambda at: len(coded[at].columns))
-            factor, self.near, self.alone = _without_own_coordinates(factor, coded, self.largest)
+            self.largest = largest(coded)
+            factor, self.near, self.alone = _without_own_coordinates(root, coded, self.largest)
+        else:
+            factor = dense(root)
         if len(coded) > 1:
             factor, self.near, self.far = _rotated(factor, self.near)
             self.squares = [np.vecdot(far, far) for far in self.far]
@@ -47,8 +51,8 @@ class QuadraticForm:
         return squares + self._beyond(coded) if coded else squares
 
     def _beyond(self, coded: Sequence[Coded]) -> Vector:
-        largest = coded[self.largest]
-        alone = _scaled(self.alone[largest.codes], largest, largest)
+        lead = coded[self.largest]
+        alone = _scaled(self.alone[lead.codes], lead, lead)
         if not self.far:
             return alone
         squares = alone.copy()
@@ -72,22 +76,27 @@ def _scaled(entries: Vector, *by: Coded) -> Vector:
 
 
 def _without_own_coordinates(
-    factor: Matrix, coded: Sequence[Coded], largest: int
+    root: Root, coded: Sequence[Coded], lead: int
 ) -> tuple[Matrix, list[Matrix], Vector]:
-    """The dense rows and each category's table, less the coordinates that only the largest one
-    reaches; and the square of each of its levels in those."""
-    dense = factor[dense_positions(len(factor), coded)]
+    """The dense rows and each category's table, less the coordinates that only the lead reaches;
+    and the square of each of its levels in those."""
+    held, own = dense_positions(len(root), coded), coded[lead]
+    if isinstance(root, Bordered) and np.isin(root.rows - 1, own.columns).all():
+        squares = np.zeros(len(root))
+        squares[root.rows] = np.square(root.diagonal)
+        alone = replace(own, average=None if own.average is None else own.average**2).table(squares)
+        return root.border[held], [one.table(root.border) for one in coded], alone
+    factor = dense(root)
     tables = [one.table(factor) for one in coded]
-    others = np.vstack([dense, *tables[:largest], *tables[largest + 1 :]])
-    basis = np.linalg.qr(others.T)[0]
+    basis = np.linalg.qr(np.vstack([factor[held], *tables[:lead], *tables[lead + 1 :]]).T)[0]
     near = [table @ basis for table in tables]
-    alone = tables[largest] - near[largest] @ basis.T
-    return dense @ basis, near, np.vecdot(alone, alone)
+    beyond = tables[lead] - near[lead] @ basis.T
+    return factor[held] @ basis, near, np.vecdot(beyond, beyond)
 
 
-def _rotated(dense: Matrix, tables: list[Matrix]) -> tuple[Matrix, list[Matrix], list[Matrix]]:
+def _rotated(held: Matrix, tables: list[Matrix]) -> tuple[Matrix, list[Matrix], list[Matrix]]:
     """The dense rows in a basis of their own span; each table's part in that, and what is left."""
-    basis, triangle = np.linalg.qr(dense.T)
+    basis, triangle = np.linalg.qr(held.T)
     near = [table @ basis for table in tables]
     far = [table - part @ basis.T for table, part in zip(tables, near, strict=True)]
     return triangle.T, near, far

@@ -10,6 +10,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from fitline.engine.blocks import Block, RowSource
+from fitline.engine.bordered import dense
 from fitline.engine.linalg import Vector, as_triangle
 from fitline.engine.quadratic import QuadraticForm
 from fitline.engine.shifted import ShiftedBlock, tiles
@@ -56,7 +57,7 @@ class _ResidualPass:
     def __init__(self, solution: Solution, factories: Sequence[Callable[[], Collector]]) -> None:
         self.line, self.hat, self.exact = solution.line, solution.hat, solution.rss == 0
         if solution.smoothing:  # the same leverages, for half the work
-            self.hat = as_triangle(self.hat)
+            self.hat = as_triangle(dense(self.hat))
         self.collectors = [make() for make in factories]
         self.leverage: QuadraticForm | None = None
 

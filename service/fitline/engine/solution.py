@@ -9,6 +9,7 @@ import numpy as np
 
 from fitline.engine import compensated
 from fitline.engine.blocks import Block
+from fitline.engine.bordered import Root
 from fitline.engine.linalg import Indices, Matrix, Vector
 
 # Told the stage, the work done and the work to do (None when unknown).
@@ -109,7 +110,7 @@ class AbsorbedDf:
 class Solution:
     line: Line
     rss: float  # exactly 0 for an exact fit
-    hat: Matrix  # a row's leverage is ‖z·hat‖²
+    hat: Root  # a row's leverage is ‖z·hat‖²
     descent: Descent | None = None
     shrinkage: Shrinkage | None = None
     smoothing: Smoothing | None = None

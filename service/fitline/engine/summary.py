@@ -1,5 +1,6 @@
 """The triangular factor of [1 X y]: all that a fit needs of the rows, and exactly mergeable."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -8,32 +9,45 @@ from typing import Self
 import numpy as np
 
 from fitline.engine.blocks import Block, RowSource
-from fitline.engine.levels import Coded, dense_positions
+from fitline.engine.bordered import Bordered, Numbers, Root, dense, take_columns
+from fitline.engine.elimination import factor_of
 from fitline.engine.linalg import (
-    Indices,
+    TALL,
     Matrix,
     Vector,
     add_rows,
     condensed,
     gram_root,
     keeps_residual,
-    norms,
-    triangularise,
+    sum_of_squares,
 )
 from fitline.engine.products import gram_matrix
-from fitline.engine.shifted import ShiftedBlock, tiles
+from fitline.engine.shifted import tiles
+from fitline.engine.triangles import (
+    centred,
+    centred_norms,
+    greatest_gap,
+    in_order,
+    merged,
+    ones_of,
+    restricted,
+)
 
 # Two summaries of the same rows give cross products within this of each other, at unit length.
 _AGREEMENT = 1e-11
-_TALL = 4000
 
 
 @dataclass(frozen=True)
 class Summary:
-    r: Matrix  # of √w·[1, X − shift, y − shift]; trapezoidal with more columns than rows
+    root: Root  # of √w·[1, X − shift, y − shift]; trapezoidal with more columns than rows
     shift: Vector
     n: int
     log_weight_sum: float
+
+    @cached_property
+    def r(self) -> Matrix:
+        """Dense, and triangular in the order of the columns. It costs by the cube of the levels."""
+        return in_order(self.root)
 
     @property
     def n_columns(self) -> int:
@@ -41,54 +55,77 @@ class Summary:
 
     @property
     def weight_sum(self) -> float:
-        return float(self.r[0, 0]) ** 2
+        return sum_of_squares(ones_of(self.root))
 
     @property
     def means(self) -> Vector:
         """Weighted means of X's columns and of y."""
-        means: Vector = self.shift + self.r[0, 1:] / self.r[0, 0]
-        return means
+        return self.shift + self._shifted_means[1:]
+
+    @cached_property
+    def _shifted_means(self) -> Vector:
+        root = self.root
+        if isinstance(root, Bordered):
+            return ones_of(root) @ root / self.weight_sum
+        return np.asarray(root[0] / root[0, 0])
 
     @cached_property
     def spreads(self) -> Vector:
         """Norms of X's columns and of y about their means."""
-        return norms(self.r[1:, 1:], axis=0)
+        return centred_norms(self.root)
 
     @cached_property
     def sizes(self) -> Vector:
         """Norms of X's columns and of y as they were sent, which set their rounding error."""
-        sizes: Vector = np.hypot(self.spreads, self.r[0, 0] * self.means)
+        sizes: Vector = np.hypot(self.spreads, math.sqrt(self.weight_sum) * self.means)
         return sizes
 
     def lengths(self, intercept: bool) -> Vector:
         return self.spreads if intercept else self.sizes
 
+    def times(self, theta: Vector) -> Vector:
+        """A vector with the same length and products as √w·[1, X − shift]·θ."""
+        return self.root @ np.append(theta, 0.0)
+
+    def mean_of(self, combination: Vector) -> float:
+        """Of a combination of [1, X − shift, y − shift]."""
+        return float(self._shifted_means @ combination)
+
+    def deviations_of(self, combinations: Matrix) -> Matrix:
+        """Rows with the cross products that such combinations have about their means."""
+        return centred(self.root, self.root @ combinations)
+
+    def deviations(self, columns: Numbers) -> Matrix:
+        """The same, of these design columns."""
+        return centred(self.root, dense(take_columns(self.root, np.add(columns, 1))))
+
     def shifted_to(self, shift: Vector) -> "Summary":
+        root, moves = self.root, np.append(0.0, self.shift - shift)
+        if isinstance(root, Bordered) and not moves[root.columns].any():
+            border = root.border + np.outer(ones_of(root), moves[root.others])
+            return replace(self, root=replace(root, border=border), shift=shift)
         r = self.r.copy()
-        r[0, 1:] += r[0, 0] * (self.shift - shift)
-        return replace(self, r=r, shift=shift)
+        r[0] += r[0, 0] * moves
+        return replace(self, root=r, shift=shift)
 
     def for_model(self, intercept: bool) -> "Summary":
         """Without an intercept nothing can absorb the shift, so it is undone."""
         return self if intercept else self.shifted_to(np.zeros_like(self.shift))
 
     def merged(self, other: "Summary") -> "Summary":
-        r = add_rows(self.r, other.shifted_to(self.shift).r)
-        return Summary(r, self.shift, self.n + other.n, self.log_weight_sum + other.log_weight_sum)
+        root = merged(self.root, other.shifted_to(self.shift).root)
+        log_weight_sum = self.log_weight_sum + other.log_weight_sum
+        return Summary(root, self.shift, self.n + other.n, log_weight_sum)
 
     def subset(self, columns: Sequence[int]) -> "Summary":
-        # A slice of R is not triangular, and its corner would give a wrong RSS.
-        r = triangularise(self.r[:, [0, *(column + 1 for column in columns), -1]])
-        return replace(self, r=r, shift=self.shift[[*columns, -1]])
+        root = restricted(self.root, [0, *(column + 1 for column in columns), len(self.shift)])
+        return replace(self, root=root, shift=self.shift[[*columns, -1]])
 
     def matches(self, other: "Summary") -> bool:
         """Whether the two give the same least squares fit, as the same rows in any order do."""
-        mine, theirs = self.r, other.shifted_to(self.shift).r
-        lengths = np.maximum(norms(mine, axis=0), 1e-300)
+        mine, theirs = self.root, other.shifted_to(self.shift).root
         with np.errstate(over="ignore", invalid="ignore"):
-            mine, theirs = mine / lengths, theirs / lengths
-            gap = np.abs(mine.T @ mine - theirs.T @ theirs).max()
-        return self.n == other.n and bool(gap <= _AGREEMENT)
+            return self.n == other.n and greatest_gap(mine, theirs) <= _AGREEMENT
 
 
 def summarise(source: RowSource) -> Summary:
@@ -104,7 +141,7 @@ class Summariser:
         self.log_weight_sum = 0.0
         self._r: Matrix | None = None
         self._gram: Matrix | None = None  # of the rows of a penalised design that `_r` lacks
-        self._levels: _WithinLevels | None = None
+        self._coded: Root | None = None
         self._use_cholesky = True  # until one block proves too ill-conditioned for it
         self._later: list[Summary] = []
 
@@ -115,15 +152,15 @@ class Summariser:
         if self.shift is None:
             self.shift = _typical_row(block)
         if block.coded:
-            self._levels = self._levels or _WithinLevels(block.coded[0], len(block.columns) + 1)
-            self._levels.add(block, self.shift)
+            root = factor_of(block, self.shift)
+            self._coded = root if self._coded is None else merged(self._coded, root)
         else:
             self._r = self._updated(block, self.shift)
 
     def _updated(self, block: Block, shift: Vector) -> Matrix:
         width = len(block.columns) + 2
         r = np.zeros((0, width)) if self._r is None else self._r
-        if len(block.y) > max(_TALL, width):
+        if len(block.y) > max(TALL, width):
             # Rows of zeros add nothing, and a square start lets LAPACK use `dtpqrt`.
             r = r if len(r) else np.zeros((width, width))
             if self._use_cholesky:
@@ -145,11 +182,11 @@ class Summariser:
             self._later = [merge_all([*self._later, later.summary()])]
 
     def summary(self) -> Summary:
-        r = self._levels.factor() if self._levels else self._r
+        r = self._r if self._coded is None else self._coded
         assert r is not None, "no rows were added"
         assert self.shift is not None
         if self._gram is not None:
-            r = add_rows(r, gram_root(self._gram))
+            r = merged(r, gram_root(self._gram))
         return merge_all([Summary(r, self.shift, self.n, self.log_weight_sum), *self._later])
 
 
@@ -168,42 +205,3 @@ def _typical_row(block: Block) -> Vector:
     rounded = np.where(spread > 0, np.round(median / grain) * grain, median)
     shift[np.append(block.held, -1)] = rounded
     return shift
-
-
-class _WithinLevels:
-    """Factors only the deviations from each level's mean, so a wide category is never expanded."""
-
-    def __init__(self, coded: Coded, width: int) -> None:
-        self.layout = Coded(coded.columns)
-        self.totals = np.zeros(len(coded.columns) + 1)
-        self.means = np.zeros((len(coded.columns) + 1, width), order="F")
-        self.within = np.zeros((0, width))
-
-    def add(self, block: Block, shift: Vector) -> None:
-        fresh = ShiftedBlock(replace(block, weights=None), shift).matrix[:, 1:]
-        weights = np.ones(len(fresh)) if block.weights is None else block.weights
-        # Each level's earlier rows count as one row: their mean, with their total weight.
-        values = np.concatenate([fresh.T, self.means.T], axis=1)
-        weights = np.concatenate([weights, self.totals])
-        codes: Indices = np.concatenate([block.coded[0].codes, np.arange(len(self.totals))])
-        self.totals = np.bincount(codes, weights).astype(np.float64)
-        shares = weights / np.where(self.totals > 0, self.totals, 1.0)[codes]
-        for column, means in zip(values, self.means.T, strict=True):
-            means[:] = np.bincount(codes, shares * column)
-            column -= means[codes]
-        rows = (values * np.sqrt(weights)).T
-        if block.penalised and len(rows) > _TALL and keeps_residual(gram := gram_matrix(rows.T)):
-            rows = gram_root(gram)
-        self.within = add_rows(self.within, rows)
-
-    def factor(self) -> Matrix:
-        levels, width = self.means.shape
-        start = self.layout.columns.start + 1
-        rows = np.zeros((levels + len(self.within), width + levels))
-        dense = dense_positions(width + levels, [self.layout])[1:]
-        roots = np.sqrt(self.totals)
-        rows[:levels, 0] = roots
-        rows[1:levels, start : start + levels - 1] = np.diag(roots[1:])
-        rows[:levels, dense] = roots[:, None] * self.means
-        rows[levels:, dense] = self.within
-        return triangularise(rows)

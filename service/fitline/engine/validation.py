@@ -43,7 +43,7 @@ def trials(folds: Sequence[Summary], forward: bool) -> Iterator[tuple[Summary, S
 
 
 def _rss_of(thetas: Matrix, summary: Summary) -> Vector:
-    errors = summary.r[:, :-1] @ thetas - summary.r[:, -1:]
+    errors = summary.root @ np.vstack([thetas, np.full(thetas.shape[1], -1.0)])
     return np.asarray(np.square(errors).sum(axis=0))
 
 

@@ -161,18 +161,9 @@ def estimate(
         search = select(summary, spec.intercept, spec.engine_terms, options.select, max_vif)
         summary = summary.subset(columns_of([spec.engine_terms[index] for index in search.kept]))
         spec = spec.keeping(search.kept)
-        summary = unshifted_where_wide(summary, spec)
     factor = estimator.factorise(summary, spec.intercept)
     solution = estimator.solve(factor, rows.under(spec) if rows else None, folds)
     return Estimate(estimator, spec, summary, factor, solution, full_spec, search)
-
-
-def unshifted_where_wide(summary: Summary, spec: DesignSpec) -> Summary:
-    """Coded columns must have no shift, but another spec may have given them one."""
-    shift = summary.shift.copy()
-    for one in spec.layout:
-        shift[one.columns] = 0.0
-    return summary.shifted_to(shift) if spec.layout else summary
 
 
 def lags_of(options: FitOptions, n: int) -> int:

@@ -24,10 +24,12 @@ def require_room_to_solve(
 ) -> None:
     width = len(spec.column_names) + spec.intercept
     is_robust = estimator.options.covariance not in (None, "classical")
-    numbers: float = (_SQUARES + is_robust * _ROBUST_SQUARES) * width**2
-    numbers += _SAMPLE_COPIES * min(n, max(_SAMPLED_ROWS, 6 * width)) * len(spec.dense_recipes)
+    written_out = is_robust or estimator.shrinks or estimator.holds_rows or estimator.options.select
+    across = width if written_out else min(width, spec.border_width)
+    numbers: float = (_SQUARES + is_robust * _ROBUST_SQUARES) * width * across
+    numbers += _SAMPLE_COPIES * min(n, max(_SAMPLED_ROWS, 6 * width)) * len(spec.row_recipes)
     if folds > 1:
-        numbers += _FOLD_SQUARES * min(n, folds * width) * width
+        numbers += _FOLD_SQUARES * min(n, folds * width) * across
     if in_memory:
         numbers += n * (_NUMBERS_A_ROW + estimator.holds_rows * width)
     memory.require(

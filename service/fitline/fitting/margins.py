@@ -19,7 +19,7 @@ def sums_needed() -> InvalidError:
 
 
 class Margins(Summary):
-    """It has each column's mean and spread, NaN where unknown, and refuses whatever reads `r`."""
+    """It has each column's mean and spread, NaN where unknown, and refuses whatever reads R."""
 
     table: Matrix
 
@@ -31,7 +31,7 @@ class Margins(Summary):
         return np.array([np.append(weight_sum, means), np.append(0.0, spreads)])
 
     @property
-    def r(self) -> Matrix:
+    def root(self) -> Matrix:
         raise sums_needed()
 
     @property

@@ -16,7 +16,6 @@ from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.estimation import (
     estimate,
     gather_evidence,
-    unshifted_where_wide,
 )
 from fitline.fitting.estimators import Estimator, for_design
 from fitline.fitting.families import with_family
@@ -72,7 +71,7 @@ def append(
     rows, spec = prepared.rows, prepared.rows.spec
     estimator = for_design(estimator, spec)
     check_enough_rows(len(spec.column_names) + spec.intercept, state.n + prepared.n, estimator)
-    before = unshifted_where_wide(restated(state.summary, earlier.design, spec), spec)
+    before = restated(state.summary, earlier.design, spec)
     added = summarise(rows)
     found = estimate(estimator, spec, before.merged(added), None)
     exposure = exposure_after_append(earlier.exposure, found.summary, added, rows)

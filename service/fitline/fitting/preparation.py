@@ -156,10 +156,10 @@ def check_feasible(prepared: Prepared, estimator: Estimator, in_memory: bool) ->
     spec, n, options = prepared.rows.spec, prepared.n, estimator.options
     width = len(spec.column_names) + spec.intercept
     check_enough_rows(width, n, estimator)
-    if in_memory and n * len(spec.dense_recipes) > MAX_DESIGN_CELLS:
+    if in_memory and n * len(spec.row_recipes) > MAX_DESIGN_CELLS:
         raise TooLargeError(
             "design_too_large",
-            f"{count(n, 'row')} by {count(len(spec.dense_recipes), 'column')} is over the limit "
+            f"{count(n, 'row')} by {count(len(spec.row_recipes), 'column')} is over the limit "
             f"of {MAX_DESIGN_CELLS:,} design cells. Use fewer terms or rows.",
         )
     if estimator.holds_rows:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.engine.bordered import compact, contiguous, dense
 from fitline.engine.diagnostics.collinearity import Inflation, Overlap
 from fitline.engine.diagnostics.residual_tests import ChiSquareTest
 from fitline.engine.diagnostics.samples import normal_plot, quartiles
@@ -17,7 +18,7 @@ from fitline.engine.inference.coefficients import standard_errors
 from fitline.engine.inference.covariance import Covariance, FTest
 from fitline.engine.inference.likelihood import likelihood
 from fitline.engine.inference.two_way import TwoWayClustered
-from fitline.engine.linalg import Matrix, as_triangle, finite, sum_of_squares
+from fitline.engine.linalg import Matrix, as_triangle, finite
 from fitline.engine.solvers.shrinking import varying_columns
 from fitline.fitting import smooths
 from fitline.fitting.calibration import calibration_of
@@ -56,7 +57,7 @@ def assemble(
     equation, statistics = _equation(found), _statistics(found, tests)
     diagnostics, faults = _diagnose(found, tests)
     state = TrainingState(
-        r=np.ascontiguousarray(summary.r),  # as after a reload, since sums follow the layout
+        r=contiguous(summary.root),  # as after a reload, since sums follow the layout
         shift=summary.shift,
         n=summary.n,
         log_weight_sum=summary.log_weight_sum,
@@ -89,7 +90,9 @@ def _equation(found: Estimate) -> Equation:
     solution, factor, inference = found.solution, found.factor, None
     if covariance := found.covariance:
         robust = (
-            Robust(as_triangle(covariance.factor), covariance.blind) if found.sandwich else None
+            Robust(as_triangle(dense(covariance.factor)), covariance.blind)
+            if found.sandwich
+            else None
         )
         inference = Inference(covariance.df, found.error_variance, robust)
     shrinks, unestimated = found.estimator.shrinks, factor.aliased - 1
@@ -104,7 +107,7 @@ def _equation(found: Estimate) -> Equation:
         dependencies=dependencies,
         influence=found.influence,
         unestimated=tuple(unestimated.tolist()),
-        hat=None if not shrinks and solution.hat is factor.inverse else as_triangle(solution.hat),
+        hat=None if not shrinks and solution.hat is factor.inverse else compact(solution.hat),
         inference=inference,
         smearing=found.evidence.smearing if found.evidence else None,
         scale=found.options.scale or "model",
@@ -141,7 +144,7 @@ def _explained(found: Estimate) -> float:
     factor, rss = found.factor, found.solution.rss
     is_least = found.holds("least_squares") and math.isclose(rss, factor.least_rss)
     if is_least and factor.tss - rss < 1e-4 * factor.tss:
-        return sum_of_squares(factor.projection[int(factor.intercept) :])  # free of cancellation
+        return factor.explained
     return factor.tss - rss
 
 

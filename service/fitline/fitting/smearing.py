@@ -25,9 +25,8 @@ def smearing_after_append(
     if (known := earlier.smearing) is None or known.exponential is None:
         return None
     line, rate = found.solution.line, LOG_RATES.get(found.spec.target.operation, 1.0)
-    r = before.shifted_to(line.shift).r
-    residuals = r[:, -1] - r[:, :-1] @ line.theta
-    mean = float(residuals[0] / r[0, 0])
+    before, errors = before.shifted_to(line.shift), np.append(-line.theta, 1.0)
+    residuals, mean = before.root @ errors, before.mean_of(errors)
     added = (sum_of_squares(residuals) - earlier.influence.rss) / before.weight_sum
     square = known.square + added
     wider = (square - mean**2) - (known.square - np.square(known.error))

@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from fitline.contract.options import IntervalMethod, Scale, Unseen
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import Smearing
 from fitline.engine.absorb.effects import Effects
+from fitline.engine.bordered import Root
 from fitline.engine.calibration import Calibration
 from fitline.engine.exposure import Exposure, exposure
 from fitline.engine.families.family import FAMILIES, Family
@@ -67,7 +69,7 @@ class Equation:
     dependencies: Matrix
     influence: InfluenceScale
     unestimated: tuple[Count, ...] = ()  # the design columns that have no coefficient
-    hat: Matrix | None = None  # None when it is the inverse of the summary's factor
+    hat: Root | None = None  # None when it is the inverse of the summary's factor
     inference: Inference | None = None
     smearing: Smearing | None = None
     scale: Scale = "model"  # of an answer whose request names none
@@ -79,20 +81,20 @@ class Equation:
     def line(self) -> Line:
         return Line(self.shift, self.theta, self.intercept)
 
-    def covariance(self, hat: Matrix) -> Covariance | None:
+    def covariance(self, hat: Root) -> Covariance | None:
         if (inference := self.inference) is None:
             return None
         if robust := inference.robust:
             return Covariance(robust.factor, inference.df, robust.blind, hat)
         factor = hat * math.sqrt(inference.error_variance)
-        return Covariance(factor, inference.df, hat[:, :0], hat)
+        return Covariance(factor, inference.df, np.zeros((len(hat), 0)), hat)
 
 
 @dataclass(frozen=True)
 class TrainingState:
     """The rows' summary, from which they can be compared with others or added to."""
 
-    r: Matrix
+    r: Root
     shift: Vector
     n: Annotated[Count, Field(ge=1)]
     log_weight_sum: float

@@ -8,8 +8,9 @@ from fitline.design.expression import SCALINGS, Expression, column
 from fitline.design.learning import check_width
 from fitline.design.spec import DesignSpec
 from fitline.design.terms import OF_A_COLUMN, Variable, columns_used
-from fitline.engine.linalg import Matrix
+from fitline.engine.bordered import Bordered, Root
 from fitline.engine.solution import Line
+from fitline.engine.triangles import halves, ones_of
 from fitline.fitting.state import Equation
 from fitline.limits import MAX_ABSORBED_FACTORS, MAX_COEFFICIENTS, MAX_FORMULA_DEPTH, MAX_POWER
 from fitline.model.groups import stored as groups
@@ -126,23 +127,33 @@ def _check_arrays(model: Model) -> None:
     require(all(c < size - 1 for c in equation.unestimated), "an aliased column is unknown")
     _require_below(_LARGEST_DATA, r, state.shift, equation.shift)
     require(state.left_out == (state.margins is not None), "`state.margins` is out of place")
-    factors = [equation.dependencies, *([robust.factor, robust.blind] if robust else [])]
+    factors: list[Root] = [equation.dependencies]
+    factors += [robust.factor, robust.blind] if robust else []
     if state.margins is not None:
         bare = equation.inference is None and not equation.dependencies.size and not model.sample
         require(bare and state.margins.shape == (2, size + 1), "the sums are half left out")
     else:
-        fits = r.ndim == 2 and r.shape[1] == size + 1 and 0 < len(r) <= size + 1
-        require(fits and abs(r[0, 0]) > 1 / _LARGEST_DATA, "`state` does not match the design")
-        require(not np.tril(r, -1).any(), "`state.r` is not triangular")
+        _check_summary(model)
         invertible = equation.hat is not None or len(r) >= size - len(equation.unestimated) - 1
         require(invertible, "`equation.hat` is absent")
         factors.append(model.hat)
-    match = all(f.ndim == 2 and len(f) == size and f.shape[1] <= size + 1 for f in factors)
+    match = all(len(f.shape) == 2 and len(f) == size and f.shape[1] <= size + 1 for f in factors)
     require(match, "`equation` does not match the design's columns")
     _require_below(_LARGEST_COEFFICIENT, equation.theta, *factors)
-    for one in model.design.layout:
-        shifted = equation.shift[one.columns].any() or state.shift[one.columns].any()
-        require(not shifted, "a many-level category is shifted")
+
+
+def _check_summary(model: Model) -> None:
+    r, equation = model.state.r, model.equation
+    fits = len(r.shape) == 2 and 0 < len(r) <= r.shape[1] == len(equation.theta) + 1
+    ones = np.abs(ones_of(r)).max() if fits else 0.0
+    require(ones > 1 / _LARGEST_DATA, "`state` does not match the design")
+    if isinstance(r, Bordered):
+        placed = any(sorted(r.columns - 1) == list(one.columns) for one in model.design.layout)
+        require(placed and (r.rows == np.arange(len(r.rows))).all(), "a diagonal is out of place")
+        empty = set(r.columns[r.diagonal < 1 / _LARGEST_DATA] - 1)
+        require(equation.hat is not None or empty <= {*equation.unestimated}, "a level is empty")
+        r = halves(r)[1]
+    require(not np.tril(r, -1).any(), "`state.r` is not triangular")
 
 
 def _check_absorbed(model: Model) -> None:
@@ -184,8 +195,10 @@ def _check_ranges(model: Model) -> None:
         require(0 <= shrinkage.strength <= MAX_COEFFICIENTS, "`n_components` is out of range")
 
 
-def _require_below(largest: float, *arrays: Matrix) -> None:
-    require(all(np.abs(a).max(initial=0.0) < largest for a in arrays), "a number is too large")
+def _require_below(largest: float, *arrays: Root) -> None:
+    for one in arrays:
+        parts = (one.diagonal, one.border) if isinstance(one, Bordered) else (one,)
+        require(all(np.abs(a).max(initial=0.0) < largest for a in parts), "a number is too large")
 
 
 def _check_intercept(equation: Equation) -> None:

@@ -82,7 +82,7 @@ def check_format_1(old: Json, model: Model) -> None:
     require(same, "the estimates were changed")
     require(model.state.n == reported["n_obs"], "`n_obs` does not match `state`")
     summary = model.state.summary.shifted_to(equation.shift)
-    left = norms(summary.r @ np.append(equation.theta, -1.0)[:, None], axis=0)[0]
+    left = norms(summary.root @ np.append(equation.theta, -1.0)[:, None], axis=0)[0]
     rounding = 1e-6 * (summary.sizes @ np.abs(np.append(equation.theta[1:], 1.0)))
     require(abs(left - math.sqrt(equation.influence.rss)) <= rounding, "the sums were changed")
     if (covariance := model.covariance()) and (stored := model.statistics.std_errors) is not None:

@@ -6,7 +6,6 @@ from datetime import datetime
 from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
-import numpy as np
 from pydantic import Field, ValidationError
 
 from fitline.contract.base import Notice
@@ -16,9 +15,9 @@ from fitline.design.averaging import training_sizes, with_sizes
 from fitline.design.one_row import OneRowEncoder
 from fitline.design.reduced import ReducedDesign
 from fitline.engine.absorb.prediction import AbsorbedPredictor
+from fitline.engine.bordered import Root, contiguous
 from fitline.engine.factor import inverse_of_kept
 from fitline.engine.inference.covariance import Covariance
-from fitline.engine.linalg import Matrix
 from fitline.engine.prediction import Predictor
 from fitline.errors import InvalidError
 from fitline.fitting.caveats import caveat
@@ -111,13 +110,13 @@ class Model(Fitted):
         )
 
     @cached_property
-    def hat(self) -> Matrix:
+    def hat(self) -> Root:
         """A row's leverage is ‖z·hat‖²."""
         equation, summary = self.equation, self.state.summary
         if equation.hat is not None:
             return equation.hat
         inverse = inverse_of_kept(summary, self.design.intercept, equation.unestimated)
-        return np.ascontiguousarray(inverse)
+        return contiguous(inverse)
 
     @property
     def reduced(self) -> ReducedDesign:
@@ -148,7 +147,7 @@ class Model(Fitted):
         points = len(self.sample.rows) if self.sample else 0
         levels = sum(len(one.levels) for one in self.design.categories.values())
         size = len(self.equation.theta)
-        width = size if self.state.margins is None else len(self.design.dense_recipes) + 2
+        width = size if self.state.margins is None else self.design.border_width
         arrays = 40 * size * width + self.equation.dependencies.nbytes
         if absorbed := self.equation.absorbed:
             levels, arrays = levels + len(absorbed.effects.values), arrays + absorbed.effects.nbytes

@@ -69,7 +69,7 @@ def without_sums(model: Model, cause: str) -> Model:
 def abridged(model: Model) -> Model:
     """Predicts, scores and repeats the fit's answer as the whole does, with nothing left to derive.
 
-    For a wide category its size goes with the levels, and not with their square.
+    For a many-level category its size goes with the levels, and not with their square.
     """
     state, equation, summary = model.state, model.equation, model.state.summary
     nothing = np.zeros((0, len(equation.theta) + 1))

@@ -16,6 +16,8 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from fitline.design.terms import KINDS, Variable
+from fitline.engine.bordered import Bordered
+from fitline.engine.linalg import Matrix, Vector
 from fitline.errors import FitlineError, InvalidError
 from fitline.limits import MAX_COEFFICIENTS, MAX_GROUP_CELLS
 from fitline.model.consistency import check_consistency
@@ -23,6 +25,7 @@ from fitline.model.migrations import check_format_1, from_format_1
 from fitline.model.model import Model, needs_newer_fitline
 from fitline.model.pooled_levels import without_pooled_levels
 from fitline.model.reduced import without_sums
+from fitline.model.shifted_levels import without_shifted_levels
 from fitline.wording import quote
 
 FORMAT_VERSION = 2
@@ -38,6 +41,7 @@ SECTIONS = (
 Document = dict[str, Any]
 _HOLD_ARRAYS = ("equation", "state", "statistics", "diagnostics", *SECTIONS)
 _ARRAY_KEYS = {"shape", "nonzero", "values"}
+_BORDERED_KEYS = {field.name for field in fields(Bordered)}
 # More than all the matrices of the widest model, or of that with the most groups.
 _MOST_CELLS = 6 * (MAX_COEFFICIENTS + 2) ** 2 + MAX_GROUP_CELLS
 _UNKNOWN_HERE = ("extra_forbidden", "unexpected_keyword_argument", "literal_error")
@@ -89,6 +93,7 @@ def from_document(document: Any, *, is_export: bool = True, checked: bool = True
             check_consistency(model)
         if version == 1:
             check_format_1(document, model)
+        model = without_shifted_levels(model)
         if is_export:  # JSON can bring what cannot be written again: NaN, 2⁷⁰, deep nesting.
             outline = _document(model, lambda _: "")
             msgpack.packb(outline), orjson.dumps(outline), _digest(outline)
@@ -164,6 +169,8 @@ def _parts(document: Document, is_export: bool) -> Document:
             return value
         if value.keys() == {"width", "text"}:
             return np.frombuffer(_decoded(value["text"]), f"S{int(value['width'])}")
+        if value.keys() == _BORDERED_KEYS:
+            return _bordered(**{name: unpacked(part) for name, part in value.items()})
         if value.keys() != _ARRAY_KEYS:
             return {name: unpacked(part) for name, part in value.items()}
         cells = math.prod(map(int, value["shape"][:3]))
@@ -181,6 +188,14 @@ def _parts(document: Document, is_export: bool) -> Document:
 
 def _decoded(part: bytes | str) -> bytes:
     return part if isinstance(part, bytes) else base64.b64decode(part, validate=True)
+
+
+@np.errstate(invalid="ignore")
+def _bordered(rows: Vector, columns: Vector, diagonal: Vector, border: Matrix) -> Bordered:
+    matrix = Bordered(rows.astype(np.intp), columns.astype(np.intp), diagonal, border)
+    if not matrix.is_valid():
+        raise ValueError("a diagonal is out of place")
+    return matrix
 
 
 def _variable(kind: str, **state: Any) -> Variable:

@@ -8,8 +8,10 @@ from fitline.model import Model
 from fitline.model.reduced import abridged
 from fitline.model.storage import dump, load
 
-# A model whose document is larger, at about 300 coefficients, is only ever opened in a worker.
+# A model whose document is larger, at about 300 numeric features, is only ever opened in a worker.
 LARGE_BYTES = 2**19
+# A many-level category's document is small, but its answers are too many objects to send to one.
+_MANY_COEFFICIENTS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,8 +26,8 @@ class Entry:
     def of(cls, model: Model, document: bytes) -> Self:
         # A coded category is one number a row, unless it is checked against aliased columns.
         checked = model.equation.dependencies.size > 0
-        width = len(model.equation.theta) if checked else len(model.design.dense_recipes) + 1
-        if len(document) <= LARGE_BYTES:
+        width = len(model.equation.theta) if checked else len(model.design.row_recipes) + 1
+        if len(document) <= LARGE_BYTES and len(model.equation.theta) <= _MANY_COEFFICIENTS:
             model.result()
             return cls(model, model.size_bytes, width)
         light = abridged(model)

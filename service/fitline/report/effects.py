@@ -16,6 +16,7 @@ from fitline.design.terms import Category, Curve, Shrunk, Variable
 from fitline.design.terms.category import OTHER
 from fitline.design.terms.spline import NaturalSpline
 from fitline.design.values import passes
+from fitline.engine.bordered import row_norms
 from fitline.engine.inference.covariance import t_quantile
 from fitline.engine.linalg import Indices, Matrix, Vector, norms
 from fitline.model import Model
@@ -218,7 +219,7 @@ class FeatureEffects:
             spread = self._covariance.of(combinations)
             margins = spread.std_errors * t_quantile(model.statistics.level, spread.df)
             if len(group) > 1:  # Less is known here than one row would tell.
-                effect[np.square(spread.hat).sum(axis=1) * summary.weight_sum > summary.n] = np.nan
+                effect[row_norms(spread.hat) ** 2 * summary.weight_sum > summary.n] = np.nan
         return effect, margins
 
     def _is_empty(self, index: int, columns: Matrix) -> NDArray[np.bool_]:

@@ -40,9 +40,10 @@ class ResidualSums(TileCollector):
         summary, theta = factor.summary, solution.line.theta
         # Everything is summed in units near 1, so that fourth powers cannot overflow.
         self.unit = math.sqrt(solution.rss / summary.n) or 1.0
-        fitted = summary.r[:, :-1] @ theta / summary.r[0, 0]
-        self.fitted_mean = float(fitted[0]) if factor.intercept else 0.0
-        self.fitted_unit = math.sqrt(sum_of_squares(fitted[int(factor.intercept) :])) or 1.0
+        line = np.append(theta, 0.0)
+        fitted = summary.deviations_of(line) if factor.intercept else summary.times(theta)
+        self.fitted_mean = summary.mean_of(line) if factor.intercept else 0.0
+        self.fitted_unit = math.sqrt(sum_of_squares(fitted / math.sqrt(summary.weight_sum))) or 1.0
         self.weight_unit = math.sqrt(summary.weight_sum / summary.n)
         self.products = np.zeros((5, 5))
         self.with_design = np.zeros((5, factor.size))

@@ -5,11 +5,12 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg, sparse, special
+from scipy import linalg, special
 from scipy.linalg import lapack
 
 from fitline.engine.blocks import Block
 from fitline.engine.diagnostics.samples import RUN_LENGTH
+from fitline.engine.elimination import Elimination, split
 from fitline.engine.linalg import Matrix, Vector, invert_upper, sum_of_squares
 
 # How often each check may raise a false alarm on a healthy model.
@@ -27,16 +28,15 @@ class SampleFit:
         self.roots = np.sqrt(weights / weights.mean())
         self.neighbours = np.diff(sample.rows) < RUN_LENGTH
         self.basis = np.zeros((0, len(y)))
-        self.levels = self._level_basis()
-        self.leverage = np.zeros(len(y))
-        self.rank = 0
-        if self.levels is not None:
-            self.leverage = np.asarray(self.levels.power(2).sum(axis=0))
-            self.rank = self.levels.shape[0]
+        self.levels: Elimination | None = None
+        self.leverage, self.rank = np.zeros(len(y)), 0
+        self.residual: Vector = self.roots * (y - y.mean() if intercept else y)
+        if sample.coded:
+            self._add_levels()
         elif intercept:
             self.basis = unit_length(self.roots[None, :])
             self.leverage, self.rank = np.square(self.basis[0]), 1
-        self.residual = self.regress_out(self.roots * (y - y.mean() if intercept else y))
+            self.residual = self.regress_out(self.residual)
         self._add_columns(series)
 
     @property
@@ -81,7 +81,9 @@ class SampleFit:
 
     def regress_out(self, scaled: Matrix) -> Matrix:
         if self.levels is not None:
-            scaled = scaled - (scaled @ self.levels.T) @ self.levels
+            columns = np.array(np.atleast_2d(scaled).T, order="C")
+            self.levels.remove(columns)
+            scaled = columns.T.reshape(scaled.shape)
         return scaled - (scaled @ self.basis.T) @ self.basis
 
     def residualise(self, series: Matrix) -> Matrix:
@@ -115,21 +117,24 @@ class SampleFit:
         return float(special.fdtrc(len(added), wider.df, statistic))
 
     def _add_columns(self, series: Matrix) -> None:
-        if len(series) == 0:
-            return
-        added = _orthonormal(self.residualise(series), self.regress_out)
+        if len(series):
+            self._add_residuals(self.residualise(series))
+
+    def _add_residuals(self, residuals: Matrix) -> None:
+        added = _orthonormal(residuals, self.regress_out)
         self.basis = np.vstack([self.basis, added])
         self.leverage = self.leverage + np.square(added).sum(axis=0)
         self.residual = self.residual - (added @ self.residual) @ added
         self.rank += len(added)
 
-    def _level_basis(self) -> sparse.csr_array | None:
-        """A wide category's indicators, which are orthogonal already."""
-        if not self.sample.coded:
-            return None
-        level = np.unique(self.sample.coded[0].codes, return_inverse=True)[1]
-        lengths = np.sqrt(np.bincount(level, np.square(self.roots)))
-        return sparse.csr_array((self.roots / lengths[level], (level, np.arange(len(level)))))
+    def _add_levels(self) -> None:
+        """The coded columns, with the intercept that holds their baselines."""
+        self.levels = levels = Elimination(*split(self.sample.coded, self.roots))
+        self.leverage, self.rank = levels.leverage(), levels.rank
+        self.residual = self.regress_out(self.residual)
+        rest = np.vstack([levels.written_out().T, *[self.roots] * self.intercept])
+        if len(rest):
+            self._add_residuals(self.regress_out(unit_length(rest)))
 
 
 def _orthonormal(series: Matrix, regress_out: Callable[[Matrix], Matrix]) -> Matrix:

@@ -64,7 +64,7 @@ class Problem:
 
     def reach(self, step: Vector) -> float:
         plain = self.plain.shifted_to(self.shift)
-        return math.sqrt(sum_of_squares(plain.r[:, :-1] @ step) * plain.n / plain.weight_sum)
+        return math.sqrt(sum_of_squares(plain.times(step)) * plain.n / plain.weight_sum)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -86,7 +86,7 @@ def maximise(
             line, here = solution.line, problem.at(solution.line)
             continue
         step = solution.line.theta - line.theta
-        reach, gain = problem.reach(step), sum_of_squares(here.summary.r[:, :-1] @ step)
+        reach, gain = problem.reach(step), sum_of_squares(here.summary.times(step))
         # Rounding sets a floor, which is high for an ill-conditioned design or a far outlier.
         is_short = reach <= max(_SHORT, 1e-9 * problem.reach(line.theta))
         if reach <= tolerance * math.sqrt(n) or (is_short and here.settled and gain >= last_gain):
@@ -110,8 +110,7 @@ def _descend(
     problem: Problem, line: Line, here: Iterate, step: Vector, *, checked: bool
 ) -> tuple[Line, Iterate] | None:
     """Halves the step until the deviance, with any penalty, does not rise."""
-    r = here.summary.r
-    moved, residual = r[:, :-1] @ step, r[:, -1] - r[:, :-1] @ line.theta
+    moved, residual = here.summary.times(step), here.summary.root @ np.append(-line.theta, 1.0)
     # The step minimises the working squares plus a convex penalty, so the penalty falls by at
     # least this. Without a penalty it is zero.
     relief = 2 * float(moved @ (moved - residual))

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fitline.engine.bordered import dense
 from fitline.engine.factor import Factor
 from fitline.engine.groups.lines import Cause, Lines
 from fitline.engine.groups.stack import Stack, back_substitute, squares, times, triangles
@@ -113,7 +114,7 @@ def learn_prior(stack: Stack, pooled: Factor, within: Factor) -> Prior:
     noise = within.least_rss / spare / unit**2 if unit and spare > 2 else 0.5
     noise = max(noise, _LEAST_VARIANCE)
     start = np.diag(np.where(pooled.kept == 0, 1.0, noise / max(rank, 1)))
-    basis = pooled.inverse * math.sqrt(n)
+    basis = dense(pooled.inverse) * math.sqrt(n)
     prior = Prior(pooled, basis, unit, np.zeros(rank), start, noise, n_groups)
     if rank == 0:
         return prior

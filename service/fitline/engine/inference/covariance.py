@@ -7,7 +7,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import special
 
+from fitline.engine.bordered import Root, dense, row_norms, take_rows
 from fitline.engine.linalg import Mask, Matrix, Vector, norms, solve_upper, triangularise
+from fitline.engine.triangles import whitened
 
 # Below this share of its length, a vector's part along another is rounding.
 _NEGLIGIBLE = 1e-7
@@ -28,19 +30,19 @@ class FTest:
 
 @dataclass(frozen=True)
 class Covariance:
-    factor: Matrix  # of θ, the shifted coefficients
+    factor: Root  # of θ, the shifted coefficients
     df: int
     # Robust errors learn nothing from a row of leverage 1, whose residual is always zero. Each
     # column is what such a row's error would add to θ, in the units of `hat`.
     blind: Matrix
-    hat: Matrix
+    hat: Root
 
     @cached_property
     def std_errors(self) -> Vector:
         """Of θ's entries; NaN where unknown."""
-        errors = norms(self.factor, axis=1)
+        errors = row_norms(self.factor)
         if self.blind.size:
-            errors[is_blind(norms(self.blind, axis=1), norms(self.hat, axis=1))] = np.nan
+            errors[is_blind(norms(self.blind, axis=1), row_norms(self.hat))] = np.nan
         return errors
 
     def of(self, combinations: Matrix) -> "Covariance":
@@ -56,7 +58,10 @@ class Covariance:
             return None
         independent = theta[positions] / lengths
         if len(positions) > 1:
-            r = triangularise(self.factor[positions].T / lengths)
+            rows = take_rows(self.factor, positions)
+            if not given and (found := whitened(rows, theta[positions])):
+                return FTest(found[0] / len(tested), len(tested), self.df)
+            r = triangularise(dense(rows).T / lengths)
             if self._is_singular(r, positions):
                 return None
             independent = solve_upper(r, independent, transposed=True)[len(given) :]
@@ -77,10 +82,10 @@ def is_blind(along_blind: Vector, whole: Vector) -> Mask:
     return along_blind > _NEGLIGIBLE * whole
 
 
-def classical(hat: Matrix, rss: float, df_resid: float) -> Covariance:
+def classical(hat: Root, rss: float, df_resid: float) -> Covariance:
     """Effective degrees of freedom are rounded down for the t and F distributions."""
     df = max(1, int(df_resid))
-    return Covariance(hat * np.sqrt(rss / df_resid), df, np.zeros((len(hat), 0)), hat)
+    return Covariance(hat * float(np.sqrt(rss / df_resid)), df, np.zeros((len(hat), 0)), hat)
 
 
 @lru_cache(maxsize=256)

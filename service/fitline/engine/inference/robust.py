@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from fitline.engine.bordered import dense
 from fitline.engine.families.working import Working
 from fitline.engine.inference.covariance import Covariance
 from fitline.engine.linalg import Matrix, add_rows, norms, slices, triangularise
@@ -25,7 +26,7 @@ class Sandwich(ABC):
     """Collects M such that MᵀM is the "meat": the covariance of the rows' summed scores."""
 
     def __init__(self, solution: Solution, n: int) -> None:
-        self.hat, self.shift, self.n = solution.hat, solution.line.shift, n
+        self.hat, self.shift, self.n = dense(solution.hat), solution.line.shift, n
         smoothing = solution.smoothing
         self.df = n - _parameters(solution) - solution.absorbed.whole
         # What a penalty holds back is uncertain too, though no residual shows it.
@@ -93,7 +94,7 @@ class Heteroscedastic(Sandwich):
         self.summariser.merge(later.summariser)
 
     def scores(self) -> Matrix:
-        root = self.summariser.summary().r[:, :-1]
+        root = dense(self.summariser.summary().root)[:, :-1]
         return root * (self.unit * float(np.sqrt(self.correction))) @ self.hat
 
 

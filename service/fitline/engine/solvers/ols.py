@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fitline.engine.blocks import RowSource
+from fitline.engine.bordered import absolute_products, column_norms, row_norms, scaled_rows
 from fitline.engine.factor import ALIAS_ROUNDINGS, EXACT_ROUNDINGS, Factor
 from fitline.engine.linalg import EPSILON, norms
 from fitline.engine.solution import Line, Solution
@@ -40,12 +41,14 @@ def constant_fit(factor: Factor) -> Solution:
 
 def expected_digits(factor: Factor, solution: Solution) -> int:
     """The worst coefficient's correct digits without refinement, by the first-order bound."""
-    lengths, line = norms(factor.summary.r, axis=0), solution.line
-    inverse = factor.inverse.copy()
-    inverse[0] -= line.shift[:-1] @ inverse[1:]  # the intercept in the original units
-    through_fit = norms(inverse, axis=1) * (lengths[-1] + np.abs(line.theta) @ lengths[:-1])
-    scaled = factor.inverse * lengths[:-1, None]
-    through_residual = np.abs(inverse @ scaled.T).sum(axis=1) * math.sqrt(solution.rss)
+    lengths, line = column_norms(factor.summary.root), solution.line
+    inverse, scaled = factor.inverse, scaled_rows(factor.inverse, lengths[:-1])
+    at_origin = np.append(1.0, -line.shift[:-1]) @ inverse  # the intercept in the original units
+    spreads = np.append(norms(at_origin[:, None], axis=0), row_norms(inverse)[1:])
+    through_fit = spreads * (lengths[-1] + np.abs(line.theta) @ lengths[:-1])
+    through_residual = absolute_products(inverse, lengths[:-1])
+    through_residual[0] = np.abs(scaled @ at_origin).sum()
+    through_residual *= math.sqrt(solution.rss)
     errors = EPSILON * (through_fit + through_residual)[factor.kept]
     sizes = np.abs(line.coefficients[factor.kept])
     worst = float(np.max(errors / np.maximum(sizes, errors + 1e-300), initial=EPSILON))

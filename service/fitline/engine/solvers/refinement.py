@@ -8,6 +8,7 @@ import numpy as np
 
 from fitline.engine import compensated
 from fitline.engine.blocks import Block, RowSource
+from fitline.engine.bordered import column_norms, dense
 from fitline.engine.compensated import Pair, exact
 from fitline.engine.factor import Factor
 from fitline.engine.levels import Coded, dense_positions, level_sums
@@ -16,11 +17,10 @@ from fitline.engine.linalg import (
     Matrix,
     Vector,
     invert_upper,
-    norms,
     slices,
-    solve_upper,
     sum_of_squares,
 )
+from fitline.engine.triangles import solve
 
 _MOST_CORRECTIONS = 8
 _TILE_CELLS = 100_000
@@ -30,17 +30,17 @@ _ENOUGH = 1e-5 * EPSILON
 
 def refine(factor: Factor, source: RowSource, start: Vector) -> tuple[Pair, float]:
     """The coefficients as a high and a low part, and their RSS."""
-    theta, lengths = exact(start), norms(factor.r, axis=0)
+    theta, lengths = exact(start), column_norms(factor.r)
     shrink_rate = min(1.0, 10 * factor.conditioning**2 * EPSILON)
     previous = np.inf
     for _ in range(_MOST_CORRECTIONS):
         found = source.run(partial(_Gradient, factor.summary.shift, theta))
         rss = found.rss
-        halfway = solve_upper(factor.r, found.gradient[0][factor.kept], transposed=True)
+        halfway = solve(factor.r, found.gradient[0][factor.kept], transposed=True)
         gain = sum_of_squares(halfway)
         if gain >= previous:
             break
-        correction = solve_upper(factor.r, halfway)
+        correction = solve(factor.r, halfway)
         theta = compensated.add(theta, exact(factor.expand(correction)))
         rss, previous = max(rss - gain, 0.0), gain
         error_left = shrink_rate * (np.abs(correction) @ lengths)
@@ -51,7 +51,7 @@ def refine(factor: Factor, source: RowSource, start: Vector) -> tuple[Pair, floa
 
 def refine_inverse(factor: Factor, source: RowSource) -> Matrix:
     """R⁻¹ corrected so that Z·R⁻¹ is orthonormal, which does the same for standard errors."""
-    gram = source.run(partial(_BasisGram, factor.summary.shift, factor.inverse)).gram
+    gram = source.run(partial(_BasisGram, factor.summary.shift, dense(factor.inverse))).gram
     return np.asarray(factor.inverse @ invert_upper(np.asarray(np.linalg.cholesky(gram).T)))
 
 

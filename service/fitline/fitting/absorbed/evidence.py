@@ -10,6 +10,7 @@ import numpy as np
 from fitline.design.encoding import Encoded
 from fitline.design.terms.category import MISSING
 from fitline.engine.blocks import Block, concatenate
+from fitline.engine.bordered import dense
 from fitline.engine.diagnostics.samples import RUN_LENGTH, AssessmentSample, PointSample, draw
 from fitline.engine.exposure import exposure
 from fitline.engine.hashing import Fingerprint
@@ -29,7 +30,7 @@ def as_sent(evidence: Evidence, fit: WithinFit, of_effects: Vector, sample: Bloc
     """`of_effects` is each row's leverage on the effects."""
     found, kept = fit.found, fit.panel.kept
     n, columns = found.summary.n, evidence.left_out.columns
-    slopes, hat = found.solution.line.theta[1:], found.solution.hat[1:]
+    slopes, hat = found.solution.line.theta[1:], dense(found.solution.hat)[1:]
 
     class Restored:
         def __init__(self) -> None:

@@ -14,6 +14,7 @@ from fitline.design.target_scale import check_scale
 from fitline.engine.absorb.effects import Effects
 from fitline.engine.absorb.panel import Panel
 from fitline.engine.absorb.precision import precision_of
+from fitline.engine.bordered import dense
 from fitline.engine.inference.coefficients import standard_errors
 from fitline.engine.linalg import Matrix, as_triangle, sum_of_squares
 from fitline.errors import InvalidError, TooLargeError
@@ -153,7 +154,7 @@ def _with_effects(fitted: Fitted, fit: WithinFit, effects: Effects) -> Fitted:
     equation = replace(
         equation,
         **vars(fit.line),
-        hat=None if equation.hat is None else with_mean(equation.hat, 1.0),
+        hat=None if equation.hat is None else with_mean(dense(equation.hat), 1.0),
         inference=inference,
         absorbed=Absorption(effects, df, singletons, found.factor.tss),
     )

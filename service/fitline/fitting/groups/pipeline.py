@@ -138,7 +138,7 @@ def _restated(stack: Stack, old: DesignSpec, new: DesignSpec) -> Stack:
     """As `growth.restated`, for every group."""
     if old.variables == new.variables:
         return stack
-    mixed = mixing(old, new)
+    mixed = mixing(old, new).toarray()
 
     def restate(here: slice) -> Stack:
         part = stack.take(here)
