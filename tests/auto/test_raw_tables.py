@@ -10,7 +10,7 @@ from pydantic import ValidationError
 import fitline
 from fitline.contract.options import FitOptions
 from fitline.fitting.auto import sample
-from fitline.fitting.auto.candidates import roundest
+from fitline.fitting.spelling import roundest
 from fitline.operations import fit as fitting
 from fitline.operations.append import append
 from fitline.tables.table import Arrays

@@ -224,7 +224,7 @@ def test_held_out_errors_and_remedies_keep_an_offset():
     model, plain = fit(data, "y ~ z + offset(x)", **options), fit(data, "I(y - x) ~ z", **options)
     assert model.summary.cv_metrics == plain.summary.cv_metrics
     assert model.summary.test_metrics == plain.summary.test_metrics
-    assert finding(model, "nonlinearity").remedy["formula"] == "y ~ z + I(z^2) + offset(x)"
+    assert finding(model, "nonlinearity").remedy["formula"] == "y ~ s(z, k=9) + offset(x)"
 
 
 @pytest.mark.parametrize("target", ["log10(y)", "log2(y)"])

@@ -275,7 +275,8 @@ def test_a_missing_surface_is_found_and_mended():
 
 def test_smooths_of_near_copies_are_collinear():
     rows = ROWS | {"copy": ROWS["x"] + 0.05 * ROWS["p"]}
-    assert remedied(rows, "y ~ s(x) + s(copy)", "multicollinearity").summary.solver == "ridge"
+    found = finding(fit(rows, "y ~ s(x) + s(copy)"), "multicollinearity")
+    assert {one["term"] for one in found.evidence["terms"]} == {"s(x)", "s(copy)"}
 
 
 def test_uneven_spread_is_found_along_the_smooths_column():

@@ -106,7 +106,9 @@ def leaves(value, path=()):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_stores_no_prose_and_none_of_the_contracts_classes(name):
     model = MODELS[name]
-    texts = [v for _, v in leaves(msgpack.unpackb(storage.dump(model))) if isinstance(v, str)]
+    stored = leaves(msgpack.unpackb(storage.dump(model)))
+    # A remedy's new terms are parts of a formula.
+    texts = [v for path, v in stored if isinstance(v, str) and "new" not in path]
     assert [text for text in texts if " " in text and "~" not in text] == []
 
     def modules(value):

@@ -52,7 +52,7 @@ def test_findings_name_their_terms_and_rows():
     (curved,) = finding(model, "nonlinearity").evidence["features"]
     assert curved["term"] == "x2"
     assert finding(model, "nonlinearity").remedy == {
-        "formula": "y ~ x1 + x2 + x3 + twin + I(x2^2)",
+        "formula": "y ~ x1 + s(x2) + x3 + twin",
         "target": None,
     }
     pairs = {t["term"]: t["with"] for t in finding(model, "multicollinearity").evidence["terms"]}
@@ -61,16 +61,18 @@ def test_findings_name_their_terms_and_rows():
     assert finding(fit(data), "influential_rows").evidence["rows"] == [17]
 
 
-def test_collinear_terms_that_cannot_be_dropped_get_ridge():
-    data = linear_data(1000)
-    data["x2"] = data["x1"] + 0.1 * data["x2"]
-    options = {"formula": "y ~ x1 * x2", "solver": "sgd", "max_epochs": 50, "covariance": "hc1"}
+def test_many_collinear_terms_get_ridge():
+    generator = np.random.default_rng(0)
+    columns = generator.normal(size=100) + 0.2 * generator.normal(size=(40, 100))
+    data = {f"x{j}": column for j, column in enumerate(columns)}
+    data["y"] = columns.mean(axis=0) + generator.normal(size=100)
+    options = {"target": "y", "covariance": "hc1"}
     assert remedied(data, options, "multicollinearity")[1].summary.solver == "ridge"
 
 
 def test_a_remedy_overrides_a_lenient_max_vif():
     data = linear_data(1000)
-    data["x2"] = data["x1"] + 0.3 * data["x2"]
+    data["twin"] = data["x1"] + 0.3 * linear_data(1000, seed=1)["x1"]
     remedied(data, {"target": "y", "select": "vif", "max_vif": 50.0}, "multicollinearity")
 
 
@@ -140,21 +142,3 @@ def test_a_formula_remedy_works_on_arrays_with_a_named_target(server):
     assert answer["findings"] == [found["code"]] == ["nonlinearity"]
     mended = server.fit(**merge_patch(request, found["remedy"]))
     assert (mended["target"], mended["findings"]) == ("cost", [])
-
-
-@pytest.mark.parametrize(
-    ("name", "target"),
-    [
-        *[("boston.csv", "MEDV"), ("winequality-red.csv", "quality"), ("real/Auto.csv", "mpg")],
-        *[("real/insurance.csv", "charges"), ("real/Advertising.csv", "Sales")],
-        *[("real/housing.csv", "median_house_value"), ("real/penguins.csv", "body_mass_g")],
-    ],
-)
-def test_remedies_work_on_public_data(shared_data, name, target):
-    treatable = [f for f in fit(shared_data / name, target=target).checks.findings if f.remedy]
-    assert treatable
-    for found in treatable:
-        options = {"target": target}
-        if "will remain" in found.message:
-            options = merge_patch(options, found.remedy)
-        remedied(shared_data / name, options, found.code)

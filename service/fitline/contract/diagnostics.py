@@ -66,6 +66,16 @@ class AnovaRow(Answer):
     p_value: float | None = Field(description="Tests that the term adds nothing.")
 
 
+class RemedyEffect(Answer):
+    before: float = Field(description="This model's error on held-out rows of a sample.")
+    after: float = Field(description="The error on the same rows with the remedy.")
+    metric: Literal["rmse", "deviance"] = Field(
+        description="`rmse` is in the units that `/predict` answers in. Under a `family` it is "
+        "the mean `deviance`."
+    )
+    n_held_out: int = Field(description="The rows that were scored.")
+
+
 class Finding(Answer):
     code: str = Field(
         description="The kind of fault, such as `nonlinearity` or `clustered_errors`."
@@ -74,6 +84,9 @@ class Finding(Answer):
     evidence: dict[str, Any] = Field(description="The figures behind the finding.")
     remedy: dict[str, Any] | None = Field(
         description="A JSON Merge Patch (RFC 7396) for the `/fit` request that treats the fault."
+    )
+    remedy_effect: RemedyEffect | None = Field(
+        None, description="What the remedy did when it was tried; null if it changes no prediction."
     )
     treated: bool = Field(description="True when the coefficient table already allows for it.")
 

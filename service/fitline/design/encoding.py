@@ -50,6 +50,7 @@ class Encoded:
     offsets: Mapping[str, Vector] = field(default_factory=dict)  # by term
     second_clusters: Indices | None = None
     absorbed: Mapping[int, Indices] = field(default_factory=dict)  # levels, by factor
+    times: Vector | None = None  # of `order_by`
 
     def __len__(self) -> int:
         return len(self.rows)

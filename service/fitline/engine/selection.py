@@ -1,7 +1,7 @@
 """Chooses terms from the summary alone, in time that does not depend on the number of rows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,16 +32,37 @@ class Step:
 class Search:
     """`kept` are the terms in the model now, and `steps` the moves so far."""
 
-    def __init__(self, summary: Summary, intercept: bool, terms: Sequence[Term]) -> None:
+    def __init__(
+        self,
+        summary: Summary,
+        intercept: bool,
+        terms: Sequence[Term],
+        start: Sequence[int] | None = None,
+    ) -> None:
         self.summary, self.intercept, self.terms = summary, intercept, terms
         self.relatives = relatives(terms)
-        self.kept = list(range(len(terms)))
+        self.kept = list(range(len(terms)) if start is None else start)
         self.factor = self._factor_of(self.kept)
         self.steps = [Step("start", None, self.rss, self.factor.rank)]
 
     @property
     def rss(self) -> float:
         return self.factor.rss_above(ALIAS_ROUNDINGS)
+
+    @property
+    def dropped(self) -> list[int]:
+        return sorted({step.term for step in self.steps if step.term is not None} - {*self.kept})
+
+    def drop_cheapest(self, max_vif: float, most_rise: float) -> None:
+        """Drops the inflated term that costs least, until the RSS would rise by such a factor."""
+        limit = most_rise * self.rss
+        while True:
+            inflated = {self.kept[place] for place in self.overlap().inflated(max_vif)}
+            droppable = [index for index in inflated if self.may_drop(index, powers_too=True)]
+            moves = [(rss, -index) for index, rss, _ in self._drops(droppable)]
+            if not moves or min(moves)[0] > limit:
+                return
+            self._move("drop", -min(moves)[1])
 
     def drop_inflated(self, max_vif: float) -> None:
         """Drops the worst term, one at a time, but none that a remaining term contains."""
@@ -59,7 +80,7 @@ class Search:
     def stepwise(self, penalty: float) -> None:
         """R's `step` from the full model, in both directions."""
         while True:
-            moves = list(self._drops())
+            moves = list(self._drops(filter(self.may_drop, self.kept)))
             aliased = [index for index, _, rank in moves if rank == self.factor.rank]
             if aliased:  # aliased terms go first, the last of them first
                 self._move("drop", aliased[-1])
@@ -77,12 +98,12 @@ class Search:
         log_rss = math.log(rss) if rss > 0 else -1000.0
         return self.summary.n * log_rss + penalty * rank
 
-    def _drops(self) -> Iterator[_Move]:
+    def _drops(self, droppable: Iterable[int]) -> Iterator[_Move]:
         """At unit variance a Wald statistic is the rise in RSS, so most need no factorisation."""
         factor, rss = self.factor, self.rss
         unit, theta = classical(factor.inverse, 1.0, 1), factor.solve()
         plain = len(factor.aliased) == 0 and rss > 0
-        for index in filter(self.may_drop, self.kept):
+        for index in droppable:
             tested = [column + 1 for column in self.terms[index].columns]
             if plain and (test := unit.wald(theta, tested)):
                 yield index, rss + test.statistic * test.df, factor.rank - test.df

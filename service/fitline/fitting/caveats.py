@@ -207,6 +207,11 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
         "they are, and the coefficients take in the effects of correlated terms that were "
         "dropped. Confirm them on fresh rows."
     ),
+    "selection_costs_accuracy": lambda terms, total, r2, rmse: (
+        f"`select: vif` dropped {first_of([*map(quote, terms)], total)} without looking at the "
+        f"target. That took R² from {r2[0]:.3f} to {r2[1]:.3f}, and the RMSE to expect on new rows "
+        f"from {rmse[0]:.4g} to {rmse[1]:.4g}. To predict, remove `select`."
+    ),
     "post_selection_inference/auto": (
         "`auto` chose the terms on these same rows, so p-values and confidence intervals look "
         "surer than they are, and `metrics` better. `auto.chosen` is the error to expect."

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from fitline.contract.options import FitOptions
+from fitline.design.encoding import Encoded
 from fitline.design.reduced import ReducedDesign
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import LOG_RATES, Smearing
@@ -54,6 +55,7 @@ class Evidence:
     smearing: Smearing | None
     exposure: Exposure
     groupings: tuple[Grouping, ...] = ()
+    variables: Encoded | None = None  # of the rows of `sample`
 
 
 @dataclass(frozen=True)
@@ -170,16 +172,24 @@ def lags_of(options: FitOptions, n: int) -> int:
     return robust.default_lags(n) if options.lags is None else options.lags
 
 
+def sample_stride(found: Estimate) -> int:
+    """One row in so many is checked for faults."""
+    return AssessmentSample(found.summary.n, _sampled_width(found)).stride
+
+
+def _sampled_width(found: Estimate) -> int:
+    return found.factor.size if found.solution.smoothing else found.factor.rank
+
+
 def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int) -> Evidence:
     """About `most` residuals are held for their quantiles."""
     solution, n = found.solution, found.summary.n
     target_shift, leading = float(solution.line.shift[-1]), leading_columns(found.summary, solution)
-    width = found.factor.size if solution.smoothing else found.factor.rank
     makers: dict[str, Callable[[], Collector]] = {
         "sums": partial(ResidualSums, found.factor, solution),
         "points": partial(PointSample, n, found.influence, target_shift),
         "distribution": partial(ResidualDistribution, n, most),
-        "sample": partial(AssessmentSample, n, width),
+        "sample": partial(AssessmentSample, n, _sampled_width(found)),
         "left_out": partial(LeaveOneOutSample, n, leading, target_shift),
         "fingerprint": _Fingerprinting,
     }

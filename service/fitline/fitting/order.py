@@ -13,7 +13,7 @@ from fitline.design.encoding import Encoded, joined
 from fitline.design.frame import Frame
 from fitline.design.spec import DesignSpec
 from fitline.engine.blocks import concatenate
-from fitline.engine.diagnostics.samples import RUN_LENGTH, AssessmentSample, draw
+from fitline.engine.diagnostics.samples import RUN_LENGTH, draw
 from fitline.engine.inference.robust import NeweyWest
 from fitline.engine.linalg import Indices, Vector, sum_of_squares
 from fitline.engine.residuals import collect
@@ -21,7 +21,7 @@ from fitline.engine.validation import held_out_predictions
 from fitline.errors import InvalidError
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.design_rows import DesignRows
-from fitline.fitting.estimation import Estimate, Evidence
+from fitline.fitting.estimation import Estimate, Evidence, sample_stride
 from fitline.wording import quote, quoted
 
 # A streamed fit sorts its rows in memory, if they have no more values than this.
@@ -95,13 +95,9 @@ def in_order(found: Estimate, rows: DesignRows, positions: Indices) -> Evidence:
     errors *= 1.0 if encoded.weights is None else np.sqrt(encoded.weights)
     sums = copy(evidence.sums)
     sums.steps = sum_of_squares(np.diff(errors[positions]) / sums.unit)
-    width = found.factor.size if found.solution.smoothing else found.factor.rank
-    drawn = draw(np.arange(n), AssessmentSample(n, width).stride, RUN_LENGTH)
-    evidence = replace(
-        evidence,
-        sums=sums,
-        sample=concatenate(list(map(found.solution.reweighting or copy, at(drawn).blocks()))),
-    )
+    drawn = at(draw(np.arange(n), sample_stride(found), RUN_LENGTH))
+    sample = concatenate(list(map(found.solution.reweighting or copy, drawn.blocks())))
+    evidence = replace(evidence, sums=sums, sample=sample, variables=drawn)
     if not isinstance(as_sent := evidence.sandwich, NeweyWest):
         return evidence
     sandwich = newey_west(found, encoded, positions, as_sent.lags)

@@ -16,6 +16,7 @@ from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.estimation import (
     estimate,
     gather_evidence,
+    sample_stride,
 )
 from fitline.fitting.estimators import Estimator, for_design
 from fitline.fitting.families import with_family
@@ -23,6 +24,7 @@ from fitline.fitting.groupings import groupings
 from fitline.fitting.groups.pipeline import append_groups, fit_groups
 from fitline.fitting.order import in_order
 from fitline.fitting.preparation import check_enough_rows, check_feasible, prepare
+from fitline.fitting.remedies.sample import Sampling
 from fitline.fitting.results import assemble
 from fitline.fitting.smearing import smearing_after_append
 from fitline.fitting.state import Fitted
@@ -48,9 +50,11 @@ def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
     found = estimate(estimator, rows.spec, summary, rows, each_fold)
 
     most = prepared.n if dataset.in_memory else MOST_STREAMED_RESIDUALS
-    evidence = gather_evidence(found, rows.under(found.spec), prepared.n_clusters, most)
+    sampling = Sampling.of(rows.under(found.spec), sample_stride(found))
+    evidence = gather_evidence(found, sampling, prepared.n_clusters, most)
     groups = groupings(found.spec, dataset, rows.partitions, prepared.n, prepared.order.positions)
-    found = replace(found, evidence=replace(evidence, groupings=groups))
+    variables = sampling.at(evidence.sample.rows)
+    found = replace(found, evidence=replace(evidence, groupings=groups, variables=variables))
     spec, scale = found.spec, estimator.options.scale
     check_scale(spec, scale, evidence.smearing)
     if (positions := prepared.order.positions) is not None:

@@ -87,7 +87,7 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
         name: {group: code for code, group in enumerate(sorted(census.levels[name], key=str))}
         for name in plan.clusters
     }
-    encoded = training.map(partial(_encode, spec, groups, earlier is None))
+    encoded = training.map(partial(_encode, spec, groups, plan.order_by, earlier is None))
     rows = DesignRows(spec, encoded, estimator.progress)
     order = Order()
     if earlier is None:
@@ -251,7 +251,11 @@ class _SurveyTotals:
 
 
 def _encode(
-    spec: DesignSpec, groups: Mapping[str, Mapping[Level, int]], whole: bool, part: Part
+    spec: DesignSpec,
+    groups: Mapping[str, Mapping[Level, int]],
+    order_by: str | None,
+    whole: bool,
+    part: Part,
 ) -> Encoded:
     """`whole` says that the dataset holds all of the model's rows."""
     frame, clusters = part.frame, dict[str, Any]()
@@ -262,7 +266,8 @@ def _encode(
         clusters[field] = np.array([codes.get(level, -1) for level in levels], np.intp)[positions]
     folds = None if part.lots is None else part.lots[frame.rows].astype(np.intp)
     too_small = encoded.too_small if whole else {}
-    return replace(encoded, **clusters, folds=folds, too_small=too_small)
+    times = None if order_by is None else frame.numbers(order_by)
+    return replace(encoded, **clusters, folds=folds, times=times, too_small=too_small)
 
 
 def _file_caveats(plan: Plan, spec: DesignSpec) -> Iterator[Caveat]:

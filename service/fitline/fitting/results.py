@@ -25,6 +25,7 @@ from fitline.fitting.calibration import calibration_of
 from fitline.fitting.caveats import ENOUGH_CLUSTERS, Caveat, caveat
 from fitline.fitting.estimation import Estimate, Evidence
 from fitline.fitting.findings import CHECKS, find_faults
+from fitline.fitting.findings.collinearity import cost_of_selection
 from fitline.fitting.preparation import Prepared
 from fitline.fitting.robust_errors import robust_errors
 from fitline.fitting.state import (
@@ -196,6 +197,8 @@ def _caveats(found: Estimate, equation: Equation, statistics: Statistics) -> Ite
     yield from found.estimator.caveats(solution)
     if found.search and (found.options.select != "vif" or len(found.search.steps) > 1):
         yield caveat("post_selection_inference")
+    if found.search and found.options.select == "vif":
+        yield from cost_of_selection(found, found.search)
 
     sandwich, inference = found.sandwich, equation.inference
     if sandwich and sandwich.blind_rows:

@@ -1,23 +1,15 @@
-"""Runs the checks in an order that keeps one fault from being taken for another.
+"""Runs the checks of the errors in an order that keeps one fault from being taken for another.
 
-Curvature is fitted first, since it also makes residuals look skewed, uneven and, in a sorted
+A missed pattern is fitted first, since it also makes residuals look skewed, uneven and, in a sorted
 file, serially correlated. Heteroscedasticity is scaled out before normality is tested.
 """
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from fitline.engine.blocks import Block
-from fitline.engine.diagnostics.curvature import (
-    Curvature,
-    Curve,
-    Improvement,
-    TermLayout,
-    find_curvature,
-)
 from fitline.engine.diagnostics.error_checks import (
     NonNormality,
     SerialCorrelation,
@@ -26,32 +18,28 @@ from fitline.engine.diagnostics.error_checks import (
     check_shape,
     check_spread,
 )
-from fitline.engine.diagnostics.sample_fit import SampleFit
-from fitline.engine.linalg import Matrix, Vector, norms
+from fitline.engine.diagnostics.sample_fit import FALSE_ALARM_RATE, SampleFit, standardised
+from fitline.engine.linalg import Matrix, Vector
 from fitline.engine.residuals import FULL_LEVERAGE
 
 # With fewer residual degrees of freedom, only a gross fault of spread or shape shows.
 MIN_DF = 15
 # A smaller table is still checked if its model is simple, as a calibration's is.
 FEWEST_ROWS, _ROWS_A_COEFFICIENT = 8, 2.5
+# A bend that accounts for less of the residual variance than this is not reported.
+MIN_SHARE = 0.02
 
 
 @dataclass(frozen=True)
 class Assessment:
-    curvature: Curvature
-    bic: float = 0.0  # of the fit with curvature, on the scale of the target as given
-    # In the target's units: of the plain fit or, for a log, of the curved fit, back-transformed.
-    rms_error: float = 0.0
+    fit: SampleFit  # with any missed pattern
     spread: UnevenSpread | None = None
     order: SerialCorrelation | None = None
     shape: NonNormality | None = None
-    # A curve that no polynomial follows, seen because the file is sorted by it.
-    missed_curve: tuple[int, Improvement] | None = None
 
     @property
     def faults(self) -> set[str]:
         found = {
-            "nonlinearity": self.curvature or self.missed_curve,
             "heteroscedasticity": self.spread,
             "autocorrelation": self.order,
             "non_normal_residuals": self.shape,
@@ -59,72 +47,80 @@ class Assessment:
         return {code for code, evidence in found.items() if evidence}
 
 
+@dataclass(frozen=True)
+class Bend:
+    share: float  # of the residual variance
+    p_value: float
+
+
 def is_checkable(n: int, rank: float) -> bool:
     return n - rank >= MIN_DF or n >= max(FEWEST_ROWS, _ROWS_A_COEFFICIENT * rank)
 
 
-def assess(sample: Block, layout: TermLayout, *, log_target: bool = False) -> Assessment | None:
+def fit_sample(sample: Block, intercept: bool) -> SampleFit | None:
     """None when too few degrees of freedom are left."""
-    series = sample.stacked()
-    y = np.log(sample.y) if log_target else sample.y
-    jacobian = 2 * float(y.sum()) if log_target else 0.0
-    # In units near 1, nothing below can overflow.
-    unit = float(np.abs(y - y[0] * layout.intercept).max()) or 1.0
-    fit = SampleFit(sample, series, (y - y[0] * layout.intercept) / unit, layout.intercept)
-    if not is_checkable(len(y), fit.rank):
+    # In units near 1, nothing that the checks work out can overflow.
+    y = sample.y - sample.y[0] * intercept
+    fit = SampleFit(sample, sample.stacked(), y / (np.abs(y).max() or 1.0), intercept)
+    return fit if is_checkable(len(y), fit.rank) else None
+
+
+def is_exact(fit: SampleFit) -> bool:
+    """Whether its residuals are only rounding."""
+    y = fit.sample.y
+    unit = float(np.abs(y - y[0] * fit.intercept).max()) or 1.0
+    return fit.rss <= 1e-24 * len(y) * max(1.0, float(np.abs(y).max()) / unit / 1000) ** 2
+
+
+def bend_along_fitted(fit: SampleFit) -> Bend | None:
+    """Ramsey's test, which sees a curve that many features share."""
+    if np.ptp(fitted := fit.fitted) < 1e-9:
         return None
-    noise_floor = 1e-24 * len(y) * max(1.0, float(np.abs(y).max()) / unit / 1000) ** 2
-    noise_floor = max(noise_floor, 1e-20 * fit.rss)
-    curvature = find_curvature(fit, layout) if fit.rss > noise_floor else Curvature(fit)
-    found, curved = Assessment(curvature), curvature.fit
-    if curved.rss > noise_floor:
-        found, curved = _check_serial(found, fit, layout)
-    errors = (found.curvature.fit if log_target else fit).residual * unit
-    if log_target:  # with Duan's smearing
-        ratios = np.exp(np.clip(errors / fit.roots, -50, 50))
-        errors = fit.roots * sample.y * (1 - ratios.mean() / ratios)
-    bic = found.curvature.fit.bic + 2 * len(y) * math.log(unit) + jacobian
-    found = replace(found, bic=bic, rms_error=float(norms(errors[:, None], 0)[0]) / len(y) ** 0.5)
-    if curved.rss <= noise_floor:
-        return found
-    spread = check_spread(curved, series)
-    shape = check_shape(curved.studentized[curved.leverage < FULL_LEVERAGE])
+    z = standardised(fitted, centre=fit.intercept)
+    wider = fit.plus(np.array([z * z, z * z * z]))
+    if (share := 1 - wider.rss / fit.rss) < MIN_SHARE:
+        return None
+    p_value = fit.p_value_of(wider)
+    return Bend(share, p_value) if p_value < FALSE_ALARM_RATE / 2 else None
+
+
+def assess(plain: SampleFit, numbers: Sequence[Vector], mended: Vector | None = None) -> Assessment:
+    """`numbers` are the numeric features, and `mended` the predictions of a better model."""
+    fit = plain if mended is None else plain.plus(mended[None] / (np.abs(mended).max() or 1.0))
+    if is_exact(fit) or fit.rss <= 1e-20 * plain.rss:
+        return Assessment(fit)
+    order, fit = _check_serial(fit, plain, numbers)
+    if is_exact(fit):
+        return Assessment(fit)
+    spread = check_spread(fit, plain.series)
+    shape = check_shape(fit.studentized[fit.leverage < FULL_LEVERAGE])
     if shape and spread:
         shape = check_shape(spread.rescaled)
-    return replace(found, spread=spread, shape=shape)
+    return Assessment(fit, spread, order, shape)
 
 
 def _check_serial(
-    found: Assessment, plain: SampleFit, layout: TermLayout
-) -> tuple[Assessment, SampleFit]:
+    fit: SampleFit, plain: SampleFit, numbers: Sequence[Vector]
+) -> tuple[SerialCorrelation | None, SampleFit]:
     """Neighbours resemble each other in any file that is sorted by the target, or by a feature
     whose curve is not quite followed. Neither makes it a time series."""
-    fit, series = found.curvature.fit, plain.series
-    order = check_order(fit)
-    if order is None or (_is_sorted(fit.y) and not _may_be_time(series, layout.curves)):
-        return found, fit
-    for index, curve in enumerate(layout.curves):
-        if order.correlation < 0 or not _is_sorted(series[curve.series]):
-            continue
-        flexible = fit.plus(_spline(series[curve.series]))
+    if (order := check_order(fit)) is None:
+        return None, fit
+    sorting = list(filter(_is_sorted, numbers))
+    # A sorted feature beside a sorted target may be time, with a target that only grows.
+    if _is_sorted(fit.y) and not sorting:
+        return None, fit
+    for values in sorting if order.correlation > 0 and fit is not plain else ():
+        flexible = fit.plus(_spline(values))
         explained = flexible.serial_correlation(flexible.residual) < order.correlation / 3
         if explained or (flexible.rss < 0.05 * plain.rss and _is_smooth(fit)):
-            # The first search allowed for serial correlation, which was only this curve.
-            curvature = find_curvature(plain.unordered(), layout)
-            evidence = Improvement(1 - flexible.rss / fit.rss, fit.p_value_of(flexible))
-            missed_curve = None if index in curvature.bends else (index, evidence)
-            return replace(found, curvature=curvature, missed_curve=missed_curve), flexible
-    return replace(found, order=order), fit
+            return None, flexible
+    return order, fit
 
 
 def _is_sorted(values: Vector) -> bool:
     steps = np.diff(values)
     return bool((steps >= 0).all() or (steps <= 0).all()) and bool(steps.any())
-
-
-def _may_be_time(series: Matrix, curves: Sequence[Curve]) -> bool:
-    """A sorted feature beside a sorted target may be time, with a target that only grows."""
-    return any(_is_sorted(series[curve.series]) for curve in curves)
 
 
 def _is_smooth(fit: SampleFit) -> bool:

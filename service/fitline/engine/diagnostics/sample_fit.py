@@ -48,11 +48,6 @@ class SampleFit:
         return sum_of_squares(self.residual)
 
     @property
-    def bic(self) -> float:
-        n = len(self.y)
-        return n * math.log(max(self.rss, 1e-300)) + self.rank * math.log(n)
-
-    @property
     def fitted(self) -> Vector:
         return np.asarray(self.y - self.residual / self.roots)
 
@@ -66,18 +61,6 @@ class SampleFit:
         wider.series = np.vstack([self.series, series])
         wider._add_columns(series)
         return wider
-
-    def replacing(self, old: Vector, new: Vector) -> "SampleFit":
-        others = self.series[~(self.series == old).all(axis=1)]
-        other = SampleFit(self.sample, np.vstack([others, new]), self.y, self.intercept)
-        other.neighbours = self.neighbours
-        return other
-
-    def unordered(self) -> "SampleFit":
-        """The same fit, with no row counted as another's neighbour."""
-        other = copy.copy(self)
-        other.neighbours = np.zeros_like(self.neighbours)
-        return other
 
     def regress_out(self, scaled: Matrix) -> Matrix:
         if self.levels is not None:

@@ -7,8 +7,7 @@ import numpy as np
 from scipy import special
 
 from fitline.engine.diagnostics import leakage
-from fitline.engine.diagnostics.assessment import MIN_DF
-from fitline.engine.diagnostics.curvature import MIN_SHARE
+from fitline.engine.diagnostics.assessment import MIN_DF, MIN_SHARE
 from fitline.engine.diagnostics.error_checks import (
     MIN_SERIAL_CORRELATION,
     MIN_SKEWNESS,

@@ -46,13 +46,14 @@ class Feature:
 @dataclass(frozen=True)
 class Term:
     """`smooth` is a curve, shrunk levels or a pair. A `jump` is 1 where its first feature is over
-    `cut`, and its second, if it has one, is at `level`."""
+    `cut`, and its second, if it has one, is at `level`. A `given` term brings its `columns`."""
 
-    kind: Literal["plain", "smooth", "jump"]
+    kind: Literal["plain", "smooth", "jump", "given"]
     features: tuple[Feature, ...]
     knots: int = 0
     cut: float = 0.0
     level: float = 0
+    columns: "Columns | None" = None
 
     @property
     def is_pair(self) -> bool:
@@ -65,7 +66,7 @@ class Term:
         return math.prod(sides)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Columns:
     """Row i has `values[i]` in the columns `positions[i]`, and zeros elsewhere."""
 
@@ -77,6 +78,21 @@ class Columns:
     @classmethod
     def single(cls, values: Vector) -> "Columns":
         return cls(np.zeros((len(values), 1), np.int32), values[:, None])
+
+    @classmethod
+    def of(cls, series: Matrix, *, centred: bool) -> "Columns":
+        """From one row for each column. `centred` says that the model has an intercept."""
+        (width, n), basis = series.shape, np.eye(len(series))
+        rows, columns = np.nonzero(series.T) if width > 1 else (np.arange(n), np.zeros(n, np.intp))
+        counts = np.bincount(rows, minlength=n)
+        if (each := int(counts.max())) == width:
+            values = (series - series.mean(axis=1, keepdims=True) * centred).T
+            positions = np.tile(np.arange(width, dtype=np.int32), (n, 1))
+            return cls(positions, values, basis, np.zeros((0, width)))
+        places = rows, np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+        positions, values = np.zeros((n, each or 1), np.int32), np.zeros((n, each or 1))
+        positions[places], values[places] = columns, series[columns, rows]
+        return cls(positions, values, basis, np.zeros((0, width)))
 
     def under_ridge(self) -> "Columns":
         """A curve's straight line then has a strength of its own."""
@@ -93,6 +109,8 @@ class Encoder:
         self._seen, self._side = seen, cache(partial(_side, seen=seen))
 
     def __call__(self, term: Term) -> Columns:
+        if term.columns is not None:
+            return term.columns
         first, *others = term.features
         if term.kind == "jump":
             inside = first.values > term.cut

@@ -53,12 +53,13 @@ class Target:
 
     rows: Rows
     logged: bool = False
+    centred: bool = True  # unless the model has no intercept
 
     @cached_property
     def _scaled(self) -> tuple[Vector, float, float]:
         y, seen = self.rows.y, self.rows.seen
         y = np.log(np.where(seen, y, 1.0)) if self.logged else y
-        centre, spread = float(y[seen].mean()), float(np.ptp(y[seen])) or 1.0
+        centre, spread = float(y[seen].mean()) * self.centred, float(np.ptp(y[seen])) or 1.0
         return np.where(seen, y - centre, 0.0) / spread, centre, spread
 
     @property
@@ -98,8 +99,9 @@ class Design:
             self.products[:, :old, old:] = crossed[:, :, :old].transpose(0, 2, 1)
 
     @classmethod
-    def of(cls, rows: Rows, terms: Sequence[Term]) -> "Design":
-        blocks: dict[Term | None, Columns] = {None: Columns.single(np.ones(len(rows.y)))}
+    def of(cls, rows: Rows, terms: Sequence[Term], intercept: bool = True) -> "Design":
+        ones = Columns.single(np.full(len(rows.y), float(intercept)))
+        blocks: dict[Term | None, Columns] = {None: ones}
         blocks |= {term: rows.encode(term) for term in terms}
         return cls(rows, blocks, np.zeros((len(rows.trains), 0, 0)))
 
@@ -190,8 +192,14 @@ class Trial:
             logs[np.flatnonzero(design.strength_owners == number)[: len(known)]] = known
         return Trial(design, self.target, logs, math.nan).retuned()
 
-    def logged(self) -> "Trial":
-        return replace(self, target=Target(self.design.rows, logged=True)).retuned()
+    def logged(self, retune: bool = True) -> "Trial":
+        logged = replace(self, target=Target(self.design.rows, logged=True))
+        return logged.retuned() if retune else logged
+
+    def on(self, rows: Rows) -> "Trial":
+        """The same terms and strengths, for other targets or weights."""
+        design = Design(rows, self.design.blocks, np.zeros((len(rows.trains), 0, 0)))
+        return replace(self, design=design, target=replace(self.target, rows=rows))
 
     @cached_property
     def _moments(self) -> Matrix:
@@ -258,6 +266,11 @@ class Trial:
         """For every row, hidden or not, in the units of y."""
         return self.target.in_units(self._predictions[1], self._predictions[1])
 
+    @property
+    def held_out(self) -> Vector:
+        """For every row, by the fit that left its fold out, in the units of y."""
+        return self.target.in_units(*self._predictions)
+
     @cached_property
     def losses(self) -> Vector:
         """The held-out squared errors, weighted, on the scale that is fitted."""
@@ -270,7 +283,7 @@ class Trial:
     @np.errstate(over="ignore", invalid="ignore")
     def losses_in_units(self) -> Vector:
         rows = self.design.rows
-        errors = (rows.y - self.target.in_units(*self._predictions))[rows.scored]
+        errors = (rows.y - self.held_out)[rows.scored]
         return np.asarray(rows.weights[rows.scored] * np.square(errors))
 
     @cached_property

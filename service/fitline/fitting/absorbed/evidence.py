@@ -75,7 +75,7 @@ def as_sent(evidence: Evidence, fit: WithinFit, of_effects: Vector, sample: Bloc
     )
 
 
-def checked_sample(fit: WithinFit, positions: Indices | None) -> Block:
+def checked_sample(fit: WithinFit, positions: Indices | None) -> tuple[Block, Encoded]:
     """A curve in x is not one in what the effects leave of x. So the checks get the columns as
     sent, for whole levels of the largest factor, whose effects they fit again. The other factors'
     are the block's offset. Rows that `positions` put in order are numbered by their place in it."""
@@ -98,7 +98,7 @@ def checked_sample(fit: WithinFit, positions: Indices | None) -> Block:
     block, width = concatenate(list(rows.blocks())), len(sent.spec.column_names)
     known, codes = np.unique(levels[largest], return_inverse=True)
     coded = Coded(range(width, width + len(known) - 1), codes)
-    return replace(block, offset=np.sum(others, axis=0) if others else None, coded=(coded,))
+    return replace(block, offset=np.sum(others, axis=0) if others else None, coded=(coded,)), rows
 
 
 def with_factors(

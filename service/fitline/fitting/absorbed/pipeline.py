@@ -57,7 +57,8 @@ def fit_absorbed(dataset: Dataset, prepared: Prepared, estimator: Estimator) -> 
     if series and evidence.sandwich and options.covariance == "hac":
         evidence = replace(evidence, sandwich=newey_west(fit, series, options.lags))
     others = groupings(spec, dataset, prepared.rows.partitions, len(sent), None)
-    evidence = as_sent(evidence, fit, leverage, checked_sample(fit, positions))
+    sample, variables = checked_sample(fit, positions)
+    evidence = replace(as_sent(evidence, fit, leverage, sample), variables=variables)
     found = replace(
         fit.found, evidence=replace(evidence, groupings=with_factors(others, fit, positions))
     )

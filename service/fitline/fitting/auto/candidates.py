@@ -1,22 +1,21 @@
 """The columns as the search's features, and its terms as a formula writes them."""
 
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from decimal import Decimal
 
 import numpy as np
 
 from fitline.design.clipping import Limits
 from fitline.design.dates import DATE_PARTS
-from fitline.design.formula.syntax import spell_name, spell_string
+from fitline.design.formula.syntax import spell_name
 from fitline.design.plan import LeftOut
 from fitline.design.terms.category import MISSING, OTHER
-from fitline.design.terms.smooth import KNOTS, KNOTS_A_SIDE
 from fitline.engine.linalg import Vector
 from fitline.engine.search.terms import Feature, Term
+from fitline.fitting import spelling
 from fitline.fitting.auto.sample import Sample
+from fitline.fitting.spelling import roundest
 from fitline.tables.labels import label
 
 # `id`, `order_id`, `CustomerID`, `Row No.`, `Unnamed: 0`
@@ -24,14 +23,11 @@ _IDENTIFIER = re.compile(
     r"(?i:(^|[\W_])(id|key|idx|index|no|nr|number|row|rownames?|rowid|obs|case)\W*$|^id[\W_])"
     r"|[a-z](Id|ID|No|Key|Number)$|^Unnamed: \d+$"
 )
-_SKEWED = 0.75
 # Values are far if they pass this quantile by this share of the range of the others.
 _TAIL, _FAR = 0.005, 0.25
 # A calendar effect needs dates that cover its cycle, of so many days, more than once.
 _CYCLES = {"hour": 1, "weekday": 7, "month": 365}
 _LEAST_CYCLES = 1.4
-# Under a log, a column is followed this share of its range beyond it; a steady trend, further.
-_MARGIN, _TREND_MARGIN = 0.25, 1.0
 
 
 class Candidates:
@@ -99,9 +95,8 @@ class Candidates:
         return feature
 
     def _with_log(self, name: str, feature: Feature) -> Feature:
-        # Over a narrow range a log is a straight line.
         values, (low, high) = feature.values, self._sample.census.ranges.get(name, (-1.0, -1.0))
-        if 0 <= 2 * low <= high and feature.n_values > 4 and _skewness(values) >= _SKEWED:
+        if feature.n_values > 4 and spelling.suits_a_log(values, low, high):
             offset = self._offset(name, values)
             inside = f"{feature.name} + {label(offset, 'number')}" if offset else feature.name
             logged = Feature(f"log({inside})", np.log(values + offset), required=feature.required)
@@ -117,16 +112,11 @@ class Candidates:
         return roundest(small / 2, small * 2)
 
     def spelt(self, term: Term) -> str:
-        names = [feature.name for feature in term.features]
         if term.kind == "plain":
-            return names[0]
+            return term.features[0].name
         if term.kind == "jump":
             return f"I({' & '.join(self._conditions(term))})"
-        curved = [one.n_values for one in term.features if one.bends]
-        default = KNOTS_A_SIDE if term.is_pair else KNOTS
-        if curved and min(term.knots, max(curved)) != min(default, max(curved)):
-            names.append(f"k={term.knots}")
-        return f"s({', '.join(names)})"
+        return spelling.smooth_call(term)
 
     def _conditions(self, term: Term) -> Iterator[str]:
         number, *groups = term.features
@@ -137,15 +127,11 @@ class Candidates:
             values = _filled(self._sample.clocks[name])
         is_over = number.values > term.cut
         inside = groups[0].values == term.level if groups else np.ones(len(values), dtype=bool)
-        below, above = sorted([values[inside & ~is_over].max(), values[inside & is_over].min()])
-        cut = (_roundest_time if is_date else roundest)(float(below), float(above))
-        spelt = spell_string(label(cut, "date")) if is_date else label(cut, "number")
-        yield f"{spell_name(name)} {'>' if cut == below else '>='} {spelt}"
+        yield spelling.threshold(spell_name(name), values[inside], is_over[inside], is_date)
         for name in (self.column[group] for group in groups):
             category = self._sample.categories.get(name)
             level = category.levels[int(term.level)] if category else label(term.level, kinds[name])
-            bare = level.upper() if kinds[name] == "boolean" else level
-            yield f"{spell_name(name)} == {spell_string(level) if kinds[name] == 'text' else bare}"
+            yield spelling.equality(spell_name(name), level, kinds[name])
 
     def limits(self, terms: list[Term], log_target: bool) -> dict[str, list[float | str | None]]:
         """For `clip`. They keep a log inside its domain, and an exponential from exploding."""
@@ -157,37 +143,17 @@ class Candidates:
                 bends = any(t.kind == "smooth" and feature in t.features for t in terms)
                 low, high = self._widened(name, bends)
             if feature in self._before_log:
-                least = self._sample.census.ranges[name][0]
-                low = roundest(least * 0.5, least * 0.75)
+                low = spelling.floor_for_log(self._sample.census.ranges[name][0])
             caps = self._caps.get(feature, (None, None))
             ends = [end if cap is None else cap for end, cap in zip((low, high), caps, strict=True)]
             if ends != [None, None]:
-                limits[name] = [
-                    label(end, kind) if kind == "date" and end is not None else end for end in ends
-                ]
+                limits[name] = spelling.as_clip(ends[0], ends[1], kind)
         return limits
 
     def _widened(self, name: str, bends: bool) -> tuple[float, float]:
         sample = self._sample
-        low, high = sample.census.ranges[name]
         is_time = sample.census.kinds[name] == "date" or name == sample.plan.order_by
-        margin = (high - low) * (_TREND_MARGIN if is_time and not bends else _MARGIN)
-        near, far = 0.9 * margin, 1.1 * margin
-        return roundest(low - far, low - near), roundest(high + near, high + far)
-
-
-def roundest(low: float, high: float) -> float:
-    """The number from `low` to `high` that has the fewest digits."""
-    if low <= 0 <= high:
-        return 0.0
-    least, most = Decimal(repr(low)), Decimal(repr(high))
-    unit = Decimal(10) ** max(abs(least), abs(most)).adjusted()
-    while True:
-        for step in (unit, unit / 2):
-            if math.ceil(least / step) * step <= most:
-                nearest = round((least + most) / 2 / step) * step
-                return float(nearest)
-        unit /= 10
+        return spelling.widened(*sample.census.ranges[name], is_time and not bends)
 
 
 def _caps(values: Vector) -> Limits | None:
@@ -204,24 +170,11 @@ def _caps(values: Vector) -> Limits | None:
     return None if caps == (None, None) else caps
 
 
-def _roundest_time(low: float, high: float) -> float:
-    """The last midnight, hour or minute after `low` and up to `high`."""
-    for per_day in (1, 24, 1440):
-        if (time := math.floor(high * per_day + 1e-6) / per_day) > low + 1e-9:
-            return time
-    return high
-
-
 def _filled(values: Vector) -> Vector:
     gaps = np.isnan(values)
     if not gaps.any():
         return values
     return np.where(gaps, 0.0 if gaps.all() else np.median(values[~gaps]), values)
-
-
-def _skewness(values: Vector) -> float:
-    scores = (values - values.mean()) / np.ptp(values)
-    return float(np.mean(scores * scores * scores) / scores.std() ** 3)
 
 
 def _calendar(spelt: str, days: Vector) -> Iterator[Feature]:

@@ -14,13 +14,13 @@ from fitline.design.formula.syntax import spell_name
 from fitline.design.spec import write_formula
 from fitline.engine.inference.errors import ErrorSums
 from fitline.engine.linalg import Mask, finite
+from fitline.engine.search.folds import Dealer
 from fitline.engine.search.stepwise import LEAST_ROWS, Allowed, Outcome, search
 from fitline.engine.search.terms import Term
 from fitline.engine.solution import Progress
 from fitline.errors import InvalidError
 from fitline.fitting import pipeline
 from fitline.fitting.auto.candidates import Candidates
-from fitline.fitting.auto.folds import Dealer
 from fitline.fitting.auto.log import AutoLog, Move
 from fitline.fitting.auto.sample import Sample, draw_sample
 from fitline.fitting.caveats import Caveat, caveat
@@ -70,8 +70,9 @@ def _choose(open_rows: Opener, options: FitOptions, progress: Progress | None) -
     )
     sample = draw_sample(open_rows(plain), plain)
     candidates = Candidates(sample, named=options.features is not None)
-    dealer, tried = Dealer(sample, options.seed), count(1)
-    allowed = _allowed(sample, options)
+    clusters = None if sample.plan.whole_cluster is None else sample.clusters
+    dealer = Dealer(sample.y, sample.weights, sample.rows, clusters, sample.times, options.seed)
+    allowed, tried = _allowed(sample, options), count(1)
 
     def tick() -> None:
         if progress:

@@ -13,9 +13,10 @@ from fitline.fitting.findings.influence import InfluentialRows
 from fitline.fitting.findings.leakage import Leakage
 from fitline.fitting.findings.nonlinearity import Nonlinearity
 from fitline.fitting.findings.target import NegativePredictions, WrongFamily
+from fitline.fitting.remedies.trials import outcome_in_words, stored_effect, tried, usefulness
 from fitline.fitting.state import Fault
 
-# In the order in which findings are listed.
+# Findings whose remedies are equally useful are listed in this order.
 CHECKS: dict[str, Check] = {
     check.code: check
     for check in (
@@ -38,17 +39,24 @@ CHECKS: dict[str, Check] = {
 def find_faults(found: Estimate, overlap: Overlap | None) -> tuple[list[Fault], list[Caveat]]:
     checkable = found.holds("residual_checks") and found.solution.rss > 0
     review = Review(found, found.evidence if checkable else None, overlap)
-    faults = [fault for check in CHECKS.values() if (fault := check.detect(review))]
+    faults = [
+        tried(fault, check.remedies(review, fault), lambda: review.scorer)
+        for check in CHECKS.values()
+        if (fault := check.detect(review))
+    ]
+    faults.sort(key=usefulness, reverse=True)
     too_few = review.evidence and not review.assessment
     return faults, [caveat("too_few_rows_to_check", df=MIN_DF)] if too_few else []
 
 
 def worded(fault: Fault) -> Finding:
     check = CHECKS.get(fault.code)
+    described = check.describe(fault) if check and not fault.wording else FROM_A_LATER_RELEASE
     return Finding(
         code=fault.code,
-        message=fault.wording or (check.describe(fault) if check else FROM_A_LATER_RELEASE),
+        message=fault.wording or " ".join([described, *outcome_in_words(fault)]),
         evidence=fault.evidence,
         remedy=fault.remedy,
+        remedy_effect=stored_effect(fault),
         treated=fault.treated,
     )

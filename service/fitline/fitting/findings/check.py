@@ -1,45 +1,39 @@
 """What every check for a fault provides, and the review of the fit that it is shown."""
 
 from abc import ABC, abstractmethod
-from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from fitline.contract.options import FitOptions, option_needs
-from fitline.design.expression import Expression
-from fitline.design.reduced import ReducedDesign
-from fitline.design.spec import DesignSpec
+from fitline.design.encoding import Encoded
+from fitline.design.formula.syntax import spell_name
 from fitline.engine.blocks import Block
-from fitline.engine.diagnostics.assessment import Assessment, assess
+from fitline.engine.diagnostics.assessment import Assessment, assess, fit_sample
 from fitline.engine.diagnostics.collinearity import Overlap
-from fitline.engine.diagnostics.curvature import Curve, TermLayout
+from fitline.engine.diagnostics.sample_fit import SampleFit
 from fitline.engine.families.working import Working
 from fitline.engine.linalg import Vector
+from fitline.engine.search.terms import Feature
+from fitline.errors import InvalidError
 from fitline.fitting.clusters import Clusters, find_clusters
 from fitline.fitting.estimation import Estimate, Evidence
+from fitline.fitting.pairings import features_of, refuse_pairings
+from fitline.fitting.remedies.draft import Draft
+from fitline.fitting.remedies.features import Source, features_of_model
+from fitline.fitting.remedies.missed import Missed, find_missed, may_be_drift
+from fitline.fitting.remedies.sample import at_rows
+from fitline.fitting.remedies.scoring import Scorer
+from fitline.fitting.remedies.stand_in import StandIn, may_log
+from fitline.fitting.remedies.trials import Remedy
 from fitline.fitting.state import Fault
 
 Use = Literal["predictions", "prediction intervals", "coefficients", "p-values"]
 Grade = Literal["sound", "unchecked", "care", "unsound", "absent"]
 Doubt = tuple[Use, Grade, str]
-# How much lower the BIC must be before a change of the target's scale is proposed.
-_DECISIVE = 10.0
-_TOLERATED_LOSS = 1.05
-
-
-@dataclass(frozen=True)
-class TestedTerms:
-    """Which terms are tested for curves and interactions, and what to call them in a finding."""
-
-    layout: TermLayout
-    curve_terms: list[int]
-    curve_bases: list[Expression]
-    group_terms: list[int]
-    series_names: list[str]
 
 
 @dataclass(frozen=True)
@@ -54,14 +48,23 @@ class Review:
     def options(self) -> FitOptions:
         return self.found.options
 
-    @cached_property
-    def terms(self) -> TestedTerms:
-        return _tested_terms(self.found.reduced)
+    @property
+    def series_names(self) -> list[str]:
+        """Of the sample's columns."""
+        names = self.found.reduced.names
+        return [names[column] for column in self.found.reduced.held]
 
     @cached_property
     def sample(self) -> Block:
-        assert self.evidence is not None
-        return self.found.reduced.of_block(self.evidence.sample)
+        assert self._rows is not None
+        sample = self.found.reduced.of_block(self._rows.sample)
+        if self.found.spec.absorbed and sample.offset is not None:
+            return replace(sample, y=sample.y - sample.offset)
+        return sample
+
+    @property
+    def _rows(self) -> Evidence | None:
+        return self.evidence or self.found.evidence
 
     @cached_property
     def plain_target(self) -> Vector:
@@ -88,10 +91,72 @@ class Review:
         return find_clusters(found, is_serial=bool(assessment and assessment.order))
 
     @cached_property
+    def _variables(self) -> Encoded | None:
+        rows = self._rows
+        return at_rows(rows.variables, rows.sample.rows) if rows and rows.variables else None
+
+    @cached_property
+    def scorer(self) -> Scorer | None:
+        """What tries remedies; None without the rows, as after an append."""
+        if self._rows is None or self._variables is None:
+            return None
+        return Scorer(StandIn.of(self.found, self._rows.sample, self._variables))
+
+    def formula_patch(self, without: Collection[int]) -> dict[str, Any]:
+        """A remedy that drops terms. Terms that `select` dropped stay out of it."""
+        spec = self.found.spec
+        terms = [spec.term_formula(t) for index, t in enumerate(spec.terms) if index not in without]
+        formula = spec.written(spec.target.spelt(spell_name), terms)
+        return patch(self.options, formula=formula, select=None)
+
+    def allows(self, changes: dict[str, Any], *more: str) -> bool:
+        """Whether a fit with these options, and these features of `pairings`, is not refused."""
+        try:
+            options = self.options.model_copy(update=changes)
+            refuse_pairings({*features_of(options, self.found.spec), *more})
+        except InvalidError:
+            return False
+        return True
+
+    @cached_property
+    def features(self) -> dict[Feature, Source]:
+        return features_of_model(self.found, self._variables) if self._variables else {}
+
+    def draft(self) -> Draft | None:
+        """The model as it is, for a remedy to change."""
+        if self.scorer is None or self.scorer.stand_in.model is None:
+            return None
+        return Draft.of(self.scorer, self.features, self.allows({"select": None}, "`s()`"))
+
+    @property
+    def missed(self) -> Missed | None:
+        """The pattern that the model misses, if it misses one."""
+        return self._examined[0]
+
+    @property
     def assessment(self) -> Assessment | None:
-        """The tests of curvature, spread, order and shape; None with too few rows for them."""
-        found = assess(self.sample, self.terms.layout) if self.evidence else None
-        if found and found.order and self.found.spec.penalties:
+        """The tests of spread, order and shape; None with too few rows for them."""
+        return self._examined[1]
+
+    @cached_property
+    def _examined(self) -> tuple[Missed | None, Assessment | None]:
+        # A family's working rows show a missed pattern as any others do.
+        has_rows = self.evidence or (self.found.family and self._rows and self.found.solution.rss)
+        if not has_rows or not (plain := fit_sample(self.sample, self.found.spec.intercept)):
+            return None, None
+        missed = find_missed(self.found, plain, self.features, self.draft)
+        if not self.evidence:
+            return missed, None
+        found = self._assessed(plain, missed.predictions if missed else None)
+        # Under `order_by` the folds train on the past alone, which drift cannot mislead.
+        drifts = found.order and self.options.order_by is None
+        if drifts and missed and missed.draft and may_be_drift(plain, missed.draft):
+            return None, self._assessed(plain)
+        return missed, found
+
+    def _assessed(self, fit: SampleFit, mended: Vector | None = None) -> Assessment:
+        found = assess(fit, [one.values for one in self.features if not one.n_levels], mended)
+        if found.order and self.found.spec.penalties:
             # Fitting many columns opposes neighbouring residuals, and the sample hides how many.
             explained = 2 * self.found.summary.n_columns / self.found.summary.n
             return replace(found, order=None) if -explained < found.order.correlation < 0 else found
@@ -99,22 +164,12 @@ class Review:
 
     @cached_property
     def logged(self) -> Assessment | None:
-        """The same model of the target's log, if that is clearly better and brings no new fault."""
-        spec = self.found.spec
-        if self.evidence is None or self.assessment is None:
+        """The same model of the target's log, if it may have one and that brings no new fault."""
+        if self.assessment is None or not may_log(self.found):
             return None
-        if spec.target.operation != "column" or not spec.intercept or spec.offsets:
-            return None
-        target = spec.input[spec.target.name]
-        if target.kind != "number" or target.low is None or target.low <= 0:
-            return None
-        logged = assess(self.sample, self.terms.layout, log_target=True)
-        if logged is None or logged.curvature.diffuse or logged.missed_curve:
-            return None
-        harmless = logged.faults - {"nonlinearity"} <= self.assessment.faults
-        # A log can suit the errors better and yet predict the target itself worse.
-        harmless &= logged.rms_error <= _TOLERATED_LOSS * self.assessment.rms_error
-        return logged if harmless and logged.bic < self.assessment.bic - _DECISIVE else None
+        fit = fit_sample(replace(self.sample, y=np.log(self.sample.y)), intercept=True)
+        logged = fit and self._assessed(fit)
+        return logged if logged and logged.faults <= self.assessment.faults else None
 
 
 class Check(ABC):
@@ -126,6 +181,10 @@ class Check(ABC):
 
     @abstractmethod
     def detect(self, review: Review) -> Fault | None: ...
+
+    def remedies(self, review: Review, fault: Fault) -> Iterable[Remedy]:
+        """Each is tried in turn, and the first that passes takes the place of `fault.remedy`."""
+        return [Remedy(fault.remedy)] if fault.remedy else []
 
     @abstractmethod
     def describe(self, fault: Fault) -> str:
@@ -142,55 +201,3 @@ def patch(options: FitOptions, **changes: Any) -> dict[str, Any]:
     removals = {option: None for option in unused if merged[option] is not None}
     needed = {k: v for k, v in changes.items() if v is not None or getattr(options, k) is not None}
     return needed | removals
-
-
-def _tested_terms(reduced: ReducedDesign) -> TestedTerms:
-    spec, dense, names = reduced.spec, reduced.held, reduced.names
-    series_of = {column: place for place, column in enumerate(dense)}
-    mains = [
-        index
-        for index, term in enumerate(spec.terms)
-        if len(term.variables) == 1 and index not in spec.coded_terms
-    ]
-    curves = _curves(reduced, mains, series_of)
-    # Only a feature's first power is tried in interactions, and no term against its own kin.
-    groups = [i for i in mains if i in curves or spec.engine_terms[i].power is None]
-    members = [[series_of[c] for c in reduced.terms[index].columns] for index in groups]
-    members = [m[:1] if i in curves else m for i, m in zip(groups, members, strict=True)]
-    layout = TermLayout(spec.intercept, list(curves.values()), members, _crossed(spec, groups))
-    bases = [spec.variables[spec.terms[index].variables[0]].expression for index in curves]
-    return TestedTerms(layout, list(curves), bases, groups, [names[c] for c in dense])
-
-
-def _curves(
-    reduced: ReducedDesign, mains: list[int], series_of: dict[int, int]
-) -> dict[int, Curve]:
-    """By term: one for each thing that the model holds a polynomial in."""
-    spec, terms = reduced.spec, reduced.terms
-    degrees: dict[str, int] = {}
-    for subject, degree in filter(None, (terms[index].power for index in mains)):
-        degrees[subject] = max(degrees.get(subject, 0), degree)
-    uses = Counter(name for term in terms for name in term.variables)
-    curves = {}
-    for index in mains:
-        variable, power = spec.variables[spec.terms[index].variables[0]], terms[index].power
-        if power is None or variable.choices(False)[0] != 1 or power[0] not in degrees:
-            continue
-        curve = Curve(series_of[terms[index].columns[0]], degrees.pop(power[0]))
-        if variable.expression.operation == "column":
-            known = spec.input[variable.expression.name]
-            # Over a narrow range a log is nearly straight, and would be collinear with x.
-            spans = known.kind == "number" and 0 < 2 * (known.low or 0.0) < (known.high or 0.0)
-            curve = replace(curve, may_log=spans, replaceable=uses[known.name] == 1)
-        curves[index] = curve
-    return curves
-
-
-def _crossed(spec: DesignSpec, groups: list[int]) -> frozenset[tuple[int, int]]:
-    """Pairs of groups whose variables already meet in a term."""
-    holders = defaultdict(set)
-    for place, index in enumerate(groups):
-        for name in spec.engine_terms[index].variables:
-            holders[name].add(place)
-    meetings = {frozenset().union(*(holders[n] for n in t.variables)) for t in spec.engine_terms}
-    return frozenset(pair for places in meetings for pair in combinations(sorted(places), 2))

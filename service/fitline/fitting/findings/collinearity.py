@@ -1,13 +1,22 @@
 """Terms that nearly repeat others."""
 
+import math
+from collections.abc import Iterator
+
 from fitline.contract.options import SOLVERS
+from fitline.engine.search.bars import BARS
 from fitline.engine.selection import Search
+from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.estimation import DEFAULT_MAX_VIF, Estimate
 from fitline.fitting.findings.check import Check, Review, patch
+from fitline.fitting.remedies.trials import TOLERATED_LOSS, Remedy
 from fitline.fitting.state import Fault
 from fitline.wording import first_of, quote, quoted
 
 _LISTED_TERMS = 20
+# Each drop factors the model again, so past these only `ridge` is tried.
+_MOST_DROPS, _MOST_COLUMNS = 20, 120
+_FEWEST_GROUPS = 3
 
 
 class Multicollinearity(Check):
@@ -18,7 +27,7 @@ class Multicollinearity(Check):
     )
 
     def detect(self, review: Review) -> Fault | None:
-        found, overlap, options = review.found, review.overlap, review.options
+        found, overlap = review.found, review.overlap
         if overlap is None or not found.holds("degrees_of_freedom"):
             return None
         if not (inflated := overlap.inflated(DEFAULT_MAX_VIF)):
@@ -28,22 +37,39 @@ class Multicollinearity(Check):
             {"term": labels[i], "vif": vif, "with": [labels[j] for j in overlap.partners(i)[:5]]}
             for i, vif in list(inflated.items())[:_LISTED_TERMS]
         ]
-        can_select = "select" in SOLVERS[options.solver] and not found.spec.penalties
-        if can_select and _dropping_cures(found, list(inflated)):
-            remedy = patch(options, select="vif", max_vif=None)
-        else:
-            remedy = patch(options, solver="ridge")
         evidence = {"terms": terms, "n_terms": len(inflated), "threshold": DEFAULT_MAX_VIF}
-        return Fault(self.code, evidence, remedy=remedy)
+        has_groups = len(_apart_from_groups(found)) < len(labels)
+        by_groups = has_groups and not _among_others(found).overlap().inflated(DEFAULT_MAX_VIF)
+        return Fault(self.code, evidence, {"by_groups": True} if by_groups else {})
+
+    def remedies(self, review: Review, fault: Fault) -> Iterator[Remedy]:
+        if fault.facts.get("by_groups"):
+            return
+        if not review.found.spec.penalties and fault.evidence["n_terms"] <= _MOST_DROPS:
+            yield from _drops(review)
+        # Each free column costs about 1/2n of the error, which is the most that shrinking saves.
+        found, least_gain = review.found, BARS["ridge"].gain
+        if found.factor.rank / (2 * found.summary.n) > least_gain:
+            ridge = patch(review.options, solver="ridge")
+            if review.allows(ridge):
+                yield Remedy(ridge, least_gain=least_gain)
 
     def describe(self, fault: Fault) -> str:
         terms = fault.evidence["terms"][:3]
         named = [
             f"{quote(t['term'])} (VIF {t['vif']:.3g}, with {quoted(t['with'], 3)})" for t in terms
         ]
-        advice = "The remedy drops the worst terms. To keep them all, use `ridge` or `pls`."
-        if "solver" in (fault.remedy or ()):
-            advice = "`select` cannot drop them from this model, so the remedy is `ridge`."
+        if fault.facts.get("by_groups"):
+            advice = (
+                "The overlap is with group effects, beside which a slope rests on the differences "
+                "within each group. That is no reason to drop a term."
+            )
+        elif fault.remedy is None:
+            advice = "No remedy helps, so keep the terms and read their coefficients together."
+        elif "solver" in fault.remedy:
+            advice = "The remedy is `ridge`, which keeps every term but gives no standard errors."
+        else:
+            advice = "The remedy leaves out terms that the others can stand in for."
         return (
             f"Some terms nearly repeat others: {first_of(named, fault.evidence['n_terms'])}. "
             "Their separate coefficients are blurred, with standard errors up to "
@@ -52,9 +78,54 @@ class Multicollinearity(Check):
         )
 
 
-def _dropping_cures(found: Estimate, inflated: list[int]) -> bool:
-    search = Search(found.summary, found.spec.intercept, found.spec.engine_terms)
-    if all(search.may_drop(index, powers_too=True) for index in inflated):
-        return True
-    search.drop_inflated(DEFAULT_MAX_VIF)
-    return not search.overlap().inflated(DEFAULT_MAX_VIF)
+def cost_of_selection(found: Estimate, search: Search) -> Iterator[Caveat]:
+    """`select: vif` never looks at the target, so what it drops may have mattered."""
+    n, tss = found.summary.n, found.factor.tss
+    first, last = search.steps[0], search.steps[-1]
+    if first.rank >= n or last.rss == 0 or tss == 0:
+        return
+    # Generalised cross-validation estimates the error on new rows from the training error.
+    before, after = (math.sqrt(n * step.rss) / (n - step.rank) for step in (first, last))
+    if after > (1 + TOLERATED_LOSS) * before:
+        dropped = [found.full_spec.term_labels[index] for index in search.dropped]
+        r2 = [1 - step.rss / tss for step in (first, last)]
+        yield caveat(
+            "selection_costs_accuracy",
+            terms=dropped[:_LISTED_TERMS],
+            total=len(dropped),
+            r2=r2,
+            rmse=[before, after],
+        )
+
+
+def _apart_from_groups(found: Estimate) -> list[int]:
+    spec = found.spec
+    groups = {n for n, one in spec.categories.items() if len(one.levels) >= _FEWEST_GROUPS}
+    return [index for index, term in enumerate(spec.terms) if groups.isdisjoint(term.variables)]
+
+
+def _among_others(found: Estimate) -> Search:
+    """A search of the model without its group effects."""
+    reduced = found.reduced
+    return Search(reduced.summary, found.spec.intercept, reduced.terms, _apart_from_groups(found))
+
+
+def _drops(review: Review) -> Iterator[Remedy]:
+    """What `select: vif` drops, and then the overlapping terms that cost least to lose."""
+    found, options, spec = review.found, review.options, review.found.spec
+    others = _apart_from_groups(found)
+    if sum(len(spec.engine_terms[index].columns) for index in others) > _MOST_COLUMNS:
+        return
+    cheapest, by_vif = _among_others(found), []
+    overlapping = {cheapest.kept[place] for place in cheapest.overlap().inflated(DEFAULT_MAX_VIF)}
+    selecting = patch(options, select="vif", max_vif=None)
+    selects = options.select in (None, "vif") and "select" in SOLVERS[options.solver]
+    if selects and found.summary.n_columns <= _MOST_COLUMNS and review.allows(selecting):
+        search = Search(found.summary, spec.intercept, spec.engine_terms)
+        search.drop_inflated(DEFAULT_MAX_VIF)
+        if search.dropped and set(search.dropped) <= overlapping:
+            by_vif = search.dropped
+            yield Remedy(selecting, by_vif)
+    cheapest.drop_cheapest(DEFAULT_MAX_VIF, (1 + TOLERATED_LOSS / 2) ** 2)
+    if cheapest.dropped and cheapest.dropped != by_vif:
+        yield Remedy(review.formula_patch(without=cheapest.dropped), cheapest.dropped)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from fitline.contract.fit import describe_errors
@@ -12,7 +13,8 @@ from fitline.engine.diagnostics.sample_fit import SampleFit
 from fitline.engine.inference.robust import default_lags
 from fitline.fitting.estimation import lags_of
 from fitline.fitting.findings.check import Check, Review, patch
-from fitline.fitting.findings.nonlinearity import LOG_ADVICE, log_remedy
+from fitline.fitting.findings.nonlinearity import units_advice
+from fitline.fitting.remedies.trials import Remedy
 from fitline.fitting.state import Fault
 from fitline.wording import quote
 
@@ -30,7 +32,7 @@ class Heteroscedasticity(Check):
     def detect(self, review: Review) -> Fault | None:
         if (spread := _spread(review)) is None:
             return None
-        driver = None if spread.series is None else review.terms.series_names[spread.series]
+        driver = None if spread.series is None else review.series_names[spread.series]
         treated = review.options.covariance not in (None, "classical")
         evidence = {"term": driver, "spread_ratio": spread.ratio, "p_value": spread.p_value}
         log_helps = bool(review.logged and not review.logged.spread)
@@ -131,8 +133,14 @@ class NonNormalResiduals(Check):
     def detect(self, review: Review) -> Fault | None:
         if not review.assessment or (shape := review.assessment.shape) is None:
             return None
-        remedy = log_remedy(review) if review.logged and not review.logged.shape else None
-        return Fault(self.code, dict(vars(shape)), remedy=remedy)
+        return Fault(self.code, dict(vars(shape)))
+
+    def remedies(self, review: Review, fault: Fault) -> Iterator[Remedy]:
+        if fault.evidence["skewness"] <= 0 or not review.logged or review.logged.shape:
+            return
+        if (draft := review.draft()) and draft.may_log:
+            logged = draft.with_logged_target()
+            yield Remedy(patch(review.options, **logged.request()), trial=logged.trial)
 
     def describe(self, fault: Fault) -> str:
         skewness, kurtosis = fault.evidence["skewness"], fault.evidence["excess_kurtosis"]
@@ -142,7 +150,8 @@ class NonNormalResiduals(Check):
             looks = "heavy-tailed" if kurtosis > 0 else "split into separate groups"
         advice = "Look for outliers, a missing feature, or a target that is capped or a count."
         if fault.remedy:
-            advice = f"The remedy models the target's log, whose errors look normal. {LOG_ADVICE}"
+            advice = "The remedy models the target's log, whose errors look normal. "
+            advice += units_advice(fault)
         return (
             f"The errors are {looks} (skewness {skewness:.2f}, excess kurtosis {kurtosis:.2f}), "
             "not normal. Classical prediction intervals will miss their coverage. Coefficients "

@@ -1,11 +1,13 @@
 """A feature that gives the target away."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from fitline.engine.diagnostics.leakage import find_leak
-from fitline.fitting.findings.check import Check, Review, patch
+from fitline.fitting.findings.check import Check, Review
+from fitline.fitting.remedies.trials import Remedy
 from fitline.fitting.state import Fault
 from fitline.wording import quoted
 
@@ -52,13 +54,14 @@ class Leakage(Check):
         if leak.how in ("sum", "product") and len(columns) == 1:
             return None
         evidence = {"features": columns, "how": leak.how, "explained": leak.explained}
-        remedy = None
-        if len(columns) == 1:
-            kept = [
-                i for i, t in enumerate(found.spec.engine_terms) if columns[0] not in t.variables
-            ]
-            remedy = patch(review.options, formula=found.spec.keeping(kept).formula)
-        return Fault(self.code, evidence, remedy=remedy)
+        return Fault(self.code, evidence)
+
+    def remedies(self, review: Review, fault: Fault) -> Iterator[Remedy]:
+        """Of several features, only the caller knows which came after the target."""
+        if len(columns := fault.evidence["features"]) == 1:
+            terms = review.found.spec.engine_terms
+            leaking = [index for index, term in enumerate(terms) if columns[0] in term.variables]
+            yield Remedy(review.formula_patch(without=leaking), leaking, necessary=True)
 
     def describe(self, fault: Fault) -> str:
         columns = fault.evidence["features"]

@@ -8,6 +8,7 @@ from fitline.engine.diagnostics.sample_fit import standardised
 from fitline.fitting.findings.check import Check, Review, patch
 from fitline.fitting.findings.errors import better_errors
 from fitline.fitting.pairings import REFUSED, features_of
+from fitline.fitting.remedies.trials import Remedy
 from fitline.fitting.state import Fault
 from fitline.formatting.numbers import number, plain
 
@@ -43,6 +44,9 @@ class WrongFamily(Check):
             facts["errors"] = better_errors(review)
         remedy = None if is_coded else _family_remedy(review, family)
         return Fault(self.code, evidence, facts, remedy)
+
+    def remedies(self, review: Review, fault: Fault) -> list[Remedy]:
+        return [Remedy(fault.remedy, first=True)] if fault.remedy else []
 
     def describe(self, fault: Fault) -> str:
         evidence, (looks, cure) = fault.evidence, _LOOKS[fault.evidence["kind"]]

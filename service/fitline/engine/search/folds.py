@@ -1,4 +1,4 @@
-"""Deals the sample into folds, which keep clusters whole and never train on the future."""
+"""Deals a sample into folds, which keep clusters whole and never train on the future."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,39 +6,37 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.engine.hashing import random_keys
-from fitline.engine.linalg import Indices, Mask
+from fitline.engine.linalg import Indices, Mask, Vector
 from fitline.engine.search.trial import Rows
-from fitline.fitting.auto.sample import Sample
 
 SEARCH_FOLDS = 5
 
 
 @dataclass(frozen=True)
 class Dealer:
-    sample: Sample
+    y: Vector
+    weights: Vector
+    rows: Indices  # their numbers, from which the folds follow
+    clusters: Indices | None  # to be kept whole
+    times: Vector | None
     seed: int
 
     def splits(self, k: int) -> Iterator[tuple[Mask, Mask]]:
         """The training rows and the test rows of up to `k` folds, the latest first."""
-        folds, trains = self._deal(np.ones(len(self.sample.y), dtype=bool), k, "outer folds")
+        folds, trains = self._deal(np.ones(len(self.y), dtype=bool), k, "outer folds")
         for fold in np.flatnonzero(trains.any(axis=1))[::-1]:
             yield trains[fold][folds], folds == fold
 
-    def for_search(self, seen: Mask) -> Rows:
+    def for_search(self, seen: Mask, k: int = SEARCH_FOLDS) -> Rows:
         """The search is given no target for the other rows."""
-        folds, trains = self._deal(seen, SEARCH_FOLDS, "search folds")
-        sample = self.sample
-        groups = self._clusters if sample.times is None else folds
-        return Rows(np.where(seen, sample.y, 0.0), sample.weights * seen, folds, trains, groups)
-
-    @property
-    def _clusters(self) -> Indices | None:
-        return None if self.sample.plan.whole_cluster is None else self.sample.clusters
+        folds, trains = self._deal(seen, k, "search folds")
+        groups = self.clusters if self.times is None else folds
+        return Rows(np.where(seen, self.y, 0.0), self.weights * seen, folds, trains, groups)
 
     def _deal(self, chosen: Mask, k: int, purpose: str) -> tuple[Indices, Mask]:
-        sample, in_time = self.sample, self.sample.times is not None
-        units = sample.rows if self._clusters is None else self._clusters
-        keys = random_keys(units, self.seed, purpose) if sample.times is None else sample.times
+        in_time = self.times is not None
+        units = self.rows if self.clusters is None else self.clusters
+        keys = random_keys(units, self.seed, purpose) if self.times is None else self.times
         _, ranks, sizes = np.unique(keys[chosen], return_inverse=True, return_counts=True)
         dealt = _cut(sizes, k + in_time)
         folds = np.zeros(len(chosen), dtype=np.intp)

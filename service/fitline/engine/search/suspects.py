@@ -1,0 +1,264 @@
+"""Looks for every curve, jump and pair at once, in a few passes over a model's residuals.
+
+It runs in every fit, so a healthy one pays for nothing more. Each number is cut into bins by
+rank, and the statistics come from the bins' sums.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from fitline.engine.linalg import Indices, Matrix, Vector
+from fitline.engine.search.terms import Feature
+
+Kind = Literal["curve", "jump", "pair"]
+
+_LEAST_SIDE = 5
+# A wild row counts as this many standard deviations, or it would be a suspect alone.
+_WILD = 4.0
+# A jump is looked for inside the levels of so many groups, along so many numbers.
+_GROUPS, _NUMBERS_IN_GROUPS = 4, 8
+MOST_LEVELS = 12
+# Pairs are tested on as many powers of each number, up to three, as fit in so many columns.
+_PAIR_COLUMNS = 48
+_LISTED = 8
+_LEAST_SHARE, _MOST_P_VALUE = 0.002, 0.01
+
+
+@dataclass(frozen=True)
+class Suspect:
+    kind: Kind
+    features: tuple[Feature, ...]  # of a jump: its number, and any group that it is inside
+    share: float  # of the residual variance, less what chance and its columns cost
+    p_value: float  # allows for the others of its kind
+    level: float = 0  # of a jump's group
+    bins: int = 0  # at which a curve showed best
+    is_straight: bool = False  # of a pair: whether a product is most of it
+
+
+class Lineup:
+    """`features` come in order of importance."""
+
+    def __init__(self, features: Sequence[Feature], weights: Vector) -> None:
+        self.n, self.weights = len(weights), weights / weights.mean()
+        self.size = 128 if self.n >= 1000 else 32
+        self.numbers = [one for one in features if not one.n_levels]
+        self.categories = [one for one in features if 1 < one.n_levels <= MOST_LEVELS]
+        values = np.array([one.values for one in self.numbers]).reshape(-1, self.n)
+        self.bins, self.tops = _binned(values, self.size)
+        groups = [one for one in features if 0 < len(one.nameable) <= 4][:_GROUPS]
+        self.groups = [(one, level) for one in groups for level in one.nameable]
+        self._cells = [self._cells_within(one) for one in (None, *groups)]
+        self._totals = self._sums(self.weights)
+        self._prepare_pairs()
+
+    def suspects(
+        self, residuals: Vector, df: float, surfaces: Collection[tuple[Feature, ...]] = ()
+    ) -> list[Suspect]:
+        """`surfaces` are the pairs that the model follows already, but perhaps too coarsely."""
+        roots = np.sqrt(self.weights)
+        scaled = roots * residuals
+        reach = _WILD * math.sqrt(scaled @ scaled / self.n)
+        scaled = np.clip(scaled, -reach, reach)
+        if not (size := math.sqrt(scaled @ scaled)):
+            return []
+        pulls = roots * scaled / size
+        sums = self._sums(pulls)
+        found = [*self._curves(sums[0], df), *self._jumps(sums, df), *self._pairs(pulls, df)]
+        return found + [one for pair in surfaces for one in self._surface(pair, pulls, df)]
+
+    def cut(self, jump: Suspect, residuals: Vector) -> float | None:
+        """The value above which the jump is best placed."""
+        number, *groups = jump.features
+        order = number.order
+        for group in groups:
+            order = order[group.values[order] == jump.level]
+        values, weights = number.values[order], self.weights[order]
+        along = (values - values[0]) / (values[-1] - values[0] or 1.0)
+        explained = _steps(weights * residuals[order], weights, along)[:-1]
+        explained *= values[1:] > values[:-1]
+        explained[: _LEAST_SIDE - 1] = explained[len(values) - _LEAST_SIDE :] = 0.0
+        return float(values[np.argmax(explained)]) if explained.any() else None
+
+    def _cells_within(self, group: Feature | None) -> tuple[Indices, tuple[int, int, int]]:
+        """Each row's cell for each number, in a table by level, number and bin."""
+        bins = self.bins if group is None else self.bins[:_NUMBERS_IN_GROUPS]
+        cells = bins + self.size * np.arange(len(bins))[:, None]
+        if group is None:
+            return cells.ravel(), (1, len(bins), self.size)
+        places = np.full(self.n, len(group.nameable))
+        for place, level in enumerate(group.nameable):
+            places[group.values == level] = place
+        cells += places * len(bins) * self.size
+        return cells.ravel(), (len(group.nameable), len(bins), self.size)
+
+    def _sums(self, values: Vector) -> list[Matrix]:
+        """The table of all the rows, and that of the groups' levels."""
+        repeated = np.tile(values, len(self.bins))
+        whole, *parts = (
+            np.bincount(cells, repeated[: len(cells)], size)[:size].reshape(shape)
+            for cells, shape in self._cells
+            for size in [math.prod(shape)]
+        )
+        return [whole[0], np.concatenate(parts)] if parts else [whole[0]]
+
+    def _curves(self, sums: Matrix, df: float) -> Iterator[Suspect]:
+        if not self.numbers:
+            return
+        counts = [bins for bins in (4, 8, 32, 128) if bins <= self.size]
+        starts = np.concatenate([np.arange(0, self.size, self.size // bins) for bins in counts])
+        ends = starts + np.repeat(self.size // np.array(counts), counts)
+        both = np.zeros((2, len(sums), self.size + 1))
+        np.cumsum([sums, self._totals[0]], axis=2, out=both[..., 1:])
+        pulls, weights = both[..., ends] - both[..., starts]
+        used, firsts = weights > 1e-9, np.cumsum([0, *counts[:-1]])
+        explained = np.add.reduceat(used * np.square(pulls) / (weights + 1e-9), firsts, axis=1)
+        # The model has the level and the line, and is worth another's look only at a third bin.
+        spent = np.add.reduceat(used, firsts, axis=1) - 2.0
+        listed = set()
+        for (place, at), share, p in self._leading(explained, spent, df, 2 * len(sums), 4):
+            if place not in listed:
+                listed.add(place)
+                yield Suspect("curve", (self.numbers[place],), share, p, bins=counts[at])
+
+    def _jumps(self, sums: list[Matrix], df: float) -> Iterator[Suspect]:
+        tried = 10 * sum(table.size for table in sums) // self.size
+        for table, totals in zip(sums, self._totals, strict=True):
+            if table.size == 0:
+                continue
+            explained = _steps(table, totals, self.tops[: table.shape[-2]]).max(axis=-1)
+            # Choosing the cut costs about as much as three more columns.
+            for (*inside, place), share, p in self._leading(explained, 1.0, df, tried, cost=4):
+                group, level = self.groups[inside[0]] if inside else (None, 0)
+                features = (self.numbers[place], *filter(None, [group]))
+                yield Suspect("jump", features, share, p, level)
+
+    def _prepare_pairs(self) -> None:
+        """Orthonormal powers of each number's rank, and each category's centred indicators."""
+        room = np.cumsum([one.n_levels for one in self.categories]) <= _PAIR_COLUMNS
+        categories = self.categories[: int(room.sum())]
+        self._sides = [*self.numbers, *categories]
+        if len(self._sides) < 2:
+            return
+        degree = max(1, min(3 if self.n >= 200 else 2, _PAIR_COLUMNS // (len(self.numbers) or 1)))
+        widths = [degree] * len(self.numbers) + [one.n_levels for one in categories]
+        columns = np.empty((sum(widths), self.n), np.float32)
+        self._starts = np.cumsum([0, *widths[:-1]])
+        end = degree * len(self.numbers)
+        powers = _powers(self._totals[0] / self.n, degree)
+        cells = self._cells[0][0].reshape(-1, self.n)
+        for power, table in enumerate(powers):
+            columns[power:end:degree] = table.take(cells)
+        spent = [*np.any(powers, axis=2).sum(axis=0)]
+        for one, start in zip(categories, self._starts[len(self.numbers) :], strict=True):
+            shares = np.bincount(one.values, self.weights, one.n_levels) / self.n
+            centred = (np.eye(one.n_levels) - shares[:, None]) * (shares > 0)[:, None]
+            columns[start : start + one.n_levels] = centred.astype(np.float32)[:, one.values]
+            spent.append(np.count_nonzero(shares) - 1)
+        squares = np.square(columns) * np.sqrt(self.weights, dtype=np.float32)
+        # A category's indicators say as much as one fewer would.
+        scale = np.repeat([1 - 1 / (one.n_levels or math.inf) for one in self._sides], widths)
+        self._columns = columns
+        self._scales = np.outer(scale, scale) / (squares @ squares.T + 1e-6)
+        self._spent = np.triu(np.outer(spent, spent), 1).astype(np.float64)
+
+    def _pairs(self, pulls: Vector, df: float) -> Iterator[Suspect]:
+        if (count := len(self._sides)) < 2:
+            return
+        each = np.square((self._columns * pulls.astype(np.float32)) @ self._columns.T)
+        each = each * self._scales
+        explained = np.add.reduceat(np.add.reduceat(each, self._starts), self._starts, axis=1)
+        for pair, share, p in self._leading(explained, self._spent, df, count * (count - 1) // 2):
+            sides = tuple(self._sides[at] for at in pair)
+            first, second = (
+                slice(self._starts[at], self._starts[at] + (side.n_levels or 1))
+                for at, side in zip(pair, sides, strict=True)
+            )
+            is_straight = each[first, second].sum() >= 0.75 * share
+            yield Suspect("pair", sides, share, p, is_straight=bool(is_straight))
+
+    def _surface(self, pair: tuple[Feature, ...], pulls: Vector, df: float) -> Iterator[Suspect]:
+        if not all(one in self.numbers for one in pair):
+            return
+        side = self.size // 4 if self.n >= 4000 else self.size // 8 if self.n >= 1000 else 8
+        first, second = (self.bins[self.numbers.index(one)] * side // self.size for one in pair)
+        weights, sums = (np.bincount(first * side + second, of) for of in (self.weights, pulls))
+        used = weights > 0
+        explained = np.array([(np.square(sums[used]) / weights[used]).sum()])
+        for _, share, p in self._leading(explained, used.sum() - 1.0, df, 1, cost=0):
+            yield Suspect("pair", pair, share, p)
+
+    def _leading(
+        self,
+        explained: Matrix,
+        spent: Matrix | float,
+        df: float,
+        tried: int,
+        repeats: int = 1,
+        cost: float = 0,
+    ) -> Iterator[tuple[tuple[int, ...], float, float]]:
+        """The places of those that stand out, each with its share and its p-value. `explained`
+        are shares of the residual variance, on `spent` degrees of freedom."""
+        spent = np.broadcast_to(spent, explained.shape)
+        shares = np.where((spent > 0) & (spent < df), explained - (spent + cost) / df, 0.0)
+        places = np.flatnonzero(shares >= _LEAST_SHARE)
+        if len(places) == 0:
+            return
+        share, used = shares.ravel()[places], spent.ravel()[places]
+        unexplained = 1 - np.minimum(explained.ravel()[places], 1.0)
+        p_values = special.betainc((df - used) / 2, used / 2, unexplained)
+        # A column costs its own noise once more in a held-out error.
+        order = np.argsort(np.where(p_values < _MOST_P_VALUE, used / df - share, np.inf))
+        for at in order[: min(_LISTED * repeats, int((p_values < _MOST_P_VALUE).sum()))]:
+            place = tuple(map(int, np.unravel_index(places[at], explained.shape)))
+            yield place, float(share[at]), min(1.0, float(p_values[at]) * tried)
+
+
+def _binned(values: Matrix, size: int) -> tuple[Indices, Matrix]:
+    """Each value's bin, which equal values share, and each bin's top as a share of the range."""
+    count, n = values.shape
+    order = np.argsort(values, axis=1) + n * np.arange(count)[:, None]
+    ordered = values.take(order)
+    places = np.tile(np.arange(n) * size // n, (count, 1))
+    places[:, 1:] *= ordered[:, 1:] > ordered[:, :-1]
+    bins = np.empty(count * n, dtype=np.intp)
+    bins[order] = np.maximum.accumulate(places, axis=1)
+    tops = ordered[:, (np.arange(1, size + 1) * n - 1) // size] - ordered[:, :1]
+    return bins.reshape(count, n), tops / np.where(tops[:, -1:] > 0, tops[:, -1:], 1.0)
+
+
+def _steps(sums: Matrix, weights: Matrix, along: Matrix) -> Matrix:
+    """What a step after each cell of the last axis explains, beyond a straight line."""
+    total = weights.sum(axis=-1, keepdims=True) + 1e-300
+    along = along - np.vecdot(weights, along)[..., None] / total
+    moments = weights * along
+    spread = np.vecdot(moments, along)[..., None] + 1e-300
+    below, moment, pull = (np.cumsum(one, axis=-1) for one in (weights, moments, sums))
+    pull = (
+        pull
+        - below * (pull[..., -1:] / total)
+        - moment * np.vecdot(sums, along)[..., None] / spread
+    )
+    variance = below * (1 - below / total) - np.square(moment) / spread
+    # With less, a side has too few rows or the step is the line itself.
+    return np.asarray((variance > 2) * np.square(pull) / np.maximum(variance, 2))
+
+
+def _powers(shares: Matrix, degree: int) -> NDArray[Any]:
+    """By power, number and bin: polynomials in the rank that are orthonormal over the rows. Those
+    that a number has too few values for are zero."""
+    ranks = np.cumsum(shares, axis=1) - shares / 2 - 0.5
+    earlier, last, powers = np.zeros_like(ranks), np.ones_like(ranks), []
+    for _ in range(degree):
+        power = ranks * last
+        for known in (last, earlier):
+            power -= known * np.vecdot(power * shares, known)[:, None]
+        size = np.sqrt(np.vecdot(power * shares, power))[:, None]
+        earlier, last = last, power * (size > 1e-6) / (size + 1e-300)
+        powers.append(last)
+    return np.array(powers, dtype=np.float32)
