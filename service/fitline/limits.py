@@ -11,6 +11,15 @@ MAX_EXPLAINED_CELLS = 5_000_000
 MAX_GROUPS = 1_000_000
 # Groups times the square of one more than the coefficients in each.
 MAX_GROUP_CELLS = 50_000_000
+MAX_SOLVED_CELLS = 1_000_000  # rows times coefficients
+
+# Of one request for effects.
+MAX_EFFECTS = 1_000
+MAX_CONTRASTS = 5_000
+MAX_GRID_POINTS = 100_000  # in one term
+MAX_AVERAGED_CELLS = 1_000_000_000  # rows, times the values set in them, times coefficients
+MAX_HYPOTHESES = 200
+MAX_HYPOTHESIS_LENGTH = 2_000
 
 MAX_FORMULA_LENGTH = 100_000
 MAX_FORMULA_DEPTH = 32

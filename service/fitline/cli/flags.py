@@ -11,6 +11,7 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from fitline.contract.effects import EffectsOptions
 from fitline.contract.options import (
     SOLVERS,
     FitOptions,
@@ -25,7 +26,9 @@ from fitline.wording import quote
 
 Command = Callable[..., None]
 
-_OPTIONS = "|".join({*FitOptions.model_fields, *PredictOptions.model_fields, "name"})
+_OPTIONS = "|".join(
+    {*FitOptions.model_fields, *PredictOptions.model_fields, *EffectsOptions.model_fields, "name"}
+)
 # Text in double quotes is the user's own, and is matched only to be passed over.
 _MENTION = re.compile(rf'"[^"]*"|`({_OPTIONS})(?:: (\w+))?`')
 _METAVARS = {int: "N", float: "X", bool: " "}
@@ -70,8 +73,9 @@ def given_options(flags: Mapping[str, Any]) -> dict[str, Any]:
     markers = given.get("na_values", ())
     if len(markers) == 1 and markers[0].lstrip().startswith(("{", '["', "[]")):
         given["na_values"] = _from_json("na_values", markers[0], '{"region": ["NA"]}')
-    if "clip" in given:
-        given["clip"] = _from_json("clip", given["clip"], '{"age": [18, null]}')
+    for option, example in (("clip", '{"age": [18, null]}'), ("at", '{"age": [30, 60]}')):
+        if option in given:
+            given[option] = _from_json(option, given[option], example)
     if "exclude_rows" in given:
         given["exclude_rows"] = row_numbers(given["exclude_rows"])
     return given

@@ -4,7 +4,9 @@ import os
 
 import typer
 
+from fitline.cli.compare import compare
 from fitline.cli.delete import delete
+from fitline.cli.effects import effects
 from fitline.cli.fit import fit
 from fitline.cli.predict import predict
 from fitline.cli.serve import serve
@@ -13,6 +15,8 @@ from fitline.workers.protocol import ONE_BLAS_THREAD
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(fit)
 app.command()(predict)
+app.command()(effects)
+app.command()(compare)
 app.command()(delete)
 app.command()(serve)
 

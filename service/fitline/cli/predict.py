@@ -52,12 +52,13 @@ def predict(
     output = None if output == STANDARD_STREAM else output
     check_outputs({"--output": output}, [file, model])
     if url is None:
-        answer, fitted = _predict_locally(_saved_model(model, file), open_input(file), options)
+        answer, fitted = _predict_locally(saved_model(model, file), open_input(file), options)
     else:
         answer, fitted = _predict_remotely(url, api_key, model, open_input(file), options)
     for notice in answer.warnings:
         terminal.tell(f"Warning: {in_flag_terms(notice.message)}")
-    if fitted and _is_transformed(fitted) and options.scale is None and answer.scale == "model":
+    is_unscaled = options.scale is None and answer.scale == "model" and not answer.solve_for
+    if fitted and _is_transformed(fitted) and is_unscaled:
         terminal.tell(
             f"Note: these predict {fitted.target}. --scale original undoes the transform."
         )
@@ -68,7 +69,7 @@ def predict(
         write_output(output, content)
 
 
-def _saved_model(name: str, rows_name: str) -> bytes:
+def saved_model(name: str, rows_name: str | None = None) -> bytes:
     if name == rows_name == STANDARD_STREAM:
         raise InvalidError("invalid_request", "Only one of MODEL and FILE can come from stdin.")
     try:

@@ -3,7 +3,7 @@
 import operator
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -14,7 +14,7 @@ from fitline.client.model import Model, ask, new_model
 from fitline.client.options import to_fields
 from fitline.client.payloads import JSON, ColumnNames, Source, payload_for_model, payload_to_fit
 from fitline.client.transport import Transport
-from fitline.contract.compare import Comparison
+from fitline.contract.compare import Comparison, TableFormat
 from fitline.contract.fit import StoredFit
 from fitline.contract.jobs import JobList, JobState, JobStatus
 from fitline.contract.models import Alias, ModelList, ModelSummary
@@ -133,6 +133,19 @@ class Client:
         answer = self._transport.ask(Comparison, "POST", "/compare", json={"model_ids": ids})
         warn(answer.warnings)
         return answer
+
+    def table(
+        self,
+        *models: Model | str,
+        format: TableFormat = "html",
+        labels: Sequence[str] | None = None,
+    ) -> Document:
+        """The models' coefficients side by side, as a paper prints them."""
+        ids = [_reference(model) for model in models]
+        body = {"model_ids": ids, "format": format, "labels": labels and list(labels)}
+        return Document(
+            self._transport.send("POST", "/compare", json=body).content, f"text/{format}"
+        )
 
     def import_model(
         self, export: Document | bytes | str | os.PathLike[str], *, name: str | None = None

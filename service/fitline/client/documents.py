@@ -35,6 +35,9 @@ class Document:
             )
         return None
 
+    def _repr_markdown_(self) -> str | None:
+        return self.content.decode() if self.media_type == "text/markdown" else None
+
 
 def export_warnings(export: bytes) -> list[Notice]:
     """They come first, which spares reading a large export that has none."""

@@ -16,6 +16,7 @@ from fitline.client.summary import Style, render_summary
 from fitline.client.transport import Transport
 from fitline.contract.base import ModelAnswer, Notice
 from fitline.contract.diagnostics import Correlation, Diagnostics, RowDiagnostics
+from fitline.contract.effects import Effects
 from fitline.contract.fit import Coefficient, Links, StoredFit
 from fitline.contract.metrics import Metrics, Score
 from fitline.contract.predict import Predictions
@@ -107,6 +108,17 @@ class Model:
         """Each labelled row's fitted value, residual and influence."""
         return self._ask(RowDiagnostics, "/diagnostics", data, y, options)
 
+    def effects(self, variable: str | None = None, data: Any = None, **options: Any) -> Effects:
+        """A number's slopes or a category's means, averaged over `data` if there is any.
+
+        Options are those of `POST /effects`, such as `by`, `at`, or `hypotheses` for `variable`.
+        """
+        options["variable"] = variable
+        if data is not None:
+            return self._ask(Effects, "/effects", data, None, options)
+        fields = to_fields(options) | {"model_id": self.model_id}
+        return ask(self._transport, Effects, "/effects", Payload(fields))
+
     def append(
         self,
         data: Any,
@@ -171,7 +183,8 @@ class Model:
 
     def _ask(self, kind: type[A], path: str, data: Any, y: Any, options: Fields) -> A:
         fields = to_fields(options) | {"model_id": self.model_id}
-        return ask(self._transport, kind, path, payload_for_model(data, y, fields, self._names))
+        names = self._names.solving_for(fields.get("solve_for"))
+        return ask(self._transport, kind, path, payload_for_model(data, y, fields, names))
 
     def _document(self, part: str, **query: str) -> Document:
         response = self._transport.send("GET", f"{self._path}/{part}", params=query)

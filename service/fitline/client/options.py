@@ -63,11 +63,24 @@ def _field(name: str, value: Any) -> Any:
     if name == "exclude_rows":
         rows = value if _is_many(value) else [value]
         return [row.item() if hasattr(row, "item") else row for row in rows]
+    if name == "hypotheses":
+        return list(value) if _is_many(value) else [value]
+    if name == "at" and isinstance(value, Mapping):
+        return {column_name(label): _plain(values) for label, values in value.items()}
     if name == "na_values":
         if isinstance(value, Mapping):
             return {column_name(label): _markers(markers) for label, markers in value.items()}
         # An empty cell is missing in any case, so [""] says what [] does, and survives a form.
         return _markers(value) or [""]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _plain(value: Any) -> Any:
+    """Numbers and dates of numpy's or pandas', or a collection of them, as JSON holds them."""
+    if _is_many(value):
+        return [_plain(one) for one in value]
+    if hasattr(value, "isoformat") or type(value).__name__ == "datetime64":
+        return str(value)
     return value.tolist() if hasattr(value, "tolist") else value
 
 

@@ -34,6 +34,14 @@ class ColumnNames:
     fitted: Sequence[str] = ()
     target: str = "y"
 
+    def solving_for(self, feature: str | None) -> "ColumnNames":
+        """With the target in that feature's place."""
+        features, fitted = (
+            [self.target if name == feature else name for name in names]
+            for names in (self.features, self.fitted)
+        )
+        return ColumnNames(features, fitted, self.target)
+
     def for_array(self, width: int) -> Sequence[str] | None:
         """Names in place of x1, x2, …; or None, to leave that to the server."""
         if width == len(self.fitted):

@@ -322,9 +322,16 @@ class PredictOptions(ScoreOptions):
         None, description="Confidence level of the interval. Default: the level of the fit."
     )
     explain: bool = Field(False, description="Adds each term's contribution to each prediction.")
+    solve_for: str | None = Field(
+        None,
+        description="A numeric feature to read the curve backwards for. Rows carry the target in "
+        "its place, and `predictions`, `lower` and `upper` are that feature's values.",
+    )
 
     @model_validator(mode="after")
-    def _calibrates_only_predictions(self) -> Self:
+    def _refuse_unused_options(self) -> Self:
+        if self.explain and self.solve_for is not None:
+            raise ValueError("`explain` cannot be combined with `solve_for`. Remove one of them.")
         if self.interval_method == "calibrated" and self.interval != "prediction":
             raise ValueError("`interval_method: calibrated` needs `interval: prediction`.")
         if self.interval_method and self.interval is None:

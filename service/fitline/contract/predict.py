@@ -18,6 +18,7 @@ class Predictions(ModelAnswer):
     upper: list[float | None] | None = _when_asked("With an `interval`: its upper ends.")
     interval_method: IntervalMethod | None = _when_asked("How `lower` and `upper` were found.")
     scale: Scale = Field(description="The scale of the predictions.")
+    solve_for: str | None = _when_asked("The feature whose values these are, if not the target's.")
     contributions: list[dict[str, float] | None] | None = _when_asked(
         "With `explain`: for each row, what each term adds to its prediction."
     )

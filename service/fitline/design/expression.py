@@ -222,8 +222,11 @@ def evaluate(
     columns: Mapping[str, Vector],
     n: int,
     from_cells: Callable[[Expression], Vector],
+    *,
+    strict: bool = True,
 ) -> Vector:
-    """`from_cells` gives the value of each part that `reads_cells`."""
+    """`from_cells` gives the value of each part that `reads_cells`. Unless `strict`, a value that
+    is undefined is NaN."""
     operation = expression.operation
     if operation == "column":
         return columns[expression.name]
@@ -233,7 +236,8 @@ def evaluate(
         return from_cells(expression)
     # numpy's vectorised functions may round a strided array differently from a contiguous one.
     operands = (
-        np.ascontiguousarray(evaluate(part, columns, n, from_cells)) for part in expression.operands
+        np.ascontiguousarray(evaluate(part, columns, n, from_cells, strict=strict))
+        for part in expression.operands
     )
     values = next(operands)
     with np.errstate(all="ignore"):
@@ -252,6 +256,8 @@ def evaluate(
                 values = _OPERATORS[operation](values, operand)
     finite = np.isfinite(values)
     if not finite.all():
+        if not strict:
+            return np.where(finite, values, np.nan)
         raise UndefinedError(expression, int(np.argmin(finite)))
     return values.astype(np.float64, copy=False)
 

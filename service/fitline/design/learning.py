@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.design.absorbed import Absorbed
+from fitline.design.centres import Totals
 from fitline.design.contrasts import coded_terms
 from fitline.design.dataset import Partitions, add_up
 from fitline.design.formula.kinds import used_as_numbers
@@ -36,6 +37,7 @@ class Census:
     """The pass that finds what the training rows hold."""
 
     def __init__(self, plan: Plan, most_levels: int | None = None) -> None:
+        self.totals = Totals(plan)
         self.n, self.most_levels = 0, most_levels
         self.kinds: dict[str, Kind] = {}
         self.readings: dict[str, Reading] = {}
@@ -59,6 +61,7 @@ class Census:
 
     def add(self, frame: Frame) -> None:
         self.n += len(frame)
+        self.totals.add(frame)
         for name, cells in frame.columns.items():
             self.kinds[name] = kind_of(cells)
             self.conventions[name] = cells.convention
@@ -80,6 +83,7 @@ class Census:
 
     def merge(self, later: Self) -> None:
         self.n += later.n
+        self.totals.merge(later.totals)
         self.kinds |= later.kinds
         self.readings |= later.readings
         self.conventions |= later.conventions

@@ -90,6 +90,13 @@ def hats(knots: Vector, values: Vector) -> Matrix:
     return basis
 
 
+def hat_slopes(knots: Vector, values: Vector) -> Matrix:
+    """The derivatives of `hats`. At a knot, the mean of those on its two sides."""
+    by_piece = np.diff(np.eye(len(knots)), axis=1) / np.diff(knots)
+    below, above = (np.searchsorted(knots[1:-1], values, side) for side in ("left", "right"))
+    return np.asarray(by_piece[:, below] + by_piece[:, above]) / 2
+
+
 def bends(knots: Vector) -> Matrix:
     """For each inner knot, the change of slope there as a combination of the heights.
 

@@ -71,6 +71,8 @@ REFUSED: dict[str, dict[str, str]] = {
         "`cluster`": "Remove it, or fit one group's rows alone.",
         "a `covariance` other than `classical`": "Remove it, or fit one group's rows alone.",
         "`interval_method: calibrated`": "Omit it: each group has classical intervals of its own.",
+        "/effects": "Make the group a term, as in x*g, and ask /effects for `by` that term.",
+        "`solve_for`": "Make the group a term, as in x*g, or fit one group's rows alone.",
         "/compare": "Compare the models' `cv_metrics`, or score each by POST /metrics.",
     },
 }

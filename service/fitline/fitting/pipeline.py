@@ -91,5 +91,8 @@ def append(
     fitted = assemble(prepared, found, fingerprint, exposure, calibration=calibration)
     smearing = smearing_after_append(earlier.equation, before, found, rows)
     equation = replace(fitted.equation, smearing=smearing, unseen=earlier.default_unseen)
-    fitted = fitted.model_copy(update={"equation": equation})
+    centres = prepared.totals.after_append(
+        spec, prepared.n, earlier.design, earlier.centres, state.n
+    )
+    fitted = fitted.model_copy(update={"equation": equation, "centres": centres})
     return append_groups(earlier, fitted, dataset, estimator) if spec.by else fitted

@@ -12,6 +12,7 @@ import numpy as np
 
 from fitline.design import splits
 from fitline.design.averaging import with_stored_sizes
+from fitline.design.centres import Totals
 from fitline.design.dataset import Dataset, Partitions
 from fitline.design.encoding import Encoded, encode, level_codes
 from fitline.design.frame import Frame
@@ -55,6 +56,7 @@ class Prepared:
     summary: Summary | None  # if the first pass could build it
     split: Split
     order: Order
+    totals: Totals
 
     @property
     def n_clusters(self) -> int:
@@ -109,6 +111,7 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
         summary=totals.summary.result().summary() if totals.summary else None,
         split=split,
         order=order,
+        totals=census.totals,
     )
 
 

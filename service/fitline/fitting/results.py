@@ -83,6 +83,7 @@ def assemble(
         selection=_selection_log(found),
         checked=Checked(tuple(CHECKS), found.never_negative),
         robust_errors=robust_errors(prepared, found, faults),
+        centres=prepared.totals.centres(found.spec, prepared.n),
         **{"calibration": calibration_of(found, faults)} | sections,
     )
 

@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from fitline.contract.options import IntervalMethod, Scale, Unseen
+from fitline.design.centres import Centres
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import Smearing
 from fitline.engine.absorb.effects import Effects
@@ -256,6 +257,7 @@ class Fitted(BaseModel):
     calibration: Calibration | None = None
     auto: AutoLog | None = None
     groups: Groups | None = None  # with `design.by`. The rest is then the pooled model.
+    centres: Centres | None = None
     checked: Checked | None = None
     robust_errors: RobustErrors | None = None
 

@@ -37,6 +37,9 @@ def check_consistency(model: Model) -> None:
         errors = robust.std_errors
         fits = errors.shape == model.equation.theta.shape and not (errors < 0).any()
         require(fits and model.equation.inference, "`robust_errors` is damaged")
+    for centre in model.centres or ():
+        is_known = centre.name in model.design.input and np.isfinite(centre.mean)
+        require(is_known, "`centres` is damaged")
     if sample := model.sample:
         columns = [sample.actual, sample.fitted, sample.residual, sample.leverage]
         columns += [] if sample.axis is None else [sample.axis]

@@ -34,6 +34,7 @@ SECTIONS = (
     "calibration",
     "auto",
     "groups",
+    "centres",
     "checked",
     "robust_errors",
 )

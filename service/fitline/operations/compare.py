@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from fitline.contract.base import Notice
 from fitline.contract.compare import Comparison, NestedTest, RankedModel
+from fitline.design.spec import INTERCEPT
 from fitline.engine.factor import factorise
 from fitline.engine.inference.covariance import FTest
 from fitline.engine.linalg import EPSILON, finite
@@ -17,12 +18,10 @@ from fitline.wording import count, quote, quoted
 
 def compare(models: Sequence[Model]) -> Comparison:
     models = list({model.model_id: model for model in models}.values())
-    if any(model.groups for model in models):
-        refuse_pairings({"`by`", "/compare"})
+    refuse_groups(models)
     if len(models) < 2:
         raise InvalidError("too_few_models", "`model_ids` needs at least two different models.")
-    for other in models[1:]:
-        _require_same_rows(models[0], other)
+    require_comparable(models)
     models.sort(key=_aic)
     deltas = [finite(_aic(model) - _aic(models[0])) for model in models]
     total = sum(math.exp(-delta / 2) for delta in deltas if delta is not None)
@@ -32,6 +31,17 @@ def compare(models: Sequence[Model]) -> Comparison:
         f_tests=[test for test in tests if test],
         warnings=_warnings(models),
     )
+
+
+def refuse_groups(models: Sequence[Model]) -> None:
+    if any(model.groups for model in models):
+        refuse_pairings({"`by`", "/compare"})
+
+
+def require_comparable(models: Sequence[Model]) -> None:
+    for other in models[1:]:
+        _require_same_kind(models[0], other)
+        _require_same_rows(models[0], other)
 
 
 def _aic(model: Model) -> float:
@@ -46,6 +56,7 @@ def _ranked(model: Model, delta: float | None, total: float) -> RankedModel:
         **model.identity,
         formula=summary.formula,
         solver=summary.solver,
+        deviance=summary.metrics.deviance,
         aic=summary.metrics.aic,
         delta_aic=delta,
         akaike_weight=None if delta is None else math.exp(-delta / 2) / total,
@@ -60,13 +71,31 @@ def _ranked(model: Model, delta: float | None, total: float) -> RankedModel:
 def _excess_loss(model: Model) -> float | None:
     if model.descent:
         return model.descent.excess_loss
-    if "least_squares" in model.statistics.theories:
+    if {"least_squares", "likelihood"}.intersection(model.statistics.theories):
         return 0.0
-    if model.design.penalties:
+    if model.design.penalties or model.family or _is_robust(model):
         return None
     factor = factorise(model.state.summary, model.design.intercept)
     least = max(factor.least_rss, EPSILON * factor.tss)
     return finite(max(0.0, model.equation.influence.rss / least - 1)) if least else 0.0
+
+
+def _is_robust(model: Model) -> bool:
+    return model.statistics.solver == "robust"
+
+
+def _require_same_kind(first: Model, other: Model) -> None:
+    if first.design.family != other.design.family:
+        reason = f"their families differ ({first.design.family} and {other.design.family})"
+    elif _is_robust(first) != _is_robust(other):
+        reason = "one is robust, and so is not judged by the rows that it set aside"
+    else:
+        return
+    raise InvalidError(
+        "not_comparable",
+        f"{quote(first.model_id)} and {quote(other.model_id)} cannot be ranked: {reason}. Score "
+        "both on new rows with POST /metrics, or ask for their coefficients with `format`.",
+    )
 
 
 def _require_same_rows(first: Model, other: Model) -> None:
@@ -86,7 +115,7 @@ def _require_same_rows(first: Model, other: Model) -> None:
         targets = quoted([first.summary.target, other.summary.target])
         reason = f"their targets or scales differ ({targets}). Score both with POST /metrics "
         reason += "and `scale: original` instead"
-    elif set(first.design.offsets) != set(other.design.offsets):
+    elif set(first.design.offsets) != set(other.design.offsets) and not first.family:
         reason = "their offsets differ. Score both with POST /metrics instead"
     elif not math.isclose(first.state.log_weight_sum, other.state.log_weight_sum, abs_tol=1e-9):
         reason = "their weights differ. Fit both with the same `weights`"
@@ -119,29 +148,51 @@ def _nested_test(smaller: Model, larger: Model) -> NestedTest | None:
         return None
     if smaller.design.penalties or larger.design.penalties:
         return None  # Each fit chose its own smoothing, so neither is nested in the other.
+    if larger.family and set(smaller.design.offsets) != set(larger.design.offsets):
+        return None
+    if not _absorbed(smaller) <= _absorbed(larger):
+        return None
     df = int((small.df_resid or 0) - (large.df_resid or 0))
     own = {c.term for c in smaller.summary.coefficients if c.estimate is not None}
+    if larger.design.absorbed:  # They hold the intercept.
+        own.discard(INTERCEPT)
     if df <= 0 or not own <= {c.term for c in larger.summary.coefficients}:
         return None
     if not _columns_agree(smaller, larger):
         return None
-    test = None
+    test = gained = None
+    if small.deviance is not None and large.deviance is not None:
+        gained = max(0.0, small.deviance - large.deviance)
     if larger.equation.inference and larger.equation.inference.robust:
-        skip = int(not larger.design.intercept)
+        skip = int(not larger.design.shows_intercept)
         estimated = enumerate(larger.summary.coefficients, start=skip)
         extra = [p for p, c in estimated if c.estimate is not None and c.term not in own]
         if len(extra) == df and 0 not in extra:
             test = covariance.wald(larger.equation.theta, extra)
-    elif large.rss and small.rss is not None and large.df_resid:
+    elif gained is not None:
+        test = (
+            FTest(gained / df / large.dispersion, df, covariance.df) if large.dispersion else None
+        )
+    elif (
+        "least_squares" in larger.statistics.theories
+        and large.rss
+        and small.rss is not None
+        and large.df_resid
+    ):
         gain = max(0.0, small.rss - large.rss)
         test = FTest(gain / df / (large.rss / large.df_resid), df, int(large.df_resid))
     return NestedTest(
         smaller=smaller.model_id,
         larger=larger.model_id,
         df=df,
+        deviance=gained,
         f_statistic=finite(test.statistic) if test else None,
         p_value=finite(test.p_value) if test else None,
     )
+
+
+def _absorbed(model: Model) -> set[frozenset[str]]:
+    return {frozenset(factor.columns) for factor in model.design.absorbed}
 
 
 def _warnings(models: Sequence[Model]) -> list[Notice]:
@@ -149,7 +200,8 @@ def _warnings(models: Sequence[Model]) -> list[Notice]:
     if unranked := [model.model_id for model in models if model.summary.metrics.aic is None]:
         message = (
             f"No AIC, and so no rank or F test, for {quoted(unranked)}: it holds only for a least "
-            "squares fit that converged and is not exact. Fit with `cv` and compare `cv_rmse`."
+            "squares or likelihood fit that converged and is not exact. Fit with `cv` and compare "
+            "`cv_rmse`."
         )
         notices.append(Notice(code="no_aic", message=message))
     if len({model.design.intercept for model in models}) > 1:

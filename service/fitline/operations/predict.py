@@ -3,13 +3,13 @@
 import numpy as np
 
 from fitline.contract.base import Notice
-from fitline.contract.options import PredictOptions
+from fitline.contract.options import PredictOptions, Scale
 from fitline.contract.predict import Predictions
 from fitline.design.encoding import Encoded
 from fitline.design.replay import Replayed
 from fitline.design.spec import INTERCEPT
 from fitline.engine.blocks import Block
-from fitline.engine.linalg import Matrix
+from fitline.engine.linalg import Matrix, Vector
 from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import MAX_EXPLAINED_CELLS
 from fitline.model import Model
@@ -17,12 +17,15 @@ from fitline.operations.groups import predict as grouped
 from fitline.operations.intervals import Intervals
 from fitline.operations.new_levels import widened
 from fitline.operations.rows import Rows, encode_rows, for_each_row, for_groups, rescale
+from fitline.operations.solve import solve
 from fitline.wording import count, quote, some_rows
 
 
 # A row far outside the training range may overflow. That gives null and a warning.
 @np.errstate(all="ignore")
 def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
+    if options.solve_for is not None:
+        return solve(model, rows, options, _answers)
     scale = options.scale or model.equation.scale
     intervals = Intervals.of(model, options) if options.interval else None
     notices = _contributions_scale(model, options) if options.explain else []
@@ -68,6 +71,14 @@ def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
         scale=scale,
         contributions=_contributions(model, replayed) if options.explain else None,
     )
+
+
+def _answers(
+    model: Model, encoded: Encoded, intervals: Intervals | None, scale: Scale
+) -> list[Vector]:
+    fitted, *ends = encoded.with_offset(_fitted_and_ends(model, encoded, intervals))
+    bounds = intervals.on_scale(ends[0], ends[1], scale) if intervals else ()
+    return [rescale(model, fitted, scale), *bounds]
 
 
 def _fitted_and_ends(model: Model, encoded: Encoded, intervals: Intervals | None) -> Matrix:

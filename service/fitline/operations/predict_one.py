@@ -18,7 +18,7 @@ def predict_one(
     model: Model, cells: Mapping[str, object], options: PredictOptions
 ) -> Predictions | None:
     """Exactly what `predict` gives for this row, or None if the row needs `predict` itself."""
-    if options.explain or model.equation.dependencies.size:
+    if options.explain or options.solve_for is not None or model.equation.dependencies.size:
         return None
     if model.groups is not None:
         return grouped.predict_one(model, model.groups, cells, options)

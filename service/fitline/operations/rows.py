@@ -1,13 +1,13 @@
 """The rows that a caller sends: as a table with named columns, and encoded for a model."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from fitline.contract.base import Notice
-from fitline.contract.options import FitOptions, Scale, ScoreOptions
+from fitline.contract.options import FitOptions, Scale, ScoreOptions, Unseen
 from fitline.design.encoding import Encoded
 from fitline.design.expression import CONSTANTS, column
 from fitline.design.formula.syntax import FormulaText, Node
@@ -27,7 +27,7 @@ from fitline.operations.groups.routing import Routing
 from fitline.tables.array_table import ArrayTable
 from fitline.tables.json_layouts import KeyedCells
 from fitline.tables.names import find, resolve
-from fitline.tables.table import Arrays, ColumnRequest, Table
+from fitline.tables.table import Arrays, ColumnRequest, NumberColumn, Table, TextColumn
 from fitline.wording import count, quote, quoted, some_rows
 
 Rows = Table | Arrays | KeyedCells
@@ -54,12 +54,18 @@ def table_to_fit(rows: Rows, options: FitOptions) -> tuple[Table, FitOptions, tu
     return ArrayTable(rows, names, target), options, tuple(names)
 
 
-def read_rows(spec: DesignSpec, rows: Rows, *, labelled: bool, weighted: bool) -> Frame:
+def read_rows(
+    spec: DesignSpec, rows: Rows, *, labelled: bool, weighted: bool, unread: Container[str] = ()
+) -> Frame:
     """The columns under the model's names. Weights are read if wanted and present."""
-    names = [*spec.features, *(spec.target.columns() if labelled else ())]
+    names = [
+        *(name for name in spec.features if name not in unread),
+        *(spec.target.columns() if labelled else ()),
+    ]
     if isinstance(rows, KeyedCells):
         rows = rows.table([*names, *spec.target.columns()])
-    table = rows if isinstance(rows, Table) else _array_table(spec, rows, labelled)
+    # Where a feature is not read, the target stands in its place, and not in `y`.
+    table = rows if isinstance(rows, Table) else _array_table(spec, rows, labelled and not unread)
     if table.n_rows == len(table.empty_rows):
         raise InvalidError("no_rows", "There are no rows. Send at least one.")
     weighted = weighted and all(find(name, table.names) is not None for name in spec.weight_columns)
@@ -71,7 +77,7 @@ def read_rows(spec: DesignSpec, rows: Rows, *, labelled: bool, weighted: bool) -
         twins = [one.name for one, name in zip(inputs, found, strict=True) if name == shared[0]]
         detail = f"The model needs {quoted(twins)}, but the rows have only {quote(shared[0])}."
         raise InvalidError("unknown_column", detail)
-    requests = [_request(one, name) for one, name in zip(inputs, found, strict=True)]
+    requests = [column_request(one, name) for one, name in zip(inputs, found, strict=True)]
     columns = zip((one.name for one in inputs), table.read(requests), strict=True)
     frame = Frame.of(table, dict(columns))
     if weighted and spec.weighting is not None:
@@ -79,7 +85,7 @@ def read_rows(spec: DesignSpec, rows: Rows, *, labelled: bool, weighted: bool) -
     return frame
 
 
-def _request(trained: Input, name: str) -> ColumnRequest:
+def column_request(trained: Input, name: str) -> ColumnRequest:
     return ColumnRequest(
         name,
         trained.kind,
@@ -176,12 +182,48 @@ def encode_rows(
     encoded, notices = replayed.encoded, replayed.notices
     notices += [Caveat(*warning).notice() for warning in frame.table.warnings]
     notices += extrapolation_notices(encoded, model.request.get("order_by"))
-    notices += _dependency_notices(model, encoded)
+    notices += dependency_notices(model, encoded)
     notices += model.warnings_with("not_converged")
     if labelled and spec.weights is not None and encoded.weights is None:
         message = f"The rows give no {quote(spec.weights)}, so each has a weight of 1."
         notices.append(Notice(code="weights_assumed", message=message))
     return replayed
+
+
+def replay_with(
+    model: Model,
+    rows: Rows,
+    stand_ins: Mapping[str, float | str],
+    unseen: Unseen | None,
+    *,
+    labelled: bool = False,
+    weighted: bool = False,
+) -> tuple[Replayed, Frame]:
+    """For a caller that sets some features itself. The rows need not have those columns, since
+    each is given one value that the model can take."""
+    spec = model.design
+    if labelled and spec.family == "binomial":  # The target is then a probability, and no word.
+        names = set(spec.target.columns())
+        inputs = (Input(one.name, "number") if one.name in names else one for one in spec.inputs)
+        spec = replace(spec, inputs=tuple(inputs), outcomes=())
+    frame = read_rows(spec, rows, labelled=labelled, weighted=weighted, unread=stand_ins)
+    columns = dict(frame.columns)
+    for name, value in stand_ins.items():
+        columns[name] = (
+            TextColumn(np.zeros(len(frame), dtype=np.int32), [value])
+            if isinstance(value, str)
+            else NumberColumn(np.full(len(frame), value))
+        )
+    frame, fill = replace(frame, columns=columns), model.request.get("missing") == "fill"
+    means, unseen = model.state.summary.means, unseen or model.default_unseen
+    replayed = replay(spec, frame, means, labelled=labelled, unseen=unseen, fill=fill)
+    if absorbed := model.equation.absorbed:
+        replayed = identified(replayed, absorbed.effects, frame.table, unseen)
+    sent = {name: one for name, one in replayed.encoded.inputs.items() if name not in stand_ins}
+    replayed.notices.extend(Caveat(*warning).notice() for warning in frame.table.warnings)
+    as_sent = replace(replayed.encoded, inputs=sent)
+    replayed.notices.extend(extrapolation_notices(as_sent, model.request.get("order_by")))
+    return replayed, frame
 
 
 def by_block(encoded: Encoded, compute: Callable[[Block], Vector]) -> Vector:
@@ -222,7 +264,7 @@ def rescale(model: Model, values: Vector, scale: Scale) -> Vector:
     )
 
 
-def _dependency_notices(model: Model, encoded: Encoded) -> list[Notice]:
+def dependency_notices(model: Model, encoded: Encoded) -> list[Notice]:
     if model.equation.dependencies.size == 0 or len(encoded) == 0:
         return []
     broken = np.concatenate([*map(model.predictor.breaks_dependency, encoded.blocks())])

@@ -16,12 +16,18 @@ from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.operations.rows import Rows
 from fitline.requests.arrays import arrays_from_json, parse_with_arrays
-from fitline.requests.schemas import AppendRequest, FitRequest, PredictRequest, ScoreRequest
+from fitline.requests.schemas import (
+    AppendRequest,
+    EffectsRequest,
+    FitRequest,
+    PredictRequest,
+    ScoreRequest,
+)
 from fitline.requests.validation import parse_json, parse_object, validate
 from fitline.tables.json_layouts import has_bare_rows, most_rows, read_json
 from fitline.wording import listing, quote
 
-R = TypeVar("R", bound=AppendRequest | FitRequest | PredictRequest | ScoreRequest)
+R = TypeVar("R", bound=AppendRequest | EffectsRequest | FitRequest | PredictRequest | ScoreRequest)
 
 _TABLE_FIELDS = ("data", "dataframe_records", "dataframe_split")
 ROW_FIELDS = ("X", "y", *_TABLE_FIELDS)
@@ -65,7 +71,7 @@ class ParsedRequest(Generic[R]):
 
     options: R
     row_fields: dict[str, Any]
-    # The field that the rows came in: `X`, `data`, `file` and so on.
+    # The field that the rows came in: `X`, `data`, `file` and so on. Empty if none came.
     source: str
     body: RequestBody
 
@@ -149,6 +155,8 @@ def _one_source(given: Iterable[str], request: R) -> str:
         sources.remove("y")
     if isinstance(request, FitRequest) and request.source is not None:
         sources.append("source")
+    if not sources and isinstance(request, EffectsRequest):
+        return ""
     if not sources:
         raise InvalidError(
             "no_rows", "The request has no rows. Send `X`, a table as `data`, or upload a `file`."

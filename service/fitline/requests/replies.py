@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from fitline.contract.base import ModelAnswer
 from fitline.contract.diagnostics import RowDiagnostics
+from fitline.contract.effects import Effects, Estimate
 from fitline.contract.fit import FitResult, Links, StoredFit
 from fitline.contract.predict import Predictions
 
@@ -59,6 +60,21 @@ def contributions_by_term(answer: Predictions) -> dict[str, Sequence[Any] | None
 def row_diagnostics_as_csv(answer: RowDiagnostics) -> Reply:
     names = [name for name in RowDiagnostics.model_fields if name not in ModelAnswer.model_fields]
     return _as_csv(answer, {name: getattr(answer, name) for name in names}, {})
+
+
+def effects_as_csv(answer: Effects) -> Reply:
+    kinds, entries = zip(*((k, e) for k, own in answer.tables.items() for e in own), strict=True)
+    columns: dict[str, Sequence[Any] | None] = {"table": kinds}
+    for name in ("label", *Estimate.model_fields, *["n_rows"] * bool(entries[0].n_rows)):
+        columns[name] = [getattr(entry, name) for entry in entries]
+    for name in Estimate.model_fields if answer.ratio_of else ():
+        columns[f"ratio:{name}"] = [getattr(entry.ratio, name, None) for entry in entries]
+    for name in entries[0].at or ():
+        columns[f"at:{name}"] = [(entry.at or {})[name] for entry in entries]
+    if joint := answer.joint:
+        last = {"table": "joint", "p_value": joint.p_value}
+        columns = {name: [*(cells or ()), last.get(name)] for name, cells in columns.items()}
+    return _as_csv(answer, columns, {"Fitline-Scale": answer.scale})
 
 
 def warning_codes(answer: ModelAnswer) -> str:

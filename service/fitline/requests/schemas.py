@@ -4,10 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from fitline.contract.compare import CompareOptions
+from fitline.contract.effects import EffectsOptions
 from fitline.contract.models import Name
 from fitline.contract.options import FitOptions, Options, PredictOptions, ReadOptions, ScoreOptions
 
-MAX_COMPARED = 50
 MODEL_ID_HELP = "A model's ID, its `name` (the newest version), `name@3` or `name@live`."
 
 ModelId = Annotated[str, Field(description=MODEL_ID_HELP)]
@@ -89,7 +90,9 @@ class ScoreRequest(ScoreOptions, LabelledRowFields, ModelRows):
     pass
 
 
-class CompareRequest(Options):
-    model_ids: list[ModelId] = Field(
-        min_length=2, max_length=MAX_COMPARED, description="Models fitted on the same rows."
-    )
+class EffectsRequest(EffectsOptions, ModelRows):
+    """With rows, effects are averaged over them."""
+
+
+class CompareRequest(CompareOptions):
+    pass

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from fitline.contract.compare import CompareOptions
 from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.model.model import new_model_id
@@ -11,6 +12,7 @@ from fitline.model.storage import export, from_document, keeps_sums
 from fitline.operations.append import append
 from fitline.operations.compare import compare
 from fitline.operations.diagnose import diagnose, diagnose_rows
+from fitline.operations.effects import effects
 from fitline.operations.fit import fit
 from fitline.operations.predict import predict
 from fitline.operations.rows import Rows
@@ -18,11 +20,25 @@ from fitline.operations.score import score
 from fitline.registry.candidate import Candidate
 from fitline.report.page import render_report
 from fitline.report.plots import MEDIA_TYPES, PlotFormat, render_plot
+from fitline.report.side_by_side import TABLE_POLICY, SideBySide
 from fitline.requests.abilities import refuse_losses
 from fitline.requests.decode import ParsedRequest, RequestBody, parse_request
 from fitline.requests.inference import ParsedInference
-from fitline.requests.replies import Reply, as_json, predictions_as_csv, row_diagnostics_as_csv
-from fitline.requests.schemas import AppendRequest, FitRequest, PredictRequest, ScoreRequest
+from fitline.requests.replies import (
+    Reply,
+    as_json,
+    effects_as_csv,
+    predictions_as_csv,
+    row_diagnostics_as_csv,
+    write_csv,
+)
+from fitline.requests.schemas import (
+    AppendRequest,
+    EffectsRequest,
+    FitRequest,
+    PredictRequest,
+    ScoreRequest,
+)
 from fitline.requests.validation import parse_object
 from fitline.streams.files import find_in_folder
 from fitline.workers.child import ProgressReporter, ask
@@ -89,8 +105,25 @@ def diagnose_model(model: Model, max_correlated: int) -> Reply:
     return as_json(diagnose(model, max_correlated))
 
 
-def compare_models(models: Sequence[Model]) -> Reply:
-    return as_json(compare(models))
+def effects_body(body: RequestBody, csv: bool) -> Reply:
+    parsed = parse_request(body, EffectsRequest)
+    rows = parsed.rows() if parsed.source else None
+    answer = effects(ask(parsed.options.model_id), rows, parsed.options)
+    return effects_as_csv(answer) if csv else as_json(answer)
+
+
+def compare_models(models: Sequence[Model], options: CompareOptions) -> Reply:
+    if options.format in (None, "json"):
+        if options.labels:
+            detail = "`labels` head a table. Ask for one with `format`, or remove them."
+            raise InvalidError("invalid_field", detail)
+        return as_json(compare(models))
+    table = SideBySide(models, options.labels)
+    if options.format == "csv":
+        return Reply(write_csv(table.columns()), "text/csv")
+    if options.format == "markdown":
+        return Reply(table.markdown().encode(), "text/markdown")
+    return Reply(table.html().encode(), "text/html", {"Content-Security-Policy": TABLE_POLICY})
 
 
 def report_model(model: Model, url: str, needs_key: bool) -> Reply:

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from typing import Annotated, get_origin
+from collections.abc import Sequence
+from typing import Annotated, TypeVar, get_origin
 
 from fastapi import Path, Query
 from fastapi.openapi.models import Example
@@ -19,6 +20,8 @@ from fitline.registry.entry import Entry
 from fitline.requests.schemas import MODEL_ID_HELP
 from fitline.requests.validation import M, parse_object, validate
 from fitline.wording import listing, quote
+
+S = TypeVar("S", bound=str)
 
 _QUICK_CELLS = 50_000
 _QUICK_EXPLAINED_CELLS = 5_000
@@ -97,13 +100,18 @@ def _check_query(request: Request) -> None:
 
 
 def wants_csv(request: Request) -> bool:
+    return wanted_text(request, ("csv",)) is not None
+
+
+def wanted_text(request: Request, subtypes: Sequence[S]) -> S | None:
+    """The kind of text that `Accept` likes best, if it likes that better than JSON."""
     for name, value in request.scope["headers"]:
         if name == b"accept" and b"text/" in value.lower():
             accepted = _qualities(",".join(request.headers.getlist("accept")))
-            return _preference(accepted, "text", "csv") > _preference(
-                accepted, "application", "json"
-            )
-    return False
+            liked = {subtype: _preference(accepted, "text", subtype) for subtype in subtypes}
+            best = max(liked, key=liked.__getitem__)
+            return best if liked[best] > _preference(accepted, "application", "json") else None
+    return None
 
 
 def _qualities(accept: str) -> dict[str, float]:
@@ -126,6 +134,8 @@ def _preference(accepted: dict[str, float], kind: str, subtype: str) -> tuple[fl
 def is_quick(entry: Entry, n_rows: int, options: PredictOptions) -> bool:
     """Whether a prediction takes only a millisecond or so, and may run on the event loop."""
     cells = n_rows * entry.width
+    if options.solve_for is not None:
+        return False
     if options.interval and cells * entry.width > _QUICK_PRODUCTS:
         return False
     return cells <= (_QUICK_EXPLAINED_CELLS if options.explain else _QUICK_CELLS)

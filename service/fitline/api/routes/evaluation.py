@@ -1,7 +1,7 @@
 """How well a model fits: metrics, diagnostics, its report and plots, and comparisons."""
 
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
@@ -17,10 +17,11 @@ from fitline.api.routes.common import (
     example,
     read_options,
     rows_reader,
+    wanted_text,
     wants_csv,
 )
 from fitline.api.services import respond, services_of
-from fitline.contract.compare import Comparison
+from fitline.contract.compare import Comparison, TableFormat
 from fitline.contract.diagnostics import Diagnostics, RowDiagnostics
 from fitline.contract.metrics import Score, TrainingMetrics
 from fitline.contract.models import EXAMPLE_IDS
@@ -35,6 +36,11 @@ from fitline.requests.schemas import CompareRequest, ScoreRequest
 router = APIRouter(tags=["Judge"])
 
 _IMAGE: dict[str, Any] = {"schema": {"type": "string", "format": "binary"}}
+_TEXT: dict[str, Any] = {"schema": {"type": "string"}}
+_COMPARISONS = {
+    "Nested models": {"model_ids": EXAMPLE_IDS},
+    "A table": {"model_ids": EXAMPLE_IDS, "format": "markdown", "labels": ["Both", "Area alone"]},
+}
 
 # Any text is let in, so that the refusal can list the plots that this model has.
 _Kind = Annotated[
@@ -125,16 +131,19 @@ async def get_plot(
 
 @router.post(
     "/compare",
-    summary="Rank models fitted on the same rows",
+    summary="Rank models, or put their coefficients side by side",
     response_model=Comparison,
-    openapi_extra=json_body(CompareRequest, {"Nested models": {"model_ids": EXAMPLE_IDS}}),
+    responses={200: {"content": {f"text/{kind}": _TEXT for kind in get_args(TableFormat)}}},
+    openapi_extra=json_body(CompareRequest, _COMPARISONS),
 )
 async def compare(request: Request) -> Response:
-    """By AIC, with an F test for each nested pair."""
+    """By AIC, with a test for each nested pair. `format` gives the table of a paper instead."""
     services = services_of(request)
     wanted = await read_options(request, CompareRequest)
     models = [await services.registry.get(reference) for reference in wanted.model_ids]
-    return await services.compute(partial(tasks.compare_models, models), request)
+    format = wanted.format or wanted_text(request, get_args(TableFormat))
+    options = wanted.model_copy(update={"format": format})
+    return await services.compute(partial(tasks.compare_models, models, options), request)
 
 
 def _protected(response: Response) -> Response:

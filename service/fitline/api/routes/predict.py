@@ -27,6 +27,12 @@ _EXAMPLES = {
     },
     "Arrays": {"model_id": EXAMPLE_ID, "X": [[55, 10], [90, 35]]},
     "What each term adds": {"model_id": EXAMPLE_ID, "X": [[55, 10]], "explain": True},
+    "The area that a rent buys": {
+        "model_id": EXAMPLE_ID,
+        "data": [{"rent": 1000, "age": 10}],
+        "solve_for": "area",
+        "interval": "prediction",
+    },
 }
 
 

@@ -27,6 +27,9 @@ class Numeric(Variable):
     def cell(self, value: float, choice: int) -> float:
         return whole_power(value, choice)
 
+    def slopes(self, values: Vector, choices: Sequence[int]) -> list[Vector]:
+        return [power * values ** (power - 1) for power in choices]
+
     def degree(self, choice: int) -> int:
         return choice
 

@@ -72,6 +72,9 @@ class Curve(Variable):
     def column(self, values: Vector, choice: int) -> Vector:
         return np.asarray(self.columns(values, ())[choice])
 
+    def slopes(self, values: Vector, choices: Sequence[int]) -> Matrix:
+        return splines.hat_slopes(np.array(self.knots), values)
+
     def cell(self, value: float, choice: int) -> float:
         knots = self.knots
         index = bisect_right(knots, value, 1, len(knots) - 1) - 1

@@ -15,7 +15,7 @@ from fitline.design.expression import spell_number
 from fitline.design.formula.arithmetic import ArithmeticReader
 from fitline.design.formula.syntax import Node
 from fitline.design.terms.variable import Variable
-from fitline.engine.linalg import Vector
+from fitline.engine.linalg import Indices, Vector
 from fitline.errors import InvalidError
 from fitline.limits import MAX_SPLINE_DF
 from fitline.wording import quote
@@ -110,12 +110,21 @@ class NaturalSpline(Variable):
         return next(self.columns(values, [choice]))
 
     def columns(self, values: Vector, choices: Sequence[int]) -> Iterator[Vector]:
-        edges = np.array(self.edges)
-        piece = np.searchsorted(edges, values, "right")
-        t = (values - edges[np.maximum(piece - 1, 0)]) / (edges[-1] - edges[0])
+        piece, t = self._located(values)
         for choice in choices:
             a, b, c, d = self.pieces[choice - 1].take(piece, axis=1)
             yield a + t * (b + t * (c + t * d))
+
+    def slopes(self, values: Vector, choices: Sequence[int]) -> Iterator[Vector]:
+        piece, t = self._located(values)
+        for choice in choices:
+            _, b, c, d = self.pieces[choice - 1].take(piece, axis=1)
+            yield (b + t * (2 * c + 3 * t * d)) / (self.edges[-1] - self.edges[0])
+
+    def _located(self, values: Vector) -> tuple[Indices, Vector]:
+        edges = np.array(self.edges)
+        piece = np.searchsorted(edges, values, "right")
+        return piece, (values - edges[np.maximum(piece - 1, 0)]) / (edges[-1] - edges[0])
 
     def cell(self, value: float, choice: int) -> float:
         edges = self.edges

@@ -13,6 +13,8 @@ from fitline.design.formula.arithmetic import ArithmeticReader
 from fitline.design.formula.syntax import Node, spell_name
 from fitline.engine.linalg import Vector
 from fitline.engine.penalties import Margin
+from fitline.errors import InvalidError
+from fitline.wording import quote
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,10 @@ class Variable(ABC):
     def columns(self, values: NDArray[Any], choices: Sequence[int]) -> Iterable[Vector]:
         """Several of its columns, for a variable that makes them quicker together."""
         return [self.column(values, choice) for choice in choices]
+
+    def slopes(self, values: Vector, choices: Sequence[int]) -> Iterable[Vector]:
+        """The derivatives of those columns, which /effects needs."""
+        raise InvalidError("no_slope", f"{quote(self.label)} has no derivative.")
 
     @property
     def margin(self) -> Margin:
