@@ -70,7 +70,7 @@ class Binomial(Family):
         return np.asarray(special.logit(mean))
 
     def mean(self, eta: Vector) -> Vector:
-        return np.asarray(special.expit(eta))
+        return 1 / (1 + np.exp(np.minimum(-eta, 700.0)))
 
     def variance(self, mean: Vector) -> Vector:
         return mean * (1 - mean)
@@ -81,15 +81,16 @@ class Binomial(Family):
     def start(self, y: Vector) -> Vector:
         return (y + 0.5) / 2
 
-    def loss(self, y: Vector, eta: Vector) -> Vector:
-        """The log loss of one trial."""
-        return np.asarray(np.log1p(np.exp(-np.abs(eta))) + ((eta > 0) - y) * eta)
-
     def deviance(self, y: Vector, eta: Vector) -> Vector:
-        loss, shares = self.loss(y, eta), _shares(y)
-        if shares.any():
+        loss: Vector = np.log1p(np.exp(-np.abs(eta))) + ((eta > 0) - y) * eta
+        if (shares := _shares(y)).any():
             loss[shares] = np.maximum(loss[shares] - _entropy(y[shares]), 0.0)
         return 2 * loss
+
+    def least_loss(self, y: Vector, weights: Vector) -> float:
+        """The log loss of the trials that is left when the deviance is zero."""
+        shares = _shares(y)
+        return float(weights[shares] @ _entropy(y[shares]))
 
     def derivatives(self, y: Vector, eta: Vector) -> tuple[Vector, Vector]:
         # From the rarer outcome's probability, which keeps its digits where 1 − μ would not.

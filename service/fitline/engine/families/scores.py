@@ -71,7 +71,7 @@ class DevianceSums:
             return cls(*totals)
         squares = float(weights @ (np.square(y - family.mean(eta)) + y * (1 - y)))
         ranking = Ranking.of(eta, ones := weights * y, weights - ones)
-        return cls(*totals, float(weights @ family.loss(y, eta)), squares, ranking)
+        return cls(*totals, totals[1] / 2 + family.least_loss(y, weights), squares, ranking)
 
     def __add__(self, later: Self) -> "DevianceSums":
         return DevianceSums(*(mine + vars(later)[name] for name, mine in vars(self).items()))

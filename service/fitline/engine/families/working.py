@@ -13,6 +13,8 @@ from fitline.engine.solution import Line
 # A row that is further out gets more weight instead. That leaves its pull, and so the optimum, as
 # it was, and keeps its working target from drowning the others' digits.
 _LONGEST_RESIDUAL = 1e12
+# While the shift adds less than this to η, a matrix is multiplied as it is, in a third of the time.
+_HARMLESS_SHIFT = 100.0
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,13 @@ class Working:
         return self.at(block, self.eta(block))
 
     def eta(self, block: Block) -> Vector:
-        if self.line is None:
+        if (line := self.line) is None:
             return self.family.link(self.family.start(block.y))
-        eta = linear_predictor(block, self.line)
+        near_zero = np.abs(line.theta[1:]) @ np.abs(line.shift[:-1]) < _HARMLESS_SHIFT
+        if near_zero and isinstance(block.columns, np.ndarray) and not block.coded:
+            eta: Vector = line.theta[1:] @ block.columns + line.intercept
+        else:
+            eta = linear_predictor(block, line)
         return eta if block.offset is None else eta + block.offset
 
     def at(self, block: Block, eta: Vector) -> Block:
