@@ -1,6 +1,6 @@
 """Fitline beside its peers, in one run. Prints Markdown, and exits with 1 on a missed target.
 
-    python -m benchmarks.speed [engine http predict memory scaling digits] [--nist FOLDER]
+    python -m benchmarks.speed [engine families http predict memory scaling digits] [--nist FOLDER]
 
 `make bench` installs the peers and runs it. Use an idle machine.
 """
@@ -12,7 +12,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-SECTIONS = ("engine", "http", "predict", "memory", "scaling", "digits")
+SECTIONS = ("engine", "families", "http", "predict", "memory", "scaling", "digits")
 # Some machines pin OpenBLAS to an old kernel, which would slow the peers and us alike.
 PINS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
@@ -28,7 +28,7 @@ def main() -> int:
 
     print(f"{describe_machine()}, Python {platform.python_version()}\n")
     chosen, met = arguments.sections or SECTIONS, True
-    compared = [name for name in SECTIONS[:4] if name in chosen]
+    compared = [name for name in SECTIONS[:-2] if name in chosen]
     if compared:
         rows = (row for name in compared for row in _section(name).rows())
         met &= print_table(["Work", "Fitline", "Peer", "Ratio", "Target"], rows)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from fitline.fitting import families
 from tests.support.fitting import column, fit, predict, row_diagnostics
 
 HERE = Path(__file__).parent
@@ -62,9 +63,15 @@ def test_a_fit_is_glms(case):
 
 
 @pytest.mark.parametrize("case", [one for one in ANSWERS["plain"] if "term_p" in one], ids=named)
-def test_terms_are_tested_as_car_does(case):
+def test_terms_are_tested_as_car_does(case, monkeypatch):
     model = fitted(case)
     assert [model.summary.metrics.f_p_value] == close(case["overall_p"], 1e-6)
+    assert {row.test for row in model.checks.anova} == {"likelihood_ratio"}
+    assert [row.p_value for row in model.checks.anova] == close(case["term_p"], 1e-6)
+
+    monkeypatch.setattr(families, "_MOST_REFITTED_CELLS", 0)
+    model = fitted(case)
+    assert {row.test for row in model.checks.anova} == {"wald"}
     squares = [row.f_statistic * row.df for row in model.checks.anova]
     assert squares == close(case["wald_chi_square"])
 

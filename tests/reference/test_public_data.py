@@ -181,3 +181,27 @@ def test_gasoline_spectra(server, shared_data, solver, rmse):
     answer = server.fit(X=spectra[:50], y=octane[:50], **options)
     request = {"model_id": answer["model_id"], "X": spectra[50:], "y": octane[50:]}
     assert server.http.post("/metrics", json=request).json()["rmse"] == shown(rmse)
+
+
+def test_families(post, shared_data):
+    low = post("real/birthwt.csv", formula="low ~ age + lwt + smoke + ht + ui", family="binomial")
+    figures = [by_term(low, field)["ht"] for field in ("estimate", "std_error", "p_value")]
+    assert figures == [shown("1.89327417"), shown("0.68339276"), shown("0.00559868")]
+    assert (low["metrics"]["deviance"], low["metrics"]["aic"]) == (
+        shown("211.7778391"),
+        shown("223.7778391"),
+    )
+
+    with (shared_data / "real/ships.csv").open() as file:
+        idle = [at for at, row in enumerate(csv.DictReader(file)) if row["service"] == "0"]
+    formula = "incidents ~ type + C(year) + C(period) + offset(log(service))"
+    ships = post("real/ships.csv", formula=formula, family="poisson", exclude_rows=str(idle))
+    assert by_term(ships)["type[B]"] == shown("-0.5433443012")
+    assert by_term(ships, "std_error")["type[B]"] == shown("0.1775899074")
+    assert ships["metrics"]["deviance"] == shown("38.69505154")
+    assert ships["metrics"]["aic"] == shown("154.5615429")
+
+    charges = post("real/insurance.csv", formula="charges ~ age + bmi + smoker", family="gamma")
+    assert by_term(charges)["smoker[yes]"] == shown("1.470576373")
+    assert by_term(charges, "std_error")["smoker[yes]"] == shown("0.046320145")
+    assert charges["metrics"]["dispersion"] == shown("0.46718133")

@@ -34,7 +34,7 @@ def render_html(result: FitResult, diagnostics: Diagnostics | None) -> str:
 def _coefficients(result: FitResult) -> str:
     rows, note = summary.shown_terms(result, all_terms=False)
     rest = f"<p>{note} <code>model.coefficients</code> has all.</p>" if note else ""
-    return _table(rows, summary.coefficient_columns(rows, result.level)) + rest
+    return _table(rows, summary.coefficient_columns(rows, result)) + rest
 
 
 def _table(rows: Sequence[Coefficient | Smooth], columns: dict[str, list[str]]) -> str:

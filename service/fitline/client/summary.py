@@ -8,6 +8,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from fitline.contract.diagnostics import Diagnostics, Finding
+from fitline.contract.families import RATIOS, family_scores, statistic_name
 from fitline.contract.fit import Coefficient, FitResult, Regularization, Training, describe_errors
 from fitline.contract.metrics import Smooth
 from fitline.contract.verdict import RATINGS
@@ -90,12 +91,13 @@ def _coefficients(result: FitResult, style: Style) -> list[str]:
     rows, note = shown_terms(result, style.all_terms)
     terms = ["", *(visible(row.term) for row in rows)]
     stars = ["", *(_stars(row.p_value) for row in rows)]
-    columns = [_column(*column) for column in coefficient_columns(rows, result.level).items()]
+    columns = [_column(*column) for column in coefficient_columns(rows, result).items()]
     if any(stars):
         columns[3] = [f"{cell} {mark:3}" for cell, mark in zip(columns[3], stars, strict=True)]
     longest = max(map(cell_len, terms))
     if longest + sum(len(column[0]) for column in columns) > style.width:
-        columns = _narrower(columns, result.level)
+        ratio = [columns.pop()] if result.family != "gaussian" else []
+        columns = _narrower(columns, result.level) + ratio
     lines = [
         style.heading("Pooled coefficients:" if result.by else "Coefficients:"),
         *_aligned(terms, columns, style),
@@ -202,6 +204,9 @@ def describe_fit(result: FitResult) -> list[str]:
     is_robust = result.covariance not in (None, "classical")
     errors = f", with {result.covariance} standard errors" if is_robust else ""
     facts = [f"Fitted by {result.solver} on {count(result.n_obs, 'row')}{dropped}{errors}."]
+    if result.family != "gaussian":
+        method = "maximum likelihood" if result.solver == "ols" else result.solver
+        facts = [facts[0].replace(result.solver, method, 1), _family(result)]
     if robust := result.coefficients and result.coefficients[0].robust:
         facts.append(
             f"The table has {describe_errors(robust.covariance, robust.cluster)}, since a finding "
@@ -254,14 +259,14 @@ def _exp(value: float | None) -> float | None:
     return None if value is None or value > _LARGEST_LOG else math.exp(value)
 
 
-def coefficient_columns(rows: Sequence[Coefficient], level: float) -> dict[str, list[str]]:
+def coefficient_columns(rows: Sequence[Coefficient], result: FitResult) -> dict[str, list[str]]:
     """Columns by heading. One with no value at all, as under `ridge`, is left out."""
-    tail = (1 - level) / 2
+    tail = (1 - result.level) / 2
     columns = {"Estimate": [number(row.estimate, 5) for row in rows]}
     if any(row.std_error is not None for row in rows):
         columns |= {
             "Std. error": [number(row.std_error) for row in rows],
-            "t value": [_t_value(row.t) for row in rows],
+            f"{statistic_name(result.family)} value": [_t_value(row.t) for row in rows],
             "p value": [p_value(row.p_value) for row in rows],
             percent(tail, 6): [number(row.ci_low) for row in rows],
             percent(1 - tail, 8): [number(row.ci_high) for row in rows],
@@ -269,6 +274,8 @@ def coefficient_columns(rows: Sequence[Coefficient], level: float) -> dict[str, 
     elif any(row.standardized is not None for row in rows):
         sizes = [row.standardized for row in rows]
         columns["Standardised"] = ["" if size is None else number(size, 3) for size in sizes]
+    if ratio := RATIOS.get(result.family):
+        columns[ratio] = [number(row.ratio) for row in rows]
     return {heading: list(map(plain, cells)) for heading, cells in columns.items()}
 
 
@@ -282,6 +289,8 @@ def smooth_columns(rows: Sequence[Smooth]) -> dict[str, list[str]]:
 
 def metric_groups(result: FitResult) -> list[list[str]]:
     """The metrics, in groups that each belong on one line."""
+    if result.family != "gaussian":
+        return _deviance_groups(result)
     m = result.metrics
     groups = []
     if m.rse is not None:
@@ -307,6 +316,22 @@ def metric_groups(result: FitResult) -> list[list[str]]:
     return [group for group in groups if group]
 
 
+def _deviance_groups(result: FitResult) -> list[list[str]]:
+    m = result.metrics
+    deviances = _labelled({"Deviance": m.deviance, "Null deviance": m.null_deviance}, _deviance)
+    if m.df_resid is not None and m.deviance is not None:
+        deviances[0] += f" on {round(m.df_resid, 1):,} DF"
+    explained = _labelled({"Explained": m.deviance_explained}, _r_squared)
+    criteria = _labelled({"AIC": m.aic, "BIC": m.bic}, "{:.1f}".format)
+    criteria += _labelled({"Dispersion": m.dispersion if result.family == "gamma" else None})
+    criteria += _labelled({"p value of all the terms": m.f_p_value}, p_value)
+    groups = [deviances + explained, criteria, _labelled(family_scores(m))]
+    for label, held in (("Test", result.test_metrics), ("Cross-validated", result.cv_metrics)):
+        if held and (scores := _labelled(family_scores(held))):
+            groups.append([f"{label} ({count(held.n_obs, 'row')}) {scores[0]}", *scores[1:]])
+    return [group for group in groups if group]
+
+
 def warning_messages(result: FitResult, diagnostics: Diagnostics | None) -> list[str]:
     """The fit's warnings, and the diagnostics' warning that some checks could not run."""
     others = diagnostics.warnings if diagnostics else []
@@ -325,6 +350,11 @@ def no_findings(diagnostics: Diagnostics | None) -> str:
 def finding_title(finding: Finding) -> str:
     name = finding.code.replace("non_", "non-").replace("_", " ").capitalize()
     return f"{name} (the coefficient table allows for it)" if finding.treated else name
+
+
+def _family(result: FitResult) -> str:
+    event = f", for the chance that {result.target} is {result.positive_level}"
+    return f"Family {result.family} with a {result.link} link{event * bool(result.positive_level)}."
 
 
 def _training(training: Training) -> str:
@@ -346,6 +376,10 @@ def _regularization(used: Regularization) -> str:
 
 def _labelled(values: dict[str, float | None], spell: Callable[[float], str] = number) -> list[str]:
     return [f"{label}: {plain(spell(v))}" for label, v in values.items() if v is not None]
+
+
+def _deviance(value: float) -> str:
+    return number(value, 6)
 
 
 def _r_squared(value: float) -> str:

@@ -61,9 +61,14 @@ class InfluentialRow(Answer):
 class AnovaRow(Answer):
     term: str = Field(description="A term of the formula.")
     df: int = Field(description="The term's degrees of freedom.")
-    sum_sq: float | None = Field(description="Type II sum of squares.")
+    sum_sq: float | None = Field(
+        description="Type II sum of squares; under a `family`, of the deviance."
+    )
     f_statistic: float | None = Field(description="Under the fit's `covariance`.")
     p_value: float | None = Field(description="Tests that the term adds nothing.")
+    test: Literal["wald", "likelihood_ratio"] = Field(
+        "wald", description="Under a `family`, small tables have `likelihood_ratio` tests."
+    )
 
 
 class RemedyEffect(Answer):

@@ -26,7 +26,7 @@ from fitline.engine.inference.covariance import KNOWN_VARIANCE, Covariance, clas
 from fitline.engine.inference.errors import SmearingSums
 from fitline.engine.inference.two_way import TwoWayClustered
 from fitline.engine.left_out import LeaveOneOutSample, leading_columns
-from fitline.engine.linalg import Vector, finite
+from fitline.engine.linalg import Matrix, Vector, finite
 from fitline.engine.residuals import Collector, InfluenceScale, ResidualBlock, collect
 from fitline.engine.reweighted import Reweighted
 from fitline.engine.selection import Search, select
@@ -199,12 +199,13 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
     if (transform := found.spec.target.operation) in (*LOG_RATES, "sqrt"):
         makers["smearing"] = partial(SmearingSums, LOG_RATES.get(transform, 1.0))
     # The sums can give a row away that a penalty, or the lack of an intercept, hides from the fit.
-    if not has_few_rows(found.summary):
-        is_whole = found.spec.intercept and solution.smoothing is None
-        shift = solution.line.shift
-        hat = found.factor.inverse if is_whole else plain_hat(found.summary.shifted_to(shift))
-        if hat is not solution.hat:
-            makers["leverages"] = partial(GreatestLeverage, hat, shift)
+    # A family's working rows would hide it too, so its own pass looks.
+    if (
+        not has_few_rows(found.summary)
+        and not found.family
+        and (hat := exposing_hat(found)) is not solution.hat
+    ):
+        makers["leverages"] = partial(GreatestLeverage, hat, solution.line.shift)
     seen = dict(
         zip(makers, collect(found.working(rows), solution, list(makers.values())), strict=True)
     )
@@ -227,6 +228,13 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
         smearing=smearing,
         exposure=exposure(found.summary, greatest),
     )
+
+
+def exposing_hat(found: Estimate) -> Matrix:
+    """Gives the leverages of least squares with an intercept, at the solution's shift."""
+    if found.spec.intercept and found.solution.smoothing is None:
+        return found.factor.inverse
+    return plain_hat(found.summary.shifted_to(found.solution.line.shift))
 
 
 def sandwich_for(

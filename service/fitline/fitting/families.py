@@ -4,15 +4,18 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from fitline.engine.blocks import Block, RowSource
+from fitline.engine.exposure import Leverages, exposure, has_few_rows
 from fitline.engine.families import irls
 from fitline.engine.families.family import Family
+from fitline.engine.families.sample import HeldRows, draw_rows
 from fitline.engine.families.scores import DevianceSums
 from fitline.engine.families.steps import PlainStep
+from fitline.engine.families.term_tests import deviance_gains
 from fitline.engine.families.working import Working, weighted_sum
 from fitline.engine.hashing import Fingerprint
 from fitline.engine.inference.covariance import FTest
@@ -21,9 +24,15 @@ from fitline.engine.linalg import Indices, Matrix, finite
 from fitline.engine.reweighted import Reweighted
 from fitline.engine.summary import summarise
 from fitline.fitting.caveats import Caveat, caveat
-from fitline.fitting.estimation import Estimate
+from fitline.fitting.estimation import Estimate, exposing_hat
+from fitline.fitting.estimators.families import MaximumLikelihood
 from fitline.fitting.state import FamilyStatistics, Fitted
 from fitline.fitting.validation import scores_of
+from fitline.limits import MAX_MAGNITUDE
+
+# Terms are tested by refitting while rows × coefficients × terms stays within this. With more rows
+# Wald's test agrees.
+_MOST_REFITTED_CELLS = 2_000_000
 
 
 def with_family(fitted: Fitted, found: Estimate, rows: RowSource) -> Fitted:
@@ -32,30 +41,66 @@ def with_family(fitted: Fitted, found: Estimate, rows: RowSource) -> Fitted:
     assert family is not None
     assert sample is not None
     null = _null_eta(family, found, rows)
-    start = partial(_Totals, Working(family, found.solution.line), null, np.array(sample.rows))
-    totals = rows.run(start)
+    working, shown = Working(family, found.solution.line), np.array(sample.rows)
+    leverages = None if has_few_rows(found.summary) else exposing_hat(found)
+    totals = rows.run(partial(_Totals, working, null, shown, leverages))
+    by_ratio = _anova_by_ratio(found, rows, fitted.diagnostics.anova)
     sums, inference = totals.sums, fitted.equation.inference
+    scores, nulls = scores_of(totals.errors, found.summary.n, "sent", sums)
+    overflow = [one for one in nulls if one.kind == "undefined_metrics/overflow"]
     statistics = FamilyStatistics(
-        scores=scores_of(totals.errors, found.summary.n, "sent", sums)[0],
+        scores=scores,
         pearson=found.solution.rss,
         null_deviance=finite(totals.null_deviance),
         log_likelihood=finite(family.log_likelihood(sums.deviance, totals.saturated, sums.weight))
         if found.solution.rss > 0 or not family.has_dispersion
         else None,
         dispersion=inference.error_variance if inference else None,
+        terms_by_ratio=by_ratio is not None,
     )
     overall = fitted.statistics.f_statistic
     if (test := _against_null(found, totals.null_deviance - sums.deviance)) is not None:
         overall = finite(test.statistic)
     actual, means = np.hstack(totals.points)
     changes = {"family": statistics, "mae": statistics.scores.mae, "f_statistic": overall}
-    parts = {
+    # An export holds both the plain sums and the working ones.
+    greatest = max(totals.leverages.greatest if totals.leverages else 1.0, sample.leverage.max())
+    exposed = exposure(found.summary, greatest)
+    parts: dict[str, Any] = {
         "statistics": replace(fitted.statistics, **changes, ess=None),  # type: ignore[arg-type]
-        "state": replace(fitted.state, hashes=totals.fingerprint.spelt),
-        "sample": replace(sample, actual=actual, fitted=means),
-        "caveats": (*fitted.caveats, *_caveats(family, totals)),
+        "state": replace(fitted.state, hashes=totals.fingerprint.spelt, exposure=exposed),
+        "sample": replace(sample, actual=actual, fitted=np.minimum(means, MAX_MAGNITUDE)),
+        "caveats": (*fitted.caveats, *overflow, *_caveats(family, found, totals)),
     }
+    if by_ratio is not None:
+        parts["diagnostics"] = replace(fitted.diagnostics, anova=by_ratio)
     return fitted.model_copy(update=parts)
+
+
+def _anova_by_ratio(found: Estimate, rows: RowSource, wald: Matrix | None) -> Matrix | None:
+    estimator, terms, covariance = found.estimator, found.spec.engine_terms, found.covariance
+    cells = found.summary.n * found.factor.size * len(terms)
+    if wald is None or not _trusts_variance(found) or not 0 < cells <= _MOST_REFITTED_CELLS:
+        return None
+    assert isinstance(estimator, MaximumLikelihood)
+    assert covariance is not None
+    problem = estimator.problem(found.factor, HeldRows(draw_rows(rows, 1)))
+    try:
+        gains = deviance_gains(problem, found.factor, terms)
+    except irls.NoOptimumError:
+        return None
+    table = wald.copy()
+    for row, gain in zip(table, gains, strict=True):
+        if df := int(row[0]):
+            test = FTest(gain / df / found.error_variance, df, covariance.df)
+            row[1:] = gain, test.statistic, test.p_value
+    return table
+
+
+def _trusts_variance(found: Estimate) -> bool:
+    """Whether likelihood ratios hold: the errors are classical, and nothing is penalised."""
+    is_classical = found.holds("likelihood") and found.covariance and not found.sandwich
+    return bool(is_classical and found.error_variance)
 
 
 def _null_eta(family: Family, found: Estimate, rows: RowSource) -> float:
@@ -74,21 +119,25 @@ def _without_columns(block: Block) -> Block:
 
 
 def _against_null(found: Estimate, gain: float) -> FTest | None:
-    """The likelihood ratio's test, where the model's own variance is trusted."""
     df, covariance = found.factor.rank - found.spec.intercept, found.covariance
-    if not found.holds("likelihood") or found.sandwich or not covariance or not df:
+    if not _trusts_variance(found) or not covariance or not df:
         return None
-    variance = found.error_variance
-    return FTest(max(gain, 0.0) / df / variance, df, covariance.df) if variance else None
+    return FTest(max(gain, 0.0) / df / found.error_variance, df, covariance.df)
 
 
-def _caveats(family: Family, totals: "_Totals") -> Iterator[Caveat]:
+def _caveats(family: Family, found: Estimate, totals: "_Totals") -> Iterator[Caveat]:
     if math.isnan(totals.saturated):
         yield caveat(f"not_counts/{family.name}")
+    elif found.holds("likelihood") and found.df_resid <= 1 + family.has_dispersion:
+        yield caveat("undefined_statistic/aicc")
 
 
 class _Totals:
-    def __init__(self, working: Working, null_eta: float, shown: Indices) -> None:
+    def __init__(
+        self, working: Working, null_eta: float, shown: Indices, hat: Matrix | None
+    ) -> None:
+        assert working.line is not None
+        self.leverages = None if hat is None else Leverages(hat, working.line.shift)
         self.working, self.null_eta, self.shown = working, null_eta, shown
         self.sums, self.errors, self.fingerprint = DevianceSums(), ErrorSums(), Fingerprint()
         self.null_deviance = self.saturated = 0.0
@@ -104,11 +153,15 @@ class _Totals:
         weights = np.ones(len(y)) if block.weights is None else block.weights
         self.saturated += family.saturated(y, weights)
         self.fingerprint += Fingerprint.of(block)
+        if self.leverages:
+            self.leverages.add(block)
         places = np.minimum(np.searchsorted(block.rows, self.shown), len(y) - 1)
         if len(places := places[block.rows[places] == self.shown]):
             self.points.append(np.array([y[places], means[places]]))
 
     def merge(self, later: Self) -> None:
+        if self.leverages and later.leverages:
+            self.leverages.merge(later.leverages)
         if later.errors.n:
             self.errors.merge(later.errors)
         for name in ("sums", "fingerprint", "null_deviance", "saturated", "points"):

@@ -193,7 +193,7 @@ def _caveats(found: Estimate, equation: Equation, statistics: Statistics) -> Ite
         yield caveat("constant_target" + "/known_variance" * found.variance_is_known)
     elif solution.rss == 0 and (factor.df_resid > 0 or shrinks) and not found.variance_is_known:
         yield caveat("exact_fit")
-    if not factor.intercept:
+    if not factor.intercept and not found.family:
         yield caveat("uncentred_r2")
     yield from found.estimator.caveats(solution)
     if found.search and (found.options.select != "vif" or len(found.search.steps) > 1):

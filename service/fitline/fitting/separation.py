@@ -33,7 +33,8 @@ def no_optimum(
         return InvalidError(
             "not_converged",
             f"The fit had not settled after {count(error.steps, 'step')}: the coefficients of "
-            f"{named} were still moving. Look for extreme values in them. {cure}",
+            f"{named} were still moving. Look for extreme values in them, or for a feature that "
+            f"gives the outcome away. {cure}",
             extra,
         )
     outcome = "the zeros from the other counts" if spec.family == "poisson" else "the two outcomes"

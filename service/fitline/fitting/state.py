@@ -144,6 +144,7 @@ class FamilyStatistics:
     null_deviance: float | None
     log_likelihood: float | None
     dispersion: float | None
+    terms_by_ratio: bool = False  # whether `anova` holds likelihood ratios, and not Wald tests
 
 
 @dataclass(frozen=True)

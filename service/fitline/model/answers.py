@@ -224,8 +224,12 @@ def checks(model: Fitted) -> Checks:
     if values.quantiles is not None:
         quantiles = diagnostics.Quantiles(**_named("min q1 median q3 max", values.quantiles))
     if values.anova is not None:
+        by_ratio = model.statistics.family and model.statistics.family.terms_by_ratio
+        test: Any = "likelihood_ratio" if by_ratio else "wald"
         anova = [
-            diagnostics.AnovaRow(term=term, **_named("df sum_sq f_statistic p_value", row))
+            diagnostics.AnovaRow(
+                term=term, test=test, **_named("df sum_sq f_statistic p_value", row)
+            )
             for term, row in zip(labels, values.anova, strict=True)
         ]
     tests = {

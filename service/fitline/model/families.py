@@ -9,6 +9,7 @@ from fitline.contract.fit import Coefficient
 from fitline.engine.inference.likelihood import criteria
 from fitline.engine.linalg import finite, finite_list
 from fitline.fitting.state import Fitted
+from fitline.formatting.text import shorten
 
 
 def family_fields(model: Fitted) -> dict[str, Any]:
@@ -20,6 +21,15 @@ def family_fields(model: Fitted) -> dict[str, Any]:
     elif family.name == "binomial" and spec.target.operation == "column":
         positive = "true" if spec.input[spec.target.name].kind == "boolean" else None
     return {"family": family.name, "link": family.link_name, "positive_level": positive}
+
+
+def fitted_quantity(model: Fitted, target: str) -> str:
+    """What the terms add up to, given the target as it is to be shown."""
+    if (family := model.family) is None:
+        return target
+    if words := model.design.outcomes:
+        return f"{family.link_name} P({target} = {shorten(words[1], 20)})"
+    return f"{family.link_name} {'P' if family.name == 'binomial' else 'E'}({target})"
 
 
 @np.errstate(over="ignore")

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from fitline.contract.auto import Auto
+from fitline.contract.families import RATIOS, family_scores, statistic_name
 from fitline.contract.metrics import Errors
 from fitline.formatting.numbers import ABSENT, number, p_value, r_squared
 from fitline.formatting.text import shorten
 from fitline.model import Model
 from fitline.model.accuracy import held_out_error
+from fitline.model.families import fitted_quantity
 from fitline.wording import count, listing, quote, quoted
 
 _EQUATION_TERMS = 14
@@ -40,8 +42,25 @@ def equation(model: Model) -> WrittenEquation:
     return WrittenEquation(pieces, len(terms) - len(shown) + len(bare[_EQUATION_TERMS:]))
 
 
+def left_side(model: Model) -> str:
+    return fitted_quantity(model, shorten(model.summary.target, 60))
+
+
+def column_headings(model: Model) -> tuple[str, str | None]:
+    """Of the test statistic, and of exp(estimate) if that has a meaning."""
+    return statistic_name(model.design.family), RATIOS.get(model.design.family)
+
+
 def headline_figures(model: Model) -> list[tuple[str, str]]:
     summary, metrics = model.summary, model.summary.metrics
+    if model.family:
+        held = summary.test_metrics or summary.cv_metrics
+        scores = list(family_scores(held or metrics).items())[:: 2 if metrics.brier else 1][:2]
+        return [
+            ("Deviance explained", r_squared(metrics.deviance_explained)),
+            *((name + ", held out" * bool(held), number(value)) for name, value in scores),
+            ("Rows", f"{summary.n_obs:,}"),
+        ]
     weighted = "Weighted " if model.design.weights else ""
     figures = [
         ("R²" if model.design.intercept else "R², uncentred", r_squared(metrics.r2)),
@@ -55,16 +74,19 @@ def headline_figures(model: Model) -> list[tuple[str, str]]:
 
 
 def accuracy(model: Model) -> list[tuple[str, ...]]:
-    """Rows, R², RMSE and MAE, for each set of rows that was scored."""
+    """The headings, and then the figures for each set of rows that was scored."""
     summary = model.summary
     scored: dict[str, Errors | None] = {"Training": summary.metrics}
     for name, held in (("Held out", summary.test_metrics), ("Cross-validated", summary.cv_metrics)):
         scored[f"{name}, own units" if held and held.scale != "model" else name] = held
-    return [
-        (name, f"{errors.n_obs:,}", r_squared(errors.r2), number(errors.rmse), number(errors.mae))
-        for name, errors in scored.items()
-        if errors
-    ]
+
+    def cells(errors: Errors) -> dict[str, str]:
+        if model.family:
+            return {name: number(value) for name, value in family_scores(errors).items()}
+        return {"R²": r_squared(errors.r2), "RMSE": number(errors.rmse), "MAE": number(errors.mae)}
+
+    rows = [(name, f"{one.n_obs:,}", *cells(one).values()) for name, one in scored.items() if one]
+    return [("", "Rows", *cells(summary.metrics)), *rows]
 
 
 def statistics(model: Model) -> list[tuple[str, str]]:
@@ -72,6 +94,9 @@ def statistics(model: Model) -> list[tuple[str, str]]:
     figures = {
         "Adjusted R²": r_squared(metrics.adj_r2),
         "Residual standard error": number(metrics.rse),
+        "Deviance": number(metrics.deviance, 6),
+        "Null deviance": number(metrics.null_deviance, 6),
+        "Dispersion": number(metrics.dispersion),
         "Residual degrees of freedom": number(metrics.df_resid),
         "F statistic": number(metrics.f_statistic),
         "p of F": p_value(metrics.f_p_value),
@@ -106,6 +131,11 @@ def left_out(auto: Auto) -> str:
 def table_notes(model: Model) -> list[str]:
     """What a reader needs to interpret the coefficients."""
     spec, summary, notes = model.design, model.summary, []
+    if family := model.family:
+        notes.append(
+            f"Estimates are on the {family.link_name} scale. Each {family.ratio_name} is "
+            "exp(estimate), the factor for one more unit of the term."
+        )
     if summary.covariance:
         notes.append(f"Standard errors are {_ERRORS[summary.covariance]}.")
     if spec.weights:

@@ -61,6 +61,10 @@ class Family(ABC):
     def likeliest_dispersion(self, mean_deviance: float) -> float:
         return 1.0
 
+    def shortfall(self, mean_curvature: float) -> float:
+        """What a first guess at η should be raised by, since Newton would gain only 1 a step."""
+        return 0.0
+
 
 class Binomial(Family):
     name, link_name, ratio_name = "binomial", "logit", "odds ratio"
@@ -70,7 +74,7 @@ class Binomial(Family):
         return np.asarray(special.logit(mean))
 
     def mean(self, eta: Vector) -> Vector:
-        return 1 / (1 + np.exp(np.minimum(-eta, 700.0)))
+        return np.asarray(1 / (1 + np.exp(np.minimum(-eta, 700.0))))
 
     def variance(self, mean: Vector) -> Vector:
         return mean * (1 - mean)
@@ -158,6 +162,10 @@ class Gamma(Family):
     def information(self, curvature: Vector) -> Vector:
         return np.ones(len(curvature))
 
+    def shortfall(self, mean_curvature: float) -> float:
+        # A fit to the logs lies far below the mean of a very skewed target.
+        return math.log(mean_curvature) if mean_curvature > 2 else 0.0
+
     def saturated(self, y: Vector, weights: Vector) -> float:
         return -float(weights @ np.log(y))
 
@@ -173,7 +181,8 @@ class Gamma(Family):
     def likeliest_dispersion(self, mean_deviance: float) -> float:
         """By Minka's approximation, which is within 1.5%."""
         half = mean_deviance / 2
-        return 12 * half / (3 - half + math.sqrt((half - 3) ** 2 + 24 * half))
+        root = math.hypot(half - 3, math.sqrt(24 * half))
+        return 12 * half / (root + 3 - half) if half < 3 else (root + half - 3) / 2
 
 
 FAMILIES: dict[str, Family] = {one.name: one for one in (Binomial(), Poisson(), Gamma())}

@@ -56,6 +56,7 @@ class Problem:
     rows: RowSource
     plain: Summary  # of the rows as they are
     shift: Vector  # of the working rows, and so of every line
+    intercept: bool = True
 
     def at(self, line: Line | None, *, expected: bool = False) -> Iterate:
         working = Working(self.family, line, expected)
@@ -83,7 +84,7 @@ def maximise(
         if (solution := solve(here)) is None:
             raise NoOptimumError(step, steps, _is_running_off(problem, step, last_gain))
         if line is None:
-            line, here = solution.line, problem.at(solution.line)
+            line, here = _first_guess(problem, solution.line)
             continue
         step = solution.line.theta - line.theta
         reach, gain = problem.reach(step), sum_of_squares(here.summary.times(step))
@@ -99,6 +100,15 @@ def maximise(
             break
         line, here = moved[0], replace(moved[1], settled=settled or steps >= MOST_STEPS // 4)
     raise NoOptimumError(step, steps, separated=False)
+
+
+def _first_guess(problem: Problem, line: Line) -> tuple[Line, Iterate]:
+    here = problem.at(line)
+    rise = problem.family.shortfall(here.summary.weight_sum / problem.plain.weight_sum)
+    if not rise or not problem.intercept:
+        return line, here
+    line = Line.of(line.shift, line.theta + rise * np.eye(1, len(line.theta))[0])
+    return line, problem.at(line)
 
 
 def _is_running_off(problem: Problem, step: Vector, gain: float) -> bool:

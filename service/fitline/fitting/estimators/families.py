@@ -90,7 +90,9 @@ class MaximumLikelihood(Estimator):
 
     def problem(self, factor: Factor, rows: RowSource) -> Problem:
         plain = factor.summary
-        problem = Problem(self.family, rows, plain, np.append(plain.shift[:-1], 0.0))
+        problem = Problem(
+            self.family, rows, plain, np.append(plain.shift[:-1], 0.0), factor.intercept
+        )
         mean = round(float(plain.means[-1]), 13) if factor.tss == 0 else float(plain.means[-1])
         if not self.family.has_dispersion and not tuning.has_optimum(problem, mean):
             outcome = f'"{self.spec.outcomes[int(mean)]}"' if self.spec.outcomes else f"{mean:g}"

@@ -8,6 +8,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.ticker import MaxNLocator
 
 from fitline.model import Model
+from fitline.model.families import fitted_quantity
 from fitline.report.drawing.chart import (
     BLUE,
     DIVERGING,
@@ -40,7 +41,7 @@ def effects(chart: Chart, model: Model) -> None:
 
 def effect(chart: Chart, axes: Axes, model: Model, shown: Effect) -> None:
     first, *rest = shown.axes
-    unit = f"Effect on {chart.name(model.summary.target, 20)}"
+    unit = f"Effect on {chart.name(fitted_quantity(model, model.summary.target), 20)}"
     if rest and bool(first.levels) == bool(rest[0].levels):
         _map(chart, axes, shown, unit)
     elif first.levels:

@@ -57,7 +57,8 @@ def cv(chart: Chart, model: Model) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         axes.set_xlabel("Components")
     log_if_wide(axes, "y", errors.min(), errors.max())
-    axes.set_ylabel(f"RMSE of {chart.name(model.summary.target, 20)}")
+    error = f"RMSE of {chart.name(model.summary.target, 20)}"
+    axes.set_ylabel("Root mean deviance" if model.family else error)
     chart.notes.append(f"On held-out rows, over {tuning.folds} folds")
     best = int(np.argmin(errors))
     chart.caption = f"The error is least, {number(errors[best])}, at {number(values[best])}."

@@ -70,8 +70,11 @@ def _effects(chart: Chart, model: Model) -> tuple[list[str], Matrix, str]:
     if any(slope.standardized is not None for slope in slopes):
         spreads = model.state.summary.spreads
         plain = unpenalised(len(spreads) - 1, model.design.penalties)
-        effects *= (spreads[plain] / spreads[-1])[:, None]
-        unit = f"SDs of {chart.name(model.summary.target, 12)} per SD of the term"
+        unit, size = f"SDs of {chart.name(model.summary.target, 12)}", spreads[-1]
+        if family := model.family:
+            unit, size = f"Log {family.ratio_name}", np.sqrt(model.state.summary.weight_sum)
+        effects *= (spreads[plain] / size)[:, None]
+        unit += " per SD of the term"
     names = [slope.term for slope in slopes if slope.estimate is not None]
     return names, effects[estimated], unit
 
