@@ -110,3 +110,10 @@ def test_every_link_between_pages_leads_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_family_examples(start_server, tmp_path):
+    printed = run(examples("docs/families.md"), tmp_path, start_server().port)
+    amounts, flags, chances = map(json.loads, printed.splitlines()[:3])
+    assert (amounts["link"], flags["link"]) == ("log", "logit")
+    assert 0 <= min(chances["lower"]) < max(chances["upper"]) <= 1

@@ -64,6 +64,7 @@ def test_the_cluster_listens_on_loopback_alone(cluster):
         {"target": "y", "solver": "lasso", "test_size": 0.2},
         {"formula": "y ~ x:region", "order_by": "z", "covariance": "hac", "cv": 3},
         {"formula": "y ~ gappy + region", "missing": "fill"},
+        {"formula": "y ~ x + offset(z)", "family": "gamma", "covariance": "hc1"},
     ],
     ids=str,
 )

@@ -10,6 +10,7 @@ from fitline.design.reduced import ReducedDesign
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import LOG_RATES, Smearing
 from fitline.engine.blocks import Block, RowSource
+from fitline.engine.bordered import Root
 from fitline.engine.diagnostics.residual_tests import ResidualSums
 from fitline.engine.diagnostics.samples import (
     AssessmentSample,
@@ -26,7 +27,7 @@ from fitline.engine.inference.covariance import KNOWN_VARIANCE, Covariance, clas
 from fitline.engine.inference.errors import SmearingSums
 from fitline.engine.inference.two_way import TwoWayClustered
 from fitline.engine.left_out import LeaveOneOutSample, leading_columns
-from fitline.engine.linalg import Matrix, Vector, finite
+from fitline.engine.linalg import Vector, finite
 from fitline.engine.residuals import Collector, InfluenceScale, ResidualBlock, collect
 from fitline.engine.reweighted import Reweighted
 from fitline.engine.selection import Search, select
@@ -230,7 +231,7 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
     )
 
 
-def exposing_hat(found: Estimate) -> Matrix:
+def exposing_hat(found: Estimate) -> Root:
     """Gives the leverages of least squares with an intercept, at the solution's shift."""
     if found.spec.intercept and found.solution.smoothing is None:
         return found.factor.inverse

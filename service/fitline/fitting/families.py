@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.engine.blocks import Block, RowSource
+from fitline.engine.bordered import Root
 from fitline.engine.exposure import Leverages, exposure, has_few_rows
 from fitline.engine.families import irls
 from fitline.engine.families.family import Family
@@ -133,9 +134,7 @@ def _caveats(family: Family, found: Estimate, totals: "_Totals") -> Iterator[Cav
 
 
 class _Totals:
-    def __init__(
-        self, working: Working, null_eta: float, shown: Indices, hat: Matrix | None
-    ) -> None:
+    def __init__(self, working: Working, null_eta: float, shown: Indices, hat: Root | None) -> None:
         assert working.line is not None
         self.leverages = None if hat is None else Leverages(hat, working.line.shift)
         self.working, self.null_eta, self.shown = working, null_eta, shown
