@@ -1,6 +1,7 @@
 """Fixed limits on the size of a regression. Each is far above what real models need."""
 
 MAX_COEFFICIENTS = 5_000
+MAX_ROBUST_COEFFICIENTS = 500
 # Rows times columns. A many-level category counts as one column, since it is never expanded.
 MAX_DESIGN_CELLS = 1_000_000_000
 # Numbers held at once: the rows under descent, cluster sums, or the folds' factors.

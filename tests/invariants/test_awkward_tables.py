@@ -124,6 +124,8 @@ def causes_in_a_fit(data, options):
     levels = [max(min(count_levels(rows, name, options), n), 2) for name in "gb"]
     has_weight = not options["weights"] or any(data["w"])
     rate = options.get("learning_rate")
+    # A robust fit needs two rows to spare, in each fold.
+    spare = (width(*levels) + 2) * (2 if options["cv"] else 1) * (options["solver"] == "robust")
     sizes = Counter(row["g"] for row in rows)
     whole = options.get("cluster") and ("g" not in columns or options["formula"].endswith("."))
     clusters_needed = (options["cv"] or 2) + bool(n_held)
@@ -139,7 +141,7 @@ def causes_in_a_fit(data, options):
         "no_rows": not has_weight,
         "too_many_missing": (has_weight and not rows)
         or ("a" in columns and 0 < n <= sum(row["a"] is None for row in rows)),
-        "too_few_rows": rows and n < (options["cv"] or 1),
+        "too_few_rows": rows and n < (options["cv"] or 1) + spare,
         "more_terms_than_rows": options["solver"] not in SHRINKING and 0 < n < width(*levels),
         "too_few_clusters": options.get("cluster")
         and rows
@@ -159,15 +161,22 @@ def answer_or_none(call, causes):
         return None
 
 
-def is_answered(seed):
-    """Fails on a refusal without cause, and on an answer that JSON cannot hold."""
+def a_robust_request(seed):
     data, options, new = a_request(seed)
+    shared = ("formula", "weights", "cv", "test_size", "missing", "min_level_count")
+    return data, {name: options[name] for name in shared} | {"solver": "robust"}, new
+
+
+def is_answered(seed, request=a_request):
+    """Fails on a refusal without cause, and on an answer that JSON cannot hold."""
+    data, options, new = request(seed)
     model = answer_or_none(partial(fit, data, **options), causes_in_a_fit(data, options))
     if model is None:
         return False
     model = storage.load(storage.dump(model))
     twin = model.model_copy(update={"model_id": "twin"})
-    answers = [model.result(), training_metrics(model), diagnose(model), compare([model, twin])]
+    answers = [model.result(), training_metrics(model), diagnose(model)]
+    answers += [] if model.robust_fit else [compare([model, twin])]
     for rows in (data, new):
         causes = causes_in_values(rows, options)
         for call in (
@@ -193,3 +202,7 @@ def test_an_answer_or_a_refusal(first):
             raise
     assert answered.total() > SEEDS_A_TEST / 2
     assert set(+answered) == {"ols", *DESCENT, *SHRINKING}
+
+
+def test_a_robust_answer_or_a_refusal():
+    assert sum(is_answered(seed, a_robust_request) for seed in range(150)) > 50

@@ -16,6 +16,7 @@ SOLVERS = {
     "elastic_net": {"alpha": 0.05},
     "pcr": {"n_components": 3},
     "pls": {"n_components": 2},
+    "robust": {},
 }
 N = 300
 

@@ -26,7 +26,10 @@ def test_healthy_data_has_no_findings(name, n):
 @pytest.mark.parametrize(("code", "name"), PLANTED)
 def test_a_planted_fault_is_found_and_its_remedy_works(code, name, n):
     data, options = draw(FAULTY[code][name], n, seed=0)
-    if code in ("non_normal_residuals", "influential_rows"):
+    if code == "non_normal_residuals" or (name, n) == (
+        "a feature ×100",
+        20_000,
+    ):  # not in the sample
         assert finding(fit(data, **options), code).remedy is None
         return
     before, after = remedied(data, options, code)

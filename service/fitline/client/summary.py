@@ -201,7 +201,7 @@ def short_formula(result: FitResult) -> str:
 def describe_fit(result: FitResult) -> list[str]:
     """How the model was fitted, a sentence at a time."""
     dropped = f" ({result.rows_dropped:,} dropped)" if result.rows_dropped else ""
-    is_robust = result.covariance not in (None, "classical")
+    is_robust = result.covariance not in (None, "classical", "mm")
     errors = f", with {result.covariance} standard errors" if is_robust else ""
     facts = [f"Fitted by {result.solver} on {count(result.n_obs, 'row')}{dropped}{errors}."]
     if result.family != "gaussian":
@@ -219,6 +219,10 @@ def describe_fit(result: FitResult) -> list[str]:
         facts.append(_training(result.training))
     if result.regularization:
         facts.append(_regularization(result.regularization))
+    if fit := result.robust_fit:
+        r2 = "" if fit.r2 is None else f", robust R-squared {fit.r2:.4f}"
+        aside = count(fit.n_set_aside, "row")
+        facts.append(f"Set aside {aside}. Robust scale {plain(number(fit.scale))}{r2}.")
     if selection := result.selection:
         gone = listing(selection.dropped) or "nothing"
         facts.append(f"Selection by {selection.method.upper()} dropped {gone}.")

@@ -116,3 +116,6 @@ class RowDiagnostics(ModelAnswer):
     cooks_distance: list[float | None] | None = Field(
         description="Null unless these are the rows that the model was fitted on."
     )
+    robustness_weight: list[float | None] | None = Field(
+        None, description="For `solver: robust`: from 1 on the fit to 0 for a row set aside."
+    )

@@ -123,6 +123,14 @@ class Selection(Answer):
     steps: list[SelectionStep] = Field(description="The search, in order.")
 
 
+class RobustFit(Answer):
+    scale: float = Field(description="The errors' size, which no minority of the rows can inflate.")
+    r2: float | None = Field(description="R² with each row counted by its robustness weight.")
+    n_set_aside: int = Field(description="Rows of no weight, as they are over 4.685 scales away.")
+    rows_set_aside: list[int] = Field(description="The first 1,000 of those, counted from 0.")
+    converged: bool = Field(description="Whether the fit settled.")
+
+
 class FitSummary(Answer):
     created_at: datetime = Field(description="When the model was fitted.")
     solver: Solver = Field(description="The solver that ran.")
@@ -137,8 +145,10 @@ class FitSummary(Answer):
     target: str = Field(description="What is predicted, with its transform if it has one.")
     features: list[str] = Field(description="The columns that prediction needs, in `X`'s order.")
     n_obs: int = Field(description="Rows that the model was fitted on.")
-    rows_dropped: int = Field(description="Rows lost to missing values or a weight of zero.")
-    covariance: CovarianceKind | None = Field(description="How standard errors were estimated.")
+    rows_dropped: int = Field(description="Rows lost to gaps, a weight of zero or `exclude_rows`.")
+    covariance: Literal[CovarianceKind, "mm"] | None = Field(
+        description="How standard errors were estimated. `mm` is the sandwich of `solver: robust`."
+    )
     level: float = Field(description="Confidence level of the coefficient table.")
     coefficients: list[Coefficient] = Field(
         description="One entry for each coefficient, but for those of `s()` terms."
@@ -150,6 +160,7 @@ class FitSummary(Answer):
     cv_metrics: HeldOutMetrics | None = Field(description="Pooled over `cv`'s held-out folds.")
     training: Training | None = Field(description="For the descent solvers.")
     regularization: Regularization | None = Field(description="For the shrinking solvers.")
+    robust_fit: RobustFit | None = Field(None, description="For `solver: robust`.")
     selection: Selection | None = Field(description="What `select` did.")
     auto: Auto | None = Field(None, description="What `auto` chose, and what that gained.")
     by: list[str] | None = Field(None, description="The columns that name a group.")

@@ -28,6 +28,7 @@ SOLVERS: dict[str, tuple[str, ...]] = {
     "elastic_net": ("standardize", "alpha", "l1_ratio"),
     "pcr": ("standardize", "n_components"),
     "pls": ("standardize", "n_components"),
+    "robust": (),
 }
 # Any text in an answer, since a stored model may name a later release's solver.
 Solver = Annotated[str, WithJsonSchema({"enum": list(SOLVERS), "type": "string"})]
@@ -113,7 +114,8 @@ class FitOptions(ReadOptions):
     solver: Solver = Field(
         "ols",
         description="`ols` is exact. `batch`, `sgd` and `minibatch` reach the same answer by "
-        "gradient descent. The others shrink the coefficients, which treats collinearity.",
+        "gradient descent. `robust` sets outliers aside. The others shrink the coefficients, which "
+        "treats collinearity.",
     )
     fit_intercept: bool = Field(True, description="False forces the fit through the origin.")
     categorical: list[str] | None = Field(

@@ -165,13 +165,23 @@ def rows_needed(level: float) -> int:
 
 
 def calibrate(
-    rows: Predicted, errors: Vector, columns: Indices, groups: Groups | None = None
+    rows: Predicted,
+    errors: Vector,
+    columns: Indices,
+    groups: Groups | None = None,
+    usual: Mask | None = None,
 ) -> Calibration:
-    """`columns` numbers those of `rows` within the design."""
+    """`columns` numbers those of `rows` within the design. Given `usual`, only those rows shape the
+    centre and the spread, though every row has a score."""
     common = np.count_nonzero(rows.columns, axis=1) >= _FEWEST_NONZERO
     rows, kept = replace(rows, columns=rows.columns[common]), tuple(columns[common].tolist())
     n, related = len(errors), groups.design_effect(errors / rows.unit) if groups else 1.0
-    model, place, centre, spread = _fit_errors(rows, errors, kept, related)
+    if usual is None:
+        model, place, centre, spread = _fit_errors(rows, errors, kept, related)
+    else:
+        model, _, *left_out = _fit_errors(rows.take(usual), errors[usual], kept, related)
+        place, centre, spread, _ = model.at(rows)
+        centre[usual], spread[usual] = left_out
     # The rest of its group would give away a row that was left out alone.
     for here in groups.each_fold() if groups else ():
         others = _fit_errors(rows.take(~here), errors[~here], kept, related)[0]

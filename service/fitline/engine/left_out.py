@@ -20,7 +20,7 @@ from fitline.engine.validation import trials
 SAMPLED_ROWS = 6000
 _MOST_COLUMNS = 48
 # Nearer 1, the fit without the row knows next to nothing of it, as with a level of one row.
-_MOST_LEVERAGE = 0.999
+MOST_LEVERAGE = 0.999
 
 LeftOut = tuple[Predicted, Vector]
 
@@ -41,7 +41,7 @@ class LeaveOneOutSample:
 
     def add(self, part: ResidualBlock) -> None:
         drawn = draw(part.block.rows, self.stride)
-        drawn = drawn[part.leverage[drawn] < _MOST_LEVERAGE]
+        drawn = drawn[part.leverage[drawn] < MOST_LEVERAGE]
         block = part.block.take(drawn)
         figures = [part.fitted[drawn], part.scaled[drawn], part.leverage[drawn], _weights(block)]
         self._keep(np.vstack([*figures, block.design_columns(self.columns.tolist())]))

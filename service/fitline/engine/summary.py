@@ -150,7 +150,7 @@ class Summariser:
         if block.weights is not None:
             self.log_weight_sum += float(np.log(block.weights[block.weights > 0]).sum())
         if self.shift is None:
-            self.shift = _typical_row(block)
+            self.shift = typical_row(block)
         if block.coded:
             root = factor_of(block, self.shift)
             self._coded = root if self._coded is None else merged(self._coded, root)
@@ -194,7 +194,7 @@ def merge_all(summaries: Sequence[Summary]) -> Summary:
     return reduce(Summary.merged, summaries)
 
 
-def _typical_row(block: Block) -> Vector:
+def typical_row(block: Block) -> Vector:
     """Medians, rounded to a few bits so that they subtract exactly and are no row's own values."""
     step = max(1, len(block.y) // 101)
     probe = np.sort(np.array([column[::step] for column in (*block.columns, block.y)]).T, axis=0)

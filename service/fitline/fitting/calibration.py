@@ -11,6 +11,7 @@ from fitline.engine.calibration import FEWEST_ROWS, Calibration, Groups, calibra
 from fitline.engine.hashing import random_keys
 from fitline.engine.left_out import LeaveOneOutSample, LeftOut, by_refitting, leading_columns
 from fitline.engine.linalg import Indices
+from fitline.engine.mm.solve import RobustSolution
 from fitline.engine.penalties import unpenalised
 from fitline.engine.residuals import collect
 from fitline.engine.solution import Solution
@@ -39,6 +40,8 @@ _SHARE_TO_START_AGAIN = 0.8
 
 def calibration_of(found: Estimate, faults: Sequence[Fault]) -> Calibration | None:
     if found.evidence is None or found.solution.rss == 0 or found.family:
+        return None
+    if isinstance(found.solution, RobustSolution):  # Its evidence lacks the rows set aside.
         return None
     sample, codes = found.evidence.left_out, {fault.code for fault in faults}
     refits = _refits(found, found.evidence.sample, serial="autocorrelation" in codes)

@@ -282,6 +282,32 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
         f"The tests of normal, even and independent errors do not hold for `family: {family}`, "
         "and are null. Residuals are Pearson's."
     ),
+    "rows_set_aside": lambda rows, total, n: (
+        f"Set aside {total:,} of {count(n, 'row')} as outliers: row{'s' * (total > 1)} "
+        f"{first_of(rows, total)}. The checks and the plots of points leave them out. Metrics "
+        "count every row, held out or not, so outliers dominate RMSE and R²."
+    ),
+    "exact_majority": lambda rows, n: (
+        f"{rows:,} of {count(n, 'row')} lie exactly on the fit, so every other row counts as an "
+        "outlier, however near. Standard errors, tests and intervals are null. If the target is a "
+        "count, a score or mostly zero, use `ols` or a `family`."
+    ),
+    "robust_not_converged": (
+        "The robust fit did not settle on one best answer, so standard errors and tests are null. "
+        "Use fewer terms, pool rare levels with `min_level_count`, or try another `seed`."
+    ),
+    "unsupported_coefficients": (
+        "Some coefficients rest on rows that the fit passes through exactly, as when one row of a "
+        "level is left. Their standard errors are null. Pool rare levels with `min_level_count`."
+    ),
+    "few_rows_for_robust": lambda wanted: (
+        f"With under {wanted} rows for each coefficient, `solver: robust` may set sound rows "
+        "aside, and its standard errors tend to be too small."
+    ),
+    "undefined_statistic/robust_rows": (
+        "`studentized_residual` and `cooks_distance` measure a row's pull on least squares, and "
+        "are null. `robustness_weight` says what this fit makes of each row."
+    ),
     # The covariance
     "full_leverage": lambda rows: (
         f"The fit passes exactly through {some_rows(rows)} (leverage 1), as it does when a level "

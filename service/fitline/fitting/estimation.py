@@ -11,6 +11,7 @@ from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import LOG_RATES, Smearing
 from fitline.engine.blocks import Block, RowSource
 from fitline.engine.bordered import Root
+from fitline.engine.diagnostics.outliers import LoneRows
 from fitline.engine.diagnostics.residual_tests import ResidualSums
 from fitline.engine.diagnostics.samples import (
     AssessmentSample,
@@ -55,6 +56,7 @@ class Evidence:
     sandwich: robust.Sandwich | None
     smearing: Smearing | None
     exposure: Exposure
+    lone_rows: list[int]  # of leverage 1, on which the slope of a number rests
     groupings: tuple[Grouping, ...] = ()
     variables: Encoded | None = None  # of the rows of `sample`
 
@@ -193,6 +195,7 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
         "sample": partial(AssessmentSample, n, _sampled_width(found)),
         "left_out": partial(LeaveOneOutSample, n, leading, target_shift),
         "fingerprint": _Fingerprinting,
+        "lone": partial(LoneRows, solution, _slopes(found.spec)),
     }
     robust_errors = found.has_covariance and solution.rss > 0 and found.df_resid > 0
     if robust_errors and (maker := sandwich_for(found, found.options, n_clusters)):
@@ -228,6 +231,7 @@ def gather_evidence(found: Estimate, rows: RowSource, n_clusters: int, most: int
         sandwich=seen.get("sandwich"),
         smearing=smearing,
         exposure=exposure(found.summary, greatest),
+        lone_rows=seen["lone"].rows,
     )
 
 
@@ -236,6 +240,11 @@ def exposing_hat(found: Estimate) -> Root:
     if found.spec.intercept and found.solution.smoothing is None:
         return found.factor.inverse
     return plain_hat(found.summary.shifted_to(found.solution.line.shift))
+
+
+def _slopes(spec: DesignSpec) -> list[int]:
+    terms = zip(spec.terms, spec.engine_terms, strict=True)
+    return columns_of([t for term, t in terms if spec.categories.keys().isdisjoint(term.variables)])
 
 
 def sandwich_for(

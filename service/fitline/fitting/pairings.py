@@ -18,6 +18,7 @@ _BY_OPTIONS: dict[str, Callable[[FitOptions], bool]] = {
         o.solver not in ("ols", "ridge", "lasso", "elastic_net")
     ),
     "`select: aic` or `bic`": lambda o: o.select in ("aic", "bic"),
+    "`solver: robust`": lambda o: o.solver == "robust",
     "`auto`": lambda o: bool(o.auto),
     "`family`": lambda o: o.family not in (None, "gaussian"),
     "`standardize: false`": lambda o: o.standardize is False,
@@ -41,6 +42,9 @@ REFUSED: dict[str, dict[str, str]] = {
         "`select`": "Use `solver: ridge`, which shrinks idle terms.",
         "`standardize: false`": "Remove it.",
         "a model without an intercept": "Keep the intercept: each smooth is centred on zero.",
+    },
+    "`solver: robust`": {
+        "`cluster`": "Use `ols`, with the rows that `robust` sets aside in `exclude_rows`.",
     },
     "`family`": {
         "a `solver` other than `ols`, `ridge`, `lasso` and `elastic_net`": (

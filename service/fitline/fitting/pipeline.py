@@ -7,6 +7,7 @@ from fitline.design.growth import restated
 from fitline.design.target_scale import check_scale
 from fitline.engine.exposure import exposure_after_append
 from fitline.engine.hashing import Fingerprinter
+from fitline.engine.mm.solve import RobustSolution
 from fitline.engine.solvers.ols import WELL_CONDITIONED, expected_digits
 from fitline.engine.summary import merge_all, summarise
 from fitline.engine.validation import summarise_folds
@@ -26,6 +27,7 @@ from fitline.fitting.order import in_order
 from fitline.fitting.preparation import check_enough_rows, check_feasible, prepare
 from fitline.fitting.remedies.sample import Sampling
 from fitline.fitting.results import assemble
+from fitline.fitting.robust import on_kept_rows, with_all_rows
 from fitline.fitting.smearing import smearing_after_append
 from fitline.fitting.state import Fitted
 from fitline.fitting.validation import cross_validate, score_test_rows
@@ -50,20 +52,25 @@ def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
     found = estimate(estimator, rows.spec, summary, rows, each_fold)
 
     most = prepared.n if dataset.in_memory else MOST_STREAMED_RESIDUALS
-    sampling = Sampling.of(rows.under(found.spec), sample_stride(found))
+    whole, checked, positions = found, rows.under(found.spec), prepared.order.positions
+    if is_robust := isinstance(found.solution, RobustSolution):
+        found, checked, positions = on_kept_rows(whole, checked, positions)
+    sampling = Sampling.of(checked, sample_stride(found))
     evidence = gather_evidence(found, sampling, prepared.n_clusters, most)
-    groups = groupings(found.spec, dataset, rows.partitions, prepared.n, prepared.order.positions)
+    groups = groupings(found.spec, dataset, checked.partitions, found.summary.n, positions)
     variables = sampling.at(evidence.sample.rows)
     found = replace(found, evidence=replace(evidence, groupings=groups, variables=variables))
     spec, scale = found.spec, estimator.options.scale
     check_scale(spec, scale, evidence.smearing)
-    if (positions := prepared.order.positions) is not None:
-        found = replace(found, evidence=in_order(found, rows.under(found.spec), positions))
+    if positions is not None:
+        found = replace(found, evidence=in_order(found, checked, positions))
     n_test = prepared.n_held_out
     tested, test_caveats = score_test_rows(found, held_out, n_test) if held_out else (None, [])
     crossed, cv_caveats = cross_validate(found, rows, folds, prepared.split) if k else (None, [])
     prepared = replace(prepared, caveats=[*prepared.caveats, *test_caveats, *cv_caveats])
     fitted = assemble(prepared, found, evidence.fingerprint, test_scores=tested, cv_scores=crossed)
+    if is_robust:
+        return with_all_rows(fitted, found, whole, rows)
     return with_family(fitted, found, rows.under(spec)) if found.family else fitted
 
 

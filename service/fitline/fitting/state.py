@@ -23,6 +23,7 @@ from fitline.engine.families.family import FAMILIES, Family
 from fitline.engine.hashing import Fingerprint
 from fitline.engine.inference.covariance import Covariance
 from fitline.engine.linalg import Matrix, Vector
+from fitline.engine.mm.solve import RobustFit
 from fitline.engine.residuals import InfluenceScale
 from fitline.engine.solution import Descent, Line, Shrinkage
 from fitline.engine.summary import Summary
@@ -261,6 +262,7 @@ class Fitted(BaseModel):
     centres: Centres | None = None
     checked: Checked | None = None
     robust_errors: RobustErrors | None = None
+    robust_fit: RobustFit | None = None
 
     @property
     def default_interval_method(self) -> IntervalMethod:

@@ -21,6 +21,7 @@ from fitline.engine.solution import Descent, Shrinkage
 from fitline.fitting.auto.log import AutoLog
 from fitline.fitting.findings import worded
 from fitline.fitting.state import TESTS, Fitted, Scores, SelectionLog
+from fitline.model import robust
 from fitline.model.families import family_fields, family_metrics, with_ratios
 
 _BY_DEVIANCE = ("deviance", "mean_deviance", "log_loss", "brier", "auc")
@@ -60,6 +61,7 @@ def fit_summary(model: Fitted, created_at: datetime) -> fit.FitSummary:
         cv_metrics=_held_out(model, model.cv_scores, model.auto),
         training=_training(model.descent) if model.descent else None,
         regularization=_regularization(model.shrinkage) if model.shrinkage else None,
+        robust_fit=robust.answer(model.robust_fit) if model.robust_fit else None,
         selection=_selection(model.selection) if model.selection else None,
         auto=model.auto.answer(model.request, spec.formula) if model.auto else None,
         findings=[fault.code for fault in model.faults],

@@ -40,6 +40,9 @@ def check_consistency(model: Model) -> None:
     for centre in model.centres or ():
         is_known = centre.name in model.design.input and np.isfinite(centre.mean)
         require(is_known, "`centres` is damaged")
+    if fit := model.robust_fit:
+        counted = len(fit.set_aside) <= fit.n_set_aside < model.state.n
+        require(counted and 0 < fit.scale < _LARGEST_DATA, "`robust_fit` is out of range")
     if sample := model.sample:
         columns = [sample.actual, sample.fitted, sample.residual, sample.leverage]
         columns += [] if sample.axis is None else [sample.axis]

@@ -13,7 +13,16 @@ from fitline.model.groups import stored as groups
 from fitline.model.model import Model
 
 # The sections that are known to hold nothing from which the sums follow.
-_HARMLESS = ("test_scores", "cv_scores", "descent", "shrinkage", "selection", "auto", "checked")
+_HARMLESS = (
+    "test_scores",
+    "cv_scores",
+    "descent",
+    "shrinkage",
+    "selection",
+    "auto",
+    "checked",
+    "robust_fit",
+)
 
 
 def without_sums(model: Model, cause: str) -> Model:

@@ -30,6 +30,7 @@ from fitline.wording import quote
 
 FORMAT_VERSION = 2
 SECTIONS = (
+    "robust_fit",
     *("sample", "test_scores", "cv_scores", "descent", "shrinkage", "selection"),
     "calibration",
     "auto",

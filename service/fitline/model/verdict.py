@@ -14,6 +14,7 @@ from fitline.fitting.findings import CHECKS
 from fitline.fitting.findings.check import Doubt, Grade, Use
 from fitline.fitting.state import Fault
 from fitline.formatting.numbers import number, r_squared
+from fitline.model import robust
 from fitline.model.accuracy import held_out_error
 from fitline.model.objections import MANY_ROWS, from_tests
 from fitline.wording import count, listing
@@ -78,6 +79,19 @@ BY_WARNING: dict[str, list[Doubt]] = {
     ],
     "rows_out_of_order": [("p-values", "unchecked", _NOT_IN_TIME)],
     "repeated_times": [("p-values", "unchecked", _NOT_IN_TIME)],
+    "exact_majority": [
+        ("predictions", "unsound", "They follow the rows that fit exactly, and ignore the rest."),
+        ("coefficients", "care", "They describe a rule that most rows obey exactly."),
+    ],
+    "robust_not_converged": [
+        ("predictions", "unsound", "The robust fit did not settle."),
+        ("coefficients", "unsound", "The robust fit did not settle."),
+    ],
+    "unsupported_coefficients": [("coefficients", "care", "Some rest on a single row.")],
+    "few_rows_for_robust": [
+        ("coefficients", "care", "With so few rows for each, outliers are hard to tell."),
+        ("p-values", "care", "With so few rows, a robust fit's look too sure."),
+    ],
     "few_clusters": [("p-values", "care", "So few clusters make them look too sure.")],
     "full_leverage": [("p-values", "care", "Some rest on a single row, and are left out.")],
 }
@@ -120,6 +134,7 @@ def judge(model: "Model") -> Ruling:
         }
         doubts = [d for d in doubts if d[0] != "prediction intervals" or d in lasting]
         doubts += _from_calibration(model, calibration)
+    doubts += robust.doubts(model, calibrated=calibration is not None)
     doubts += _from_later_checks(model)
     doubts += _from_few_rows(model, calibrated=calibration is not None)
     doubted = {use for use, grade, _ in doubts if grade != "sound"}
@@ -146,7 +161,7 @@ def why_unchecked(model: "Model") -> str | None:
         return f"such checks do not hold for `{model.summary.solver}`"
     if model.diagnostics.quantiles is None:
         return "the rows were not all at hand"
-    if not model.summary.metrics.rss:
+    if not model.summary.metrics.rss or (model.robust_fit and model.robust_fit.exact):
         return "an exact fit leaves no errors"
     if any(one.kind == "too_few_rows_to_check" for one in model.diagnostics.caveats):
         return "the rows are too few for the terms"
@@ -200,6 +215,8 @@ def _from_accuracy(model: "Model") -> Iterator[Doubt]:
     summary, metrics = model.summary, model.summary.metrics
     held_out = summary.test_metrics or summary.cv_metrics
     error = held_out_error(model.summary)
+    if model.robust_fit and model.robust_fit.n_set_aside:  # Outliers decide the squared errors.
+        held_out = error = None
     comparable = error.rmse if error and not error.is_turned_back else 0.0
     if held_out and held_out.r2 is not None and held_out.r2 <= 0 and model.design.terms:
         # On the model's scale R² leaves an offset out, and that alone may predict well.
@@ -305,6 +322,9 @@ def _size_of_errors(model: "Model") -> str | None:
     summary, error = model.summary, held_out_error(model.summary)
     if not summary.metrics.rmse or model.design.weights:
         return None
+    if (kept := summary.robust_fit) and kept.n_set_aside and model.equation.inference:
+        usual = number(math.sqrt(model.equation.inference.error_variance), 3)
+        return f"On the training rows that were kept they miss by about {usual}."
     rows = "held-out rows" if error else "the training rows"
     rmse = error.rmse if error else summary.metrics.rmse
     size = f"On {rows} they miss by about {number(rmse, 3)}"

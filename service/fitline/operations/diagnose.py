@@ -14,6 +14,7 @@ from fitline.design.splits import held_out
 from fitline.engine.diagnostics.collinearity import correlations
 from fitline.engine.hashing import Fingerprint
 from fitline.engine.linalg import Mask, finite_list
+from fitline.engine.mm.passes import Weigher
 from fitline.engine.summary import Summariser
 from fitline.errors import InvalidError
 from fitline.fitting.caveats import caveat
@@ -99,8 +100,13 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
     checked = "residual_checks" in model.statistics.theories or model.family
     if checked and not model.state.left_out:
         leverage = by_block(encoded, model.predictor.leverage) * weights
+    robustness = None
+    if model.robust_fit:
+        robustness = by_block(encoded, Weigher(model.equation.line, model.robust_fit.scale).weights)
     if model.state.left_out:
         notices += model.warnings_with("sums_left_out")
+    elif model.robust_fit:
+        notices.append(caveat("undefined_statistic/robust_rows").notice())
     elif not checked:
         notices.append(caveat("no_residual_checks", solver=model.statistics.solver).notice())
     elif (trained := _training_rows(model, rows, encoded)) is None:
@@ -126,6 +132,7 @@ def diagnose_rows(model: Model, rows: Rows, options: ScoreOptions) -> RowDiagnos
         leverage=listed(leverage),
         studentized_residual=None if studentized is None else listed(studentized),
         cooks_distance=None if distance is None else listed(distance),
+        robustness_weight=None if robustness is None else listed(robustness),
     )
 
 

@@ -155,6 +155,11 @@ class Intervals:
                 f"intervals are for a weight of {model.equation.mean_weight:.4g}. Send it to get "
                 "each row's own."
             )
+        if predicting and classical and model.robust_fit and model.robust_fit.n_set_aside:
+            messages["rows_set_aside"] = (
+                "These intervals are for rows that follow the fit, and do not cover outliers like "
+                "those that it set aside. Calibrated intervals count those too."
+            )
         if model.state.left_out:
             messages["sums_left_out"] = (
                 "The model was exported without its sums, so these intervals take every row's "

@@ -18,6 +18,7 @@ _ERRORS = {
     "classical": "classical",
     "cluster": "clustered",
     "hac": "Newey-West",
+    "mm": "the MM-estimate's, which allow for outliers and uneven spread",
     **{f"hc{kind}": f"robust (HC{kind})" for kind in range(4)},
 }
 
@@ -66,7 +67,10 @@ def headline_figures(model: Model) -> list[tuple[str, str]]:
         ("R²" if model.design.intercept else "R², uncentred", r_squared(metrics.r2)),
         (f"{weighted}RMSE", number(metrics.rmse)),
     ]
-    if error := held_out_error(summary):
+    if robust := summary.robust_fit:
+        figures = [("Robust R²", r_squared(robust.r2)), ("Robust scale", number(robust.scale))]
+        figures.append(("Set aside", f"{robust.n_set_aside:,}"))
+    elif error := held_out_error(summary):
         figures.append((f"Held-out RMSE{', own units' * error.is_turned_back}", number(error.rmse)))
     else:
         figures.append((f"{weighted}MAE", number(metrics.mae)))

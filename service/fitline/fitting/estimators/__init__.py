@@ -8,6 +8,7 @@ from fitline.fitting.estimators.estimator import Estimator
 from fitline.fitting.estimators.families import under_family
 from fitline.fitting.estimators.least_squares import OrdinaryLeastSquares
 from fitline.fitting.estimators.penalised import PenalisedLeastSquares, PenalisedRidge
+from fitline.fitting.estimators.robust import RobustRegression
 from fitline.fitting.pairings import features_of, refuse_pairings
 
 __all__ = ["ESTIMATORS", "Estimator", "estimator_for", "for_design"]
@@ -23,6 +24,7 @@ ESTIMATORS: dict[str, type[Estimator]] = {
     "elastic_net": shrinkage.ElasticNetRegression,
     "pcr": shrinkage.PrincipalComponentRegression,
     "pls": shrinkage.PartialLeastSquaresRegression,
+    "robust": RobustRegression,
 }
 
 

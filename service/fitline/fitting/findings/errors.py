@@ -33,7 +33,8 @@ class Heteroscedasticity(Check):
         if (spread := _spread(review)) is None:
             return None
         driver = None if spread.series is None else review.series_names[spread.series]
-        treated = review.options.covariance not in (None, "classical")
+        options = review.options
+        treated = options.covariance not in (None, "classical") or options.solver == "robust"
         evidence = {"term": driver, "spread_ratio": spread.ratio, "p_value": spread.p_value}
         log_helps = bool(review.logged and not review.logged.spread)
         facts = {"widest": spread.widest, "log_helps": log_helps}
