@@ -1,6 +1,6 @@
 """Fitline beside its peers, in one run. Prints Markdown, and exits with 1 on a missed target.
 
-    python -m benchmarks.speed [engine families http predict memory scaling digits] [--nist FOLDER]
+    python -m benchmarks.speed [engine families groups http predict memory scaling digits] [--nist FOLDER]
 
 `make bench` installs the peers and runs it. Use an idle machine.
 """
@@ -12,7 +12,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-SECTIONS = ("engine", "families", "http", "predict", "memory", "scaling", "digits")
+SECTIONS = ("engine", "families", "groups", "http", "predict", "memory", "scaling", "digits")
 # Some machines pin OpenBLAS to an old kernel, which would slow the peers and us alike.
 PINS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 

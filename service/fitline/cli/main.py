@@ -8,6 +8,7 @@ from fitline.cli.compare import compare
 from fitline.cli.delete import delete
 from fitline.cli.effects import effects
 from fitline.cli.fit import fit
+from fitline.cli.groups import groups
 from fitline.cli.predict import predict
 from fitline.cli.serve import serve
 from fitline.workers.protocol import ONE_BLAS_THREAD
@@ -17,6 +18,7 @@ app.command()(fit)
 app.command()(predict)
 app.command()(effects)
 app.command()(compare)
+app.command()(groups)
 app.command()(delete)
 app.command()(serve)
 

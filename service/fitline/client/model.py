@@ -1,5 +1,6 @@
 """A model on a server."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -18,7 +19,8 @@ from fitline.contract.base import ModelAnswer, Notice
 from fitline.contract.diagnostics import Correlation, Diagnostics, RowDiagnostics
 from fitline.contract.effects import Effects
 from fitline.contract.fit import Coefficient, Links, StoredFit
-from fitline.contract.metrics import Metrics, Score
+from fitline.contract.groups import Group, GroupList
+from fitline.contract.metrics import Metrics, Score, TrainingMetrics
 from fitline.contract.predict import Predictions
 from fitline.contract.verdict import Verdict
 from fitline.errors import FitlineError
@@ -139,13 +141,37 @@ class Model:
         result = fit_and_wait(self._transport, f"{path}/append", payload, idempotency_key, progress)
         return new_model(self._transport, result, self._names)
 
+    def groups(self, *, sort: str = "key") -> Iterator[Group]:
+        """With `by`: each group's coefficients, metrics and verdict. `-verdict` is worst first."""
+        query: dict[str, str | int] = {"sort": sort, "limit": 1000}
+        while True:
+            page = self._transport.ask(GroupList, "GET", f"{self._path}/groups", params=query)
+            yield from page.groups
+            if page.next_cursor is None:
+                return
+            query["cursor"] = page.next_cursor
+
+    def groups_csv(self, *, sort: str = "key", limit: int | None = None) -> Document:
+        """The same, with one line for each group."""
+        query = {"sort": sort} | ({} if limit is None else {"limit": str(limit)})
+        accept = {"Accept": "text/csv"}
+        response = self._transport.send("GET", f"{self._path}/groups", params=query, headers=accept)
+        return Document(response.content, "text/csv")
+
+    def group_metrics(self, *key: object) -> TrainingMetrics:
+        """`key` is the group's value of each column of `by`."""
+        return self._about_group(TrainingMetrics, "/metrics", key)
+
+    def group_diagnostics(self, *key: object) -> Diagnostics:
+        return self._about_group(Diagnostics, "/diagnostics", key)
+
     def summary(self, *, width: int = 80, all_terms: bool = False) -> str:
         """The coefficient table, metrics, warnings, findings and verdict, as text to print."""
         return render_summary(self.result, self._diagnostics, Style(width, all_terms))
 
-    def report(self) -> Document:
-        """A self-contained HTML page."""
-        return self._document("report")
+    def report(self, *key: object) -> Document:
+        """A self-contained HTML page; with a `key`, of that group."""
+        return self._document("report", group=list(map(str, key)))
 
     def plot(self, kind: str = "fit", *, format: Literal["svg", "png"] = "svg") -> Document:
         return self._document(f"plots/{quote(kind, safe='')}", format=format)
@@ -181,12 +207,18 @@ class Model:
         query = {"model_id": self.model_id}
         return self._transport.ask(Diagnostics, "GET", "/diagnostics", params=query)
 
+    def _about_group(self, kind: type[A], path: str, key: tuple[object, ...]) -> A:
+        if not key:
+            raise TypeError("Give the group's value of each column of `by`.")
+        query = {"model_id": self.model_id, "group": list(map(str, key))}
+        return self._transport.ask(kind, "GET", path, params=query)
+
     def _ask(self, kind: type[A], path: str, data: Any, y: Any, options: Fields) -> A:
         fields = to_fields(options) | {"model_id": self.model_id}
         names = self._names.solving_for(fields.get("solve_for"))
         return ask(self._transport, kind, path, payload_for_model(data, y, fields, names))
 
-    def _document(self, part: str, **query: str) -> Document:
+    def _document(self, part: str, **query: str | list[str]) -> Document:
         response = self._transport.send("GET", f"{self._path}/{part}", params=query)
         media_type = response.headers.get("Content-Type", "").partition(";")[0]
         return Document(response.content, media_type)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from string import ascii_letters, digits
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,8 @@ MAX_KEY_BYTES = 200
 UNKNOWN = -1
 # It ends each label. UTF-8 never holds this byte.
 _END = b"\xff"
+# Keys of these bytes alone are normalised by lowering their case, with no call for each.
+_PLAIN = np.isin(np.arange(256), [0, *_END, *f"{ascii_letters}{digits}-_".encode()])
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,11 @@ class Keys:
 
 
 def key_of(labels: Iterable[str]) -> bytes:
-    return b"".join([one.encode(errors="replace")[: MAX_KEY_BYTES + 1] + _END for one in labels])
+    return b"".join(map(_piece, labels))
+
+
+def _piece(label: str) -> bytes:
+    return label.encode(errors="replace")[: MAX_KEY_BYTES + 1] + _END
 
 
 def labels_of(key: bytes) -> list[str]:
@@ -98,7 +105,7 @@ def _labels(cells: Column) -> tuple[Texts, Indices]:
     else:
         values, positions = np.unique(cells.values, return_inverse=True)
         words = (MISSING if np.isnan(one) else label(one, cells.kind) for one in values)
-    return np.array([key_of([word]) for word in words], dtype=np.bytes_), positions
+    return np.array([*map(_piece, words)], dtype=np.bytes_), positions
 
 
 def _are_whole(values: Vector) -> bool:
@@ -123,5 +130,8 @@ def _positions(known: Texts, texts: Texts) -> Indices:
 
 
 def _normalised(texts: Texts) -> Texts:
-    keys = [key_of(map(normalised, labels_of(text))) for text in texts.tolist()]
-    return np.array(keys, dtype=np.bytes_)
+    plain = _PLAIN[np.ascontiguousarray(texts)[:, None].view(np.uint8)].all(axis=1)
+    others = np.array([key_of(map(normalised, labels_of(t))) for t in texts[~plain].tolist()], "S")
+    lowered = np.strings.lower(texts).astype(f"S{max(texts.itemsize, others.itemsize)}")
+    lowered[~plain] = others
+    return lowered

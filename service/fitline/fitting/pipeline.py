@@ -102,4 +102,4 @@ def append(
         spec, prepared.n, earlier.design, earlier.centres, state.n
     )
     fitted = fitted.model_copy(update={"equation": equation, "centres": centres})
-    return append_groups(earlier, fitted, dataset, estimator) if spec.by else fitted
+    return append_groups(earlier, fitted, prepared, estimator.options) if spec.by else fitted

@@ -57,6 +57,8 @@ class Prepared:
     split: Split
     order: Order
     totals: Totals
+    training: Partitions[Part]  # before it is encoded
+    order_by: str | None
 
     @property
     def n_clusters(self) -> int:
@@ -92,7 +94,7 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
     encoded = training.map(partial(_encode, spec, groups, plan.order_by, earlier is None))
     rows = DesignRows(spec, encoded, estimator.progress)
     order = Order()
-    if earlier is None:
+    if earlier is None and not plan.by:  # Each group has an order of its own.
         order = find_order(options, plan.order_by, spec, frames, census.n * streamed)
     return Prepared(
         rows=rows.under(with_stored_sizes(spec, encoded, earlier)),
@@ -112,6 +114,8 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
         split=split,
         order=order,
         totals=census.totals,
+        training=training,
+        order_by=plan.order_by,
     )
 
 

@@ -14,6 +14,7 @@ from fitline.operations.compare import compare
 from fitline.operations.diagnose import diagnose, diagnose_rows
 from fitline.operations.effects import effects
 from fitline.operations.fit import fit
+from fitline.operations.groups.diagnose import diagnose_group
 from fitline.operations.predict import predict
 from fitline.operations.rows import Rows
 from fitline.operations.score import score
@@ -101,8 +102,8 @@ def diagnose_body(body: RequestBody, csv: bool) -> Reply:
     return row_diagnostics_as_csv(answer) if csv else as_json(answer)
 
 
-def diagnose_model(model: Model, max_correlated: int) -> Reply:
-    return as_json(diagnose(model, max_correlated))
+def diagnose_model(model: Model, max_correlated: int, group: Sequence[str] | None = None) -> Reply:
+    return as_json(diagnose_group(model, group) if group else diagnose(model, max_correlated))
 
 
 def effects_body(body: RequestBody, csv: bool) -> Reply:
@@ -126,8 +127,10 @@ def compare_models(models: Sequence[Model], options: CompareOptions) -> Reply:
     return Reply(table.html().encode(), "text/html", {"Content-Security-Policy": TABLE_POLICY})
 
 
-def report_model(model: Model, url: str, needs_key: bool) -> Reply:
-    page = render_report(model, url=url, served=True, needs_key=needs_key)
+def report_model(
+    model: Model, url: str, needs_key: bool, group: Sequence[str] | None = None
+) -> Reply:
+    page = render_report(model, url=url, served=True, needs_key=needs_key, group=group)
     return Reply(page.encode(), "text/html")
 
 

@@ -13,6 +13,7 @@ from starlette.requests import Request
 
 from fitline.api.services import services_of
 from fitline.api.upload.reader import SMALL_BODY, BodyReader
+from fitline.contract.groups import GROUP_HELP
 from fitline.contract.models import EXAMPLE_ID
 from fitline.contract.options import PredictOptions
 from fitline.errors import InvalidError, TooLargeError
@@ -47,7 +48,11 @@ class PageQuery(QueryParameters):
     )
 
 
-class ModelQuery(QueryParameters):
+class GroupQuery(QueryParameters):
+    group: list[str] = Field(default_factory=list, description=GROUP_HELP)
+
+
+class ModelQuery(GroupQuery):
     model_id: str = Field(description=MODEL_ID_HELP, json_schema_extra={"example": EXAMPLE_ID})
 
 

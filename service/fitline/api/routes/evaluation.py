@@ -10,6 +10,7 @@ from pydantic import Field
 from fitline.api.example import LABELLED_EXAMPLES
 from fitline.api.openapi import CSV_ANSWER, json_body, rows_body
 from fitline.api.routes.common import (
+    GroupQuery,
     ModelInPath,
     ModelInQuery,
     ModelQuery,
@@ -26,6 +27,7 @@ from fitline.contract.diagnostics import Diagnostics, RowDiagnostics
 from fitline.contract.metrics import Score, TrainingMetrics
 from fitline.contract.models import EXAMPLE_IDS
 from fitline.operations.diagnose import MOST_CORRELATED, USUALLY_CORRELATED
+from fitline.operations.groups.diagnose import group_metrics
 from fitline.operations.score import training_metrics
 from fitline.report.page import CONTENT_POLICY
 from fitline.report.plots import KINDS, MEDIA_TYPES, PlotFormat
@@ -70,7 +72,8 @@ class _PlotQuery(QueryParameters):
 async def get_metrics(request: Request, query: ModelInQuery) -> Response:
     """Sums of squares, R², the F test and information criteria, defined as in R's `lm`."""
     model = await services_of(request).registry.get(query.model_id)
-    return respond(as_json(training_metrics(model)))
+    metrics = group_metrics(model, query.group) if query.group else training_metrics(model)
+    return respond(as_json(metrics))
 
 
 @router.post(
@@ -89,7 +92,7 @@ async def get_diagnostics(
     request: Request, query: Annotated[_DiagnosticsQuery, Query()]
 ) -> Response:
     """Findings with their remedies, collinearity, residual tests and influential rows."""
-    task = partial(tasks.diagnose_model, max_correlated=query.max_correlated)
+    task = partial(tasks.diagnose_model, max_correlated=query.max_correlated, group=query.group)
     return await services_of(request).compute_on_model(query.model_id, task, request)
 
 
@@ -107,11 +110,13 @@ async def diagnose_rows(request: Request) -> Response:
 
 
 @router.get("/models/{model_id}/report", summary="A report to read", response_class=HTMLResponse)
-async def get_report(request: Request, model_id: ModelInPath) -> Response:
+async def get_report(
+    request: Request, model_id: ModelInPath, query: Annotated[GroupQuery, Query()]
+) -> Response:
     """One page with a verdict, findings, tables and plots. Saved or mailed, it needs no network."""
     services = services_of(request)
     url, needs_key = str(request.base_url), services.settings.has_keys
-    task = partial(tasks.report_model, url=url, needs_key=needs_key)
+    task = partial(tasks.report_model, url=url, needs_key=needs_key, group=query.group)
     return _protected(await services.compute_on_model(model_id, task, request))
 
 

@@ -3,15 +3,14 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from fitline.api.openapi import CSV_ANSWER
-from fitline.api.routes.common import PageQuery, wants_csv
+from fitline.api.routes.common import ModelInPath, PageQuery, wants_csv
 from fitline.api.services import services_of
 from fitline.contract.groups import SORT_HELP, GroupList
 from fitline.requests import groups
-from fitline.requests.schemas import MODEL_ID_HELP
 
 router = APIRouter(tags=["Judge"])
 
@@ -28,7 +27,7 @@ class _GroupsQuery(PageQuery):
 )
 async def list_groups(
     request: Request,
-    model_id: Annotated[str, Path(description=MODEL_ID_HELP)],
+    model_id: ModelInPath,
     query: Annotated[_GroupsQuery, Query()],
 ) -> Response:
     """Coefficients, metrics and verdicts. As CSV it holds every group, unless `limit` is given."""

@@ -12,7 +12,6 @@ from fitline.design.dataset import Dataset, Partitions
 from fitline.design.growth import mixing
 from fitline.design.keys import Keys
 from fitline.design.spec import DesignSpec
-from fitline.design.splits import Part
 from fitline.design.target_scale import Smearing, check_scale
 from fitline.engine.groups.batches import Piece, in_chunks
 from fitline.engine.groups.checks import FAULTS, UNCHECKED, Outcomes
@@ -29,7 +28,7 @@ from fitline.fitting.groupings import groupings
 from fitline.fitting.groups import evidence, validation
 from fitline.fitting.groups.rows import Grouped, gather, with_groups
 from fitline.fitting.groups.state import Errors, Groups
-from fitline.fitting.preparation import Prepared, divide
+from fitline.fitting.preparation import Prepared
 from fitline.fitting.results import assemble
 from fitline.fitting.state import Fitted
 from fitline.wording import count
@@ -44,7 +43,7 @@ def fit_groups(dataset: Dataset, prepared: Prepared, estimator: Estimator) -> Fi
     smearing = None if evidence.smearing_rate(spec) is None else Smearing(0.0, 0.0, 1.0)
     check_scale(spec, scale, smearing)
     summary = prepared.summary or summarise(prepared.rows)
-    keys, rows = with_groups(spec, *_training(dataset, estimator))
+    keys, rows = with_groups(spec, prepared.training, prepared.order_by)
     stack = _summarised(rows, keys, spec).values
     solved = solve(stack, rules)
     whole = np.ones(len(keys), dtype=bool)
@@ -76,13 +75,13 @@ def fit_groups(dataset: Dataset, prepared: Prepared, estimator: Estimator) -> Fi
 
 
 def append_groups(
-    earlier: Fitted, pooled: Fitted, dataset: Dataset, estimator: Estimator
+    earlier: Fitted, pooled: Fitted, prepared: Prepared, options: FitOptions
 ) -> Fitted:
     """`pooled` has the new rows already. A group that gains none keeps what its rows showed."""
-    known, spec, options = earlier.groups, pooled.design, estimator.options
+    known, spec = earlier.groups, pooled.design
     assert known is not None
     assert known.stack is not None
-    keys, rows = with_groups(spec, _training(dataset, estimator)[0], None, known.keys)
+    keys, rows = with_groups(spec, prepared.training, None, known.keys)
     places, added = keys.find(known.keys.texts), _summarised(rows, keys, spec)
     stack = Piece(places, _restated(known.stack, earlier.design, spec)).merged(added).values
     solved = solve(stack, _rules(options, spec))
@@ -110,11 +109,6 @@ def append_groups(
     shared = [one for one in earlier.caveats if one.code == "alpha_shared"]
     state, caveats = replace(pooled.state, exposure=exposure), (*pooled.caveats, *shared)
     return _with(pooled.model_copy(update={"state": state, "caveats": caveats}), groups)
-
-
-def _training(dataset: Dataset, estimator: Estimator) -> tuple[Partitions[Part], str | None]:
-    plan, _, split, parts = divide(dataset, estimator)
-    return parts.map(split.training), plan.order_by
 
 
 def _rules(options: FitOptions, spec: DesignSpec) -> Rules:

@@ -31,11 +31,12 @@ SHARED_WARNINGS = (
     *("aliased_within_groups", "aliased_terms", "no_classical_inference"),
     *("needs_earlier_rows", "sums_left_out", "uncentred_r2"),
 )
+_NOT_GROUPED = Notice(code="not_grouped", message="This model has no groups. Fit it with `by`.")
 
 
 def groups_in(model: Model) -> Groups:
     if model.groups is None:
-        raise InvalidError("not_grouped", "This model has no groups. Fit it with `by` to get them.")
+        raise InvalidError(_NOT_GROUPED.code, _NOT_GROUPED.message)
     return model.groups
 
 
@@ -68,7 +69,15 @@ def find_group(model: Model, labels: Sequence[str]) -> int:
 
 
 def list_groups(model: Model, sort: str, start: int, limit: int) -> GroupList:
-    groups = groups_in(model)
+    if (groups := model.groups) is None:
+        return GroupList(
+            **model.identity,
+            warnings=[_NOT_GROUPED],
+            by=[],
+            n_groups=0,
+            groups=[],
+            next_cursor=None,
+        )
     chosen = in_order(model, sort)[start : start + limit]
     return GroupList(
         **model.identity,
