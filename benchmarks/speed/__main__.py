@@ -1,6 +1,6 @@
 """Fitline beside its peers, in one run. Prints Markdown, and exits with 1 on a missed target.
 
-    python -m benchmarks.speed [engine families groups http predict memory scaling digits] [--nist FOLDER]
+    python -m benchmarks.speed [SECTION ...] [--nist FOLDER]
 
 `make bench` installs the peers and runs it. Use an idle machine.
 """
