@@ -1,6 +1,9 @@
 """The verdict on rows whose faults were put there on purpose."""
 
+import json
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -186,3 +189,30 @@ def test_a_calibration_is_checked_but_its_errors_are_too_few_to_vouch_for(n):
 @pytest.mark.parametrize(("n", "features"), [(7, 1), (9, 3), (16, 6)])
 def test_a_table_too_small_for_its_model_is_never_sound(n, features):
     assert "sound" not in grades(fit(linear_data(n, features, noise=0.1))).split()
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "findings", "predictions"),
+    [
+        ("real/anscombe.csv", "y1 ~ x1", [], "sound"),
+        ("real/anscombe.csv", "y2 ~ x2", ["nonlinearity"], "care"),
+        ("real/DNase1.csv", "density ~ conc", ["nonlinearity"], "care"),
+    ],
+)
+def test_small_public_tables_are_checked(shared_data, name, formula, findings, predictions):
+    result = fit(shared_data / name, formula).result()
+    assert (result.findings[:1], result.verdict.predictions) == (findings, predictions)
+    assert "not_checked" not in dict(result.verdict).values()
+
+
+def test_charges_with_a_negative_prediction_are_not_sound(shared_data):
+    formula = "charges ~ age + bmi*smoker + region + I(bmi^2) + I(bmi^3)"
+    result = fit(shared_data / "real/insurance.csv", formula).result()
+    assert ("negative_predictions" in result.findings, result.verdict.predictions) == (True, "care")
+
+
+def test_the_manuals_example():
+    homes = Path(__file__).parents[2] / "docs" / "synthetic-homes.csv"
+    result = fit(homes, "price ~ age + district").result()
+    shown = re.search(r"```json\n(.*?)```", (homes.parent / "verdict.md").read_text(), re.DOTALL)
+    assert json.loads(shown[1]) == result.model_dump(include={"findings", "verdict"})
