@@ -1,6 +1,6 @@
 """How often 95% prediction intervals hold on rows that the model never saw, and at what width.
 
-    python -m benchmarks.accuracy.intervals [ols ridge auto] [--untouched]
+    python -m benchmarks.accuracy.intervals [ols ridge auto] [--untouched | --family poisson]
 
 Prints Markdown. Each table is scored five-fold, and its folds are pooled.
 """
@@ -15,7 +15,7 @@ from mapie.regression import CrossConformalRegressor, SplitConformalRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, train_test_split
 
-from benchmarks.accuracy.tables import Case, as_table, reference_cases, untouched_cases
+from benchmarks.accuracy.tables import BY_FAMILY, Case, as_table, reference_cases, untouched_cases
 from fitline.contract.options import FitOptions, PredictOptions
 from fitline.operations.fit import fit
 from fitline.operations.predict import predict
@@ -71,16 +71,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fits", nargs="*", help=f"default: {', '.join(FITS)}")
     parser.add_argument("--untouched", action="store_true", help="the tables kept from tuning")
+    parser.add_argument("--family", choices=BY_FAMILY, help="its own tables, fitted under it")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     methods = {"classical": partial(fitline, {}, "classical")}
     methods |= {name: partial(fitline, FITS[name], None) for name in arguments.fits or FITS}
     methods |= {"MAPIE": partial(mapie, False), "MAPIE, adaptive": partial(mapie, True)}
+    cases = untouched_cases() if arguments.untouched else reference_cases()
+    if family := arguments.family:
+        cases = untouched_cases(BY_FAMILY[family])
+        methods = {"classical": methods["classical"]} | {
+            f"{family}, {method}": partial(fitline, {"family": family}, method)
+            for method in ("classical", "calibrated")
+        }
 
     print("Coverage in %, that of the worst fifth, and the interval score over the classical one\n")
     print(f"| Table | Rows | {' | '.join(methods)} |\n|{'---|' * (len(methods) + 2)}")
     results = []
-    for case in untouched_cases() if arguments.untouched else reference_cases():
+    for case in cases:
         figures = np.array([measure(case, method) for method in methods.values()])
         results.append(figures * [100, 100, 1 / figures[0, 2]])
         cells = (f"{whole:.1f}, {worst:.1f}, {score:.2f}" for whole, worst, score in results[-1])

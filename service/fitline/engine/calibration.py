@@ -121,11 +121,15 @@ class Calibration:
 
     def margins(self, rows: Predicted, level: float) -> tuple[Vector, Vector]:
         """What to add to ŷ for each end. No row's bits depend on the rows around it."""
-        place, centre, spread, outside = self.errors.at(rows)
-        below, above = self._ends(level, place, centre, spread)
+        below, above, outside = self.unwidened(rows, level)
         # Beyond the training rows nothing shows that the model still holds.
         widening = (above - below) / 2 * outside
         return below - widening, above + widening
+
+    def unwidened(self, rows: Predicted, level: float) -> tuple[Vector, Vector, Vector]:
+        """The two margins, and how far each row lies outside the training rows."""
+        place, centre, spread, outside = self.errors.at(rows)
+        return *self._ends(level, place, centre, spread), outside
 
     def _ends(
         self, level: float, place: Vector, centre: Vector, spread: Vector

@@ -64,6 +64,16 @@ class LeaveOneOutSample:
         return rows, scaled / np.sqrt(weights) / (1 - leverage)
 
 
+def one_by_one(sample: Block, solution: Solution, columns: Indices) -> tuple[LeftOut, Block]:
+    """Of rows that are held in memory, and the rows that could be left out."""
+    fitted, leverage = _predicted(sample, solution)
+    kept = leverage < MOST_LEVERAGE
+    sample, fitted, leverage = sample.take(kept), fitted[kept], leverage[kept]
+    weights, values = _weights(sample), sample.design_columns(columns.tolist())
+    rows = Predicted(fitted, leverage / (1 - leverage) / weights, weights, values)
+    return (rows, (sample.y - fitted) / (1 - leverage)), sample
+
+
 def by_refitting(
     sample: Block,
     folds: Indices,
@@ -79,14 +89,19 @@ def by_refitting(
     summaries = [run_pass(Summariser, [block]).summary() for block in blocks]
     tables = []
     for block, (_, rest) in zip(blocks[forward:], trials(summaries, forward), strict=True):
-        solution, weights = solve(rest), _weights(block)
-        shifted, leverage = ShiftedBlock(block, solution.line.shift), np.empty(len(weights))
-        fitted = solution.line.shift[-1] + shifted.times(solution.line.theta) / shifted.root_weights
-        QuadraticForm(solution.hat, block.coded).of_tile(shifted, out=leverage)
+        (fitted, leverage), weights = _predicted(block, solve(rest)), _weights(block)
         figures = [block.y - fitted, fitted, leverage / weights, weights]
         tables.append(np.vstack([*figures, block.design_columns(columns.tolist())]))
     errors, fitted, leverage, weights = (table := np.hstack(tables))[:4]
     return Predicted(fitted, leverage, weights, table[4:]), errors
+
+
+def _predicted(block: Block, solution: Solution) -> tuple[Vector, Vector]:
+    """Each row's fitted value and leverage."""
+    shifted, leverage = ShiftedBlock(block, solution.line.shift), np.empty(len(block.y))
+    fitted = solution.line.shift[-1] + shifted.times(solution.line.theta) / shifted.root_weights
+    QuadraticForm(solution.hat, block.coded).of_tile(shifted, out=leverage)
+    return fitted, leverage
 
 
 def _weights(block: Block) -> Vector:

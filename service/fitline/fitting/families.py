@@ -13,6 +13,7 @@ from fitline.engine.bordered import Root
 from fitline.engine.exposure import Leverages, exposure, has_few_rows
 from fitline.engine.families import irls
 from fitline.engine.families.family import Family
+from fitline.engine.families.intervals import Outcomes
 from fitline.engine.families.sample import HeldRows, draw_rows
 from fitline.engine.families.scores import DevianceSums
 from fitline.engine.families.steps import PlainStep
@@ -24,6 +25,7 @@ from fitline.engine.inference.errors import ErrorSums
 from fitline.engine.linalg import Indices, Matrix, finite
 from fitline.engine.reweighted import Reweighted
 from fitline.engine.summary import summarise
+from fitline.fitting.calibration import calibration_under_family
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.estimation import Estimate, exposing_hat
 from fitline.fitting.estimators.families import MaximumLikelihood
@@ -47,10 +49,12 @@ def with_family(fitted: Fitted, found: Estimate, rows: RowSource) -> Fitted:
     totals = rows.run(partial(_Totals, working, null, shown, leverages))
     by_ratio = _anova_by_ratio(found, rows, fitted.diagnostics.anova)
     sums, inference = totals.sums, fitted.equation.inference
+    whole = family.name == "poisson" and not math.isnan(totals.saturated)
     scores, nulls = scores_of(totals.errors, found.summary.n, "sent", sums)
     overflow = [one for one in nulls if one.kind == "undefined_metrics/overflow"]
     statistics = FamilyStatistics(
         scores=scores,
+        whole=whole,
         pearson=found.solution.rss,
         null_deviance=finite(totals.null_deviance),
         log_likelihood=finite(family.log_likelihood(sums.deviance, totals.saturated, sums.weight))
@@ -72,6 +76,7 @@ def with_family(fitted: Fitted, found: Estimate, rows: RowSource) -> Fitted:
         "state": replace(fitted.state, hashes=totals.fingerprint.spelt, exposure=exposed),
         "sample": replace(sample, actual=actual, fitted=np.minimum(means, MAX_MAGNITUDE)),
         "caveats": (*fitted.caveats, *overflow, *_caveats(family, found, totals)),
+        "calibration": calibration_under_family(found, fitted.faults, Outcomes(family, whole)),
     }
     if by_ratio is not None:
         parts["diagnostics"] = replace(fitted.diagnostics, anova=by_ratio)

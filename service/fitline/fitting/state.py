@@ -146,6 +146,7 @@ class FamilyStatistics:
     log_likelihood: float | None
     dispersion: float | None
     terms_by_ratio: bool = False  # whether `anova` holds likelihood ratios, and not Wald tests
+    whole: bool = False  # whether the targets were whole counts
 
 
 @dataclass(frozen=True)

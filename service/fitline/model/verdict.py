@@ -39,7 +39,9 @@ _SOUND: dict[Use, str] = {
 OVERFIT = 1.5
 ROWS_A_COEFFICIENT = 5
 _LEAST_COVERAGE = 0.88
+_FEWEST_EVENTS, _EVENTS_A_COEFFICIENT = 20, 5
 
+_YES_OR_NO = "A single yes or no has none. Its probability has a confidence interval."
 _NOT_IN_TIME = "The rows were not checked for errors that run on in time."
 BY_WARNING: dict[str, list[Doubt]] = {
     "not_converged": [
@@ -155,13 +157,13 @@ def ruling_from(doubts: list[Doubt], size: str | None = None) -> Ruling:
 
 def why_unchecked(model: "Model") -> str | None:
     """Why the residuals were not searched for faults, as a clause; None if they were."""
-    if model.family:
-        return f"those checks do not hold for `family: {model.family.name}`"
-    if "residual_checks" not in model.statistics.theories:
+    if "residual_checks" not in model.statistics.theories and not model.family:
         return f"such checks do not hold for `{model.summary.solver}`"
     if model.diagnostics.quantiles is None:
         return "the rows were not all at hand"
-    if not model.summary.metrics.rss or (model.robust_fit and model.robust_fit.exact):
+    family = model.statistics.family
+    errors = family.pearson if family else model.summary.metrics.rss
+    if not errors or (model.robust_fit and model.robust_fit.exact):
         return "an exact fit leaves no errors"
     if any(one.kind == "too_few_rows_to_check" for one in model.diagnostics.caveats):
         return "the rows are too few for the terms"
@@ -250,8 +252,9 @@ def _from_omissions(model: "Model") -> Iterator[Doubt]:
     cause = "This fit has no standard errors; the notes below say why."
     if "degrees_of_freedom" not in model.statistics.theories:
         cause = f"`{summary.solver}` has no standard errors to build them on."
-    if model.family:
-        yield "prediction intervals", "absent", "Under a `family` only the mean has an interval."
+    if model.design.family == "binomial" and _default_calibration(model) is None:
+        why = "There are too few rows to calibrate them." if model.calibration else _YES_OR_NO
+        yield "prediction intervals", "absent", why
     elif model.equation.inference is None:
         too_few = "There are too few rows to calibrate them."
         yield "prediction intervals", "absent", too_few if model.calibration else cause
@@ -263,6 +266,9 @@ def _from_omissions(model: "Model") -> Iterator[Doubt]:
 
 
 def _from_few_rows(model: "Model", *, calibrated: bool) -> Iterator[Doubt]:
+    if model.family:
+        yield from _from_few_events(model, calibrated=calibrated)
+        return
     if model.equation.influence.df_resid >= MIN_DF or why_unchecked(model):
         return
     rows = count(model.state.n, "row")
@@ -270,6 +276,23 @@ def _from_few_rows(model: "Model", *, calibrated: bool) -> Iterator[Doubt]:
     yield "p-values", "care", why
     if not calibrated:
         yield "prediction intervals", "care", why
+
+
+def _from_few_events(model: "Model", *, calibrated: bool) -> Iterator[Doubt]:
+    """A family's errors and its checks are both approximations, which rest on its events."""
+    summary, name = model.state.summary, model.design.family
+    if not calibrated:
+        yield "prediction intervals", "care", "They assume the family's shape, which is unchecked."
+    mean, events, noun = float(summary.means[-1]), float(summary.n), "row"
+    if name != "gamma":
+        events = (min(mean, 1 - mean) if name == "binomial" else mean) * summary.weight_sum
+        noun = "event"
+    parameters = round(model.equation.influence.n_parameters)
+    if events < max(_FEWEST_EVENTS, _EVENTS_A_COEFFICIENT * parameters):
+        sizes = f"{count(round(events), noun)} for {count(parameters, 'coefficient')}"
+        yield "predictions", "care", f"With {sizes}, only a gross fault would show."
+        yield "coefficients", "care", f"With {sizes}, they tend to be too large."
+        yield "p-values", "care", f"With {sizes}, they are rough."
 
 
 def _from_later_checks(model: "Model") -> list[Doubt]:

@@ -1,17 +1,20 @@
 """Which interval a prediction gets, where it ends, and when not to take it at its word."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from fitline.contract.base import Notice
 from fitline.contract.options import IntervalMethod, PredictOptions, Scale
 from fitline.engine.blocks import Block
 from fitline.engine.calibration import Calibration, Predicted, rows_needed
+from fitline.engine.families.intervals import Outcomes
 from fitline.engine.inference.covariance import t_quantile
 from fitline.engine.linalg import Vector
+from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.operations.rows import rescale, target_scale
 from fitline.wording import count, quote
@@ -57,20 +60,34 @@ class Intervals:
         predicting, asked = options.interval == "prediction", options.interval_method
         level, calibration = options.level or model.statistics.level, model.calibration
         wanted = asked or (model.default_interval_method if predicting else "classical")
+        if predicting and model.family and (options.scale or model.equation.scale) == "link":
+            detail = "A prediction interval is in the target's units. Send it with `scale: model`."
+            raise InvalidError("invalid_field", detail)
+        is_of_trials = predicting and model.design.family == "binomial"
         method: IntervalMethod | None = None
         if wanted == "calibrated" and calibration and calibration.n >= rows_needed(level):
             method = "calibrated"
-        elif (
-            asked != "calibrated" and model.equation.inference and not (predicting and model.family)
-        ):
+        elif asked != "calibrated" and model.equation.inference and not is_of_trials:
             method = "classical"
         return cls(model, predicting, level, method, wanted)
+
+    @property
+    def outcomes(self) -> Outcomes | None:
+        """If these are prediction intervals under a family."""
+        family, statistics = self.model.family, self.model.statistics.family
+        return (
+            Outcomes(family, statistics.whole)
+            if self.predicting and family and statistics
+            else None
+        )
 
     def margins(self, block: Block, fitted: Vector) -> tuple[Vector, Vector]:
         """What to add to each prediction, on the model's scale, for the two ends."""
         model, weights = self.model, block.weights
         if weights is None:
             weights = np.full(len(fitted), model.equation.mean_weight)
+        outcomes = self.outcomes
+        eta = fitted if block.offset is None else fitted + block.offset
         if self.method == "calibrated" and (calibration := model.calibration):
             columns = block.design_columns(calibration.errors.columns)
             if model.state.left_out:
@@ -78,16 +95,43 @@ class Intervals:
             else:
                 leverage = model.predictor.leverage(block)
             rows = Predicted(fitted, leverage, weights, columns)
-            return calibration.margins(rows, self.level)
+            if outcomes is None:
+                return calibration.margins(rows, self.level)
+            rows = outcomes.predicted(replace(rows, fitted=eta))
+            rows = replace(rows, leverage=leverage) if model.state.left_out else rows
+            below, above = outcomes.calibrated_ends(calibration, rows, self.level)
+            return below - eta, above - eta
         if self.method is None or (inference := model.equation.inference) is None:
             return (np.full(len(fitted), np.nan),) * 2
         variance = model.predictor.variance(block)
+        if outcomes:
+            below, above = self._assumed_ends(outcomes, eta, variance, weights)
+            return below - eta, above - eta
         if self.predicting:
             variance = variance + inference.error_variance / weights
         margin = t_quantile(self.level, inference.df) * np.sqrt(variance)
         return -margin, margin
 
+    def _assumed_ends(
+        self, outcomes: Outcomes, eta: Vector, variance: Vector, weights: Vector
+    ) -> list[Vector]:
+        """Counts are allowed the overdispersion that they showed."""
+        statistics, inference = self.model.statistics.family, self.model.equation.inference
+        assert statistics is not None
+        assert inference is not None
+        df = max(1, round(self.model.equation.influence.df_resid))
+        dispersion = max(inference.error_variance, statistics.pearson / df)
+        if inference.robust is None and inference.error_variance:
+            variance = variance * dispersion / inference.error_variance
+        if outcomes.family.name == "poisson":  # The excess often grows as the mean's square.
+            growth = np.maximum(np.exp(eta) / self.model.state.summary.means[-1], 1.0)
+            weights = weights * dispersion / (1 + (dispersion - 1) * growth)
+        tail = float(special.ndtr(-t_quantile(self.level, df)))
+        return outcomes.assumed_ends(eta, variance, dispersion / weights, tail)
+
     def on_scale(self, lower: Vector, upper: Vector, scale: Scale) -> tuple[Vector, Vector]:
+        if outcomes := self.outcomes:
+            return outcomes.ends(lower), outcomes.ends(upper)
         if self.model.family:
             return rescale(self.model, lower, scale), rescale(self.model, upper, scale)
         if scale == "model":
@@ -113,9 +157,9 @@ class Intervals:
         calibration, null = self.model.calibration, "`lower` and `upper` are null"
         if self.method == self.wanted:
             return
-        if self.predicting and self.model.family:
-            why = "`interval: confidence` bounds the mean or probability."
-            yield "no_intervals", f"{null}: under a `family` a single row has no interval. {why}"
+        if self.predicting and self.model.design.family == "binomial" and not calibration:
+            why = "`interval: confidence` bounds its probability."
+            yield "no_intervals", f"{null}: a single yes or no has no interval. {why}"
         elif self.wanted == "calibrated" and calibration:
             instead = "These intervals are classical" if self.method else null
             yield "too_few_rows_to_calibrate", f"{instead}: {_too_few(calibration, self.level)}"
@@ -139,7 +183,7 @@ class Intervals:
             if finding.code in harms and (predicting or not finding.treated)
         }
         robust = classical and model.equation.inference and model.equation.inference.robust
-        if predicting and robust and "heteroscedasticity" not in messages:
+        if predicting and robust and not model.family and "heteroscedasticity" not in messages:
             messages["constant_variance_assumed"] = (
                 "Robust errors cover the uncertainty of the fitted mean only. These prediction "
                 "intervals still take every row's error to have the same variance."

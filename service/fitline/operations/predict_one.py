@@ -36,7 +36,7 @@ def predict_one(
     scale = options.scale or model.equation.scale
     intervals = Intervals.of(model, options) if options.interval else None
     if intervals:
-        if intervals.predicting and model.design.weights is not None:
+        if intervals.predicting and (model.design.weights is not None or (offset and model.family)):
             return None
         notices += intervals.warnings(False)
     if intervals or scale != "model" or model.family:

@@ -71,6 +71,7 @@ def render_report(
         page["command"] = prediction_command(model, url, served=served, needs_key=needs_key)
         return _template("groups").render(page, model=model, summary=model.summary, faults=faults)
     reasons = {kind: why_absent(model, kind) for kind in KINDS}
+    is_yes_or_no = model.design.family == "binomial" and reasons["calibration"] is None
     return _template("report").render(
         model=model,
         summary=model.summary,
@@ -78,6 +79,7 @@ def render_report(
         faults=faults,
         notes=list(dict.fromkeys(notice.message for notice in model.warnings)),
         unchecked=why_unchecked(model),
+        opening_plot="calibration" if is_yes_or_no else "fit",
         plots={
             kind: _plot(model, kind)
             for kind in KINDS
@@ -155,6 +157,7 @@ def _missing_plots(model: Model, reasons: dict[PlotKind, str | None]) -> dict[st
     """Grouped by reason, without those that belong to other kinds of model."""
     titles: dict[str, list[str]] = {}
     unexpected = ["cost", "cv"] + ["effects"] * (not is_curved_or_searched(model))
+    unexpected += ["residuals", "scale_location", "qq"] if model.family else ["calibration"]
     for kind, reason in reasons.items():
         if reason and kind not in unexpected:
             titles.setdefault(reason, []).append(f"`{kind}`")

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 PlotKind = Literal[
     "fit",
+    "calibration",
     "residuals",
     "scale_location",
     "qq",
@@ -31,6 +32,7 @@ KINDS: tuple[PlotKind, ...] = get_args(PlotKind)
 
 TITLES: dict[PlotKind, str] = {
     "fit": "The fit",
+    "calibration": "Calibration",
     "effects": "Each feature's effect",
     "coefficients": "Size of each effect",
     "cost": "Descent",
@@ -55,6 +57,10 @@ def why_absent(model: Model, kind: PlotKind) -> str | None:
     match kind:
         case "fit":
             return None if model.sample or fitted_curves(model) else _why_no_rows(model)
+        case "calibration" if not model.family:
+            return "the model has no `family`"
+        case "calibration":
+            return None if model.sample else _why_no_rows(model)
         case "effects":
             return _why_no_effects(model)
         case "coefficients":
@@ -98,7 +104,9 @@ def _why_no_vif(model: Model) -> str | None:
 def _why_no_residuals(model: Model, kind: PlotKind) -> str | None:
     if model.sample is None:
         return _why_no_rows(model)
-    if "residual_checks" not in model.statistics.theories:
+    if model.family and kind != "influence":
+        return "a family's errors are not meant to be normal or even"
+    if "residual_checks" not in model.statistics.theories and not model.family:
         return f"checks of the residuals do not hold for `{model.summary.solver}`"
     if not np.isfinite(model.sample.standardized).any():
         return "the fit is exact, and leaves no errors to examine"
@@ -128,11 +136,12 @@ def render_plot(model: Model, kind: str, format: PlotFormat = "svg") -> bytes:
 def draw(model: Model, kind: PlotKind, format: PlotFormat, *, titled: bool) -> "Chart":
     """`format` is needed this early since it decides which letters can be shown."""
     # Imported here, since matplotlib is slow to load and most processes never draw.
-    from fitline.report.drawing import effects, fit, residuals, search, terms
+    from fitline.report.drawing import calibration, effects, fit, residuals, search, terms
     from fitline.report.drawing.chart import Chart
 
     painters = {
         "fit": fit.fit,
+        "calibration": calibration.calibration,
         "effects": effects.effects,
         "coefficients": terms.coefficients,
         "cost": search.cost,

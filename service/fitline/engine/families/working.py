@@ -48,5 +48,18 @@ class Working:
         return replace(block, y=target, weights=weights, remainders=dict)
 
 
+def plain_rows(working: Working, block: Block) -> Block:
+    """The rows that these working rows were made from, but for rounding."""
+    family, eta = working.family, working.eta(block)
+    mean = family.mean(eta)
+    information = family.information(family.derivatives(mean, eta)[1])
+    step = block.y - (eta if block.offset is None else eta - block.offset)
+    target = mean + step * np.sqrt(information * family.variance(mean))
+    # Rounding must not take a target out of its family's range.
+    target = np.clip(target, 1e-15 * mean, family.mean(np.array(np.inf)))
+    assert block.weights is not None
+    return replace(block, y=target, weights=block.weights / information)
+
+
 def weighted_sum(block: Block, values: Vector) -> float:
     return float(values.sum() if block.weights is None else block.weights @ values)

@@ -6,6 +6,7 @@ from fitline.engine.diagnostics.collinearity import Overlap
 from fitline.fitting.caveats import FROM_A_LATER_RELEASE, Caveat, caveat
 from fitline.fitting.estimation import Estimate
 from fitline.fitting.findings import errors
+from fitline.fitting.findings.calibration import PoorCalibration
 from fitline.fitting.findings.check import Check, Review
 from fitline.fitting.findings.collinearity import Multicollinearity
 from fitline.fitting.findings.dispersion import Overdispersion, Underdispersion
@@ -24,6 +25,7 @@ CHECKS: dict[str, Check] = {
         WrongFamily(),
         Multicollinearity(),
         Nonlinearity(),
+        PoorCalibration(),
         NegativePredictions(),
         errors.ClusteredErrors(),
         Overdispersion(),
@@ -37,7 +39,8 @@ CHECKS: dict[str, Check] = {
 
 
 def find_faults(found: Estimate, overlap: Overlap | None) -> tuple[list[Fault], list[Caveat]]:
-    checkable = found.holds("residual_checks") and found.solution.rss > 0
+    # A family's working rows are reviewed as any others are, by the checks that hold for them.
+    checkable = (found.holds("residual_checks") or found.family) and found.solution.rss > 0
     review = Review(found, found.evidence if checkable else None, overlap)
     faults = [
         tried(fault, check.remedies(review, fault), lambda: review.scorer)

@@ -15,7 +15,7 @@ from fitline.engine.blocks import Block
 from fitline.engine.diagnostics.assessment import Assessment, assess, fit_sample
 from fitline.engine.diagnostics.collinearity import Overlap
 from fitline.engine.diagnostics.sample_fit import SampleFit
-from fitline.engine.families.working import Working
+from fitline.engine.families.working import Working, plain_rows
 from fitline.engine.linalg import Vector
 from fitline.engine.search.terms import Feature
 from fitline.errors import InvalidError
@@ -73,20 +73,14 @@ class Review:
         sample, family = self.found.evidence.sample, self.found.family
         if family is None:
             return sample.y
-        eta = Working(family, self.found.solution.line).eta(sample)
-        mean, step = (
-            family.mean(eta),
-            sample.y - eta + (0.0 if sample.offset is None else sample.offset),
-        )
-        information = family.information(family.derivatives(mean, eta)[1])
-        target = mean + step * np.sqrt(information * family.variance(mean))
+        target = plain_rows(Working(family, self.found.solution.line), sample).y
         # Rounded, so that equal targets are equal again.
         return np.round(target, 9 - int(np.log10(np.abs(target).max() or 1.0)))
 
     @cached_property
     def clusters(self) -> Clusters | None:
         found, assessment = self.found, self.assessment
-        if not found.evidence or not found.evidence.groupings or not (assessment or found.family):
+        if not found.evidence or not found.evidence.groupings or not assessment:
             return None
         return find_clusters(found, is_serial=bool(assessment and assessment.order))
 
@@ -140,13 +134,9 @@ class Review:
 
     @cached_property
     def _examined(self) -> tuple[Missed | None, Assessment | None]:
-        # A family's working rows show a missed pattern as any others do.
-        has_rows = self.evidence or (self.found.family and self._rows and self.found.solution.rss)
-        if not has_rows or not (plain := fit_sample(self.sample, self.found.spec.intercept)):
+        if not self.evidence or not (plain := fit_sample(self.sample, self.found.spec.intercept)):
             return None, None
         missed = find_missed(self.found, plain, self.features, self.draft)
-        if not self.evidence:
-            return missed, None
         found = self._assessed(plain, missed.predictions if missed else None)
         # Under `order_by` the folds train on the past alone, which drift cannot mislead.
         drifts = found.order and self.options.order_by is None
@@ -156,6 +146,10 @@ class Review:
 
     def _assessed(self, fit: SampleFit, mended: Vector | None = None) -> Assessment:
         found = assess(fit, [one.values for one in self.features if not one.n_levels], mended)
+        if family := self.found.family:
+            # Gamma's Pearson residuals are evenly spread if its variance goes as the mean squared.
+            spread = found.spread if family.has_dispersion else None
+            found = replace(found, spread=spread, shape=None)
         if found.order and self.found.spec.penalties:
             # Fitting many columns opposes neighbouring residuals, and the sample hides how many.
             explained = 2 * self.found.summary.n_columns / self.found.summary.n

@@ -7,9 +7,7 @@ from typing import Any
 
 from fitline.contract.fit import describe_errors
 from fitline.contract.options import SOLVERS
-from fitline.engine.diagnostics.assessment import MIN_DF
-from fitline.engine.diagnostics.error_checks import MIN_SKEWNESS, UnevenSpread, check_spread
-from fitline.engine.diagnostics.sample_fit import SampleFit
+from fitline.engine.diagnostics.error_checks import MIN_SKEWNESS
 from fitline.engine.inference.robust import default_lags
 from fitline.fitting.estimation import lags_of
 from fitline.fitting.findings.check import Check, Review, patch
@@ -30,7 +28,7 @@ class Heteroscedasticity(Check):
     )
 
     def detect(self, review: Review) -> Fault | None:
-        if (spread := _spread(review)) is None:
+        if not review.assessment or (spread := review.assessment.spread) is None:
             return None
         driver = None if spread.series is None else review.series_names[spread.series]
         options = review.options
@@ -52,16 +50,6 @@ class Heteroscedasticity(Check):
             "p-values are off, and classical prediction intervals are too narrow in one place and "
             f"too wide in another, even with robust errors. {advice}"
         )
-
-
-def _spread(review: Review) -> UnevenSpread | None:
-    """Gamma's Pearson residuals are evenly spread if its variance goes as the mean squared."""
-    found = review.found
-    if not (found.family and found.family.has_dispersion and found.evidence and found.solution.rss):
-        return review.assessment.spread if review.assessment else None
-    sample = found.reduced.of_block(found.evidence.sample)
-    fit = SampleFit(sample, sample.stacked(), sample.y, found.spec.intercept)
-    return check_spread(fit, fit.series) if fit.df >= MIN_DF else None
 
 
 class Autocorrelation(Check):

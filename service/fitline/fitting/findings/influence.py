@@ -97,6 +97,10 @@ def _distant_rows(review: Review) -> list[int]:
     scale, n, points = review.found.influence, review.found.summary.n, review.evidence.points
     places = points.most_influential()
     leverage, distance = points.leverage[places], points.distance[places]
+    if review.found.family:  # Its errors are not normal, and a rare outcome is no outlier.
+        found = review.found
+        excess = max(1.0, found.solution.rss / (scale.df_resid * found.error_variance))
+        return list(points.rows[places][distance > _GREAT_DISTANCE * excess].tolist())
     # Null where the other rows fit exactly, which is as far out as a row can be.
     size = np.nan_to_num(np.abs(scale.studentized(points.scaled[places], leverage)), nan=1e100)
     outlying = 2 * special.stdtr(scale.df_resid - 1, -size) * n < FALSE_ALARM_RATE
@@ -110,7 +114,8 @@ def _distant_rows(review: Review) -> list[int]:
 
 
 def _outliers(review: Review) -> Outliers | None:
-    if review.options.solver == "robust":  # It has set them aside already.
+    # A robust fit has set them aside already.
+    if review.options.solver == "robust" or review.found.family:
         return None
     return find_outliers(review.sample, review.found.spec.intercept)
 

@@ -68,7 +68,7 @@ class NegativePredictions(Check):
 
     def detect(self, review: Review) -> Fault | None:
         found, evidence = review.found, review.evidence
-        if evidence is None or found.spec.offsets or not found.never_negative:
+        if evidence is None or found.spec.offsets or found.family or not found.never_negative:
             return None
         points = evidence.points
         lowest, error = float(points.fitted.min()), float(np.std(points.actual - points.fitted))
