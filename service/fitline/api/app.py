@@ -12,7 +12,18 @@ from fitline.api.middleware.asgi import RequestMiddleware
 from fitline.api.middleware.proxy import install_proxy_support
 from fitline.api.openapi import complete
 from fitline.api.problems import install_handlers
-from fitline.api.routes import docs, effects, evaluation, fit, groups, health, jobs, models, predict
+from fitline.api.routes import (
+    absorbed,
+    docs,
+    effects,
+    evaluation,
+    fit,
+    groups,
+    health,
+    jobs,
+    models,
+    predict,
+)
 from fitline.api.routes.common import refuse_unknown_query
 from fitline.api.services import Services
 from fitline.api.v2 import routes as v2
@@ -20,7 +31,7 @@ from fitline.logs import configure_logging
 from fitline.settings import load_settings
 
 # Tried in this order, so the busiest comes first.
-_ROUTES = (predict, fit, evaluation, effects, groups, models, jobs, v2, health, docs)
+_ROUTES = (predict, fit, evaluation, effects, groups, absorbed, models, jobs, v2, health, docs)
 # How long the event loop waits for a busy thread, several times in a request. Python's own is 5 ms.
 _SWITCH_SECONDS = 0.0002
 _YOUNG_COLLECTIONS_PER_FULL = 500  # Python's own is 10.

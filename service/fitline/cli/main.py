@@ -4,6 +4,7 @@ import os
 
 import typer
 
+from fitline.cli.absorbed import absorbed
 from fitline.cli.compare import compare
 from fitline.cli.delete import delete
 from fitline.cli.effects import effects
@@ -19,6 +20,7 @@ app.command()(predict)
 app.command()(effects)
 app.command()(compare)
 app.command()(groups)
+app.command()(absorbed)
 app.command()(delete)
 app.command()(serve)
 

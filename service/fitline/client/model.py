@@ -15,6 +15,7 @@ from fitline.client.options import Fields, target_in, to_fields
 from fitline.client.payloads import ColumnNames, Payload, payload_for_model
 from fitline.client.summary import Style, render_summary
 from fitline.client.transport import Transport
+from fitline.contract.absorbed import MOST_ON_A_PAGE, AbsorbedLevel, AbsorbedLevels
 from fitline.contract.base import ModelAnswer, Notice
 from fitline.contract.diagnostics import Correlation, Diagnostics, RowDiagnostics
 from fitline.contract.effects import Effects
@@ -164,6 +165,24 @@ class Model:
 
     def group_diagnostics(self, *key: object) -> Diagnostics:
         return self._about_group(Diagnostics, "/diagnostics", key)
+
+    def absorbed(self, *, factor: str | None = None, sort: str = "level") -> list[AbsorbedLevel]:
+        """The effect of each level after the formula's `|`. `-effect` sorts the largest first."""
+        query, levels = to_fields({"factor": factor, "sort": sort, "limit": MOST_ON_A_PAGE}), []
+        while True:
+            page = self._transport.ask(
+                AbsorbedLevels, "GET", f"{self._path}/absorbed", params=query
+            )
+            levels += page.levels
+            if page.next_cursor is None:
+                return levels
+            query["cursor"] = page.next_cursor
+
+    def absorbed_csv(self, **query: str | int | None) -> Document:
+        """The same, with a line for each level. It takes `factor`, `sort` and `limit`."""
+        path, accept = f"{self._path}/absorbed", {"Accept": "text/csv"}
+        response = self._transport.send("GET", path, params=to_fields(query), headers=accept)
+        return Document(response.content, "text/csv")
 
     def summary(self, *, width: int = 80, all_terms: bool = False) -> str:
         """The coefficient table, metrics, warnings, findings and verdict, as text to print."""

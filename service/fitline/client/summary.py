@@ -215,6 +215,8 @@ def describe_fit(result: FitResult) -> list[str]:
     if result.by and result.n_groups:
         groups = f"{count(result.n_groups, 'group')} by {listing(map(visible, result.by))}"
         facts.append(f"One model for each of {groups}. The metrics and verdict are theirs.")
+    if result.absorbed:
+        facts.append(visible(result.absorbed.in_words()))
     if result.training:
         facts.append(_training(result.training))
     if result.regularization:
@@ -303,11 +305,12 @@ def metric_groups(result: FitResult) -> list[list[str]]:
             f"{count(df, 'degree') if isinstance(df, int) else f'{df:,.1f} degrees'} of freedom"
         )
         groups.append([f"Residual standard error: {plain(number(m.rse))} on {freedom}"])
-    groups.append(_labelled({"R-squared": m.r2, "Adjusted R-squared": m.adj_r2}, _r_squared))
+    shares = {"R-squared": m.r2, "Adjusted R-squared": m.adj_r2, "Within R-squared": m.within_r2}
+    groups.append(_labelled(shares, _r_squared))
     if m.f_statistic is not None:
         classical = "Classical " * any(row.robust for row in result.coefficients[:1])
         test = f"{classical}F-statistic: {plain(number(m.f_statistic))}"
-        if result.covariance != "cluster" and not result.smooths:
+        if result.covariance != "cluster" and not (result.smooths or result.absorbed):
             test += f" on {m.df_model:,} and {m.df_resid:,} DF"
         groups.append([test, f"p value: {plain(p_value(m.f_p_value))}"])
     criteria = _labelled({"AIC": m.aic, "BIC": m.bic}, "{:.1f}".format)

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from fitline.contract.base import Answer, ModelAnswer
 from fitline.contract.options import Options
+from fitline.wording import count, listing, quote
 
 MOST_ON_A_PAGE = 100_000
 
@@ -21,6 +22,10 @@ class Absorbed(Answer):
     intercept: float = Field(description="With each factor at its average level, of effect 0.")
     df: int = Field(description="Degrees of freedom that the effects and the intercept take.")
     singletons: int = Field(description="Rows that fix only their own effect. Not in `n_obs`.")
+
+    def in_words(self) -> str:
+        factors = (f"{quote(one.name)} ({count(one.n_levels, 'level')})" for one in self.factors)
+        return f"The effects of {listing(factors)} are absorbed."
 
 
 class AbsorbedLevel(Answer):

@@ -11,11 +11,12 @@ import numpy as np
 from fitline.design.expression import column
 from fitline.design.frame import Frame
 from fitline.design.terms.category import GAP, MISSING, UNSEEN, Category, distinct
-from fitline.engine.linalg import Indices
+from fitline.engine.linalg import Indices, Vector
 from fitline.errors import InvalidError
 from fitline.tables.table import Column, TextColumn
 from fitline.wording import quote, quoted
 
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?")
 _PART = re.compile(r"((?:[^\\^]|\\.)*)\^")
 
 
@@ -57,6 +58,18 @@ class Absorbed:
             return {self.columns[0]: level}
         parts = (re.sub(r"\\(.)", r"\1", part) for part in _PART.findall(f"{level}^"))
         return dict(zip(self.columns, parts, strict=True))
+
+    @cached_property
+    def numbers(self) -> dict[str, Vector]:
+        """By column, those of its levels that are numbers."""
+        mixes = [self.parts_of(level) for level in self.levels]
+        found = (
+            {mix[name] for mix in mixes if _NUMBER.fullmatch(mix[name])} for name in self.columns
+        )
+        return {
+            n: np.array([*own], dtype=np.float64)
+            for n, own in zip(self.columns, found, strict=True)
+        }
 
     def level_at(self, frame: Frame, position: int) -> str:
         return self._levels_of(frame.where(np.arange(len(frame)) == position))[0][0]

@@ -32,7 +32,8 @@ def from_tests(model: Fitted, *, calibrated: bool) -> Iterator[Doubt]:
         if not calibrated:
             yield "prediction intervals", "care", why
         if model.statistics.covariance == "classical":
-            yield "p-values", "care", f"{why} `covariance: hc3` allows for that."
+            kind = "hc1" if model.design.absorbed else "hc3"
+            yield "p-values", "care", f"{why} `covariance: {kind}` allows for that."
     if p := rejected.get("jarque_bera"):
         why = f"They assume normal errors, which the Jarque-Bera test rejects ({p})."
         if not calibrated:

@@ -9,6 +9,7 @@ from fitline.contract.fit import describe_errors
 from fitline.contract.verdict import Rating, Verdict, VerdictReasons
 from fitline.engine.calibration import Calibration, rows_needed
 from fitline.engine.diagnostics.assessment import MIN_DF
+from fitline.engine.inference.covariance import FTest
 from fitline.fitting.caveats import ENOUGH_CLUSTERS, FROM_A_LATER_RELEASE
 from fitline.fitting.findings import CHECKS
 from fitline.fitting.findings.check import Doubt, Grade, Use
@@ -232,7 +233,8 @@ def _from_accuracy(model: "Model") -> Iterator[Doubt]:
         yield "predictions", "care", "On held-out rows they do no better than the mean."
     elif metrics.f_p_value is not None and metrics.f_p_value > 1 - summary.level:
         why = f"The terms explain no more than chance might (p = {metrics.f_p_value:.2g})."
-        yield "predictions", "care", why
+        if not _effects_predict(model):
+            yield "predictions", "care", why
         yield "coefficients", "care", "Taken together, the slopes cannot be told from zero."
     if metrics.rmse and comparable > OVERFIT * metrics.rmse:
         times = number(comparable / metrics.rmse, 2)
@@ -336,8 +338,19 @@ def _from_calibration(model: "Model", calibration: Calibration) -> Iterator[Doub
         yield use, "care", FROM_A_LATER_RELEASE
 
 
+def _effects_predict(model: "Model") -> bool:
+    """Whether absorbed effects, with the terms, explain more than chance might."""
+    m = model.summary.metrics
+    if not (model.design.absorbed and m.ess and m.rss and m.df_model and m.df_resid):
+        return False
+    test = FTest(m.ess / m.df_model / (m.rss / m.df_resid), int(m.df_model), int(m.df_resid))
+    return test.p_value <= 1 - model.summary.level
+
+
 def _spread(model: "Model") -> float:
     """The RMSE of guessing the mean, weighted as the metrics are."""
+    if model.design.absorbed:  # Its summary is of what the effects leave.
+        return math.sqrt(model.statistics.tss / model.summary.n_obs)
     return float(model.state.summary.spreads[-1]) / math.sqrt(model.summary.n_obs)
 
 

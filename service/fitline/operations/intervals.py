@@ -178,7 +178,9 @@ class Intervals:
         if not classical:
             harms = _CALIBRATED_HARMS if model.calibration and not model.calibration.related else {}
         messages = {
-            finding.code: harms[finding.code]
+            finding.code: harms[finding.code].replace(
+                "hc3", "hc1" if model.design.absorbed else "hc3"
+            )
             for finding in model.faults
             if finding.code in harms and (predicting or not finding.treated)
         }

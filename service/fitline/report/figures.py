@@ -31,14 +31,18 @@ class WrittenEquation:
 
 def equation(model: Model) -> WrittenEquation:
     rows = model.summary.coefficients
-    names = [""] * model.design.intercept + [row.term for row in rows[model.design.intercept :]]
+    first = model.design.shows_intercept
+    names = [""] * first + [row.term for row in rows[first:]]
     terms = [(row.estimate, name) for row, name in zip(rows, names, strict=True) if row.estimate]
+    if absorbed := model.summary.absorbed:
+        terms.insert(0, (absorbed.intercept, ""))
     shown = terms if len(terms) <= _EQUATION_TERMS else terms[:_LONG_EQUATION_TERMS]
     pieces = []
     for place, (value, name) in enumerate(shown or [(0.0, "")]):
         sign = ("− " if value < 0 else "+ ") if place else ("−" if value < 0 else "")
         pieces.append((sign + number(abs(value), 5, padded=False), shorten(name, 60)))
     bare = [*(one.term for one in model.summary.smooths or ()), *model.design.offset_terms()]
+    bare += [f"effect of {factor.spelt()}" for factor in model.design.absorbed]
     pieces += [("+", shorten(name, 60)) for name in bare[:_EQUATION_TERMS]]
     return WrittenEquation(pieces, len(terms) - len(shown) + len(bare[_EQUATION_TERMS:]))
 
@@ -97,6 +101,7 @@ def statistics(model: Model) -> list[tuple[str, str]]:
     metrics, tests = model.summary.metrics, model.checks.residuals
     figures = {
         "Adjusted R²": r_squared(metrics.adj_r2),
+        "Within R²": r_squared(metrics.within_r2),
         "Residual standard error": number(metrics.rse),
         "Deviance": number(metrics.deviance, 6),
         "Null deviance": number(metrics.null_deviance, 6),
@@ -144,6 +149,8 @@ def table_notes(model: Model) -> list[str]:
         notes.append(f"Standard errors are {_ERRORS[summary.covariance]}.")
     if spec.weights:
         notes.append(f"Rows are weighted by {quote(spec.weights)}.")
+    if summary.absorbed:
+        notes.append(summary.absorbed.in_words())
     terms = {row.term for row in summary.coefficients}
     baselines = [
         f"{quote(variable.levels[0])} for {quote(variable.label)}"

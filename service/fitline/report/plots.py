@@ -110,7 +110,7 @@ def _why_no_residuals(model: Model, kind: PlotKind) -> str | None:
         return f"checks of the residuals do not hold for `{model.summary.solver}`"
     if not np.isfinite(model.sample.standardized).any():
         return "the fit is exact, and leaves no errors to examine"
-    if kind != "qq" and not model.design.terms:
+    if kind != "qq" and not (model.design.terms or model.design.absorbed):
         return "the model predicts the same for every row"
     return None
 

@@ -38,6 +38,19 @@ def restore(spec: DesignSpec, columns: Mapping[str, NDArray[Any]], datatype: str
                 if is_category:
                     _refuse_twins(name, columns[name], meanings, datatype)
                 _replace(columns[name], meanings)
+    for factor in spec.absorbed:
+        for own, levels in factor.numbers.items():
+            if (found := find(own, list(columns))) and (
+                meanings := _met(levels, columns[found], datatype)
+            ):
+                _refuse_twins(found, columns[found], meanings, datatype)
+                _replace(columns[found], meanings)
+
+
+@np.errstate(over="ignore")
+def _met(levels: NDArray[Any], values: NDArray[Any], datatype: str) -> dict[float, set[float]]:
+    """Of millions of levels, only those that were sent."""
+    return _by_rounding(levels[np.isin(levels.astype(NARROW_TYPES[datatype]), values)], datatype)
 
 
 def _numeric(levels: Iterable[str]) -> Iterator[float]:

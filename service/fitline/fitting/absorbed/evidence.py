@@ -24,6 +24,7 @@ from fitline.fitting.groupings import MIN_GROUPS, Grouping
 
 # The sample for the checks takes about this many rows of a level that has more.
 _ROWS_A_LEVEL = 64
+_MOST_REFITTED = 100
 
 
 def as_sent(evidence: Evidence, fit: WithinFit, of_effects: Vector, sample: Block) -> Evidence:
@@ -77,8 +78,9 @@ def as_sent(evidence: Evidence, fit: WithinFit, of_effects: Vector, sample: Bloc
 
 def checked_sample(fit: WithinFit, positions: Indices | None) -> tuple[Block, Encoded]:
     """A curve in x is not one in what the effects leave of x. So the checks get the columns as
-    sent, for whole levels of the largest factor, whose effects they fit again. The other factors'
-    are the block's offset. Rows that `positions` put in order are numbered by their place in it."""
+    sent, for whole levels of the largest factor, which is coded last. The other factors' effects
+    are the offset, and those with few levels are coded too, to be fitted again. Rows that
+    `positions` put in order are numbered by their place in it."""
     panel, effects, sent = fit.panel, fit.effects, fit.sent
     largest, n_levels = effects.largest, max(panel.sizes)
     stride = AssessmentSample(len(panel), fit.found.factor.rank).stride
@@ -96,9 +98,13 @@ def checked_sample(fit: WithinFit, positions: Indices | None) -> tuple[Block, En
     levels = list(rows.absorbed.values())
     others = [part for k, part in enumerate(effects.parts(levels)) if k != largest]
     block, width = concatenate(list(rows.blocks())), len(sent.spec.column_names)
-    known, codes = np.unique(levels[largest], return_inverse=True)
-    coded = Coded(range(width, width + len(known) - 1), codes)
-    return replace(block, offset=np.sum(others, axis=0) if others else None, coded=(coded,)), rows
+    coded = []
+    for k in sorted(range(len(levels)), key=largest.__eq__):
+        known, codes = np.unique(levels[k], return_inverse=True)
+        if k == largest or 1 < len(known) <= _MOST_REFITTED:
+            coded.append(Coded(range(width, width := width + len(known) - 1), codes))
+    offset = np.sum(others, axis=0) if others else None
+    return replace(block, offset=offset, coded=tuple(coded)), rows
 
 
 def with_factors(

@@ -25,7 +25,7 @@ def fit(chart: Chart, model: Model) -> None:
     chart.note_sample(model)
     if curves := fitted_curves(model):
         _along_the_feature(chart, axes, curves)
-    elif model.sample and model.design.terms:
+    elif model.sample and (model.design.terms or model.design.absorbed):
         _against_predicted(chart, axes, model, model.sample)
     elif model.sample:
         _about_the_constant(chart, axes, model, model.sample)
