@@ -167,6 +167,15 @@ def test_the_checks_are_of_the_rows_kept():
     assert finding(robust(uneven), "heteroscedasticity").treated
 
 
+def test_a_row_of_little_weight_does_not_steer_it():
+    data = linear_data(60, 1)
+    data["x1"][0], data["y"][0] = 2.5, 3.5 + 4.2
+    assert "influential_rows" in fit(data).summary.findings
+    model = robust(data)
+    assert model.summary.robust_fit.n_set_aside == 0
+    assert "influential_rows" not in model.summary.findings
+
+
 def test_a_clean_table_is_sound():
     assert set(dict(robust(linear_data(500)).result().verdict).values()) == {"sound"}
 

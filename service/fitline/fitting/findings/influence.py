@@ -10,6 +10,8 @@ from fitline.engine.diagnostics.assessment import MIN_DF
 from fitline.engine.diagnostics.outliers import Outliers, find_outliers
 from fitline.engine.diagnostics.sample_fit import FALSE_ALARM_RATE
 from fitline.engine.linalg import finite
+from fitline.engine.mm.bisquare import M_CUTOFF, closeness
+from fitline.engine.mm.solve import RobustSolution
 from fitline.engine.residuals import LISTED_ROWS
 from fitline.fitting.findings.check import Check, Review, patch
 from fitline.fitting.remedies.trials import Remedy
@@ -104,6 +106,9 @@ def _distant_rows(review: Review) -> list[int]:
     # Null where the other rows fit exactly, which is as far out as a row can be.
     size = np.nan_to_num(np.abs(scale.studentized(points.scaled[places], leverage)), nan=1e100)
     outlying = 2 * special.stdtr(scale.df_resid - 1, -size) * n < FALSE_ALARM_RATE
+    if isinstance(solution := review.found.solution, RobustSolution):
+        weights = np.square(closeness(points.scaled[places], M_CUTOFF * solution.fit.scale))
+        size, distance = size * weights, distance * np.square(weights)
     pulling = size * np.sqrt(leverage / (1 - leverage)) > 1
     # Among few rows a distance over 1 is common, so it counts only for a row that is far out.
     slopes = max(scale.n_parameters - 1, 1)
