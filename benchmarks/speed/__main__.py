@@ -12,7 +12,17 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-SECTIONS = ("engine", "families", "groups", "http", "predict", "memory", "scaling", "digits")
+SECTIONS = (
+    "engine",
+    "families",
+    "robust",
+    "groups",
+    "http",
+    "predict",
+    "memory",
+    "scaling",
+    "digits",
+)
 # Some machines pin OpenBLAS to an old kernel, which would slow the peers and us alike.
 PINS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 

@@ -55,10 +55,10 @@ def s_estimate(block: Block, shift: Vector, kept: Indices, seed: int, effort: Ef
         fits = np.vstack([fits, _best_of_subsets(rows, fits, np.random.default_rng(seed), effort)])
     fits, scales = rows.descend(fits, min(5, effort.final_steps))
     for most in (effort.finalists // 4, 1):
-        best = np.argsort(scales)[: max(1, min(most, _MOST_CELLS // max(1, z.size)))]
+        best = rows.ranking(fits, scales)[: max(1, min(most, _MOST_CELLS // max(1, z.size)))]
         if (steps := effort.final_steps - 5) > 0:
             fits, scales = rows.descend(rows.with_every_direction(fits[best]), steps, scales[best])
-    theta, best = np.zeros(len(shift)), np.argsort(scales)[0]
+    theta, best = np.zeros(len(shift)), rows.ranking(fits, scales)[0]
     theta[kept] = basis @ fits[best] * unit
     origin = abs(shift[-1]) + float(np.abs(theta[1:]) @ np.abs(shift[:-1]))
     least = ROUNDING * unit + 8 * EPSILON * origin * float(np.median(shifted.root_weights))
@@ -109,6 +109,11 @@ class _Rows:
     def step(self, residuals: Matrix, weights: Matrix) -> Matrix:
         weighted = self.z.T * weights[:, None, :]
         return _damped_solve(weighted @ self.z, np.matvec(weighted, residuals))
+
+    def ranking(self, fits: Matrix, scales: Vector) -> Indices:
+        """Exact fits have one scale, and the best of them passes through the most rows."""
+        missed = np.count_nonzero(np.abs(self.residuals(fits)) > ROUNDING, axis=1)
+        return np.lexsort((missed, scales))
 
     def huber_fits(self, priors: Matrix, steps: int) -> Matrix:
         fits, middle = np.zeros((len(priors), self.z.shape[1])), len(self.y) // 2
