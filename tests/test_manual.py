@@ -50,6 +50,7 @@ def run(blocks, folder, port):
     [
         ("api.md", "flats.csv"),
         ("store.md", "rents.json"),
+        ("effects.md", "models.html"),
         ("cli.md", "predictions.csv"),
         ("client.md", "residuals.png"),
     ],

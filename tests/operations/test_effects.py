@@ -3,15 +3,19 @@
 import json
 
 import numpy as np
+import polars as pl
 import pytest
 from pydantic import ValidationError
 
 from fitline.contract.effects import EffectsOptions
+from fitline.contract.options import FitOptions
 from fitline.errors import InvalidError, TooLargeError
 from fitline.model.storage import dump, export, from_document, load
 from fitline.operations.append import append
 from fitline.operations.compare import compare
 from fitline.operations.effects import effects as effects_of
+from fitline.operations.fit_source import fit_source
+from fitline.streams.files import find_in_folder
 from fitline.tables.table import Arrays
 from tests.support.effects import effects, numbers
 from tests.support.fitting import codes, column, fit, message, predict, table, terms
@@ -381,3 +385,33 @@ def test_a_nested_test_under_absorbed_effects_is_that_of_the_extra_term(options)
     models = [fit(rows, formula, **options) for formula in formulas]
     [test] = compare(models).f_tests
     assert test.f_statistic == pytest.approx(column(models[1], "t")[1] ** 2)
+
+
+def test_a_rare_second_value_far_from_zero_makes_a_number_two_valued():
+    rows = synthetic(20_000) | {"year": 2020.0 + (np.arange(20_000) < 3)}
+    assert effects(fit(rows, "y ~ year + g"), variable="g").averaged == ["year"]
+
+
+def test_a_rounded_range_gives_no_levels():
+    rows = ROWS | {"dose": np.where(ROWS["z"] > 5, 1.23456, 7.65432)}
+    answer = effects(fit(rows, "y ~ log(dose) + g", keep_sample=False), variable="g")
+    assert answer.held == pytest.approx({"dose": rows["dose"].mean()})
+
+
+@pytest.mark.parametrize("options", [{}, {"covariance": "hc1"}, {"cluster": ["g", "d"]}])
+def test_a_category_of_many_levels_gives_its_coefficients(options):
+    rows = ROWS | {"firm": [f"f{at % 40:02}" for at in range(240)]}
+    model = fit(rows, "y ~ firm*x", **options)
+    slopes = effects(model, variable="x", by="firm").slopes
+    contrasts = effects(model, variable="firm", at={"x": 0}).contrasts[:39]
+    expected = np.column_stack([column(model), column(model, "std_error")])[1:41]
+    assert numbers([*contrasts, slopes[0]])[:, :2] == pytest.approx(expected, nan_ok=True)
+
+
+def test_streamed_files_give_the_same_means(tmp_path):
+    for part in range(3):
+        pl.DataFrame(ROWS)[part * 80 : part * 80 + 80].write_parquet(tmp_path / f"{part}.parquet")
+    options = FitOptions(formula="y ~ log(x) + z + g", weights="w")
+    model = fit_source(find_in_folder(["*.parquet"], tmp_path), options, None, None)
+    held = effects(model, variable="g").held
+    assert held == pytest.approx({"x": ROWS["x"].mean(), "z": ROWS["z"].mean()})

@@ -151,6 +151,7 @@ def test_rows_keep_their_places():
     answer, found = solved(model, rows, unseen="skip", **CLASSICAL)
     assert np.isnan(found).all(axis=0).tolist() == [True, False, True, False]
     assert {"missing_values", "unseen_levels"} <= set(codes(answer))
+    assert solved(model, {"y": [None], "g": ["a"]}, **CLASSICAL)[0].lower == [None]
     averaged = solved(model, rows, unseen="average", **CLASSICAL)[1]
     assert found[0, 3] < averaged[0, 2] < found[0, 1]
 

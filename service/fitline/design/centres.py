@@ -14,7 +14,7 @@ from fitline.design.plan import Plan
 from fitline.design.spec import DesignSpec
 from fitline.design.terms import Numeric, Variable, columns_used
 from fitline.engine.blocks import as_one_view
-from fitline.engine.linalg import Vector
+from fitline.engine.linalg import EPSILON, Vector
 from fitline.engine.summary import Summary
 from fitline.tables.table import NumberColumn
 
@@ -118,7 +118,9 @@ def all_centres(spec: DesignSpec, summary: Summary, stored: Centres | None) -> d
         if not others and _is_plain(variable) and np.isfinite(means[at := placed.columns[0]]):
             known, mean = spec.input[variable.expression.name], float(means[at])
             # No other rows within a range have as much variance as those at its two ends.
-            most = (mean - (known.low or 0.0)) * ((known.high or 0.0) - mean)
+            low, high = known.low or 0.0, known.high or 0.0
+            rounding = 10 * EPSILON * abs(mean) * (high - low)
+            most = (mean - low) * (high - mean) - rounding
             variance = summary.spreads[at] ** 2 / summary.weight_sum
             centres[known.name] = Centre(known.name, mean, bool(variance >= most * (1 - 1e-11)))
     return centres | {one.name: one for one in stored or ()}

@@ -48,7 +48,8 @@ def solve(model: Model, rows: Rows, options: PredictOptions, predict: Predict) -
     curves, notices, n_sent = _read(model, rows, known, options, predict)
     curves = replace(curves, intervals=intervals if intervals and intervals.method else None)
     scan = inversion.Scan.of(known.low or 0.0, known.high or 0.0, list(_corners(spec, known.name)))
-    step = 1 + _SCANNED_AT_ONCE // (len(scan.places) * (1 if curves.is_shared else 8))
+    width = 1 if curves.is_shared else 8 + len(spec.variables)
+    step = 1 + _SCANNED_AT_ONCE // (len(scan.places) * width)
     found = _Solutions(len(curves.goals))
     for here in slices(len(curves.goals), step):
         found.add(scan, curves, np.arange(len(curves.goals))[here])

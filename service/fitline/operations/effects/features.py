@@ -55,7 +55,10 @@ class Features:
     def __init__(self, model: Model, reading: ReadOptions) -> None:
         self.spec, self.reading = model.design, reading
         spec = self.spec
-        self.centres = all_centres(spec, model.state.summary, model.centres)
+        stored = model.centres or ()
+        if model.request.get("keep_sample") is False:  # Its ranges are rounded, so are no values.
+            stored = tuple(replace(one, two_valued=False) for one in stored)
+        self.centres = all_centres(spec, model.state.summary, stored)
         self.numbers = {*spec.numeric_features, *spec.derived_features}
         self.absorbed = {name for factor in spec.absorbed for name in factor.columns}
         self.categories: dict[str, dict[int, Category]] = {}  # by column
