@@ -398,7 +398,7 @@ def test_a_rounded_range_gives_no_levels():
     assert answer.held == pytest.approx({"dose": rows["dose"].mean()})
 
 
-@pytest.mark.parametrize("options", [{}, {"covariance": "hc1"}, {"cluster": ["g", "d"]}])
+@pytest.mark.parametrize("options", [{}, {"covariance": "hc1"}, {"covariance": "hc3"}])
 def test_a_category_of_many_levels_gives_its_coefficients(options):
     rows = ROWS | {"firm": [f"f{at % 40:02}" for at in range(240)]}
     model = fit(rows, "y ~ firm*x", **options)
@@ -415,3 +415,16 @@ def test_streamed_files_give_the_same_means(tmp_path):
     model = fit_source(find_in_folder(["*.parquet"], tmp_path), options, None, None)
     held = effects(model, variable="g").held
     assert held == pytest.approx({"x": ROWS["x"].mean(), "z": ROWS["z"].mean()})
+
+
+def test_a_robust_fit_has_its_own_errors_and_is_not_ranked_beside_least_squares():
+    rows = ROWS | {"y": ROWS["y"] + 50 * (ROWS["z"] > 6.2)}
+    model = fit(rows, "y ~ x + z + g", solver="robust")
+    answer = effects(model, variable="g")
+    assert answer.held == pytest.approx({"x": ROWS["x"].mean(), "z": ROWS["z"].mean()})
+    expected = [column(model)[3], column(model, "std_error")[3]]
+    assert numbers(answer.contrasts)[0, :2] == pytest.approx(expected)
+    with pytest.raises(InvalidError, match="one is robust"):
+        compare([model, fit(rows, "y ~ x + z + g")])
+    [test] = compare([model, fit(rows, "y ~ x + g", solver="robust")]).f_tests
+    assert test.f_statistic == pytest.approx(column(model, "t")[2] ** 2)
