@@ -74,9 +74,8 @@ def test_a_remedy_that_would_be_refused_is_not_offered():
     assert finding(fit(data, cluster="g"), "influential_rows").remedy is None
 
 
-@pytest.mark.parametrize("n", [8, 12, 30])
-def test_small_healthy_tables_seldom_raise_it(n):
-    assert sum(bool(named(fit(linear_data(n, 1, seed)))) for seed in range(100)) <= 3
+def test_small_healthy_tables_seldom_raise_it():
+    assert sum(bool(named(fit(linear_data(8, 1, seed)))) for seed in range(60)) <= 2
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -19,7 +19,7 @@ from fitline.fitting.state import Fault
 from fitline.formatting.numbers import number
 from fitline.wording import count, first_of, some_rows
 
-_GREAT_DISTANCE = 1.0
+_GREAT_DISTANCE, _GREAT_LEVERAGE = 1.0, 0.95
 # In standard deviations of the other rows' errors: how far outliers must move the fit to matter.
 _GREAT_PULL = 0.3
 _LISTED_OUTLIERS = 100
@@ -113,7 +113,8 @@ def _distant_rows(review: Review) -> list[int]:
     # Among few rows a distance over 1 is common, so it counts only for a row that is far out.
     slopes = max(scale.n_parameters - 1, 1)
     remote = special.betainc(scale.df_resid / 2, slopes / 2, (1 - leverage) * n / (n - 1)) * n
-    telling = (remote < FALSE_ALARM_RATE) | (scale.df_resid >= 2 * MIN_DF)
+    telling = (remote < FALSE_ALARM_RATE) & (leverage > _GREAT_LEVERAGE)
+    telling |= scale.df_resid >= 2 * MIN_DF
     named = ((distance > _GREAT_DISTANCE) & telling) | (outlying & pulling)
     return list(points.rows[places][named].tolist())
 

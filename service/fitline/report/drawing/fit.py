@@ -32,6 +32,8 @@ def fit(chart: Chart, model: Model) -> None:
     set_ticks(axes, "y", target_kind(model))
     if model.sample and (error := model.summary.metrics.mae) and not model.design.weights:
         chart.caption = f"On average, a row lies {number(error, 3)} from its prediction."
+        if model.robust_fit and model.robust_fit.n_set_aside:
+            chart.caption += " That counts the rows set aside, which are not drawn."
 
 
 def _along_the_feature(chart: Chart, axes: Axes, curves: Curves) -> None:
