@@ -164,6 +164,14 @@ def test_an_append_unchecks_only_the_groups_that_it_touches():
     assert after["s006"].verdict == listed(fit(more, FORMULA, by=["shop"]))["s006"].verdict
 
 
+def test_an_append_knows_a_group_under_another_spelling():
+    more = shops([9, 9], seed=1)
+    grown = append(
+        fit(DATA, FORMULA, by=["shop"]), table(more | {"shop": np.strings.upper(more["shop"])})
+    )
+    assert_same_groups(grown, fit(joined(DATA, more), FORMULA, by=["shop"]))
+
+
 def test_a_tuned_alpha_is_shared_and_outlasts_an_append():
     random = np.random.default_rng(0)
     x = random.normal(size=(8, 3000))

@@ -68,6 +68,8 @@ def with_groups(pooled: FitSummary, model: Fitted, groups: Groups) -> FitSummary
         "group_verdicts": Verdicts(model, groups, np.arange(len(groups))).counts(),
         "findings": list(findings(groups)),
     }
+    if shrunk := pooled.regularization:
+        changes["regularization"] = shrunk.model_copy(update={"effective_df": groups.parameters})
     return pooled.model_copy(update=changes)
 
 

@@ -1,6 +1,6 @@
 """The section as an export or the server holds it, and the check that its parts belong together."""
 
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -57,8 +57,9 @@ def abridged(groups: Groups) -> Groups:
 
 
 def size_bytes(value: Any) -> int:
-    if is_dataclass(value):
-        return sum(size_bytes(getattr(value, field.name)) for field in fields(value))
+    """Of its arrays, counting those that it has derived."""
+    if is_dataclass(value) or isinstance(value, tuple):
+        return sum(map(size_bytes, value if isinstance(value, tuple) else vars(value).values()))
     return int(getattr(value, "nbytes", 0))
 
 

@@ -11,11 +11,9 @@ from fitline.contract.verdict import Verdict, VerdictCounts
 from fitline.engine.diagnostics.assessment import MIN_DF
 from fitline.engine.diagnostics.sample_fit import FALSE_ALARM_RATE
 from fitline.engine.groups.checks import FAULTS, FOUND, UNCHECKED
-from fitline.engine.groups.lines import Cause
 from fitline.engine.linalg import Indices, Mask, Vector
 from fitline.fitting.findings import CHECKS
 from fitline.fitting.findings.check import Doubt, Grade, Use
-from fitline.fitting.groups.caveats import why_borrowed
 from fitline.fitting.groups.state import Groups
 from fitline.fitting.state import Fitted
 from fitline.model import verdict as single
@@ -25,7 +23,7 @@ from fitline.wording import count
 
 USES: tuple[Use, ...] = get_args(Use)
 GRADES = list(RATING_OF)
-_LEAST_HELD_OUT = 10
+_LEAST_HELD_OUT, _MOST_REASONS = 10, 3
 # A fault in this share of the groups is more than chance, however few they are.
 _NO_ACCIDENT = 0.1
 # With this share of the groups or rows not to be trusted, the whole is not.
@@ -68,28 +66,43 @@ class Verdicts:
 
     def overall(self) -> Ruling:
         """Sound only if every group is, but for the false alarms that so many checks must raise."""
-        total, n = len(self._chosen), self._groups.training.n[self._chosen]
         flukes = frozenset(FAULTS) - set(findings(self._groups))
         doubts: list[Doubt] = []
         for use, grades in zip(USES, self.grades(flukes), strict=True):
-            given = grades != GRADES.index("absent")
-            unsound = grades == GRADES.index("unsound")
-            is_grave = max(unsound.mean(), n[unsound].sum() / n.sum()) >= _GRAVE_SHARE
-            said: dict[tuple[Grade, str], Mask] = {}
-            for one in self._conditions:
-                for _, grade, why in (doubt for doubt in one.doubts if doubt[0] == use):
-                    if (holds := one.holds & (given | (grade == "absent"))).any():
-                        if one.fault in flukes:
-                            grade, why = "sound", "A check failed, no more often than by chance."
-                        elif grade == "absent" and given.any():
-                            grade = "sound"
-                        elif grade == "unsound" and not is_grave:
-                            grade = "care"
-                        said[grade, why] = holds | said.get((grade, why), False)
-            for (grade, why), holds in sorted(said.items(), key=lambda item: -item[1].sum()):
-                where = "every group" if holds.all() else f"{holds.sum():,} of {total:,} groups"
+            said = self._reasons(use, grades, flukes)
+            ranked = sorted(said, key=lambda key: (-GRADES.index(key[0]), -said[key].sum()))
+            for grade, why in ranked[:_MOST_REASONS]:
+                holds = said[grade, why]
+                where = (
+                    "every group" if holds.all() else f"{holds.sum():,} of {len(holds):,} groups"
+                )
                 doubts.append((use, grade, f"In {where}: {why[0].lower()}{why[1:]}"))
+            if not ranked or ranked[0][0] == "sound":
+                doubts.insert(
+                    0, (use, "sound", "The groups' own checks found no fault beyond chance.")
+                )
+            if use in ("coefficients", "p-values"):
+                doubts.append((use, "sound", "This is of the groups, and not of the pooled table."))
         return ruling_from(doubts)
+
+    def _reasons(
+        self, use: Use, grades: Indices, flukes: frozenset[str]
+    ) -> dict[tuple[Grade, str], Mask]:
+        """Each with the grade that it gives the whole, and the groups that it holds in."""
+        n, unsound = self._groups.training.n[self._chosen], grades == GRADES.index("unsound")
+        is_grave = max(unsound.mean(), n[unsound].sum() / n.sum()) >= _GRAVE_SHARE
+        given, said = grades != GRADES.index("absent"), dict[tuple[Grade, str], Mask]()
+        for one in self._conditions:
+            for _, grade, why in (doubt for doubt in one.doubts if doubt[0] == use):
+                if (holds := one.holds & (given | (grade == "absent"))).any():
+                    if one.fault in flukes:
+                        grade, why = "sound", "A check failed, no more often than by chance."
+                    elif grade == "absent" and given.any():
+                        grade = "sound"
+                    elif grade == "unsound" and not is_grave:
+                        grade = "care"
+                    said[grade, why] = holds | said.get((grade, why), False)
+        return said
 
 
 def overall(model: Fitted, groups: Groups) -> Ruling:
@@ -128,10 +141,9 @@ def _conditions(model: Fitted, groups: Groups, chosen: Indices) -> Iterator[_Con
     cause, df = groups.lines.cause[chosen], groups.lines.df[chosen]
     own, everyone = cause == 0, np.ones(len(chosen), dtype=bool)
     states: Mapping[str, Vector] = dict(zip(FAULTS, groups.outcomes.state[chosen].T, strict=True))
-    for one in list(Cause)[1:]:
-        why = f"They borrow from all the rows, given {why_borrowed(one.name, groups.least_rows)}."
-        absent: Doubt = ("p-values", "absent", "Borrowed coefficients have no tests.")
-        yield _Condition(cause == one, (*_all("care", why)[:3], absent))
+    absent: Doubt = ("p-values", "absent", "Borrowed coefficients have no tests.")
+    why = "They rest in part on what was borrowed from the other groups."
+    yield _Condition(~own, (*_all("care", why)[:3], absent))
     for code, state in states.items():
         yield _Condition(state == FOUND, CHECKS[code].doubts, code)
     yield _Condition(

@@ -91,9 +91,10 @@ def borrowed_notices(groups: Groups, found: Indices, rows: Indices) -> Iterator[
 def leverages(groups: Groups, rows: Grouped) -> Vector:
     """At a weight of one. Without the sums, each group's usual one stands in."""
     if not groups.has_sums:
-        usual = groups.lines.parameters[:-1] / groups.weight_sum
-        between = groups.lines.rss[-1] / groups.weight_sum.sum() / (groups.lines.variance[-1] or 1)
-        return np.where(groups.lines.cause > 0, between, np.append(usual, 0.0))[rows.groups]
+        lines, found = groups.lines, rows.groups
+        usual = lines.parameters[found] / groups.weight_sum[found]
+        between = lines.rss[-1] / groups.weight_sum.sum() / (lines.variance[-1] or 1)
+        return np.where(lines.cause[found] > 0, between, usual)
     parts = (groups.lines.leverage(rows.groups[here], made) for here, made in rows.slabs())
     return np.concatenate([np.zeros(0), *parts])
 
