@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from fitline.engine.groups.checks import FAULTS
+from fitline.fitting.findings import CHECKS
 from fitline.operations.groups.diagnose import diagnose_group
 from tests.groups.shops import listed
 from tests.support.fitting import fit
@@ -59,6 +60,11 @@ def test_a_fault_is_found_in_its_group_and_reaches_the_top(fault):
     assert doubted
     assert {dict(model.result().verdict)[use] for use in doubted} == {"care"}
     assert code in [one.code for one in diagnose_group(model, ["0"]).findings]
+
+
+def test_every_check_of_a_single_fit_has_its_counterpart():
+    of_families = {"overdispersion", "underdispersion", "poor_calibration"}
+    assert set(CHECKS) - of_families == set(FAULTS)
 
 
 def test_healthy_groups_raise_few_alarms_and_the_whole_is_sound():

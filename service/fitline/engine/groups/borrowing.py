@@ -18,7 +18,7 @@ from fitline.engine.linalg import Indices, Matrix, Vector, as_triangle, invert_u
 
 # The degrees of freedom of the two distributions.
 _TAILS, _VARIANCE_DF = 4.0, 5.0
-_LEARNING_ROUNDS, _GROUP_ROUNDS = 20, 3
+_LEARNING_ROUNDS, _GROUP_ROUNDS = 10, 3
 _MOST_GROUPS, _LEAST_GROUPS, _MOST_OPERATIONS = 500, 30, 20_000_000
 # Of the pooled model's error variance. It keeps an exact fit from dividing by zero.
 _LEAST_VARIANCE = 1e-20
