@@ -53,3 +53,21 @@ def test_idle_slopes_do_not_count_against_what_the_effects_predict():
     assert (result.verdict.predictions, result.verdict.coefficients) == ("sound", "care")
     spread = np.sqrt(result.metrics.tss / result.n_obs)
     assert f"the mean misses by {spread:.3g}" in result.verdict_reasons.predictions[0]
+
+
+@pytest.mark.parametrize("steers", [False, True])
+def test_an_outlier_counts_against_the_slopes_only_if_it_moves_them(steers):
+    data = panel(firms=150)
+    data["x"][7] += 25 * steers
+    data["y"][7] += 9
+    model, without = fit(data, FORMULA), fit(data, FORMULA, exclude_rows=[7])
+    assert 7 in finding(model, "influential_rows").evidence["rows"]
+    moved = np.abs(column(model) - column(without)) / column(model, "std_error")
+    assert (moved.max() > 1) == steers
+    assert (model.result().verdict.coefficients == "sound") != steers
+
+
+def test_a_slope_that_rests_on_one_row_is_named():
+    data = DATA | {"once": (np.arange(len(DATA["y"])) == 11) * 2.5}
+    model = fit(data, "y ~ x + z + once | firm + year")
+    assert finding(model, "influential_rows").evidence["rows"] == [11]

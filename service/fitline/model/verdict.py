@@ -209,6 +209,8 @@ def _doubts_of(finding: Fault, treated: bool) -> list[Doubt]:
     if finding.code not in CHECKS:
         return [(use, "care", FROM_A_LATER_RELEASE) for use in _SOUND]
     doubts = CHECKS[finding.code].doubts
+    if finding.facts.get("slopes_stand"):  # The rows move only absorbed effects.
+        doubts = tuple(doubt for doubt in doubts if doubt[0] not in ("coefficients", "p-values"))
     # Robust errors correct the coefficient table and nothing else.
     return [doubt for doubt in doubts if not (treated and doubt[0] == "p-values")]
 

@@ -11,16 +11,17 @@ from fitline.design.encoding import Encoded
 from fitline.design.terms.category import MISSING
 from fitline.engine.blocks import Block, concatenate
 from fitline.engine.bordered import dense
-from fitline.engine.diagnostics.samples import RUN_LENGTH, AssessmentSample, PointSample, draw
+from fitline.engine.diagnostics.samples import RUN_LENGTH, AssessmentSample, Points, PointSample, draw
 from fitline.engine.exposure import exposure
 from fitline.engine.hashing import Fingerprint
 from fitline.engine.left_out import LeaveOneOutSample
 from fitline.engine.levels import Coded
 from fitline.engine.linalg import Indices, Vector
-from fitline.engine.residuals import ResidualBlock
+from fitline.engine.residuals import FULL_LEVERAGE, ResidualBlock
 from fitline.fitting.absorbed.within_fit import WithinFit, clustered_df
 from fitline.fitting.estimation import Evidence
 from fitline.fitting.groupings import MIN_GROUPS, Grouping
+from fitline.fitting.state import Fault
 
 # The sample for the checks takes about this many rows of a level that has more.
 _ROWS_A_LEVEL = 64
@@ -32,11 +33,12 @@ def as_sent(evidence: Evidence, fit: WithinFit, of_effects: Vector, sample: Bloc
     found, kept = fit.found, fit.panel.kept
     n, columns = found.summary.n, evidence.left_out.columns
     slopes, hat = found.solution.line.theta[1:], dense(found.solution.hat)[1:]
+    exact = 1e-7 * math.sqrt(found.solution.rss / n)
 
     class Restored:
         def __init__(self) -> None:
             self.points, self.fingerprint = PointSample(n, found.influence, 0.0), Fingerprint()
-            self.left_out = LeaveOneOutSample(n, columns, 0.0)
+            self.left_out, self.lone = LeaveOneOutSample(n, columns, 0.0), list[int]()
 
         def add(self, block: Block) -> None:
             start = int(np.searchsorted(fit.sent.rows, block.rows[0]))
@@ -48,6 +50,10 @@ def as_sent(evidence: Evidence, fit: WithinFit, of_effects: Vector, sample: Bloc
             errors = (left[-1] - slopes @ left[:-1]) * (found.solution.rss > 0)
             leverage = np.square(hat.T @ left[:-1]).sum(axis=0) * weights + of_effects[here]
             figures = [block.y - errors, errors * np.sqrt(weights), np.minimum(leverage, 1.0)]
+            # A row that alone links two sets has a leverage of 1 too, but bears on no slope.
+            full = np.flatnonzero(leverage >= FULL_LEVERAGE)
+            lone = (of_effects[here][full] < FULL_LEVERAGE) & (np.abs(figures[1][full]) < exact)
+            self.lone += block.rows[full[lone & kept[here][full]]].tolist()
             if not (chosen := kept[here]).all():
                 block, figures = (
                     replace(block, absorbed=()).take(chosen),
@@ -63,6 +69,7 @@ def as_sent(evidence: Evidence, fit: WithinFit, of_effects: Vector, sample: Bloc
             self.points.merge(later.points)
             self.left_out.merge(later.left_out)
             self.fingerprint += later.fingerprint
+            self.lone += later.lone
 
     seen = fit.sent.run(Restored)
     points = seen.points.points()
@@ -72,6 +79,7 @@ def as_sent(evidence: Evidence, fit: WithinFit, of_effects: Vector, sample: Bloc
         left_out=seen.left_out,
         fingerprint=seen.fingerprint,
         sample=sample,
+        lone_rows=seen.lone,
         exposure=exposure(found.summary, float(points.leverage.max()) if kept.all() else 1.0),
     )
 
@@ -102,7 +110,7 @@ def checked_sample(fit: WithinFit, positions: Indices | None) -> tuple[Block, En
     for k in sorted(range(len(levels)), key=largest.__eq__):
         known, codes = np.unique(levels[k], return_inverse=True)
         if k == largest or 1 < len(known) <= _MOST_REFITTED:
-            coded.append(Coded(range(width, width := width + len(known) - 1), codes))
+            coded.append(Coded(range(width, width := width + max(1, len(known) - 1)), codes))
     offset = np.sum(others, axis=0) if others else None
     return replace(block, offset=offset, coded=tuple(coded)), rows
 
@@ -143,3 +151,19 @@ def _by_row(sent: Encoded, codes: Indices) -> Indices:
     by_row = np.zeros(sent.rows[-1] + 1, dtype=np.intp)
     by_row[sent.rows] = codes
     return by_row
+
+
+def judged_on_slopes(fault: Fault, fit: WithinFit, points: Points) -> Fault:
+    """An outlier moves its own levels' effects, which rest on few rows. It is marked if the slopes
+    would move by less than a standard error without all the rows that are named."""
+    rows, solution = np.sort(fault.evidence.get("rows", [])), fit.found.solution
+    if fault.code != "influential_rows" or fault.facts or not np.isin(rows, points.rows).all():
+        return fault
+    named, places = points.rows.searchsorted(rows), fit.sent.rows.searchsorted(rows)
+    roots = 1.0 if fit.sent.weights is None else np.sqrt(fit.sent.weights[places])
+    pulls = roots * points.scaled[named] / (1 - points.leverage[named])
+    moves = dense(solution.hat)[1:].T @ (fit.within.left[:-1, places] * pulls)
+    # Each row's, and their sum, since rows on opposite sides hide each other.
+    largest = max(np.square(moves).sum(axis=0).max(), np.square(moves.sum(axis=1)).sum())
+    stand = largest < fit.found.error_variance
+    return replace(fault, facts={"slopes_stand": True}) if stand else fault

@@ -18,7 +18,7 @@ from fitline.engine.bordered import dense
 from fitline.engine.inference.coefficients import standard_errors
 from fitline.engine.linalg import Matrix, as_triangle, sum_of_squares
 from fitline.errors import InvalidError, TooLargeError
-from fitline.fitting.absorbed.evidence import as_sent, checked_sample, with_factors
+from fitline.fitting.absorbed.evidence import as_sent, checked_sample, judged_on_slopes, with_factors
 from fitline.fitting.absorbed.held_out import cv_scores, test_scores
 from fitline.fitting.absorbed.order import newey_west, order_of
 from fitline.fitting.absorbed.within_fit import WithinFit
@@ -75,6 +75,8 @@ def fit_absorbed(dataset: Dataset, prepared: Prepared, estimator: Estimator) -> 
         errors = standard_errors(found.solution.line, covariance)
         unasked = replace(unasked, std_errors=errors, df=covariance.df)
         fitted = fitted.model_copy(update={"robust_errors": unasked})
+    faults = tuple(judged_on_slopes(fault, fit, evidence.points) for fault in fitted.faults)
+    fitted = fitted.model_copy(update={"faults": faults})
     of_columns = np.ascontiguousarray(fit.within.effects[:, :-1])
     return _with_effects(
         fitted, fit, replace(fit.effects, of_columns=of_columns, precision=precision)
