@@ -11,7 +11,13 @@ from fitline.design.encoding import Encoded
 from fitline.design.terms.category import MISSING
 from fitline.engine.blocks import Block, concatenate
 from fitline.engine.bordered import dense
-from fitline.engine.diagnostics.samples import RUN_LENGTH, AssessmentSample, Points, PointSample, draw
+from fitline.engine.diagnostics.samples import (
+    RUN_LENGTH,
+    AssessmentSample,
+    Points,
+    PointSample,
+    draw,
+)
 from fitline.engine.exposure import exposure
 from fitline.engine.hashing import Fingerprint
 from fitline.engine.left_out import LeaveOneOutSample

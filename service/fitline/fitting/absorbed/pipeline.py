@@ -18,7 +18,12 @@ from fitline.engine.bordered import dense
 from fitline.engine.inference.coefficients import standard_errors
 from fitline.engine.linalg import Matrix, as_triangle, sum_of_squares
 from fitline.errors import InvalidError, TooLargeError
-from fitline.fitting.absorbed.evidence import as_sent, checked_sample, judged_on_slopes, with_factors
+from fitline.fitting.absorbed.evidence import (
+    as_sent,
+    checked_sample,
+    judged_on_slopes,
+    with_factors,
+)
 from fitline.fitting.absorbed.held_out import cv_scores, test_scores
 from fitline.fitting.absorbed.order import newey_west, order_of
 from fitline.fitting.absorbed.within_fit import WithinFit
