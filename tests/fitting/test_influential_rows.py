@@ -83,3 +83,15 @@ def test_a_long_tail_is_no_group_of_outliers(seed):
     data = linear_data(1000, seed=seed, noise=0)
     data["y"] += np.random.default_rng(seed + 9).lognormal(size=1000)
     assert len(named(fit(data))) <= 2
+
+
+def test_rows_are_named_as_sent_under_order_by():
+    data = linear_data() | {"t": np.random.default_rng(1).permutation(200)}
+    data["y"][[5, 17, 60, 61]] += 25
+    assert named(fit(data, "y ~ x1 + x2 + x3", order_by="t")) == [5, 17, 60, 61]
+
+
+def test_the_end_of_a_curve_is_no_group_of_outliers(shared_data):
+    model = fit(shared_data / "real" / "DNase1.csv", "density ~ conc")
+    assert "nonlinearity" in model.summary.findings
+    assert named(model) == []

@@ -28,7 +28,7 @@ from fitline.engine.inference.covariance import KNOWN_VARIANCE, Covariance, clas
 from fitline.engine.inference.errors import SmearingSums
 from fitline.engine.inference.two_way import TwoWayClustered
 from fitline.engine.left_out import LeaveOneOutSample, leading_columns
-from fitline.engine.linalg import Vector, finite
+from fitline.engine.linalg import Indices, Vector, finite
 from fitline.engine.residuals import Collector, InfluenceScale, ResidualBlock, collect
 from fitline.engine.reweighted import Reweighted
 from fitline.engine.selection import Search, select
@@ -59,6 +59,8 @@ class Evidence:
     lone_rows: list[int]  # of leverage 1, on which the slope of a number rests
     groupings: tuple[Grouping, ...] = ()
     variables: Encoded | None = None  # of the rows of `sample`
+    # If `sample` is numbered by place in time: each place's row as sent.
+    rows_in_time: Indices | None = None
 
 
 @dataclass(frozen=True)

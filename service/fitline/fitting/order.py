@@ -98,6 +98,7 @@ def in_order(found: Estimate, rows: DesignRows, positions: Indices) -> Evidence:
     drawn = at(draw(np.arange(n), sample_stride(found), RUN_LENGTH))
     sample = concatenate(list(map(found.solution.reweighting or copy, drawn.blocks())))
     evidence = replace(evidence, sums=sums, sample=sample, variables=drawn)
+    evidence = replace(evidence, rows_in_time=encoded.rows[positions])
     if not isinstance(as_sent := evidence.sandwich, NeweyWest):
         return evidence
     sandwich = newey_west(found, encoded, positions, as_sent.lags)

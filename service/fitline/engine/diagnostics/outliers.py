@@ -35,6 +35,7 @@ class Outliers:
     found: Mask  # of the sample's rows
     size: float  # their median error, in standard deviations of the other rows' errors
     pull: float  # how far they move the other rows' fitted values, in the same units
+    unexplained: float  # the share of the RSS that is left without them
 
 
 @np.errstate(all="ignore")
@@ -78,7 +79,7 @@ def find_outliers(sample: Block, intercept: bool) -> Outliers | None:
         return None
     moved = (z @ (whole.solve() - others.solve()))[~found] / spread
     pull = math.sqrt(sum_of_squares(moved) / len(moved))
-    return Outliers(found, size, pull)
+    return Outliers(found, size, pull, others.least_rss / whole.least_rss)
 
 
 def _is_tied(values: Vector) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from fitline.engine.diagnostics.assessment import MIN_DF
+from fitline.engine.diagnostics.assessment import MIN_DF, fit_sample
 from fitline.engine.diagnostics.outliers import Outliers, find_outliers
 from fitline.engine.diagnostics.sample_fit import FALSE_ALARM_RATE
 from fitline.engine.linalg import finite
@@ -22,6 +22,8 @@ from fitline.wording import count, first_of, some_rows
 _GREAT_DISTANCE, _GREAT_LEVERAGE = 1.0, 0.95
 # In standard deviations of the other rows' errors: how far outliers must move the fit to matter.
 _GREAT_PULL = 0.3
+# A curve explains outliers if it leaves under this share of the RSS that omitting them does.
+_CLEARLY_BETTER = 0.5
 _LISTED_OUTLIERS = 100
 DF_TO_JUDGE_INFLUENCE = 3
 
@@ -41,10 +43,12 @@ class InfluentialRows(Check):
         distant, lone = _distant_rows(review), review.evidence.lone_rows[:LISTED_ROWS]
         rows, facts = distant, {}
         outliers = _outliers(review)
-        found = review.sample.rows[outliers.found].tolist() if outliers else []
+        in_time, sampled = review.evidence.rows_in_time, review.sample.rows
+        sampled = sampled if in_time is None else in_time[sampled]
+        found = np.sort(sampled[outliers.found]).tolist() if outliers else []
         if outliers and (outliers.pull > _GREAT_PULL or set(distant) & set(found)):
             # Sound rows can look influential beside the fit that outliers have pulled away.
-            unseen = [row for row in distant if row not in review.sample.rows]
+            unseen = [row for row in distant if row not in sampled]
             rows = [*unseen, *found][:_LISTED_OUTLIERS]
             facts = {"outliers": len(found), "among": len(outliers.found), "size": outliers.size}
             facts["sampled"] = len(outliers.found) < review.found.summary.n
@@ -70,6 +74,11 @@ class InfluentialRows(Check):
         rows = [row for row in fault.evidence["rows"] if row not in lone]
         if "outliers" in fault.facts:
             sentences.append(_of_outliers(rows, fault.facts))
+        elif fault.facts.get("slopes_stand"):
+            sentences.append(
+                "Some absorbed effects, and so the predictions for their levels, lean heavily on "
+                f"{some_rows(rows)}. The slopes do not."
+            )
         elif rows:
             sentences.append(
                 f"The fit leans heavily on {some_rows(rows)} (Cook's distance up to "
@@ -123,7 +132,14 @@ def _outliers(review: Review) -> Outliers | None:
     # A robust fit has set them aside already.
     if review.options.solver == "robust" or review.found.family:
         return None
-    return find_outliers(review.sample, review.found.spec.intercept)
+    intercept = review.found.spec.intercept
+    outliers = find_outliers(review.sample, intercept)
+    if outliers and review.missed and review.assessment:
+        # The end of a curve stands apart too, until the curve is fitted.
+        plain, mended = fit_sample(review.sample, intercept), review.assessment.fit
+        if plain and mended.rss < _CLEARLY_BETTER * outliers.unexplained * plain.rss:
+            return None
+    return outliers
 
 
 def _of_outliers(rows: list[int], facts: dict[str, Any]) -> str:
