@@ -17,6 +17,7 @@ SECTIONS = (
     "families",
     "robust",
     "groups",
+    "effects",
     "http",
     "predict",
     "memory",
