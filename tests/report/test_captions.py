@@ -71,3 +71,13 @@ def test_a_bar_is_red_only_beside_a_finding():
     assert RED not in harmless
     assert MUTED in harmless
     assert "does no harm" in caption(powers, "vif")
+
+
+def test_the_table_leads_with_robust_errors_where_the_classical_are_rejected():
+    y = 2 * X + np.exp(X / 2) * NOISE
+    peer = sm.OLS(y, sm.add_constant(X))
+    robust, classical = (f"{peer.fit(cov_type=kind).bse[1]:.4g}" for kind in ("HC3", "nonrobust"))
+    table = render_report(fitted(request(x=X, y=y))).split('id="coefficients"')[1]
+    assert f">{robust}" in table
+    assert f">{classical}" not in table
+    assert "robust (HC3) errors, since a finding" in table

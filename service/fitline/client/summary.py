@@ -1,6 +1,5 @@
 """A fit as plain text, like R's `summary(lm(…))`, and the parts that a notebook shows too."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -238,7 +237,7 @@ def describe_fit(result: FitResult) -> list[str]:
 
 def shown_terms(result: FitResult, all_terms: bool) -> tuple[Sequence[Coefficient], str | None]:
     """The rows to show, in the model's order, and a sentence if some are left out."""
-    rows = list(map(_led_by_robust, result.coefficients))
+    rows = [row.led_by_robust() for row in result.coefficients]
     if all_terms or len(rows) <= MOST_TERMS:
         return rows, None
     has_t = any(row.t is not None for row in rows)
@@ -249,20 +248,6 @@ def shown_terms(result: FitResult, all_terms: bool) -> tuple[Sequence[Coefficien
     measure = "t values" if has_t else "standardised estimates"
     note = f"These are the {STRONGEST_TERMS} of {len(ranked):,} terms with the largest {measure}."
     return [rows[at] for at in kept], note
-
-
-def _led_by_robust(row: Coefficient) -> Coefficient:
-    if row.robust is None:
-        return row
-    figures = row.robust.model_dump(include={"std_error", "t", "p_value", "ci_low", "ci_high"})
-    if row.ratio is not None:
-        ends = {"ratio_low": row.robust.ci_low, "ratio_high": row.robust.ci_high}
-        figures |= {name: _exp(end) for name, end in ends.items()}
-    return row.model_copy(update=figures)
-
-
-def _exp(value: float | None) -> float | None:
-    return None if value is None or value > _LARGEST_LOG else math.exp(value)
 
 
 def coefficient_columns(rows: Sequence[Coefficient], result: FitResult) -> dict[str, list[str]]:

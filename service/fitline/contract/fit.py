@@ -1,7 +1,8 @@
 """The answer to a fit."""
 
+import math
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -60,6 +61,20 @@ class Coefficient(Answer):
     )
     ratio_low: float | None = _under_a_family("exp(`ci_low`).")
     ratio_high: float | None = _under_a_family("exp(`ci_high`).")
+
+    def led_by_robust(self) -> Self:
+        """With the `robust` figures, if it has them, in place of the classical ones."""
+        if self.robust is None:
+            return self
+        figures = self.robust.model_dump(include={"std_error", "t", "p_value", "ci_low", "ci_high"})
+        if self.ratio is not None:
+            ends = {"ratio_low": self.robust.ci_low, "ratio_high": self.robust.ci_high}
+            figures |= {name: _exp(end) for name, end in ends.items()}
+        return self.model_copy(update=figures)
+
+
+def _exp(value: float | None) -> float | None:
+    return None if value is None or value > _LARGEST_LOG else math.exp(value)
 
 
 class Cost(Answer):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from fitline.contract.auto import Auto
 from fitline.contract.families import RATIOS, family_scores, statistic_name
+from fitline.contract.fit import describe_errors
 from fitline.contract.metrics import Errors
 from fitline.formatting.numbers import ABSENT, number, p_value, r_squared
 from fitline.formatting.text import shorten
@@ -145,7 +146,10 @@ def table_notes(model: Model) -> list[str]:
             f"Estimates are on the {family.link_name} scale. Each {family.ratio_name} is "
             "exp(estimate), the factor for one more unit of the term."
         )
-    if summary.covariance:
+    if robust := summary.coefficients and summary.coefficients[0].robust:
+        errors = describe_errors(robust.covariance, robust.cluster)
+        notes.append(f"The table has {errors}, since a finding rejects the classical ones.")
+    elif summary.covariance:
         notes.append(f"Standard errors are {_ERRORS[summary.covariance]}.")
     if spec.weights:
         notes.append(f"Rows are weighted by {quote(spec.weights)}.")

@@ -59,12 +59,14 @@ def coefficients(chart: Chart, model: Model) -> None:
     if np.isfinite(effects[:, 1]).any():
         clear = int(((effects[:, 1] > 0) | (effects[:, 2] < 0)).sum())
         chart.caption += f" Intervals that are clear of zero: {clear:,} of {len(names):,}."
-        chart.notes.append(f"With {percent(model.summary.level)} confidence intervals")
+        kind = "robust " * (model.robust_errors is not None)
+        chart.notes.append(f"With {kind}{percent(model.summary.level)} confidence intervals")
 
 
 def _effects(chart: Chart, model: Model) -> tuple[list[str], Matrix, str]:
     """The estimated slopes: their names, (estimate, low, high) for each, and their unit."""
-    slopes = model.summary.coefficients[model.design.shows_intercept :]
+    rows = model.summary.coefficients[model.design.shows_intercept :]
+    slopes = [row.led_by_robust() for row in rows]
     effects = np.array([(c.estimate, c.ci_low, c.ci_high) for c in slopes], dtype=float)
     estimated, unit = np.isfinite(effects[:, 0]), "Coefficient"
     if any(slope.standardized is not None for slope in slopes):
