@@ -125,6 +125,12 @@ def test_features_that_add_or_multiply_up_to_the_target_are_named(leak, how):
     assert found.remedy is None
 
 
+def test_a_search_that_keeps_only_the_leak_still_names_it():
+    model = fit({"x": X, "z": Z, "leak": 2 * PRICE + W / 10, "y": PRICE}, auto=True)
+    assert model.features == finding(model, "leakage").evidence["features"] == ["leak"]
+    assert model.result().verdict.predictions == "care"
+
+
 def test_a_leak_is_found_under_a_family():
     data = {"x": X, "z": Z, "leak": np.log(AMOUNT) + W / 1000, "y": AMOUNT}
     assert finding(fit(data, family="gamma"), "leakage").evidence["features"] == ["leak"]

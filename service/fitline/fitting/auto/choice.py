@@ -25,8 +25,9 @@ from fitline.fitting.auto.log import AutoLog, Move
 from fitline.fitting.auto.sample import Sample, draw_sample
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.estimators import estimator_for
+from fitline.fitting.findings.leakage import leak_fault, some_of
 from fitline.fitting.pairings import features_of, refuse_pairings
-from fitline.fitting.state import Fitted, Scores
+from fitline.fitting.state import Fault, Fitted, Scores
 from fitline.fitting.validation import scores_of
 
 _OUTER_FOLDS = 5
@@ -46,6 +47,7 @@ class Choice:
     log: AutoLog
     cv_scores: Scores | None
     caveats: list[Caveat]
+    leak: Fault | None
 
 
 def fit_auto(open_rows: Opener, options: FitOptions, progress: Progress | None) -> Fitted:
@@ -61,6 +63,13 @@ def fit_auto(open_rows: Opener, options: FitOptions, progress: Progress | None) 
     fitted = pipeline.fit(open_gaussian(choice.options), estimator_for(choice.options))
     caveats = (*choice.caveats, *fitted.caveats)
     sections = {"auto": choice.log, "cv_scores": choice.cv_scores, "caveats": caveats}
+    leak, known = choice.leak, {fault.code for fault in fitted.faults}
+    if (
+        leak
+        and leak.code not in known
+        and {*leak.evidence["features"]} <= {*fitted.design.features}
+    ):
+        fitted = fitted.model_copy(update={"faults": (leak, *fitted.faults)})
     return fitted.model_copy(update=sections)
 
 
@@ -104,7 +113,21 @@ def _choose(open_rows: Opener, options: FitOptions, progress: Progress | None) -
     if options.cv:
         cv_scores, more = scores_of(chosen, chosen.n, "cv")
         caveats += more + [caveat("cv_on_sample", rows=len(sample.y))] * (not sample.is_whole)
-    return Choice(_options(plain, sample, candidates, outcome), log, cv_scores, caveats)
+    return Choice(
+        _options(plain, sample, candidates, outcome),
+        log,
+        cv_scores,
+        caveats,
+        _leak(sample, candidates),
+    )
+
+
+def _leak(sample: Sample, candidates: Candidates) -> Fault | None:
+    """The search drops the features that a leak makes idle, and they are what shows it up."""
+    some, features = some_of(len(sample.y)), candidates.features
+    series = np.array([feature.values[some] for feature in features], dtype=np.float64)
+    columns = [candidates.column[feature] for feature in features]
+    return leak_fault(series, sample.y[some], columns, is_close=True)
 
 
 def _allowed(sample: Sample, options: FitOptions) -> Allowed:

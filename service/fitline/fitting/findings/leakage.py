@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitline.engine.diagnostics.leakage import find_leak
+from fitline.engine.linalg import Matrix, Vector
 from fitline.fitting.findings.check import Check, Review
 from fitline.fitting.remedies.trials import Remedy
 from fitline.fitting.state import Fault
@@ -20,6 +21,23 @@ _HOW = {
 }
 
 
+def some_of(n: int) -> slice:
+    """A leak shows in few rows."""
+    return slice(None, None, math.ceil(n / _MOST_ROWS))
+
+
+@np.errstate(all="ignore")
+def leak_fault(series: Matrix, y: Vector, columns: list[str], *, is_close: bool) -> Fault | None:
+    """`columns` names the table's column behind each series."""
+    sources = np.unique(columns, return_inverse=True)[1]
+    if (leak := find_leak(series, y, sources, is_close=is_close)) is None:
+        return None
+    named = list(dict.fromkeys(columns[at] for at in leak.series))
+    if leak.how in ("sum", "product") and len(named) == 1:
+        return None
+    return Fault(Leakage.code, {"features": named, "how": leak.how, "explained": leak.explained})
+
+
 class Leakage(Check):
     code, title = "leakage", "A feature gives the target away"
     doubts = (
@@ -30,13 +48,12 @@ class Leakage(Check):
     )
     outlasts_calibration = True
 
-    @np.errstate(all="ignore")
     def detect(self, review: Review) -> Fault | None:
         found, reduced = review.found, review.found.reduced
         if found.evidence is None or found.spec.offsets:
             return None
         # An exact fit has no residuals to review, and is where a leak is likeliest.
-        some = slice(None, None, math.ceil(len(found.evidence.sample.y) / _MOST_ROWS))
+        some = some_of(len(found.evidence.sample.y))
         sample = reduced.of_block(found.evidence.sample.take(some))
         held = {column: place for place, column in enumerate(reduced.held)}
         plain = {
@@ -45,16 +62,9 @@ class Leakage(Check):
             for column in term.columns
             if len(term.variables) == 1 and column in held
         }
-        names, sources = np.unique(list(plain.values()), return_inverse=True)
         is_close = found.family is not None or found.solution.rss <= 0.01 * found.factor.tss
         series, target = sample.stacked()[list(plain)], review.plain_target[some]
-        if (leak := find_leak(series, target, sources, is_close=is_close)) is None:
-            return None
-        columns = list(dict.fromkeys(names[sources[leak.series]].tolist()))
-        if leak.how in ("sum", "product") and len(columns) == 1:
-            return None
-        evidence = {"features": columns, "how": leak.how, "explained": leak.explained}
-        return Fault(self.code, evidence)
+        return leak_fault(series, target, list(plain.values()), is_close=is_close)
 
     def remedies(self, review: Review, fault: Fault) -> Iterator[Remedy]:
         """Of several features, only the caller knows which came after the target."""
