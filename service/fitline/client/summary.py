@@ -23,7 +23,6 @@ _UNCHECKED = "too_few_rows_to_check"
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 _LEGEND = "Significance: *** p < 0.001, ** p < 0.01, * p < 0.05, . p < 0.1"
 _USUAL_LEVEL = 0.95
-_LARGEST_LOG = 700
 
 
 def as_keywords(remedy: Mapping[str, Any]) -> list[str]:

@@ -1,6 +1,7 @@
 """The answer to a fit."""
 
 import math
+import sys
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -74,7 +75,7 @@ class Coefficient(Answer):
 
 
 def _exp(value: float | None) -> float | None:
-    return None if value is None or value > _LARGEST_LOG else math.exp(value)
+    return None if value is None or value > math.log(sys.float_info.max) else math.exp(value)
 
 
 class Cost(Answer):
