@@ -18,6 +18,7 @@ SECTIONS = (
     "robust",
     "groups",
     "effects",
+    "levels",
     "http",
     "predict",
     "memory",

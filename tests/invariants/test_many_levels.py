@@ -31,6 +31,7 @@ def panel(n=N, seed=0):
     y = x + effects[0, shop] + effects[1, week] + effects[2, brand] + generator.normal(size=n)
     return {
         "y": y,
+        "positive": np.exp(y / 4),
         "x": x,
         "z": z,
         "w": generator.lognormal(size=n),
@@ -168,6 +169,38 @@ def test_short_blocks_change_nothing(formula, monkeypatch):
 def test_options_give_what_they_give_on_indicators(formula, options, monkeypatch):
     found = answers(fit(DATA, formula, **options), "solver" not in options)
     assert_alike(found, written_out(monkeypatch, DATA, formula, **options), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("positive ~ x + shop + week", {"family": "gamma"}),
+        ("positive ~ size + shop + region", {"family": "gamma", "covariance": "hc1"}),
+        ("y ~ s(x) + shop + s(C(week)) + brand", {}),
+        ("y ~ x + week + brand", {"solver": "robust"}),
+        ("y ~ x + shop + week", {"by": ["kind"]}),
+        ("y ~ x + shop + week", {"covariance": "cluster", "cluster": ["age", "brand"]}),
+    ],
+    ids=str,
+)
+def test_other_estimators_give_what_they_give_on_indicators(formula, options, monkeypatch):
+    model = storage.load(storage.dump(fit(DATA, formula, **options)))
+    found = answers(model, "solver" not in options)
+    assert_alike(found, written_out(monkeypatch, DATA, formula, **options), rtol=1e-6)
+
+
+def test_a_long_chain_of_nearly_nested_levels_keeps_its_digits(monkeypatch, never_dense):
+    """One row links each level to the next, and there are rows enough for a Gram matrix."""
+    at = np.arange(6000)
+    x, noise = np.random.default_rng(0).normal(size=(2, len(at)))
+    linked = np.minimum(at // 100 + (at % 100 == 0), 59)
+    rows = {"y": x + noise, "x": x, "a": named("a", at // 50), "b": named("b", linked)}
+    model = fit(rows, "y ~ a + x + b")
+    monkeypatch.setattr(spec, "_MANY_LEVELS", 10**6)
+    expected = fit(rows, "y ~ a + x + b")
+    for field in ("estimate", "std_error"):
+        np.testing.assert_allclose(column(model, field), column(expected, field), 1e-10, 1e-13)
+    np.testing.assert_allclose(model.sample.leverage.max(), 1, rtol=1e-11)
 
 
 @pytest.mark.parametrize(

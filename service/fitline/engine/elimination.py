@@ -35,90 +35,119 @@ from fitline.engine.triangles import bordered, merged
 # With this share of its square unexplained, a column loses four digits to cross products at most.
 _LEAST_PIVOT = 1e-4
 _WRITTEN_CELLS = 4_000_000
+_CACHED_CELLS = 200_000
 
 
-class Elimination:
-    """An orthonormal basis for `first`, whose columns are orthogonal, and for the `trusted` of the
-    `others`. Of the rest, the `repeated` are exact sums of those, and the `doubtful` may not be."""
+class Levels:
+    """An orthonormal basis for one category's columns, which are orthogonal already."""
 
-    def __init__(self, first: sparse.csr_array, others: sparse.csr_array) -> None:
-        self.lengths = np.sqrt(first.power(2).sum(axis=0))
-        self.unit = first @ sparse.diags_array(1 / np.where(self.lengths > 0, self.lengths, 1.0))
-        self._taken, others = _without_own_level(self.unit, others)
-        self._others, crossed = others, (self.unit.T @ others).toarray()
-        order, r = _trusted_part((others.T @ others).toarray(), crossed)
-        self.trusted, rest = order[: len(r)], order[len(r) :]
-        self.basis, self.crossed = others[:, self.trusted], crossed[:, self.trusted]
-        self.r, self.inverse = r[:, : len(r)], invert_upper(r[:, : len(r)])
-
-        # Where categories nest or fall apart, the multiples are whole numbers, and so can be exact.
-        on_others = np.round(self.inverse @ r[:, len(r) :])
-        on_first = crossed[:, rest] - self.crossed @ on_others
-        on_first = np.round(on_first / np.where(self.lengths > 0, self.lengths, 1.0)[:, None])
-        exact = _are_zero([first, self.basis, others[:, rest]], [on_first, on_others])
-        self.repeated, self.doubtful = rest[exact], rest[~exact]
-        self._multiples = on_first[:, exact], on_others[:, exact]
-
-    @property
-    def rank(self) -> int:
-        return int(np.count_nonzero(self.lengths)) + len(self.trusted)
-
-    def factor(self, columns: Matrix, penalised: bool) -> tuple[Matrix, Matrix]:
-        """Of `others` and then `columns`: their coordinates in `first`, and rows for the rest."""
-        written = self.written_out()
-        columns = np.hstack([written, columns]) if written.size else np.array(columns, order="C")
-        on_first, on_others = self._multiples
-        trusted = np.vstack([self.crossed, self.r])
-        repeated = trusted @ on_others
-        repeated[: len(on_first)] += self.lengths[:, None] * on_first
-        # Twice, so that a column which the levels explain is left as rounding alone.
-        above = np.hstack([trusted, repeated, self.remove(columns) + self.remove(columns)])
-        below = _triangle(columns, penalised)
-        rows = np.vstack([above, np.pad(below, ((0, 0), (above.shape[1] - below.shape[1], 0)))])
-        order = np.concatenate([self.trusted, self.repeated, self.doubtful])
-        rows[:, order] = rows[:, : len(order)].copy()
-        rows[self._taken.row, self._taken.col] += self._taken.data
-        return rows[: len(on_first)], rows[len(on_first) :]
+    def __init__(self, columns: sparse.csr_array) -> None:
+        self.lengths = np.sqrt(_squares(columns))
+        self.divisors = np.where(self.lengths > 0, self.lengths, 1.0)
+        entries = columns.data / self.divisors[columns.indices], columns.indices, columns.indptr
+        self.unit = sparse.csr_array(entries, shape=columns.shape)
+        self.rank = int(np.count_nonzero(self.lengths))
+        self.doubtful = np.zeros(0, dtype=np.intp)
 
     def written_out(self) -> Matrix:
-        """The doubtful columns, less some of `first`."""
-        return self._others[:, self.doubtful].toarray()
+        """Coded columns that the basis may not span."""
+        return np.zeros((self.unit.shape[0], 0))
 
     def remove(self, columns: Matrix) -> Matrix:
         """Leaves `columns` as their residuals, and gives their coordinates in the basis."""
-        first, second = self.unit.T @ columns, np.zeros((0, columns.shape[1]))
-        if len(self.trusted):
-            second = self.inverse.T @ (self.basis.T @ columns - self.crossed.T @ first)
-            slopes = self.inverse @ second
-            columns -= self.basis @ slopes
-            columns -= self.unit @ (first - self.crossed @ slopes)
-        else:
-            columns -= self.unit @ first
-        return np.vstack([first, second])
+        coordinates: Matrix = self.unit.T @ columns
+        columns -= self.unit @ coordinates
+        return coordinates
+
+    def factor(self, columns: Matrix, penalised: bool) -> Matrix:
+        """Rows with their cross products, which begin with their coordinates in the basis."""
+        columns = np.array(columns, order="C")
+        # Twice, so that a column which the levels explain is left as rounding alone.
+        above = self.remove(columns) + self.remove(columns)
+        return np.vstack([above, _triangle(columns, penalised)])
 
     def leverage(self) -> Vector:
-        leverage: Vector = self.unit.power(2).sum(axis=1)
-        if len(self.trusted):
-            along, inverse = self.crossed @ self.inverse, np.ascontiguousarray(self.inverse)
-            for here in slices(len(leverage), 256):
-                rows = self.basis[here] @ inverse - self.unit[here] @ along
-                leverage[here] += np.vecdot(rows, rows)
+        return np.asarray(self.unit.power(2) @ np.ones(len(self.lengths)))
+
+
+class CrossedLevels(Levels):
+    """The basis goes on with the `trusted` of the other coded columns. Of the rest, the `repeated`
+    are exact sums of those before, and the `doubtful` may not be."""
+
+    def __init__(self, first: sparse.csr_array, others: sparse.csr_array) -> None:
+        super().__init__(first)
+        self.taken, self.others, crossed = _without_own_level(self.unit, others)
+        order, r = _trusted_part((self.others.T @ self.others).toarray(), crossed)
+        self.trusted, rest = order[: len(r)], order[len(r) :]
+        self.basis, self.crossed = self.others[:, self.trusted], crossed[:, self.trusted]
+        self.r, self.inverse = r[:, : len(r)], invert_upper(r[:, : len(r)])
+        self.rank += len(r)
+
+        # Where categories nest or fall apart, the multiples are whole numbers, and so can be exact.
+        on_others = np.round(self.inverse @ r[:, len(r) :])
+        on_first = np.round((crossed[:, rest] - self.crossed @ on_others) / self.divisors[:, None])
+        exact = _are_zero([first, self.basis, self.others[:, rest]], [on_first, on_others])
+        self.repeated, self.doubtful = rest[exact], rest[~exact]
+        self.multiples = on_first[:, exact], on_others[:, exact]
+
+    def written_out(self) -> Matrix:
+        return self.others[:, self.doubtful].toarray()
+
+    def remove(self, columns: Matrix) -> Matrix:
+        first = self.unit.T @ columns
+        second = self.inverse.T @ (self.basis.T @ columns - self.crossed.T @ first)
+        slopes = self.inverse @ second
+        columns -= self.basis @ slopes
+        columns -= self.unit @ (first - self.crossed @ slopes)
+        return np.vstack([first, second])
+
+    def factor(self, columns: Matrix, penalised: bool) -> Matrix:
+        """Of the other coded columns, and then of these."""
+        rows = super().factor(np.hstack([self.written_out(), columns]), penalised)
+        on_first, on_others = self.multiples
+        trusted = np.vstack([self.crossed, self.r])
+        repeated = trusted @ on_others
+        repeated[: len(on_first)] += self.lengths[:, None] * on_first
+        settled = np.pad(np.hstack([trusted, repeated]), ((0, len(rows) - len(trusted)), (0, 0)))
+        rows = np.hstack([settled, rows])
+        order = np.concatenate([self.trusted, self.repeated, self.doubtful])
+        rows[:, order] = rows[:, : len(order)].copy()
+        rows[self.taken.row, self.taken.col] += self.taken.data
+        return rows
+
+    def leverage(self) -> Vector:
+        leverage, along = super().leverage(), self.crossed @ self.inverse
+        both = sparse.hstack([self.basis, self.unit], format="csr")
+        to_basis = np.ascontiguousarray(np.vstack([self.inverse, -along]))
+        for here in slices(len(leverage), max(1, _CACHED_CELLS // (len(self.r) + 1))):
+            rows = both[here] @ to_basis
+            leverage[here] += np.vecdot(rows, rows)
         return leverage
+
+
+def levels_of(coded: Sequence[Coded], roots: Vector) -> Levels:
+    """With each row times its root."""
+    others = [one.matrix(roots) for one in coded]
+    first = others.pop(largest(coded))
+    return CrossedLevels(first, sparse.hstack(others, format="csr")) if others else Levels(first)
 
 
 def _without_own_level(
     unit: sparse.csr_array, others: sparse.csr_array
-) -> tuple[sparse.coo_array, sparse.csr_array]:
+) -> tuple[sparse.coo_array, sparse.csr_array, Matrix]:
     """A column such as g:year is nearly a level's own, and in cross products little else would be
-    left of it. Gives the coordinates that are taken out of such columns, and what remains."""
-    crossed, squares = (unit.T @ others).tocoo(), others.power(2).sum(axis=0)
-    crossed.data[np.square(crossed.data) <= 0.99 * squares[crossed.col]] = 0.0
-    crossed.eliminate_zeros()
-    if crossed.nnz == 0:
-        return crossed, others
-    left = others - unit @ crossed
-    is_more_than_rounding = left.power(2).sum(axis=0) > (8 * EPSILON) ** 2 * squares
-    return crossed, sparse.csr_array(left @ sparse.diags_array(1.0 * is_more_than_rounding))
+    left of it. Gives the coordinates taken out of such columns, what is left, and its own."""
+    crossed, squares = (unit.T @ others).toarray(), _squares(others)
+    taken = sparse.coo_array(crossed * (np.square(crossed) > 0.99 * squares))
+    if taken.nnz == 0:
+        return taken, others, crossed
+    left = sparse.csr_array(others - unit @ taken)
+    left.data *= (_squares(left) > (8 * EPSILON) ** 2 * squares)[left.indices]
+    return taken, left, (unit.T @ left).toarray()
+
+
+def _squares(columns: sparse.csr_array) -> Vector:
+    return np.bincount(columns.indices, np.square(columns.data), columns.shape[1]).astype(float)
 
 
 def _trusted_part(gram: Matrix, crossed: Matrix) -> tuple[Indices, Matrix]:
@@ -144,25 +173,17 @@ def _are_zero(columns: Sequence[sparse.csr_array], multiples: Sequence[Matrix]) 
     return np.equal(left, 0)
 
 
-def split(coded: Sequence[Coded], roots: Vector) -> tuple[sparse.csr_array, sparse.csr_array]:
-    """The largest category's columns, and all the others', with each row times its root."""
-    matrices = [one.matrix(roots) for one in coded]
-    first = matrices.pop(largest(coded))
-    return first, sparse.hstack([first[:, :0], *matrices], format="csr")
-
-
 def factor_of(block: Block, shift: Vector) -> Root:
     """The triangular factor of a block with coded columns."""
     shifted, n = ShiftedBlock(block, shift), len(block.y)
-    levels = Elimination(*split(block.coded, shifted.root_weights))
+    levels = levels_of(block.coded, shifted.root_weights)
     step = max(TALL, _WRITTEN_CELLS // max(1, len(levels.doubtful)))
     if step < n:
         return reduce(merged, (factor_of(block.take(here), shift) for here in slices(n, step)))
-    top, rest = levels.factor(shifted.matrix, block.penalised)
     positions = [np.array(one.columns) + 1 for one in block.coded]
     own = positions.pop(largest(block.coded))
     order = np.argsort(np.concatenate([*positions, dense_positions(len(shift) + 1, block.coded)]))
-    return bordered(own, levels.lengths, top[:, order], triangularise(rest[:, order]))
+    return _bordered(own, levels, levels.factor(shifted.matrix, block.penalised)[:, order])
 
 
 def mixed(root: Root, mixing: sparse.csr_array, layout: Sequence[Coded]) -> Root:
@@ -174,10 +195,13 @@ def mixed(root: Root, mixing: sparse.csr_array, layout: Sequence[Coded]) -> Root
     if not layout:
         return triangularise(product.toarray())
     own = np.array(layout[largest(layout)].columns) + 1
-    levels = Elimination(product[:, own], product[:, :0])
+    levels = Levels(product[:, own])
     border = product[:, np.delete(np.arange(product.shape[1]), own)].toarray()
-    top, rest = levels.factor(border, penalised=False)
-    return bordered(own, levels.lengths, top, triangularise(rest))
+    return _bordered(own, levels, levels.factor(border, penalised=False))
+
+
+def _bordered(own: Indices, levels: Levels, rows: Matrix) -> Root:
+    return bordered(own, levels.lengths, rows[: len(own)], triangularise(rows[len(own) :]))
 
 
 def _triangle(rows: Matrix, penalised: bool) -> Matrix:

@@ -24,6 +24,7 @@ from fitline.engine.linalg import (
     invert_upper,
     norms,
     solve_upper,
+    sum_of_squares,
     triangularise,
 )
 
@@ -107,8 +108,13 @@ def solve(r: Root, right: Vector, *, transposed: bool = False) -> Vector:
 
 def log_volume(r: Root) -> float:
     """log det(RᵀR)."""
-    pivots = np.append(r.diagonal, halves(r)[1].diagonal()) if isinstance(r, Bordered) else None
-    return 2 * float(np.log(np.abs(dense(r).diagonal() if pivots is None else pivots)).sum())
+    if isinstance(r, Bordered):
+        return _log_squares(r.diagonal) + log_volume(halves(r)[1])
+    return _log_squares(r.diagonal())
+
+
+def _log_squares(values: Vector) -> float:
+    return 2 * float(np.log(np.abs(values)).sum())
 
 
 def ones_of(r: Root) -> Vector:
@@ -152,14 +158,18 @@ def greatest_gap(first: Root, second: Root) -> float:
 
 
 def whitened(factor: Root, values: Vector) -> tuple[float, float] | None:
-    """valuesᵀ·V⁻¹·values and log det V, for V = F·Fᵀ; None unless each row has a column to itself.
+    """valuesᵀ·V⁻¹·values and log det V, for V = F·Fᵀ; None unless F has a diagonal to gain by.
 
-    V is D·(I + G·Gᵀ)·D, so both follow from a ridge regression on G.
+    Among the diagonal's rows V is D·(I + G·Gᵀ)·D, so both follow from a ridge regression on G. The
+    other rows are then taken given those.
     """
-    if not isinstance(factor, Bordered) or np.count_nonzero(factor.diagonal) < len(factor):
+    if not isinstance(factor, Bordered) or not factor.diagonal.all():
         return None
-    width = factor.border.shape[1]
-    rows = np.column_stack([factor.border, values])[factor.rows] / factor.diagonal[:, None]
-    pivots = np.abs(triangularise(np.vstack([rows, np.eye(width, width + 1)])).diagonal())
-    log_determinant = 2 * float(np.log(np.append(pivots[:-1], np.abs(factor.diagonal))).sum())
-    return float(pivots[-1]) ** 2, log_determinant
+    width, rows = factor.border.shape[1], np.column_stack([factor.border, values])
+    own, rest = rows[factor.rows] / factor.diagonal[:, None], np.delete(rows, factor.rows, axis=0)
+    ridge = triangularise(np.vstack([own, np.eye(width, width + 1)]))
+    given = rest[:, :-1] @ invert_upper(ridge[:-1, :-1]) if len(rest) else rest[:, :-1]
+    r = triangularise(given.T)
+    left = solve_upper(r, rest[:, -1] - given @ ridge[:-1, -1], transposed=True)
+    log_determinant = sum(map(log_volume, (ridge[:-1, :-1], r))) + _log_squares(factor.diagonal)
+    return float(ridge[-1, -1]) ** 2 + sum_of_squares(left), log_determinant

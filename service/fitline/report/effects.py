@@ -108,7 +108,8 @@ class FeatureEffects:
             if len(pair) == 2:
                 mains = self._positions([i for i in self._within(pair) if i not in terms])
                 lengths = np.where(summary.spreads > 0, summary.spreads, 1.0)[mains - 1]
-                rows = summary.r[1:, mains] / lengths, summary.r[1:, self._positions(terms)]
+                crossed = summary.deviations(self._positions(terms) - 1)
+                rows = summary.deviations(mains - 1) / lengths, crossed
                 parts[pair] = mains, np.linalg.lstsq(*rows, rcond=1e-6)[0] / lengths[:, None]
         return parts
 
@@ -125,12 +126,13 @@ class FeatureEffects:
 
     def _size(self, group: _Group) -> float:
         summary, theta = self.model.state.summary, self.model.equation.theta
-        r, own = summary.r[1:], self._positions(self.groups[group])
+        combination, own = np.zeros(len(theta) + 1), self._positions(self.groups[group])
         if group in self._additive_parts:
             mains, slopes = self._additive_parts[group]
-            values = r[:, own] @ theta[own] - r[:, mains] @ (slopes @ theta[own])
+            combination[own], combination[mains] = theta[own], -slopes @ theta[own]
         else:
-            values = r[:, own] @ (self._combinations(group, np.eye(len(own))) @ theta)
+            combination[own] = self._combinations(group, np.eye(len(own))) @ theta
+        values = summary.deviations_of(combination)
         return float(norms(values[:, None], axis=0)[0]) / math.sqrt(summary.weight_sum)
 
     def _effect(self, group: _Group, size: float) -> Effect | None:

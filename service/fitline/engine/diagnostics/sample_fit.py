@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 
 from fitline.engine.blocks import Block
 from fitline.engine.diagnostics.samples import RUN_LENGTH
-from fitline.engine.elimination import Elimination, split
+from fitline.engine.elimination import Levels, levels_of
 from fitline.engine.linalg import Matrix, Vector, invert_upper, sum_of_squares
 
 # How often each check may raise a false alarm on a healthy model.
@@ -28,7 +28,7 @@ class SampleFit:
         self.roots = np.sqrt(weights / weights.mean())
         self.neighbours = np.diff(sample.rows) < RUN_LENGTH
         self.basis = np.zeros((0, len(y)))
-        self.levels: Elimination | None = None
+        self.levels: Levels | None = None
         self.leverage, self.rank = np.zeros(len(y)), 0
         self.residual: Vector = self.roots * (y - y.mean() if intercept else y)
         if sample.coded:
@@ -112,7 +112,7 @@ class SampleFit:
 
     def _add_levels(self) -> None:
         """The coded columns, with the intercept that holds their baselines."""
-        self.levels = levels = Elimination(*split(self.sample.coded, self.roots))
+        self.levels = levels = levels_of(self.sample.coded, self.roots)
         self.leverage, self.rank = levels.leverage(), levels.rank
         self.residual = self.regress_out(self.residual)
         rest = np.vstack([levels.written_out().T, *[self.roots] * self.intercept])

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from fitline.engine.bordered import dense
+from fitline.engine.bordered import dense, row_norms
 from fitline.engine.families.working import Working
 from fitline.engine.inference.covariance import Covariance
 from fitline.engine.linalg import Matrix, add_rows, norms, slices, triangularise
@@ -26,7 +26,7 @@ class Sandwich(ABC):
     """Collects M such that MᵀM is the "meat": the covariance of the rows' summed scores."""
 
     def __init__(self, solution: Solution, n: int) -> None:
-        self.hat, self.shift, self.n = dense(solution.hat), solution.line.shift, n
+        self.hat, self.shift, self.n = solution.hat, solution.line.shift, n
         smoothing = solution.smoothing
         self.df = n - _parameters(solution) - solution.absorbed.whole
         # What a penalty holds back is uncertain too, though no residual shows it.
@@ -54,24 +54,26 @@ class Sandwich(ABC):
         hat, scores = self.hat, self._scores
         factor = hat @ scores.T
         # Such an error is unknown, not zero, as when each cluster has its own coefficient.
-        negligible = norms(factor, axis=1) < _NEGLIGIBLE * self.unit * norms(hat, axis=1)
-        unseen = np.vstack(
-            [self._blind @ hat, hat[negligible] / norms(hat[negligible], axis=1)[:, None]]
-        )
+        lengths = row_norms(hat)
+        negligible = np.flatnonzero(norms(factor, axis=1) < _NEGLIGIBLE * self.unit * lengths)
+        unseen = np.vstack([self._blind @ hat, hat[negligible] / lengths[negligible, None]])
         blind = hat @ (triangularise(unseen) if len(unseen) > len(hat) else unseen).T
         # A level's only row moves that level's coefficient alone. Exact zeros take no storage.
-        blind[np.abs(blind) < _ROUNDING * norms(hat, axis=1)[:, None]] = 0.0
+        blind[np.abs(blind) < _ROUNDING * lengths[:, None]] = 0.0
         return Covariance(factor, max(1, int(self.df)), blind, hat)
 
     @property
     def is_singular(self) -> bool:
         """For some other reason than rows of leverage 1."""
         values = np.linalg.svd(self._scores, compute_uv=False)
-        return int((values > _NEGLIGIBLE * self.unit).sum()) + len(self._blind) < len(self.hat.T)
+        return int((values > _NEGLIGIBLE * self.unit).sum()) + len(self._blind) < int(
+            self.hat.shape[1]
+        )
 
     @cached_property
     def _scores(self) -> Matrix:
-        return triangularise(np.vstack([self.scores(), *self._prior]))
+        scores = np.vstack([self.scores(), *self._prior])
+        return triangularise(scores) if len(scores) > len(self.hat) + 1 else scores
 
 
 class Heteroscedastic(Sandwich):

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
+from fitline.engine.bordered import dense
 from fitline.engine.inference.covariance import Covariance
 from fitline.engine.inference.robust import Sandwich, cluster_correction
 from fitline.engine.linalg import Indices, Matrix, norms, slices
@@ -81,7 +82,7 @@ class TwoWayClustered(Sandwich):
     def _repaired(self, meat: Matrix) -> Matrix:
         """fixest and sandwich set the negative eigenvalues of the coefficients' covariance to
         zero. Where its units are too unlike for that to keep its digits, the meat's are."""
-        plain = self.hat.copy()
+        plain = dense(self.hat).copy()
         plain[0] -= self.shift[:-1] @ plain[1:]
         lengths = norms(plain, axis=1)
         order = np.argsort(-lengths)[: np.count_nonzero(lengths)]
