@@ -51,7 +51,7 @@ def render_summary(result: FitResult, diagnostics: Diagnostics, style: Style) ->
             *(line for fact in describe_fit(result) for line in wrap(fact, width)),
         ],
         _search(result, style),
-        _residuals(diagnostics, style),
+        _residuals(result, diagnostics, style),
         _coefficients(result, style),
         _smooths(result, style),
         [line for group in metric_groups(result) for line in flow(group, width)],
@@ -74,7 +74,7 @@ def _search(result: FitResult, style: Style) -> list[str]:
     return lines
 
 
-def _residuals(diagnostics: Diagnostics, style: Style) -> list[str]:
+def _residuals(result: FitResult, diagnostics: Diagnostics, style: Style) -> list[str]:
     if (quantiles := diagnostics.residuals.quantiles) is None:
         return []
     labels = ("Min", "1Q", "Median", "3Q", "Max")
@@ -82,7 +82,8 @@ def _residuals(diagnostics: Diagnostics, style: Style) -> list[str]:
     width = max(map(len, [*labels, *values])) + 2
     rows = ["".join(cell.rjust(width) for cell in row) for row in (labels, values)]
     sampled = any(notice.code == "approximate_quantiles" for notice in diagnostics.warnings)
-    return [style.heading(f"Residuals{' (quartiles from a sample)' * sampled}:"), *rows]
+    kind = "Residuals" if result.family == "gaussian" else "Pearson residuals"
+    return [style.heading(f"{kind}{' (quartiles from a sample)' * sampled}:"), *rows]
 
 
 def _coefficients(result: FitResult, style: Style) -> list[str]:

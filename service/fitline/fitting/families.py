@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.engine.blocks import Block, RowSource
-from fitline.engine.bordered import Root
-from fitline.engine.exposure import Leverages, exposure, has_few_rows
+from fitline.engine.bordered import Root, dense
+from fitline.engine.exposure import LONE_LEVERAGE, Leverages, exposure, has_few_rows
 from fitline.engine.families import irls
 from fitline.engine.families.family import Family
 from fitline.engine.families.intervals import Outcomes
@@ -22,7 +22,7 @@ from fitline.engine.families.working import Working, weighted_sum
 from fitline.engine.hashing import Fingerprint
 from fitline.engine.inference.covariance import FTest
 from fitline.engine.inference.errors import ErrorSums
-from fitline.engine.linalg import Indices, Matrix, finite
+from fitline.engine.linalg import Indices, Matrix, finite, sum_of_squares
 from fitline.engine.reweighted import Reweighted
 from fitline.engine.summary import summarise
 from fitline.fitting.calibration import calibration_under_family
@@ -45,7 +45,8 @@ def with_family(fitted: Fitted, found: Estimate, rows: RowSource) -> Fitted:
     assert sample is not None
     null = _null_eta(family, found, rows)
     working, shown = Working(family, found.solution.line), np.array(sample.rows)
-    leverages = None if has_few_rows(found.summary) else exposing_hat(found)
+    hat = None if has_few_rows(found.summary) else exposing_hat(found)
+    leverages = None if hat is None or _no_row_is_lone(found, hat) else hat
     totals = rows.run(partial(_Totals, working, null, shown, leverages))
     by_ratio = _anova_by_ratio(found, rows, fitted.diagnostics.anova)
     sums, inference = totals.sums, fitted.equation.inference
@@ -69,7 +70,7 @@ def with_family(fitted: Fitted, found: Estimate, rows: RowSource) -> Fitted:
     actual, means = np.hstack(totals.points)
     changes = {"family": statistics, "mae": statistics.scores.mae, "f_statistic": overall}
     # An export holds both the plain sums and the working ones.
-    greatest = max(totals.leverages.greatest if totals.leverages else 1.0, sample.leverage.max())
+    greatest = max(totals.leverages.greatest if totals.leverages else 0.0, sample.leverage.max())
     exposed = exposure(found.summary, greatest)
     parts: dict[str, Any] = {
         "statistics": replace(fitted.statistics, **changes, ess=None),  # type: ignore[arg-type]
@@ -81,6 +82,16 @@ def with_family(fitted: Fitted, found: Estimate, rows: RowSource) -> Fitted:
     if by_ratio is not None:
         parts["diagnostics"] = replace(fitted.diagnostics, anova=by_ratio)
     return fitted.model_copy(update=parts)
+
+
+def _no_row_is_lone(found: Estimate, hat: Root) -> bool:
+    """Shown by the features' ranges alone, where the columns are just those features."""
+    spec = found.spec
+    if spec.weights or spec.column_names != spec.numeric_features or spec.categories:
+        return False
+    ends = np.array([(spec.input[n].low, spec.input[n].high) for n in spec.column_names], float)
+    furthest = np.abs(ends.reshape(-1, 2).T - found.solution.line.shift[:-1]).max(axis=0)
+    return sum_of_squares(np.append(1.0, furthest) @ np.abs(dense(hat))) < LONE_LEVERAGE
 
 
 def _anova_by_ratio(found: Estimate, rows: RowSource, wald: Matrix | None) -> Matrix | None:
