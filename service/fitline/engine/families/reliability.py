@@ -40,11 +40,11 @@ class Reliability:
         return math.sqrt(max(0.0, float(self.z @ self.z) - len(self.z)) / precision)
 
 
-@np.errstate(divide="ignore", invalid="ignore")
+@np.errstate(all="ignore")
 def reliability(family: Family, rows: Block, mean: Vector) -> Reliability:
     """Rows of one prediction share a group, and rows of one cluster count as one."""
     count = min(_MOST_GROUPS, max(1, len(mean) // _FEWEST_ROWS))
-    rounded = mean.astype(np.float32)
+    rounded = np.log(mean).astype(np.float32)
     edges = np.quantile(rounded, np.arange(1, count) / count, method="lower")
     groups = np.unique(np.searchsorted(edges, rounded), return_inverse=True)[1]
     weights = np.ones(len(mean)) if rows.weights is None else rows.weights
