@@ -47,6 +47,14 @@ def suits_a_log(values: Vector, low: float, high: float) -> bool:
     return bool(np.mean(scores * scores * scores) / scores.std() ** 3 >= _SKEWED)
 
 
+def offset_for_log(values: Vector, least: float) -> float:
+    """What lets a column that holds zeros have a log: a small one of its other values."""
+    if least > 0:
+        return 0.0
+    small = float(np.quantile(values[values > 0], 0.1))
+    return roundest(small / 2, small * 2)
+
+
 def floor_for_log(least: float) -> float:
     return roundest(least * 0.5, least * 0.75)
 

@@ -72,3 +72,10 @@ def lead(rows: Rows, before: Vector, after: Vector) -> float:
         falls = np.asarray(np.bincount(groups, falls), dtype=np.float64)
     scatter = math.sqrt(len(falls)) * falls.std()
     return float(falls.sum() / scatter) if scatter else math.inf if falls.sum() > 0 else 0.0
+
+
+def steady_lead(rows: Rows, before: Vector, after: Vector) -> float:
+    """The same, with the few largest changes held in: a wild row neither makes nor spoils it."""
+    falls = before - after
+    reach = np.sort(np.abs(falls))[-min(len(falls), 2 + len(falls) // 200)]
+    return lead(rows, np.clip(falls, -reach, reach), np.zeros(len(falls)))

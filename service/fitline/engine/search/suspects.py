@@ -27,6 +27,7 @@ MOST_LEVELS = 12
 # Pairs are tested on as many powers of each number, up to three, as fit in so many columns.
 _PAIR_COLUMNS = 48
 _LISTED = 8
+_MOST_OF_IT = 0.75
 _LEAST_SHARE, _MOST_P_VALUE = 0.002, 0.01
 
 
@@ -37,7 +38,7 @@ class Suspect:
     share: float  # of the residual variance, less what chance and its columns cost
     p_value: float  # allows for the others of its kind
     level: float = 0  # of a jump's group
-    bins: int = 0  # at which a curve showed best
+    bins: int = 0  # the fewest that show most of a curve
     is_straight: bool = False  # of a pair: whether a product is most of it
 
 
@@ -72,8 +73,8 @@ class Lineup:
         found = [*self._curves(sums[0], df), *self._jumps(sums, df), *self._pairs(pulls, df)]
         return found + [one for pair in surfaces for one in self._surface(pair, pulls, df)]
 
-    def cut(self, jump: Suspect, residuals: Vector) -> float | None:
-        """The value above which the jump is best placed."""
+    def cut(self, jump: Suspect, residuals: Vector) -> tuple[float, float] | None:
+        """The range of values above which the jump is as good as best placed."""
         number, *groups = jump.features
         order = number.order
         for group in groups:
@@ -83,7 +84,19 @@ class Lineup:
         explained = _steps(weights * residuals[order], weights, along)[:-1]
         explained *= values[1:] > values[:-1]
         explained[: _LEAST_SIDE - 1] = explained[len(values) - _LEAST_SIDE :] = 0.0
-        return float(values[np.argmax(explained)]) if explained.any() else None
+        if not explained.any():
+            return None
+        best = int(np.argmax(explained))
+        noise = (weights @ np.square(residuals[order]) - explained[best]) / len(values)
+        worse = np.flatnonzero(
+            (values[1:] > values[:-1]) & (explained < explained[best] - 3 * noise)
+        )
+        at = int(worse.searchsorted(best))
+        low = values[worse[at - 1] + 1] if at else values[best]
+        high = values[worse[at]] if at < len(worse) else values[best + 1]
+        return float(min(low, values[best])), float(
+            np.nextafter(max(high, values[best + 1]), -np.inf)
+        )
 
     def _cells_within(self, group: Feature | None) -> tuple[Indices, tuple[int, int, int]]:
         """Each row's cell for each number, in a table by level, number and bin."""
@@ -120,11 +133,12 @@ class Lineup:
         explained = np.add.reduceat(used * np.square(pulls) / (weights + 1e-9), firsts, axis=1)
         # The model has the level and the line, and is worth another's look only at a third bin.
         spent = np.add.reduceat(used, firsts, axis=1) - 2.0
-        listed = set()
-        for (place, at), share, p in self._leading(explained, spent, df, 2 * len(sums), 4):
+        best, listed = (explained - spent / df), set()
+        for (place, _), share, p in self._leading(explained, spent, df, 2 * len(sums), 4):
             if place not in listed:
                 listed.add(place)
-                yield Suspect("curve", (self.numbers[place],), share, p, bins=counts[at])
+                enough = int(np.argmax(best[place] >= _MOST_OF_IT * share))
+                yield Suspect("curve", (self.numbers[place],), share, p, bins=counts[enough])
 
     def _jumps(self, sums: list[Matrix], df: float) -> Iterator[Suspect]:
         tried = 10 * sum(table.size for table in sums) // self.size
@@ -179,7 +193,7 @@ class Lineup:
                 slice(self._starts[at], self._starts[at] + (side.n_levels or 1))
                 for at, side in zip(pair, sides, strict=True)
             )
-            is_straight = each[first, second].sum() >= 0.75 * share
+            is_straight = each[first, second].sum() >= _MOST_OF_IT * share
             yield Suspect("pair", sides, share, p, is_straight=bool(is_straight))
 
     def _surface(self, pair: tuple[Feature, ...], pulls: Vector, df: float) -> Iterator[Suspect]:

@@ -97,19 +97,12 @@ class Candidates:
     def _with_log(self, name: str, feature: Feature) -> Feature:
         values, (low, high) = feature.values, self._sample.census.ranges.get(name, (-1.0, -1.0))
         if feature.n_values > 4 and spelling.suits_a_log(values, low, high):
-            offset = self._offset(name, values)
+            offset = spelling.offset_for_log(values, low)
             inside = f"{feature.name} + {label(offset, 'number')}" if offset else feature.name
             logged = Feature(f"log({inside})", np.log(values + offset), required=feature.required)
             self._before_log[logged] = values
             feature = replace(feature, logged=self._of(name, logged))
         return self._of(name, feature)
-
-    def _offset(self, name: str, values: Vector) -> float:
-        """What lets a column that holds zeros have a log: a small one of its other values."""
-        if self._sample.census.ranges[name][0] > 0:
-            return 0.0
-        small = float(np.quantile(values[values > 0], 0.1))
-        return roundest(small / 2, small * 2)
 
     def spelt(self, term: Term) -> str:
         if term.kind == "plain":

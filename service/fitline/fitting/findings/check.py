@@ -12,7 +12,7 @@ from fitline.contract.options import FitOptions, option_needs
 from fitline.design.encoding import Encoded
 from fitline.design.formula.syntax import spell_name
 from fitline.engine.blocks import Block
-from fitline.engine.diagnostics.assessment import Assessment, assess, fit_sample
+from fitline.engine.diagnostics.assessment import Assessment, assess, bend_along_fitted, fit_sample
 from fitline.engine.diagnostics.collinearity import Overlap
 from fitline.engine.diagnostics.sample_fit import SampleFit
 from fitline.engine.families.working import Working, plain_rows
@@ -26,7 +26,7 @@ from fitline.fitting.remedies.draft import Draft
 from fitline.fitting.remedies.features import Source, features_of_model
 from fitline.fitting.remedies.missed import Missed, find_missed, may_be_drift
 from fitline.fitting.remedies.sample import at_rows
-from fitline.fitting.remedies.scoring import Scorer
+from fitline.fitting.remedies.scoring import OVERDISPERSED, Scorer
 from fitline.fitting.remedies.stand_in import StandIn, may_log
 from fitline.fitting.remedies.trials import Remedy
 from fitline.fitting.state import Fault
@@ -120,7 +120,11 @@ class Review:
         """The model as it is, for a remedy to change."""
         if self.scorer is None or self.scorer.stand_in.model is None:
             return None
-        return Draft.of(self.scorer, self.features, self.allows({"select": None}, "`s()`"))
+        smooths = self.allows({"select": None}, "`s()`")
+        # A smooth takes a family's variance on trust, and follows the noise if that is far off.
+        if self.found.variance_is_known:
+            smooths &= self.found.solution.rss < OVERDISPERSED * self.found.df_resid
+        return Draft.of(self.scorer, self.features, smooths)
 
     @property
     def missed(self) -> Missed | None:
@@ -162,7 +166,7 @@ class Review:
         if self.assessment is None or not may_log(self.found):
             return None
         fit = fit_sample(replace(self.sample, y=np.log(self.sample.y)), intercept=True)
-        logged = fit and self._assessed(fit)
+        logged = self._assessed(fit) if fit and not bend_along_fitted(fit) else None
         return logged if logged and logged.faults <= self.assessment.faults else None
 
 

@@ -11,6 +11,13 @@ from fitline.fitting.state import Fault
 from fitline.wording import listing, quote, quoted
 
 _NAMED = 8
+# What is missed, by its cure, where no one feature shows it.
+_PATTERNS = {
+    "log": "the effects multiply, and do not add",
+    "intercept": "the rows do not pass through the origin",
+}
+_ALONG_FITTED = "the residuals curve along the fitted values"
+_CHANGES = {"log": ["models the target's log"], "intercept": ["has an intercept"]}
 
 
 class Nonlinearity(Check):
@@ -45,12 +52,15 @@ class Nonlinearity(Check):
         if draft is None:
             return Fault(self.code, evidence, {"cure": "none"})
         cure = "log" if draft.trial.target.logged else "terms"
+        cure = cure if draft.intercept == draft.spec.intercept else "intercept"
         return Fault(self.code, evidence, {"cure": cure, "new": draft.added, "old": draft.removed})
 
     def remedies(self, review: Review, fault: Fault) -> Iterator[Remedy]:
-        if review.missed and (draft := review.missed.draft):
+        if (missed := review.missed) and (draft := missed.draft):
             request = patch(review.options, **draft.request())
-            yield Remedy(request, trial=draft.trial, least_gain=LEAST_GAIN / 2)
+            yield Remedy(
+                request, trial=draft.trial, optimism=missed.optimism, least_gain=LEAST_GAIN / 2
+            )
 
     def describe(self, fault: Fault) -> str:
         evidence = fault.evidence
@@ -61,9 +71,7 @@ class Nonlinearity(Check):
             parts.append(f"the target jumps along {quote(number)}{inside}")
         for first, second in (pair["terms"] for pair in evidence["interactions"][:3]):
             parts.append(f"the effect of {quote(first)} depends on {quote(second)}")
-        pattern = listing(parts) or "the residuals curve along the fitted values"
-        if not parts and fault.facts["cure"] == "log":
-            pattern = "the effects multiply, and do not add"
+        pattern = listing(parts) or _PATTERNS.get(fault.facts["cure"], _ALONG_FITTED)
         return (
             f"The model misses a pattern: {pattern}. Predictions are biased over parts of the "
             "range, and a slope is only an average; robust errors do not mend that. "
@@ -90,6 +98,6 @@ def _advice(fault: Fault) -> str:
     if "new" not in facts:  # An earlier release offered it untried.
         return f"The remedy's formula follows it. {units_advice(fault) * (facts['cure'] == 'log')}"
     new, old = (quoted(facts[key], _NAMED) for key in ("new", "old"))
-    changes = ["models the target's log"] if facts["cure"] == "log" else []
+    changes = [*_CHANGES.get(facts["cure"], [])]
     changes += [f"has {new} in place of {old}" if old else f"adds {new}"] if new else []
     return f"The remedy {', and '.join(changes)}. {units_advice(fault) * (facts['cure'] == 'log')}"

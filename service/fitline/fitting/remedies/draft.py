@@ -15,7 +15,7 @@ from fitline.design.terms.smooth import KNOTS, KNOTS_A_SIDE
 from fitline.design.terms.spline import NaturalSpline
 from fitline.engine.linalg import Mask, Matrix
 from fitline.engine.search.terms import Feature, Term
-from fitline.engine.search.trial import Trial
+from fitline.engine.search.trial import Design, Target, Trial
 from fitline.fitting import spelling
 from fitline.fitting.remedies.features import Source
 from fitline.fitting.remedies.scoring import Scorer
@@ -114,32 +114,46 @@ class Draft:
         return [p for p in self.pieces if {*p.features} == {*features} and not p.is_jump]
 
     @property
+    def intercept(self) -> bool:
+        return self.trial.target.centred
+
+    def with_intercept(self) -> Self:
+        rows = self.stand_in.rows
+        trial = Trial(Design.of(rows, self.trial.terms), Target(rows), self.trial.log_strengths)
+        return replace(self, trial=trial if self.trial.log_ridge is None else trial.with_ridge())
+
+    @property
     def may_log(self) -> bool:
         return self.stand_in.is_whole and may_log(self.stand_in.found)
 
-    def with_logged_target(self) -> Self:
-        return replace(self, trial=self.trial.logged(retune=False))
+    def with_logged_target(self, retune: bool = True) -> Self:
+        return replace(self, trial=self.trial.logged(retune))
 
     def with_logs(self, features: Sequence[Feature]) -> Self | None:
-        """Of those that are skewed, and are in the model only as a straight line."""
         change, logs, sources = Change(), dict(self.logs), dict(self.sources)
         for feature in features:
-            source, mains = self.sources[feature], self.terms_of(feature)
-            if source.expression.operation != "column" or source.others or len(mains) != 1:
-                continue
-            known = self.spec.input[source.expression.name]
-            is_line = source.variable == Numeric(source.expression) and mains[0].index is not None
-            if not is_line or known.kind != "number" or not known.low or not mains[0].term:
-                continue
-            if spelling.suits_a_log(feature.values, known.low, known.high or 0.0):
-                expression = Expression("log", (source.expression,))
-                logged = Feature(expression.spelt(spell_name), np.log(feature.values))
-                logs[logged], sources[logged] = (
-                    feature,
-                    Source(expression, Numeric(expression), True),
-                )
-                change += Change([self._given(logged.name, (logged,), logged.values[None])], mains)
+            if (logged := self._log_of(feature)) is not None:
+                log, expression = logged
+                logs[log], sources[log] = feature, Source(expression, Numeric(expression), True)
+                piece = self._given(log.name, (log,), log.values[None])
+                change += Change([piece], self.terms_of(feature))
         return replace(self, logs=logs, sources=sources).changed(change) if change.added else None
+
+    def _log_of(self, feature: Feature) -> tuple[Feature, Expression] | None:
+        """Of a column that is skewed, and is in the model only as a straight line."""
+        source, mains, values = self.sources[feature], self.terms_of(feature), feature.values
+        subject, is_line = source.expression, source.variable == Numeric(source.expression)
+        if subject.operation != "column" or source.others or len(mains) != 1 or not is_line:
+            return None
+        known = self.spec.input[subject.name]
+        if known.kind != "number" or known.low is None or known.high is None or not mains[0].term:
+            return None
+        if not spelling.suits_a_log(values, known.low, known.high) or feature.n_values <= 4:
+            return None
+        if offset := spelling.offset_for_log(values, known.low):
+            subject = Expression("sum", (subject, Expression("number", number=offset)))
+        expression = Expression("log", (subject,))
+        return Feature(expression.spelt(spell_name), np.log(values + offset)), expression
 
     def current(self, feature: Feature) -> Feature:
         """Its log, if that has taken its place."""
@@ -152,7 +166,9 @@ class Draft:
             (piece.knots for piece in mains if piece.is_smooth or not self.smooths), default=0
         )
         if not self.smooths:
-            return self._fixed_curve(feature, mains, max(2 * had, 4 if n >= 40 else 3, bins // 8))
+            return self._fixed_curve(
+                feature, mains, max(2 * had, 3 if n < 40 else 4 if bins <= 8 else 8)
+            )
         knots = min(KNOTS, max(5, n // 10))
         if had or bins > 32:
             wanted = KNOTS * (4 if had >= KNOTS and bins > 8 else 2 if bins > 32 else 1)
@@ -208,7 +224,7 @@ class Draft:
                 sides.append(np.eye(feature.n_levels)[1:, values])
             else:
                 names.append(feature.name)
-                centred = values - values.mean() * self.spec.intercept
+                centred = values - values.mean() * self.intercept
                 sides.append(centred[None] / (np.abs(centred).max() or 1.0))
         series = (sides[0][:, None] * sides[1]).reshape(-1, len(features[0].values))
         if all(one.n_levels for one in features):
@@ -274,7 +290,8 @@ class Draft:
         """The options that differ. A log brings limits, or new rows could be refused or explode."""
         spec, is_logged = self.spec, self.trial.target.logged
         target = Expression("log", (spec.target,)) if is_logged else spec.target
-        formula = spec.written(target.spelt(spell_name), [piece.formula for piece in self.pieces])
+        terms = [piece.formula for piece in self.pieces]
+        formula = replace(spec, intercept=self.intercept).written(target.spelt(spell_name), terms)
         limits: dict[str, tuple[float | None, float | None]] = {}
         for name in spec.numeric_features if is_logged else ():
             known = spec.input[name]
@@ -289,5 +306,7 @@ class Draft:
             name: spelling.as_clip(*ends, spec.input[name].kind) for name, ends in limits.items()
         }
         changes: dict[str, object] = {"formula": formula, "select": None}
+        if self.intercept and not self.stand_in.found.options.fit_intercept:
+            changes["fit_intercept"] = True
         changes |= {"scale": "original_mean"} if is_logged else {}
         return changes | ({"clip": clip | (self.stand_in.found.options.clip or {})} if clip else {})

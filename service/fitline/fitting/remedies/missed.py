@@ -9,19 +9,16 @@ import numpy as np
 from fitline.engine.diagnostics.assessment import Bend, bend_along_fitted, is_exact
 from fitline.engine.diagnostics.sample_fit import SampleFit
 from fitline.engine.linalg import Vector
-from fitline.engine.search.bars import lead
 from fitline.engine.search.suspects import Lineup, Suspect
 from fitline.engine.search.terms import Feature
 from fitline.fitting.estimation import Estimate
 from fitline.fitting.remedies.draft import Draft
 from fitline.fitting.remedies.features import Source, surfaces_of
-from fitline.fitting.remedies.mending import LEAST_GAIN, Mending
+from fitline.fitting.remedies.mending import GATE, Mending
 from fitline.limits import MAX_COEFFICIENTS, MAX_DESIGN_CELLS
 
-# A search starts only for a suspect that chance gives this rarely, among suspects of this share.
-_GATE, _LEAST_SHARE = 0.02, 0.01
-# In standard errors of the fall in the held-out error.
-_LEAD, _LEAD_AMONG_GROUPS = 2.0, 1.5
+# A search starts only if the suspects that are hardly chance have this share of the variance.
+_LEAST_SHARE = 0.01
 # A remedy may add this many columns, or fewer where rows × columns² would pass the next.
 _MOST_ADDED, _MOST_WORK = 300, 5e10
 _EVIDENCE_IN_DRIFT = 10
@@ -32,6 +29,7 @@ class Missed:
     draft: Draft | None  # None if nothing that was tried follows it
     suspects: Sequence[Suspect]  # those that the draft follows
     bend: Bend | None  # along the fitted values
+    optimism: float = 1.0  # by which the search flatters the draft's held-out losses
 
     @property
     def predictions(self) -> Vector | None:
@@ -52,13 +50,14 @@ def find_missed(
     bend, lineup = bend_along_fitted(plain), Lineup(list(features), np.square(plain.roots))
     residuals = plain.residual / plain.roots
     suspects = lineup.suspects(residuals, plain.df, surfaces_of(found.spec, features))
-    is_significant = any(one.p_value < _GATE for one in suspects)
-    has_cause = bend or (is_significant and sum(one.share for one in suspects) >= _LEAST_SHARE)
+    is_significant = any(one.p_value < GATE for one in suspects)
+    share = sum(one.share for one in suspects if one.p_value < 10 * GATE)
+    has_cause = bend or (is_significant and share >= _LEAST_SHARE)
     if has_cause and (draft := start()):
         mending = Mending(draft, lineup, _room(found))
         mending.search(suspects)
-        if mending.draft is not draft and _is_clear(mending.draft):
-            return Missed(mending.draft, mending.kept, bend)
+        if mending.is_clear():
+            return Missed(mending.draft, mending.kept, bend, mending.optimism)
     return Missed(None, (), bend) if bend else None
 
 
@@ -68,19 +67,6 @@ def _room(found: Estimate) -> int:
     # Past the limit already, it was streamed.
     spare = MAX_DESIGN_CELLS // n - len(found.spec.dense_recipes)
     return room if spare < 0 else min(room, spare)
-
-
-def _is_clear(draft: Draft) -> bool:
-    stand_in, rows = draft.stand_in, draft.stand_in.rows
-    assert stand_in.model is not None
-    before, after = (draft.scorer.losses(one)[rows.scored] for one in (stand_in.model, draft.trial))
-    if not draft.scorer.error(after) <= (1 - LEAST_GAIN) * draft.scorer.error(before):
-        return False
-    # A wild row must neither make the case nor spoil it.
-    falls = before - after
-    reach = np.sort(np.abs(falls))[-min(len(falls), 2 + len(falls) // 200)]
-    ahead = lead(rows, np.clip(falls, -reach, reach), np.zeros(len(falls)))
-    return ahead >= (_LEAD if rows.groups is None else _LEAD_AMONG_GROUPS)
 
 
 def may_be_drift(plain: SampleFit, draft: Draft) -> bool:

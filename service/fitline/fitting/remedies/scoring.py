@@ -18,6 +18,7 @@ from fitline.engine.summary import merge_all, summarise
 from fitline.engine.validation import held_out_predictions
 from fitline.fitting.remedies.stand_in import StandIn
 
+OVERDISPERSED = 2.0
 _MOST_STEPS = 12
 # Of a step in the linear predictor: the longest for a row, and one that is as good as none.
 _LONGEST, _SETTLED = 4.0, 0.05
@@ -66,6 +67,13 @@ class Scorer:
         trial, step = self._settled(family, y, trial, eta, exact=True)
         if step > _RUNNING_OFF and len(y) == stand_in.found.summary.n:
             return None
+        dispersion = trial.design.rows.weights @ np.square(trial.design.rows.y - trial.predictions)
+        if (
+            stand_in.found.spec.penalties
+            and not family.has_dispersion
+            and dispersion > OVERDISPERSED * len(y)
+        ):
+            return None  # Its smooths would follow the noise, which this trial does not show.
         means = family.mean(stand_in.variables.with_offset(trial.held_out))
         return np.asarray(self._weights * np.square(y - means))
 

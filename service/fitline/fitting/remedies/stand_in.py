@@ -1,5 +1,6 @@
 """A fitted model as the search's cross products, on which a change to it is quick to score."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
@@ -202,7 +203,9 @@ class StandIn:
         design = Design.of(self.rows, list(self.terms.values()), intercept=found.spec.intercept)
         model = Trial(design, Target(self.rows, centred=found.spec.intercept), logs)
         if found.solution.shrinkage:
-            return model.with_ridge()
+            shrunk, alpha = model.with_ridge(), found.options.alpha
+            is_set = alpha and found.options.solver == "ridge" and not found.family
+            return replace(shrunk, log_ridge=math.log(alpha)) if alpha and is_set else shrunk
         return model if self.can_fit(model) else None
 
     def can_fit(self, trial: Trial) -> bool:
