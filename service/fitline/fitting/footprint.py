@@ -11,6 +11,8 @@ _SQUARES, _ROBUST_SQUARES, _FOLD_SQUARES = 10, 3, 1.5
 # The diagnostics work on copies of a sample of the rows.
 _SAMPLED_ROWS, _SAMPLE_COPIES = 6_000, 9
 _NUMBERS_A_ROW = 2.5
+# Its name, its recipe and its row of the answer.
+_NUMBERS_A_COEFFICIENT = 1000
 
 
 def require_room_to_split(n_rows: int, n_columns: int) -> None:
@@ -24,10 +26,13 @@ def require_room_to_solve(
 ) -> None:
     width = len(spec.column_names) + spec.intercept
     is_robust = estimator.options.covariance not in (None, "classical")
-    written_out = is_robust or estimator.shrinks or estimator.holds_rows or estimator.options.select
-    across = width if written_out else min(width, spec.border_width)
+    # Least squares, and a family's passes of it, hold the largest category as a diagonal.
+    is_plain = not estimator.shrinks and (not estimator.needs_rows or spec.family != "gaussian")
+    is_dense = is_robust or not is_plain or estimator.options.select or estimator.options.by
+    across = width if is_dense else min(width, spec.border_width)
     numbers: float = (_SQUARES + is_robust * _ROBUST_SQUARES) * width * across
     numbers += _SAMPLE_COPIES * min(n, max(_SAMPLED_ROWS, 6 * width)) * len(spec.row_recipes)
+    numbers += _NUMBERS_A_COEFFICIENT * width
     if folds > 1:
         numbers += _FOLD_SQUARES * min(n, folds * width) * across
     if in_memory:
