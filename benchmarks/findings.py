@@ -16,6 +16,8 @@ from fitline.tables.array_table import ArrayTable
 from fitline.tables.table import Arrays
 
 SIZES = (100, 1000, 100_000)
+# Five rows of each firm say little of its slope.
+NEED_MORE_ROWS = ("a slope for each firm, a term",)
 
 
 def findings_of(columns, options):
@@ -56,7 +58,9 @@ def main():
                 for n in SIZES
             }
             rates = [counts[n]["found"] / trials[n] for n in SIZES]
-            missed |= code is not None and min(rates[1:]) < 0.9
+            missed |= (
+                max(rates) > 0.1 if code is None else min(rates[name in NEED_MORE_ROWS :]) < 0.9
+            )
             alarms += [rates] * (code is None)
             cells = " | ".join(f"{rate:.1%}" for rate in rates)
             print(f"| {code or 'healthy'} | {name} | {cells} | {remedies(counts)} |", flush=True)

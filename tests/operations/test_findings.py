@@ -33,7 +33,9 @@ def test_a_planted_fault_is_found_and_its_remedy_works(code, name, n):
         assert finding(fit(data, **options), code).remedy is None
         return
     before, after = remedied(data, options, code)
-    assert set(after.summary.findings) <= set(before.summary.findings)
+    # These shares come without their trials, so they have less than a binomial's variance.
+    expected = {"underdispersion"} if name == "a share" else set()
+    assert set(after.summary.findings) - set(before.summary.findings) == expected
     assert ("autocorrelation" in before.summary.findings) == (code == "autocorrelation")
 
 
