@@ -18,6 +18,8 @@ from fitline.engine.search.terms import Columns, Encoder, Term
 _TOLERANCE = 0.05
 # Added to each column's sum of squares, as a share of it, so that aliased ones can stay.
 _JITTER = 1e-10
+# What a product of two entries costs in a sparse matrix, and writing a column out, in dense ones.
+_SPARSE_COST, _WRITING_COST = 30, 100
 
 
 @dataclass(frozen=True)
@@ -116,13 +118,21 @@ class Design:
         return Design(self.rows, blocks, known)
 
     def _crossed(self, new: Sequence[Columns], first: int) -> Matrix:
-        """One sparse product serves every fold, as each has its own copy of the new columns."""
-        rows, z = self.rows, _side_by_side(new)
+        rows, z = self.rows, self.matrix if first == 0 else _side_by_side(new)
         (n, width), k, each = z.shape, len(rows.trains), z.indptr[1]
-        positions = z.indices + np.repeat(rows.folds * width, each).astype(np.int32)
-        values = z.data * np.repeat(rows.weights, each)
-        by_fold = sparse.csc_array((values, positions, z.indptr), shape=(k * width, n)).tocsr()
-        raw = (by_fold @ self.matrix).toarray().reshape(k, width, -1)
+        if (
+            each * self.matrix.indptr[1] * _SPARSE_COST
+            > (width + _WRITING_COST) * self.matrix.shape[1]
+        ):
+            roots = np.sqrt(rows.weights)[:, None]
+            dense = roots * self.matrix.toarray()
+            parts = (dense[rows.folds == fold] for fold in range(k))
+            raw = np.array([part[:, -width:].T @ part for part in parts])
+        else:  # One sparse product serves every fold, as each has its own copy of the new columns.
+            positions = z.indices + np.repeat(rows.folds * width, each).astype(np.int32)
+            values = z.data * np.repeat(rows.weights, each)
+            by_fold = sparse.csc_array((values, positions, z.indptr), shape=(k * width, n)).tocsr()
+            raw = (by_fold @ self.matrix).toarray().reshape(k, width, -1)
         narrow = self.basis[-width:, first:].T @ raw
         return np.asarray(narrow.reshape(-1, raw.shape[2]) @ self.basis).reshape(
             k, -1, len(self.owners)

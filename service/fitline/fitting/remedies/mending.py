@@ -15,7 +15,7 @@ from fitline.fitting.spelling import roundest
 # The share of the held-out error that makes a finding, and that makes one more term worth reading.
 LEAST_GAIN, _LEAST_STEP = 0.01, 0.003
 # Until a change is kept, only a suspect that chance gives this rarely is tried.
-GATE = 0.02
+GATE, _LATER_GATE = 0.02, 0.5
 _MOST_TRIALS, _PATIENCE, _MOST_CURVES = 7, 2, 5
 # Once it has a finding, a search ends when its trials have had this many cells, each counted with
 # the next for its overheads. The mended model's own fit then goes on from there.
@@ -53,7 +53,8 @@ class Mending:
             failures += not is_kept and len(step) == 1
             cells += trial.width * self.lineup.n + _OVERHEAD
             is_spent = failures >= _PATIENCE or cells > _MOST_CELLS
-            if failures > _PATIENCE or (is_spent and self.is_clear()):
+            is_hopeless = failures > _PATIENCE or cells > 4 * _MOST_CELLS
+            if is_hopeless or (is_spent and self.is_clear()):
                 break
             suspects = self._suspects() if is_kept else suspects
         if self.draft.may_log and not self.draft.trial.target.logged:
@@ -110,7 +111,8 @@ class Mending:
         """The strongest first. A curve brings the other curves with it, to save trials."""
         untried = [one for one in suspects if self._key(one) not in self._failed]
         untried.sort(key=lambda one: -one.share * _PREFERENCE[one.kind])
-        for first in (one for one in untried if self._is_bent or one.p_value < GATE):
+        gate = _LATER_GATE if self._is_bent else GATE
+        for first in (one for one in untried if one.p_value < gate):
             together = [one for one in untried if one.kind == "curve"][: self._most_curves]
             step, room = [], self.room
             for suspect in together if first.kind == "curve" else [first]:
@@ -193,8 +195,9 @@ class Mending:
             return False
         d = len(draft.sources)
         rivals = {"pair": d * (d - 1) / 2, "jump": 10 * d, "log": 1}.get(action, d)
-        self._luck += 2 * math.log(max(1, rivals)) + 2 * max(
-            0, len(trial.log_strengths) - len(model.log_strengths)
-        )
+        luck = 2 * math.log(max(1, rivals))
+        if losses[0].sum() < losses[1].sum() * math.exp(luck / len(losses[1])):
+            return False
+        self._luck += luck + 2 * max(0, len(trial.log_strengths) - len(model.log_strengths))
         self.draft, self._is_bent = draft, True
         return True
