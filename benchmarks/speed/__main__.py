@@ -16,6 +16,7 @@ SECTIONS = (
     "engine",
     "families",
     "robust",
+    "absorbed",
     "groups",
     "effects",
     "levels",

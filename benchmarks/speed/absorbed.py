@@ -3,13 +3,14 @@
 import os
 import subprocess
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyfixest
 
-from benchmarks.speed.measuring import Row, race, settle, timed_rows
+from benchmarks.speed.measuring import race, settle, timed_rows
 from fitline.contract.options import FitOptions
 from fitline.operations.fit import fit
 from fitline.tables.table import Arrays
@@ -71,20 +72,18 @@ def compared(work: str, nested: bool, targets: dict[str, float]):
         return pyfixest.feols(FORMULA, frame, vcov="iid").coef().to_numpy()
 
     runners = {"Fitline": ours}
-    try:
+    if "pyfixest" in targets:
         np.testing.assert_allclose(theirs(), ours(), rtol=1e-4)
         runners["pyfixest"] = theirs
-    except ValueError as error:
-        failure = Row(["", "", f"pyfixest: {str(error).splitlines()[0]}", "", ""])
     times = race(runners, rounds=5)
     times["fixest"], slopes = fixest(frame, rounds=1 if nested else 5)
     np.testing.assert_allclose(slopes, ours(), rtol=1e-4)
-    yield from timed_rows(work, times, {p: targets.get(p) for p in times if p != "Fitline"})
-    if "pyfixest" not in times:
-        yield failure
+    yield from timed_rows(work, times, targets)
 
 
 def rows():
+    warnings.filterwarnings("ignore", ".* singleton fixed effect")
     work = "Absorbed effects of 100,000, 5,000 and 10 levels, 1,000,000 × 3"
     yield from compared(work, False, {"fixest": 1, "pyfixest": 1})
+    # pyfixest is left out here, where it runs for minutes.
     yield from compared("The same, nearly nested", True, {"fixest": 20})

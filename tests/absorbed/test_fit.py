@@ -241,3 +241,15 @@ def test_too_many_coefficients_show_the_formula_that_absorbs_them():
     assert fit(data, caught.value.extra["formula"]).summary.formula == formula
     with pytest.raises(InvalidError, match="Leave terms out"):
         fit(data, "y ~ x*C(`firm id`)")
+
+
+def test_a_nearly_nested_panel_of_thousands_of_levels_is_solved_exactly():
+    generator = np.random.default_rng(0)
+    worker = np.repeat(np.arange(6000), 4)
+    plant = worker // 3 + (generator.random(24_000) < 0.3)
+    x = generator.normal(size=24_000) + plant / 100
+    data = {"worker": worker, "plant": plant, "x": x, "y": 2 * x + np.sin(worker) + plant}
+    model = fit(data, "y ~ x | worker + plant")
+    assert "exact_fit" in codes(model)
+    assert column(model) == pytest.approx([2], rel=1e-10)
+    assert scored(model, data).rmse < 1e-8

@@ -18,9 +18,10 @@ every_case = pytest.mark.parametrize(
 # The limits under which this small panel takes each way through the solver.
 SOLVERS = {
     "inverted": {},
-    "iterated": {"MOST_INVERTED": 0, "_FIRST_ITERATIONS": 1000},
+    "iterated": {"MOST_INVERTED": 0, "_FIRST_ITERATIONS": 1000, "_LONG_STEP": 1e9},
     "factored": {"MOST_INVERTED": 0, "_FIRST_ITERATIONS": 0},
     "by its diagonal": {"MOST_INVERTED": 0, "_FIRST_ITERATIONS": 0, "_MOST_FORMING": 0},
+    "formed": {"MOST_INVERTED": 0, "_FIRST_ITERATIONS": 0, "_MOST_FILL": -1},
 }
 
 

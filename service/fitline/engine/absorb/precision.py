@@ -12,8 +12,6 @@ from fitline.engine.linalg import Indices, Matrix, Vector, slices
 
 # The most covariances that are stored, which make the variances exact.
 MOST_PAIRS = 1_000_000
-# With no eigenvalue much below 1 over this, a level's variance follows from its own weight.
-_WELL_MIXED = 20.0
 _DRAWS = 16
 # Widens a variance from so few draws as Student's t would at 95%.
 _FEW_DRAWS = 1.17
@@ -61,10 +59,7 @@ def precision_of(absorber: Absorber) -> tuple[Precision, Vector]:
     free = 1 - alone
     scale = (absorber.structure.rank - len(schur.shares)) / (float(free @ others) or 1.0)
     leverage = alone + free * np.minimum(scale * others, _MOST_GUESSED_SHARE)
-    longest = (
-        schur.longest_step if root is None else (schur.totals @ np.square(root)).max(initial=0)
-    )
-    if longest > _WELL_MIXED:
+    if not schur.is_well_mixed:
         return Precision(own, draws=_draws(absorber)), leverage
     for k in schur.rest:
         own[absorber.spans[k]] = scale / panel.totals[k]

@@ -22,6 +22,8 @@ MOST_ITERATIONS = 10_000
 MOST_INVERTED = 1_000
 # A well-mixed panel needs about ten. Any other is worth the work of forming its system.
 _FIRST_ITERATIONS = 30
+# A step is about 1 over an eigenvalue, so a long one shows parts that few rows join.
+_LONG_STEP = 8.0
 _MOST_FORMING, _MOST_FACTORING, _MOST_FILL = 4e7, 2e10, 3e7
 # Beside a diagonal of 1, an eigenvalue below this is rounding.
 _ZERO = 1e-11
@@ -53,15 +55,15 @@ class Schur:
         made = in_threads(table, pairs, len(panel) * len(pairs))
         self.tables = dict(zip(pairs, made, strict=True))
         self._links = [self.tables[first, k] for k in rest]
-        # About 1 over the least eigenvalue that was met: large if few rows join parts of the panel.
-        self.longest_step = 0.0
         self._preconditioner: Operator | None = None
+        self._system: sparse.csr_array | None = None  # once formed, if that made it smaller
 
     def averaged(self, values: Matrix) -> Matrix:
         """From values for the other factors' levels to their mean in each level of the first."""
-        total = np.zeros((len(self.shares), values.shape[1]))
-        for link, span in zip(self._links, self.spans, strict=True):
-            total += link @ values[span]
+        parts = (link @ values[span] for link, span in zip(self._links, self.spans, strict=True))
+        total: Matrix = next(parts) if self.rest else np.zeros((len(self.shares), values.shape[1]))
+        for part in parts:
+            total += part
         total *= self.shares
         return total
 
@@ -70,6 +72,9 @@ class Schur:
         return np.vstack([link.T @ values for link in self._links])
 
     def times(self, values: Matrix) -> Matrix:
+        if self._system is not None:
+            roots = np.sqrt(self.totals)[:, None]
+            return np.asarray(roots * (self._system @ (roots * values)))
         return np.asarray(self._among_rest @ values - self.spread(self.averaged(values)))
 
     @cached_property
@@ -105,21 +110,23 @@ class Schur:
         real = values > _ZERO
         return np.asarray(vectors[:, real] / np.sqrt(np.outer(self.totals, values[real])))
 
+    @property
+    def is_well_mixed(self) -> bool:
+        """Whether the system is near its diagonal, as far as the solves so far show."""
+        if (root := self.inverse_root) is None:
+            return self._preconditioner is None
+        return bool((self.totals @ np.square(root)).max(initial=0.0) <= _LONG_STEP)
+
     def solve(self, right: Matrix, allowed: Vector) -> Matrix:
         """Until each column's residual, over the roots of the weights, is as short as `allowed`."""
-        start = np.zeros_like(right)
         if (root := self.inverse_root) is not None:
             self._preconditioner = lambda values: root @ (root.T @ values)
         if self._preconditioner is None:
-            start, done = self._iterate(
-                right, start, allowed, _over(self.totals), _FIRST_ITERATIONS
-            )
-            if done:
-                return start
-            self.longest_step = np.inf
-            self._preconditioner = self._factored() or self._by_diagonal()
-        found, done = self._iterate(right, start, allowed, self._preconditioner, MOST_ITERATIONS)
-        if not done:
+            found = self._iterate(right, allowed, _over(self.totals), _FIRST_ITERATIONS, _LONG_STEP)
+            if found is not None:
+                return found
+            self._preconditioner = self._for_hard_system()
+        if (found := self._iterate(right, allowed, self._preconditioner, MOST_ITERATIONS)) is None:
             raise InvalidError(
                 "effects_not_converged",
                 f"The absorbed effects did not converge in {MOST_ITERATIONS:,} iterations, so "
@@ -129,13 +136,18 @@ class Schur:
         return found
 
     def _iterate(
-        self, right: Matrix, start: Matrix, allowed: Vector, precondition: Operator, most: int
-    ) -> tuple[Matrix, bool]:
-        """Preconditioned conjugate gradients, on all the columns that have not yet converged."""
-        best, least = start.copy(), np.full(len(allowed), np.inf)
-        live, found, direction = np.arange(len(allowed)), start.copy(), np.zeros_like(start)
-        residual = right - self.times(start) if start.any() else right.copy()
-        before = np.ones(len(allowed))
+        self,
+        right: Matrix,
+        allowed: Vector,
+        precondition: Operator,
+        most: int,
+        longest: float = np.inf,
+    ) -> Matrix | None:
+        """Preconditioned conjugate gradients, on the columns that have not yet converged. None
+        after `most` iterations, or at a step past `longest`."""
+        best, found, direction = (np.zeros_like(right) for _ in range(3))
+        live, residual = np.arange(len(allowed)), right.copy()
+        least, before = np.full(len(allowed), np.inf), np.ones(len(allowed))
         for _ in range(most + 1):
             scaled = precondition(residual)
             size = np.einsum("ij,ij->j", residual, scaled)
@@ -144,27 +156,33 @@ class Schur:
             stalled = (least[live] <= (_STALLED * allowed[live]) ** 2) & (size > 1e3 * least[live])
             going = ~(stalled | (least[live] <= allowed[live] ** 2))
             if not going.any():
-                return best, True
+                return best
             direction = scaled + direction * (size / before)
             live, before = live[going], size[going]
             found, residual, direction = (a[:, going] for a in (found, residual, direction))
             image = self.times(direction)
             curvature = np.einsum("ij,ij->j", direction, image)
             step = before / np.where(curvature > 0, curvature, np.inf)
-            self.longest_step = max(self.longest_step, float(step.max()))
+            if step.max() > longest:
+                return None
             found += direction * step
             residual -= image * step
-        return best, bool((least <= (_STALLED * allowed) ** 2).all())
+        return best if (least <= (_STALLED * allowed) ** 2).all() else None
+
+    def _for_hard_system(self) -> Operator:
+        links = self._joined_links
+        if np.square(np.diff(links.indptr), dtype=np.float64).sum() > _MOST_FORMING:
+            return self._by_diagonal()
+        system = self._formed()
+        self._system = system if system.nnz < 2 * links.nnz else None
+        return self._factored(system) or self._by_diagonal()
 
     def _by_diagonal(self) -> Operator:
         diagonal = self.totals - self._joined_links.power(2).T @ self.shares[:, 0]
         return _over(np.where(diagonal > _ZERO * self.totals, diagonal, self.totals))
 
-    def _factored(self) -> Operator | None:
-        """None unless the system is thin enough to form and to factor."""
-        if np.square(np.diff(self._joined_links.indptr), dtype=np.float64).sum() > _MOST_FORMING:
-            return None
-        system = self._formed()
+    def _factored(self, system: sparse.csr_array) -> Operator | None:
+        """None unless the system is thin."""
         # Levels that meet most others, such as years, go last, where they cause no fill.
         busy = np.diff(system.indptr) > 10 * np.sqrt(self.size)
         quiet = np.flatnonzero(~busy)
