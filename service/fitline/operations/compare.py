@@ -25,11 +25,11 @@ def compare(models: Sequence[Model]) -> Comparison:
     models.sort(key=_aic)
     deltas = [finite(_aic(model) - _aic(models[0])) for model in models]
     total = sum(math.exp(-delta / 2) for delta in deltas if delta is not None)
-    tests = (_nested_test(*pair) for pair in itertools.permutations(models, 2))
+    tests = [test for pair in itertools.permutations(models, 2) if (test := _nested_test(*pair))]
     return Comparison(
         models=[_ranked(model, delta, total) for model, delta in zip(models, deltas, strict=True)],
-        f_tests=[test for test in tests if test],
-        warnings=_warnings(models),
+        f_tests=tests,
+        warnings=_warnings(models) + _rejected_errors(models, tests),
     )
 
 
@@ -212,3 +212,19 @@ def _warnings(models: Sequence[Model]) -> list[Notice]:
         notices.append(Notice(code="mixed_scales", message=message))
     selected = [n for model in models for n in model.warnings_with("post_selection_inference")]
     return notices + selected[:1]
+
+
+def _rejected_errors(models: Sequence[Model], tests: Sequence[NestedTest]) -> list[Notice]:
+    """A nested test takes its errors from the larger model."""
+    larger = {test.larger for test in tests}
+    doubted = [
+        model.model_id
+        for model in models
+        if model.model_id in larger
+        if any("errors" in fault.facts and not fault.treated for fault in model.faults)
+    ]
+    message = (
+        f"A finding rejects the errors of {quoted(doubted)}, and `f_tests` rest on them. Fit again "
+        "with the finding's remedy for tests that hold."
+    )
+    return [Notice(code="errors_rejected", message=message)] if doubted else []

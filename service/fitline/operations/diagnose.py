@@ -148,9 +148,9 @@ def _training_rows(model: Model, rows: Rows, encoded: Encoded) -> Mask | None:
         trained[trained.copy()] = ~held_out(usable, n_test / len(usable), seed)
     if _were_fitted(model, encoded, trained):
         return trained
-    # These columns split the rows, and a gap in one drops a row that the model could answer.
-    if len(encoded) > model.state.n and model.request.keys() & {"cluster", "order_by"}:
-        with suppress(InvalidError):  # They may lack the column that split them.
+    # These read columns that the model does not, where a gap drops a row that it could answer.
+    if len(encoded) > model.state.n and model.request.keys() & {"cluster", "order_by", "select"}:
+        with suppress(InvalidError):  # They may lack such a column.
             dataset = TableDataset.of(*table_to_fit(rows, options := model.options))
             training = prepare(dataset, estimator_for(options)).rows.partitions
             trained = np.isin(encoded.rows, add_up(training, lambda part: {0: part.rows})[0])

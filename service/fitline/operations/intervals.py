@@ -33,6 +33,8 @@ _CONFIDENCE_HARMS = {
     "narrow. Fit again with the `cluster` that the finding names.",
     "overdispersion": "The target varies more than its family allows, so these confidence "
     "intervals are too narrow. Fit again with `covariance: hc3`.",
+    "underdispersion": "The target varies less than its family assumes, so these confidence "
+    "intervals are too wide. Fit again with `covariance: hc3`.",
     "autocorrelation": "Neighbouring rows have related errors, so these confidence intervals are "
     "off. Fit again with `covariance: hac`.",
 }

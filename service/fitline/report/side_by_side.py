@@ -49,7 +49,9 @@ class SideBySide:
         self.terms: dict[tuple[str, int], list[Coefficient | Smooth | None]] = {}
         for at, model in enumerate(models):
             uses: dict[str, int] = {}  # Two terms of a model can be spelt alike.
-            rows: list[Coefficient | Smooth] = [*model.summary.coefficients]
+            rows: list[Coefficient | Smooth] = [
+                row.led_by_robust() for row in model.summary.coefficients
+            ]
             for row in [*rows, *(model.summary.smooths or ())]:
                 uses[row.term] = uses.get(row.term, 0) + 1
                 self.terms.setdefault((row.term, uses[row.term]), [None] * len(models))[at] = row
@@ -139,7 +141,9 @@ class SideBySide:
         yield f"Standard errors are in parentheses. {stars}."
         if not self.is_ranked:
             yield "AIC and BIC are left out, since they cannot be compared between these models."
-        pairs = zip(self.headings, self.models, strict=True)
+        pairs = list(zip(self.headings, self.models, strict=True))
+        if unasked := [h for h, model in pairs if model.robust_errors]:
+            yield f"A finding rejects the classical errors of {listing(unasked)}."
         if doubted := [
             h for h, model in pairs if model.result().verdict.p_values == "do_not_trust"
         ]:
@@ -169,7 +173,9 @@ def _absorbed(model: Model) -> str | None:
 
 
 def _errors(model: Model) -> str | None:
-    kind, by = model.summary.covariance, model.request.get("cluster")
+    unasked = model.robust_errors
+    kind = unasked.covariance if unasked else model.summary.covariance
+    by = unasked.cluster if unasked else model.request.get("cluster")
     if kind == "cluster" and by:
         return f"clustered by {by if isinstance(by, str) else listing(by)}"
     return kind

@@ -1,0 +1,58 @@
+"""What one feature promises still holds beside another, on a synthetic panel."""
+
+import numpy as np
+import pytest
+
+from fitline.operations.compare import compare
+from fitline.report.side_by_side import SideBySide
+from tests.support.effects import effects
+from tests.support.fitting import codes, column, fit, predict, row_diagnostics
+
+
+def panel(n=240, seed=0):
+    generator = np.random.default_rng(seed)
+    firm, (x, z, noise) = generator.integers(0, 30, n), generator.normal(size=(3, n))
+    size, shock = generator.normal(size=(2, 30))[:, firm]
+    return {
+        "firm": [f"f{at}" for at in firm],
+        "x": x,
+        "z": z,
+        "size": size,
+        "y": 1 + x + z + noise,
+        "shared": 1 + x + size + shock + noise / 2,
+    }
+
+
+ROWS = panel()
+
+
+def test_a_table_of_models_shows_the_errors_that_came_unasked():
+    models = [fit(ROWS, "shared ~ x + size", **asked) for asked in ({}, {"cluster": "firm"})]
+    table = SideBySide(models)
+    columns = table.columns()
+    assert columns["Model 1"][:9] == pytest.approx(columns["Model 2"][:9])
+    assert "| clustered by firm | clustered by firm |" in table.markdown()
+    assert "rejects the classical errors of Model 1." in table.markdown()
+
+
+@pytest.mark.parametrize(("options", "warns"), [({}, True), ({"cluster": "firm"}, False)])
+def test_a_nested_test_says_when_its_errors_are_rejected(options, warns):
+    models = [fit(ROWS, f"shared ~ {terms}", **options) for terms in ("x", "x + size")]
+    assert ("errors_rejected" in codes(compare(models))) == warns
+
+
+def test_confidence_intervals_warn_of_underdispersion():
+    rows = ROWS | {"share": 1 / (1 + np.exp(-ROWS["y"] / 4))}
+    model = fit(rows, "share ~ x + z", family="binomial")
+    assert "underdispersion" in codes(predict(model, rows, interval="confidence"))
+    assert "underdispersion" in codes(effects(model, variable="x"))
+
+
+def test_training_rows_are_known_despite_a_gap_in_a_column_that_was_not_selected():
+    rows = ROWS | {"size": [None, *ROWS["size"][1:]]}
+    model = fit(rows, "y ~ x + z + size", select="bic")
+    rest = {name: values[1:] for name, values in ROWS.items()}
+    plain = fit(rest, "y ~ x + z")
+    assert column(model) == pytest.approx(column(plain))
+    expected = [None, *row_diagnostics(plain, rest).cooks_distance]
+    assert row_diagnostics(model, rows).cooks_distance == pytest.approx(expected)
