@@ -1,6 +1,6 @@
 """`auto` beside its peers. Prints Markdown, and exits with 1 on a missed target.
 
-    python -m benchmarks.accuracy [reference untouched plain large] [--only TABLE]
+    python -m benchmarks.accuracy [reference untouched binomial poisson plain large] [--only TABLE]
     python -m benchmarks.accuracy peers [--folds N] [--only TABLE]
 
 `peers` is slow, and needs R with mgcv. It sets InterpretML's EBM and mgcv's bam beside `auto`.
@@ -16,11 +16,11 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.accuracy import contenders, synthetic
+from benchmarks.accuracy import contenders, families, synthetic
 from benchmarks.accuracy.tables import DATA, FOLDS, Case, reference_cases, untouched_cases
 from benchmarks.speed.measuring import Row, describe_machine, print_table
 
-SECTIONS = ("reference", "untouched", "plain", "large")
+SECTIONS = ("reference", "untouched", *families.SECTIONS, "plain", "large")
 
 
 def squared_errors(contender, case: Case, folds: int = FOLDS) -> tuple[np.ndarray, float]:
@@ -85,6 +85,9 @@ def main() -> int:
             met &= print_table(header, real_rows(only(reference_cases(arguments.data)), 1.10))
         if "untouched" in chosen:
             met &= print_table(header, real_rows(only(untouched_cases()), np.inf))
+        for family in (name for name in families.SECTIONS if name in chosen):
+            cases = only(untouched_cases(families.SECTIONS[family][0]))
+            met &= print_table(families.header(family), families.rows(cases, family, judged))
         if "peers" in chosen:
             header = ["Table", "Time", "EBM's time", "RMSE / EBM's", "bam's time", "RMSE / bam's"]
             print_table(header, peer_rows(only(reference_cases(arguments.data)), arguments.folds))

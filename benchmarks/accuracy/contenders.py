@@ -7,20 +7,31 @@ from time import process_time
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 from benchmarks.accuracy.tables import as_table
 from fitline.contract.options import FitOptions, PredictOptions
+from fitline.errors import InvalidError
 from fitline.operations.fit import fit
 from fitline.operations.predict import predict
 
 
-def auto(train, test, target):
-    return _fitline(train, test, FitOptions(target=target, auto=True), PredictOptions())
+def auto(train, test, target, family=None):
+    options = FitOptions(target=target, auto=True, family=family)
+    return _fitline(train, test, options, PredictOptions())
 
 
 def ols(train, test, target):
     return _fitline(train, test, FitOptions(target=target), PredictOptions(unseen="average"))
+
+
+def glm(train, test, target, family):
+    """With the ridge that the refusal offers, where the rows are separated."""
+    options, asked = {"target": target, "family": family}, PredictOptions(unseen="average")
+    try:
+        return _fitline(train, test, FitOptions(**options), asked)
+    except InvalidError as error:
+        return _fitline(train, test, FitOptions(**options | error.extra["remedy"]), asked)
 
 
 def _fitline(train, test, options, asked):
@@ -32,6 +43,15 @@ def _fitline(train, test, options, asked):
 
 def boosting(train, test, target):
     return _estimator(HistGradientBoostingRegressor(random_state=0), train, test, target)
+
+
+def family_boosting(train, test, target, family):
+    if family != "binomial":
+        estimator = HistGradientBoostingRegressor(loss=family, random_state=0)
+        return _estimator(estimator, train, test, target)
+    estimator = HistGradientBoostingClassifier(random_state=0)
+    seconds = _estimator(estimator, train, test, target)[1]
+    return estimator.predict_proba(test.drop(columns=target))[:, 1], seconds
 
 
 def ebm(train, test, target):

@@ -58,6 +58,17 @@ BY_FAMILY = {
     },
     "gamma": {name: UNTOUCHED[name] for name in UNTOUCHED if name != "NMES1988"},
 }
+# Targets of yes or no, chosen before any result was seen too.
+YES_OR_NO = {
+    "Default": ("ISLR", "default", []),
+    "SwissLabor": ("AER", "participation", []),
+    "HMDA": ("AER", "deny", []),
+    "credit_data": ("modeldata", "Status", []),
+    "mlc_churn": ("modeldata", "churn", []),
+    "TitanicSurvival": ("carData", "survived", []),
+    "Pima.te": ("MASS", "type", []),
+    "attrition": ("modeldata", "Attrition", []),
+}
 
 
 @dataclass(frozen=True)

@@ -65,8 +65,8 @@ def render_summary(result: FitResult, diagnostics: Diagnostics, style: Style) ->
 def _search(result: FitResult, style: Style) -> list[str]:
     if result.auto is None:
         return []
-    lines = [style.heading("Steps, with the search's own held-out RMSE:")]
-    errors = align_decimals([plain(number(step.rmse)) for step in result.auto.steps])
+    lines = [style.heading(f"Steps, with the search's own held-out {result.auto.metric_name}:")]
+    errors = align_decimals([plain(number(step.error)) for step in result.auto.steps])
     width = max(map(len, errors))
     for step, error in zip(result.auto.steps, errors, strict=True):
         start = f"  {error:{width}} {'' if step.gain is None else f'{-step.gain:.1%}':>7}  "
@@ -229,8 +229,9 @@ def describe_fit(result: FitResult) -> list[str]:
         facts.append(f"Selection by {selection.method.upper()} dropped {gone}.")
     if (auto := result.auto) and auto.chosen is not None:
         facts.append(
-            f"Chosen by auto. On {count(auto.n_held_out, 'row')} that the search never saw, RMSE "
-            f"is {plain(number(auto.chosen))}, the plain model's {plain(number(auto.baseline))}."
+            f"Chosen by auto. On {count(auto.n_held_out, 'row')} that the search never saw, "
+            f"{auto.metric_name} is {plain(number(auto.chosen))}, the plain model's "
+            f"{plain(number(auto.baseline))}."
         )
     return facts
 

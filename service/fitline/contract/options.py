@@ -103,8 +103,8 @@ class FitOptions(ReadOptions):
     )
     auto: bool | None = Field(
         None,
-        description="Choose the terms, a log scale and the penalty by held-out error, and fill "
-        "gaps. `features`, or a formula's columns, are the candidates.",
+        description="Choose the terms, the family, a log scale and the penalty by held-out error, "
+        "and fill gaps. `features`, or a formula's columns, are the candidates.",
     )
     family: FamilyName | None = Field(
         None,

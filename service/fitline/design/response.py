@@ -63,16 +63,22 @@ def never_varies(target: Expression, value: str) -> InvalidError:
 
 def target_values(spec: DesignSpec, frame: Frame) -> tuple[Vector, Vector]:
     """The target, and the column that it is computed from."""
-    name = next(spec.target.columns())
-    if spec.outcomes:
-        return (_as_outcomes(spec.outcomes, frame, name),) * 2
-    sources = numbers_for(spec.target, frame, {})
-    y = values_of(spec.target, sources, frame)
-    if (family := FAMILIES.get(spec.family)) and (outside := family.outside(y)).any():
+    return response(spec.target, spec.family, spec.outcomes, frame)
+
+
+def response(
+    target: Expression, family_name: FamilyName, outcomes: tuple[str, ...], frame: Frame
+) -> tuple[Vector, Vector]:
+    name = next(target.columns())
+    if outcomes:
+        return (_as_outcomes(outcomes, frame, name),) * 2
+    sources = numbers_for(target, frame, {})
+    y = values_of(target, sources, frame)
+    if (family := FAMILIES.get(family_name)) and (outside := family.outside(y)).any():
         at = int(np.argmax(outside))
         raise InvalidError(
             "target_out_of_range",
-            f"{quote(spec.target.spelt())} is {y[at]:.15g} at {frame.place(at, name)}, but "
+            f"{quote(target.spelt())} is {y[at]:.15g} at {frame.place(at, name)}, but "
             f"`family: {family.name}` takes {family.holds}.{_OTHER_WAYS.get(family.name, '')}",
         )
     return y, sources.get(name, y)

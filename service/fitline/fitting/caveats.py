@@ -223,9 +223,15 @@ WORDINGS: dict[str, str | Callable[..., str]] = {
         f"`auto` kept the plain model. To judge a change it needs {least} rows, and with "
         "`cluster` or `order_by` at least two groups or times."
     ),
-    "search_did_not_help/undone": lambda rmse: (
+    "search_did_not_help/undone": lambda rmse=None, deviance=None: (
         "`auto` kept the plain model. The search found changes, but on rows that it never saw its "
-        f"models did worse{'' if rmse is None else f', with an RMSE of {rmse:.4g}'}."
+        f"models did worse{'' if rmse is None else f', with an RMSE of {rmse:.4g}'}"
+        f"{'' if deviance is None else f', with a mean deviance of {deviance:.4g}'}."
+    ),
+    "separation_shrunk": (
+        "On some rows the features tell the outcome without error (separation), so `auto` used a "
+        "ridge penalty to keep the coefficients finite. If a feature gives the outcome away, "
+        "leave it out."
     ),
     "search_did_not_help/kept": (
         "`auto.chosen` is above `auto.baseline`, because of a few large errors. The changes were "

@@ -53,7 +53,6 @@ REFUSED: dict[str, dict[str, str]] = {
         "`select: aic` or `bic`": (
             "Use `solver: lasso`. `family: gaussian` fits a target of booleans by least squares."
         ),
-        "`auto`": "Write the terms in `formula`; s(x) finds its own curve.",
     },
     "absorbed effects": {
         "a `solver` other than `ols`": "Use `ols`, or write the factors as terms.",

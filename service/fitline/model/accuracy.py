@@ -19,8 +19,9 @@ def held_out_error(summary: FitSummary) -> HeldOut | None:
     shrinkage = summary.regularization
     if (scores := summary.test_metrics or summary.cv_metrics) and scores.rmse is not None:
         return HeldOut(scores.rmse, "scores", scores.scale != "model")
-    if (auto := summary.auto) and auto.chosen is not None:
-        return HeldOut(auto.chosen, "auto", any(step.action == "log" for step in auto.steps))
+    if (auto := summary.auto) and auto.chosen is not None and auto.metric == "rmse":
+        is_logged = any(step.action == "log" for step in auto.steps)
+        return HeldOut(auto.chosen, "auto", is_logged and summary.family == "gaussian")
     if shrinkage is None or shrinkage.tuning is None or summary.family != "gaussian":
         return None
     chosen = shrinkage.alpha or shrinkage.n_components

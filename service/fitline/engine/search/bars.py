@@ -7,10 +7,11 @@ from typing import Literal
 import numpy as np
 
 from fitline.engine.linalg import Vector
+from fitline.engine.search.likelihood import FamilyTrial
 from fitline.engine.search.trial import Rows, Trial
 
 Action = Literal[
-    "start", "calendar", "shrink", "ridge", "cap", "transform", "log",
+    "start", "calendar", "shrink", "ridge", "cap", "transform", "log", "family",
     "curve", "pair", "jump", "refine", "drop",
 ]  # fmt: skip
 
@@ -34,6 +35,7 @@ BARS: dict[Action, Bar] = {
     "cap": Bar(0.005, 2, 6),
     "transform": Bar(0.002, 2, 6),
     "log": Bar(0.002, 2, 5),
+    "family": Bar(0.002, 2, 5),
     "curve": Bar(0.001, 2, 6),
     "pair": Bar(0.002, 10, 10),
     "jump": Bar(0.004, 18, 18),
@@ -51,10 +53,13 @@ def clears(action: Action, model: Trial, trial: Trial, n_features: int, is_bent:
     if not trial.rmse < model.rmse * (1 - bar.gain):
         return False
     # Once the target is logged, errors in its own units are too heavy-tailed to be evidence.
-    before, after = (m.losses_in_units if action == "log" else m.losses for m in (model, trial))
+    in_units = action in ("log", "family")
+    before, after = (m.losses_in_units if in_units else m.losses for m in (model, trial))
     rivals = {"transform": d, "curve": d, "jump": d, "pair": d * (d - 1) / 2}.get(action, 1)
     needed = bar.evidence if is_bent else bar.first_evidence + 2 * math.log(max(1, rivals))
     if before.sum() < after.sum() * math.exp(needed / len(after)):
+        return False
+    if isinstance(model, FamilyTrial) and (before - after).sum() < needed * model.least_variance:
         return False
     # A jump can be placed to fit a few wild rows, and any bend to fit one cluster or period.
     if action == "jump":

@@ -1,5 +1,6 @@
 """Quick looks at a model's residuals, which rank the curves, pairs and jumps worth a trial."""
 
+import copy
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,12 @@ class Screen:
     def __init__(self, rows: Rows) -> None:
         self.seen, self.weights = rows.seen, rows.weights[rows.seen]
         self._bins: dict[tuple[Feature, int], tuple[Indices, int]] = {}
+
+    def on(self, rows: Rows) -> "Screen":
+        """For the same rows with other weights."""
+        other = copy.copy(self)
+        other.weights = rows.weights[self.seen]
+        return other
 
     def curves(self, features: Sequence[Feature], residuals: Vector) -> dict[Feature, float]:
         pulls = self._pulls(residuals)

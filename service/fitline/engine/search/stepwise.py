@@ -5,13 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
+import numpy as np
+
+from fitline.engine.families.family import Family
+from fitline.engine.linalg import Vector
 from fitline.engine.search.bars import BARS, SIMPLER, Action, clears, lead
+from fitline.engine.search.likelihood import FamilyTrial, Likelihood
 from fitline.engine.search.screening import Screen
 from fitline.engine.search.terms import Feature, Term
 from fitline.engine.search.trial import Rows, Trial
 
 K = TypeVar("K")
 LEAST_ROWS = 15
+WIDE_SHARE = 0.8  # of the rows. With more columns than that, the plain model has a ridge.
 _ROUNDS = 2
 _MOST_PAIRS, _MOST_JUMPS = 8, 4
 _RETRY = 0.95
@@ -26,6 +32,10 @@ _NIL = 0.2
 _EXACT = 1e-7
 # With so many rows, a log that has this share of the error is followed alone.
 _MANY_ROWS, _FAR_AHEAD = 5_000, 0.8
+# A count is given its family unless that adds this share to the error, or more than chance would.
+_TIED = 0.005
+# A gamma's fit takes about ten passes to a log's one, so it is tried up to these rows × columns².
+_MOST_GAMMA_WORK = 2e8
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,8 @@ class Allowed:
     log: bool  # of the target
     ridge: bool
     columns: int  # beyond the plain model's
+    n_rows: int  # of the whole table
+    family: Family | None = None  # to try
 
 
 @dataclass(frozen=True)
@@ -52,23 +64,34 @@ class Outcome:
 
 
 def search(
-    features: Sequence[Feature], rows: Rows, allowed: Allowed, tick: Callable[[], None]
+    features: Sequence[Feature],
+    rows: Rows,
+    allowed: Allowed,
+    tick: Callable[[], None],
+    family: Family | None = None,
+    offset: Vector | float = 0.0,
 ) -> Outcome:
-    """`tick` is called at each trial."""
+    """`tick` is called at each trial. Under `family`, an RMSE is the root of the mean deviance."""
     plain = Trial.of(rows, [Term("plain", (one,)) for one in features])
-    if (plain.width > 0.8 * rows.n and rows.n >= LEAST_ROWS) or plain.width > rows.n:
+    if (plain.width > WIDE_SHARE * rows.n and rows.n >= LEAST_ROWS) or plain.width > rows.n:
         plain = plain.with_ridge()  # Least squares has no answer in a fold.
+    unshrunk = None
+    if family:
+        likelihood = Likelihood(family, rows, offset)
+        plain, unshrunk = _under(plain, likelihood, by_deviance=True), plain
     path = _Path(plain, [Step("start", plain.rmse)], Screen(rows), allowed, plain.width, tick)
     if rows.n < LEAST_ROWS or not rows.scored.any():
         return Outcome(plain, plain, path.steps, was_searched=False)
     if not features or path.is_exact:
         return Outcome(plain, plain, path.steps)
+    if unshrunk and unshrunk.log_ridge is None and plain.log_ridge is not None:
+        path.shrink_separating_levels(unshrunk, likelihood)
     path.calendars()
     path.shrinkage()
     path.caps()
     path.transforms()
     # A log may win now and lose later, or the reverse, so both scales are followed.
-    fork = path.logged()
+    fork, counted = path.logged(), path.as_counts(rows)
     path.curves()
     fork = fork or path.logged()
     if fork:
@@ -81,8 +104,32 @@ def search(
         fork.combine()
         path = _better(path, fork)
     path.finish()
+    if counted:
+        counted.transforms()
+        counted.curves()
+        counted.combine()
+        counted.finish()
+        path = counted if _is_no_worse(rows, counted.model, path.model) else path
+    path.as_amounts(rows)
     simpler = None if path.is_bent else _unshrunk(plain, path)
     return simpler or Outcome(plain, path.model, path.steps)
+
+
+def _under(trial: Trial, likelihood: Likelihood, *, by_deviance: bool) -> FamilyTrial:
+    """With a ridge, if it has no optimum otherwise."""
+    found = FamilyTrial.like(trial, likelihood, by_deviance=by_deviance)
+    if found.is_separated:
+        return FamilyTrial.like(trial.with_ridge(), likelihood, by_deviance=by_deviance)
+    return found
+
+
+def _is_separated(trial: Trial) -> bool:
+    return isinstance(trial, FamilyTrial) and trial.is_separated
+
+
+def _is_no_worse(rows: Rows, trial: Trial, rival: Trial) -> bool:
+    is_close = trial.rmse <= rival.rmse * (1 + _TIED)
+    return is_close and lead(rows, trial.losses_in_units, rival.losses_in_units) <= 1
 
 
 def _better(*paths: "_Path") -> "_Path":
@@ -99,7 +146,7 @@ def _unshrunk(plain: Trial, best: "_Path") -> Outcome | None:
     idle = [term for term in plain.terms if term.features not in kept]
     for removed in (plain.terms, idle):
         if removed and not any(term.features[0].required for term in removed):
-            fewer = plain.changed(removed)
+            fewer = plain.changed(removed).settled()
             if fewer.rmse < min(plain.rmse, best.model.rmse * (1 + BARS["ridge"].gain)):
                 dropped = Step("drop", fewer.rmse, removed=tuple(removed))
                 return Outcome(plain, fewer, [best.steps[0], dropped])
@@ -110,7 +157,7 @@ def _unshrunk(plain: Trial, best: "_Path") -> Outcome | None:
 class _Path:
     model: Trial
     steps: list[Step]
-    screen: Screen
+    _screen: Screen
     allowed: Allowed
     plain_width: int
     tick: Callable[[], None]
@@ -124,6 +171,10 @@ class _Path:
     @property
     def is_exact(self) -> bool:
         return bool(self.model.losses.mean() < _EXACT**2 * self.model.design.rows.weights.mean())
+
+    @property
+    def screen(self) -> Screen:
+        return self._screen.on(self.model.design.rows) if self.model.family else self._screen
 
     @property
     def room(self) -> int:
@@ -142,10 +193,24 @@ class _Path:
         # Among many columns some nearly repeat others, in rows too few for the folds to show.
         if len(self.mains) >= _MANY_TERMS:
             self._ridge()
-        wide = [t for f, t in self.mains.items() if f.n_levels > 4 and not f.bends]
-        if wide:
-            self._try("shrink", [Term("smooth", term.features) for term in wide], wide)
+        if wide := self._wide():
+            self._try("shrink", list(wide.values()), list(wide))
         self._ridge()
+
+    def shrink_separating_levels(self, unshrunk: Trial, likelihood: Likelihood) -> None:
+        """In place of the plain model's ridge, which would cost the other terms their tests."""
+        if not (wide := self._wide()):
+            return
+        added, removed = tuple(wide.values()), tuple(wide)
+        trial = FamilyTrial.like(unshrunk.changed(removed, added), likelihood, by_deviance=True)
+        if not trial.is_separated and (trial.rmse < self.model.rmse or not self.allowed.ridge):
+            self.model = trial
+            self.steps.append(Step("shrink", trial.rmse, added, removed))
+
+    def _wide(self) -> dict[Term, Term]:
+        """The categories that are worth shrinking, each with its shrunk form."""
+        plain = (t for f, t in self.mains.items() if f.n_levels > 4 and not f.bends)
+        return {term: Term("smooth", term.features) for term in plain if term.kind == "plain"}
 
     def caps(self) -> None:
         """Of all the columns that have far values at once, since few rows speak for each."""
@@ -167,6 +232,30 @@ class _Path:
     def logged(self) -> Self | None:
         fork = replace(self, steps=[*self.steps], failed={})
         return fork if self.allowed.log and fork._keep("log", self.model.logged()) else None
+
+    def as_counts(self, rows: Rows) -> Self | None:
+        if (family := self.allowed.family) is None or family.has_dispersion:
+            return None
+        trial = _under(self.model, Likelihood(family, rows), by_deviance=False)
+        if not math.isfinite(trial.rmse) or (trial.log_ridge and not self.allowed.ridge):
+            return None
+        return replace(
+            self, model=trial, steps=[*self.steps, Step("family", trial.rmse)], failed={}
+        )
+
+    def as_amounts(self, rows: Rows) -> None:
+        """A gamma has a log's terms, so it needs no search of its own."""
+        family, model = self.allowed.family, self.model
+        if not family or not family.has_dispersion or self.is_exact:
+            return
+        if self.allowed.n_rows * model.width**2 > _MOST_GAMMA_WORK:
+            return
+        trial = FamilyTrial.like(model, Likelihood(family, rows), by_deviance=False)
+        if not model.target.logged:
+            self._keep("family", trial)
+        elif trial.rmse <= model.rmse:
+            self.model = trial
+            self.steps.append(Step("family", trial.rmse))
 
     def curves(self) -> int:
         mains = self.mains
@@ -219,7 +308,10 @@ class _Path:
     def jumps(self, *, in_groups: bool) -> int:
         leading = self._leading(10)
         numbers = [one for one in leading if not one.n_levels and one.n_values > 4]
-        scores = self.screen.jumps(numbers, leading if in_groups else [], self.model.residuals)
+        residuals = self.model.residuals
+        if self.model.family:  # Pearson's, whose spread is even.
+            residuals = residuals * np.sqrt(self.model.design.rows.weights)
+        scores = self.screen.jumps(numbers, leading if in_groups else [], residuals)
         scores = {term: score for term, score in scores.items() if term not in self.model.terms}
 
         def cut(term: Term) -> bool:
@@ -316,8 +408,14 @@ class _Path:
     def _keep(
         self, action: Action, trial: Trial, added: Sequence[Term] = (), removed: Sequence[Term] = ()
     ) -> bool:
+        def passes(one: Trial) -> bool:
+            return clears(action, self.model, one, len(self.mains), self.is_bent)
+
         self.tick()
-        if self.is_exact or not clears(action, self.model, trial, len(self.mains), self.is_bent):
+        is_rough = isinstance(trial, FamilyTrial) and trial.is_rough
+        if self.is_exact or not (is_rough or passes(trial)):
+            return False
+        if _is_separated(trial := trial.settled()) or not passes(trial):
             return False
         self.model = trial
         self.steps.append(Step(action, trial.rmse, tuple(added), tuple(removed)))
@@ -334,7 +432,7 @@ class _Path:
         curves = [t for t, edf in worth.items() if t.knots and not t.is_pair and edf < line + _NIL]
         if pairs or curves:
             tuned = tuned.changed([*pairs, *curves], [Term("plain", t.features) for t in curves])
-        if tuned.rmse < self.steps[-2].rmse:
+        if (tuned := tuned.settled()).rmse < self.steps[-2].rmse and not _is_separated(tuned):
             self.model = tuned
             self.steps[-1] = replace(
                 last, rmse=tuned.rmse, removed=(*last.removed, *pairs, *curves)

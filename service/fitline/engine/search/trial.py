@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from fitline.engine.families.family import Family
 from fitline.engine.linalg import Indices, Mask, Matrix, Vector
 from fitline.engine.reml import tune
 from fitline.engine.search.terms import Columns, Encoder, Term
@@ -67,6 +68,10 @@ class Target:
     @property
     def values(self) -> Vector:
         return self._scaled[0]
+
+    @property
+    def spread(self) -> float:
+        return self._scaled[2]
 
     @np.errstate(over="ignore", invalid="ignore")
     def in_units(self, predicted: Vector, fitted: Vector) -> Vector:
@@ -165,7 +170,7 @@ class Trial:
     def width(self) -> int:
         return len(self.design.owners)
 
-    def changed(self, removed: Collection[Term] = (), added: Sequence[Term] = ()) -> "Trial":
+    def changed(self, removed: Collection[Term] = (), added: Sequence[Term] = ()) -> Self:
         """Only the new terms' strengths are tuned, which is quick."""
         stays = np.array([term not in removed for term in self.design.blocks])
         kept = self.log_strengths[stays[self.design.strength_owners]]
@@ -180,36 +185,64 @@ class Trial:
         solved = lapack.dtrtrs(_root(gram[:old, :old]), gram[:old, old:], trans=1)[0]
         rest = gram[old:, old:] - solved.T @ solved
         df = design.rows.n - int(draft.is_free[:old].sum()) * (self.log_ridge is None)
-        tuned = tune(rest, max(df, 2), design.diagonals[len(kept) :, old:], None, _TOLERANCE)
-        return _sharing(draft, log_strengths=np.append(kept, tuned.log_strengths))
+        diagonals = design.diagonals[len(kept) :, old:]
+        tuned = tune(rest, max(df, 2), diagonals, None, _TOLERANCE, self._variance)
+        return draft.sharing(log_strengths=np.append(kept, tuned.log_strengths))
 
-    def retuned(self) -> "Trial":
+    def retuned(self) -> Self:
         diagonals, logs = self.design.diagonals, self.log_strengths
         has_ridge = self.log_ridge is not None and self._spreads.any()
         if has_ridge:
             diagonals = np.vstack([diagonals, self._spreads])
             logs = np.append(logs, self.log_ridge or 0.0)
         if len(logs):
-            logs = tune(self._gram(), self.design.rows.n, diagonals, logs, _TOLERANCE).log_strengths
+            n = self.design.rows.n
+            logs = tune(self._gram(), n, diagonals, logs, _TOLERANCE, self._variance).log_strengths
         log_ridge = float(logs[-1]) if has_ridge else self.log_ridge and 0.0
-        return _sharing(self, log_strengths=logs[: len(self.log_strengths)], log_ridge=log_ridge)
+        return self.sharing(log_strengths=logs[: len(self.log_strengths)], log_ridge=log_ridge)
 
-    def with_ridge(self) -> "Trial":
+    def with_ridge(self) -> Self:
         design = self.design.changed((), (), ridge=True)
         logs = np.full(len(design.diagonals), np.nan)
         for number in set(self.design.strength_owners):
             known = self.log_strengths[self.design.strength_owners == number]
             logs[np.flatnonzero(design.strength_owners == number)[: len(known)]] = known
-        return Trial(design, self.target, logs, math.nan).retuned()
+        return replace(self, design=design, log_strengths=logs, log_ridge=math.nan).retuned()
 
     def logged(self, retune: bool = True) -> "Trial":
         logged = replace(self, target=Target(self.design.rows, logged=True))
         return logged.retuned() if retune else logged
 
-    def on(self, rows: Rows) -> "Trial":
+    def on(self, rows: Rows) -> Self:
         """The same terms and strengths, for other targets or weights."""
-        design = Design(rows, self.design.blocks, np.zeros((len(rows.trains), 0, 0)))
+        old, known = self.design.rows, np.zeros((len(rows.trains), 0, 0))
+        if rows.folds is old.folds and np.array_equal(rows.weights, old.weights):
+            known = self.design.products
+        design = Design(rows, self.design.blocks, known)
         return replace(self, design=design, target=replace(self.target, rows=rows))
+
+    def sharing(self, **fields: Vector | float | None) -> Self:
+        """With other fields, such as strengths, that leave the cross products as they were."""
+        other = replace(self, **fields)  # type: ignore[arg-type]
+        vars(other).update(_moments=self._moments, _whole=self._whole)
+        return other
+
+    def settled(self) -> Self:
+        """Least squares needs no further steps."""
+        return self
+
+    @property
+    def family(self) -> Family | None:
+        return None
+
+    @property
+    def dispersion(self) -> float:
+        """0 if REML is to estimate it."""
+        return 0.0
+
+    @property
+    def _variance(self) -> float | None:
+        return self.dispersion / self.target.spread**2 if self.dispersion else None
 
     @cached_property
     def _moments(self) -> Matrix:
@@ -339,7 +372,7 @@ class Trial:
             gone = set(weak(worth))
             kept = np.array([term not in gone for term in self.design.blocks])[self.design.owners]
             row[kept] = _solve(system[np.ix_(kept, kept)], moments[kept])
-        judged = _sharing(self)
+        judged = self.sharing()
         vars(judged)["_coefficients"] = coefficients
         return weak(self.worth), judged
 
@@ -347,13 +380,6 @@ class Trial:
 class Worth(NamedTuple):
     edf: float  # effective degrees of freedom
     wald: float
-
-
-def _sharing(trial: Trial, **strengths: Vector | float | None) -> Trial:
-    """Other strengths leave the cross products as they were."""
-    other = replace(trial, **strengths)  # type: ignore[arg-type]
-    vars(other).update(_moments=trial._moments, _whole=trial._whole)
-    return other
 
 
 def _solve(system: Matrix, right: Vector) -> Vector:

@@ -39,7 +39,9 @@ class Candidates:
         self.column: dict[Feature, str] = {}
         self._before_log: dict[Feature, Vector] = {}
         self._caps: dict[Feature, Limits] = {}
-        for name in sample.plan.features:
+        # A limit on one of these would change the offset too.
+        self._in_offset = {name for one in sample.plan.formula.offsets for name in one.columns()}
+        for name in sample.candidates:
             # Without such a column the fit would have other rows, or split them another way.
             required = name in sample.gappy or name == sample.plan.cluster
             if not required and (why := self._why_useless(name, named)):
@@ -72,7 +74,7 @@ class Candidates:
             nameable = tuple(n for n, level in enumerate(levels) if level not in (OTHER, MISSING))
             nameable = nameable if kind != "date" else ()
             return self._of(name, Feature(spelt, values, len(levels), nameable, required))
-        feature = Feature(spelt, values := _filled(values), required=required)
+        feature = Feature(spelt, values := filled(values), required=required)
         if kind == "date":
             parts = tuple(self._of(name, part) for part in _calendar(spelt, sample.clocks[name]))
             return self._of(name, replace(feature, parts=parts))
@@ -81,7 +83,7 @@ class Candidates:
         capped = None
         if (
             name != sample.plan.order_by
-            and name not in sample.plan.clip
+            and name not in (*sample.plan.clip, *self._in_offset)
             and (caps := _caps(values))
         ):
             capped = self._with_log(
@@ -117,7 +119,7 @@ class Candidates:
         values = self._before_log.get(number, number.values)
         is_date = kinds[name] == "date"
         if is_date:  # A condition reads a date off its own clock.
-            values = _filled(self._sample.clocks[name])
+            values = filled(self._sample.clocks[name])
         is_over = number.values > term.cut
         inside = groups[0].values == term.level if groups else np.ones(len(values), dtype=bool)
         yield spelling.threshold(spell_name(name), values[inside], is_over[inside], is_date)
@@ -139,7 +141,7 @@ class Candidates:
                 low = spelling.floor_for_log(self._sample.census.ranges[name][0])
             caps = self._caps.get(feature, (None, None))
             ends = [end if cap is None else cap for end, cap in zip((low, high), caps, strict=True)]
-            if ends != [None, None]:
+            if ends != [None, None] and name not in self._in_offset:
                 limits[name] = spelling.as_clip(ends[0], ends[1], kind)
         return limits
 
@@ -163,7 +165,7 @@ def _caps(values: Vector) -> Limits | None:
     return None if caps == (None, None) else caps
 
 
-def _filled(values: Vector) -> Vector:
+def filled(values: Vector) -> Vector:
     gaps = np.isnan(values)
     if not gaps.any():
         return values
@@ -171,7 +173,7 @@ def _filled(values: Vector) -> Vector:
 
 
 def _calendar(spelt: str, days: Vector) -> Iterator[Feature]:
-    days = _filled(days)
+    days = filled(days)
     for part, cycle in _CYCLES.items():
         numbers = DATE_PARTS[part](days)
         levels, codes = np.unique(numbers, return_inverse=True)

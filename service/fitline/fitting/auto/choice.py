@@ -12,15 +12,17 @@ from fitline.contract.options import FitOptions
 from fitline.design.dataset import Dataset
 from fitline.design.formula.syntax import spell_name
 from fitline.design.spec import write_formula
-from fitline.engine.inference.errors import ErrorSums
+from fitline.engine.families.family import Binomial, Family
 from fitline.engine.linalg import Mask, finite
 from fitline.engine.search.folds import Dealer
-from fitline.engine.search.stepwise import LEAST_ROWS, Allowed, Outcome, search
+from fitline.engine.search.stepwise import LEAST_ROWS, WIDE_SHARE, Allowed, Outcome, Step, search
 from fitline.engine.search.terms import Term
 from fitline.engine.solution import Progress
 from fitline.errors import InvalidError
-from fitline.fitting import pipeline
-from fitline.fitting.auto.candidates import Candidates
+from fitline.fitting import pipeline, separation
+from fitline.fitting.auto.candidates import Candidates, filled
+from fitline.fitting.auto.family import certain_family, possible_family
+from fitline.fitting.auto.held_out import HeldOut
 from fitline.fitting.auto.log import AutoLog, Move
 from fitline.fitting.auto.sample import Sample, draw_sample
 from fitline.fitting.caveats import Caveat, caveat
@@ -33,8 +35,7 @@ from fitline.fitting.validation import scores_of
 _OUTER_FOLDS = 5
 # Folds are searched and scored until they hold this many rows. A search of many columns is slow.
 _ENOUGH_HELD_OUT, _ENOUGH_IF_WIDE, _WIDE = 750, 400, 150
-# A few wild rows can put the search's RMSE this far behind, although it is right for the others.
-_FORGIVEN = 1.1
+_ENOUGH_EVENTS = 60  # of the rarer of two outcomes
 # The search may add this many columns, or fewer where rows × columns² would pass the next.
 _MOST_ADDED, _MOST_WORK = 600, 5e10
 
@@ -48,20 +49,19 @@ class Choice:
     cv_scores: Scores | None
     caveats: list[Caveat]
     leak: Fault | None
+    is_shrunk_by_choice: bool  # or not at all, unless it has no optimum otherwise
 
 
 def fit_auto(open_rows: Opener, options: FitOptions, progress: Progress | None) -> Fitted:
     """The model is an ordinary fit with the options that the search chose."""
     refuse_pairings(features_of(options))
-
-    def open_gaussian(chosen: FitOptions) -> Dataset:
-        return open_rows(chosen.model_copy(update={"family": "gaussian"}))
-
-    choice = _choose(open_gaussian, options, progress)
+    choice = _choose(open_rows, options, progress)
     if progress:
         progress("fitting the chosen model", 0, None)
-    fitted = pipeline.fit(open_gaussian(choice.options), estimator_for(choice.options))
+    fitted = _fit(open_rows, choice.options)
     caveats = (*choice.caveats, *fitted.caveats)
+    if fitted.request["solver"] == "ridge" and not choice.is_shrunk_by_choice:
+        caveats = (caveat("separation_shrunk"), *caveats)
     sections = {"auto": choice.log, "cv_scores": choice.cv_scores, "caveats": caveats}
     leak, known = choice.leak, {fault.code for fault in fitted.faults}
     if (
@@ -73,6 +73,16 @@ def fit_auto(open_rows: Opener, options: FitOptions, progress: Progress | None) 
     return fitted.model_copy(update=sections)
 
 
+def _fit(open_rows: Opener, options: FitOptions) -> Fitted:
+    """The rows that the search did not see may bring separation, and a penalty then cures it."""
+    try:
+        return pipeline.fit(open_rows(options), estimator_for(options))
+    except InvalidError as error:
+        if error.code not in separation.CODES or options.alpha is not None:
+            raise
+        return _fit(open_rows, FitOptions(**options.given() | error.extra["remedy"]))
+
+
 def _choose(open_rows: Opener, options: FitOptions, progress: Progress | None) -> Choice:
     plain = options.model_copy(
         update={"auto": None, "cv": None, "missing": options.missing or "fill"}
@@ -81,37 +91,45 @@ def _choose(open_rows: Opener, options: FitOptions, progress: Progress | None) -
     candidates = Candidates(sample, named=options.features is not None)
     clusters = None if sample.plan.whole_cluster is None else sample.clusters
     dealer = Dealer(sample.y, sample.weights, sample.rows, clusters, sample.times, options.seed)
-    allowed, tried = _allowed(sample, options), count(1)
+    family, offset = certain_family(sample, options), filled(sample.offset)
+    allowed, tried = _allowed(sample, options, family), count(1)
 
     def tick() -> None:
         if progress:
             progress("changes tried", next(tried), None)
 
     def run(seen: Mask) -> Outcome:
-        return search(candidates.features, dealer.for_search(seen), allowed, tick)
+        return search(candidates.features, dealer.for_search(seen), allowed, tick, family, offset)
 
     is_wide = sum(feature.n_levels or 1 for feature in candidates.features) > _WIDE
     enough = _ENOUGH_IF_WIDE if is_wide else _ENOUGH_HELD_OUT
-    splits = _splits(dealer, options.cv, enough)
-    baseline, chosen, outcome = ErrorSums(), ErrorSums(), None
+    if isinstance(family, Binomial) and (
+        rarer := min(np.mean(sample.y > 0), np.mean(sample.y < 1))
+    ):
+        enough = max(enough, int(_ENOUGH_EVENTS / rarer))
+    splits, outcome = _splits(dealer, options.cv, enough), None
+    baseline, chosen = HeldOut(sample, family, offset), HeldOut(sample, family, offset)
     for train, test in splits:
         outcome = run(train)
-        for sums, model in ((baseline, outcome.plain), (chosen, outcome.chosen)):
-            sums.merge(ErrorSums.of(sample.y[test], model.predictions[test], sample.weights[test]))
+        baseline.add(outcome.plain, test)
+        chosen.add(outcome.chosen, test)
     # Where one fold is enough to score on, the rest is enough to search on.
-    if outcome is None or len(splits) > 1 or chosen.n < enough:
+    if outcome is None or len(splits) > 1 or chosen.errors.n < enough:
         outcome = run(np.ones(len(sample.y), dtype=bool))
 
     caveats, cv_scores = [], None
-    if _lost(chosen, baseline) and len(outcome.steps) > 1:
-        caveats.append(caveat("search_did_not_help/undone", rmse=_rmse(chosen)))
+    if chosen.is_behind(baseline) and len(outcome.steps) > 1:
+        facts = {"deviance" if family else "rmse": chosen.error}
+        caveats.append(caveat("search_did_not_help/undone", **facts))
         outcome = replace(outcome, chosen=outcome.plain, steps=outcome.steps[:1])
     if len(outcome.steps) == 1:
         chosen = baseline
     log = _log(outcome, candidates, baseline, chosen)
     caveats += _caveats(candidates, log, outcome)
     if options.cv:
-        cv_scores, more = scores_of(chosen, chosen.n, "cv")
+        cv_scores, more = scores_of(
+            chosen.errors, chosen.errors.n, "cv", chosen.deviances(outcome.chosen.family)
+        )
         caveats += more + [caveat("cv_on_sample", rows=len(sample.y))] * (not sample.is_whole)
     return Choice(
         _options(plain, sample, candidates, outcome),
@@ -119,7 +137,15 @@ def _choose(open_rows: Opener, options: FitOptions, progress: Progress | None) -
         cv_scores,
         caveats,
         _leak(sample, candidates),
+        _is_shrunk_by_choice(outcome, len(sample.y)),
     )
+
+
+def _is_shrunk_by_choice(outcome: Outcome, n: int) -> bool:
+    if outcome.chosen.log_ridge is None:
+        return False
+    is_wide = outcome.plain.width > WIDE_SHARE * n
+    return not outcome.chosen.family or is_wide or any(s.action == "ridge" for s in outcome.steps)
 
 
 def _leak(sample: Sample, candidates: Candidates) -> Fault | None:
@@ -130,15 +156,17 @@ def _leak(sample: Sample, candidates: Candidates) -> Fault | None:
     return leak_fault(series, sample.y[some], columns, is_close=True)
 
 
-def _allowed(sample: Sample, options: FitOptions) -> Allowed:
+def _allowed(sample: Sample, options: FitOptions, family: Family | None) -> Allowed:
     target = sample.plan.formula.target
     # `scale: model` asks for the target as the caller wrote it.
     is_bare = target.operation == "column" and options.scale in (None, "original_mean")
-    is_number = is_bare and sample.census.kinds[target.name] == "number"
+    is_number = is_bare and not family and sample.census.kinds[target.name] == "number"
     return Allowed(
         log=is_number and sample.census.ranges[target.name][0] > 0,
         ridge=options.covariance is None,
         columns=min(_MOST_ADDED, max(100, math.isqrt(int(_MOST_WORK / sample.census.n)))),
+        n_rows=sample.census.n,
+        family=possible_family(sample) if is_number and options.family is None else None,
     )
 
 
@@ -153,30 +181,23 @@ def _splits(dealer: Dealer, cv: int | None, enough: int) -> list[tuple[Mask, Mas
     return splits
 
 
-def _lost(chosen: ErrorSums, baseline: ErrorSums) -> bool:
-    if chosen.rss <= baseline.rss:
-        return False
-    return not (chosen.absolute < baseline.absolute and chosen.rss < _FORGIVEN**2 * baseline.rss)
-
-
-def _rmse(sums: ErrorSums) -> float | None:
-    return finite(math.sqrt(sums.rss / sums.n)) if sums.n else None
-
-
-def _log(
-    outcome: Outcome, candidates: Candidates, baseline: ErrorSums, chosen: ErrorSums
-) -> AutoLog:
+def _log(outcome: Outcome, candidates: Candidates, baseline: HeldOut, chosen: HeldOut) -> AutoLog:
     def spelt(terms: Sequence[Term]) -> tuple[str, ...]:
         return tuple(map(candidates.spelt, terms))
 
-    moves = (
-        Move(step.action, finite(step.rmse), spelt(step.added), spelt(step.removed))
-        for step in outcome.steps
-    )
+    def move(step: Step) -> Move:
+        found = Move(step.action, finite(step.rmse), spelt(step.added), spelt(step.removed))
+        if chosen.family:
+            return replace(found, rmse=None, deviance=finite(step.rmse * step.rmse))
+        family = outcome.chosen.family
+        return replace(found, family=family.name) if family and step.action == "family" else found
+
     used = {candidates.column[f] for term in outcome.chosen.terms for f in term.features}
     dropped = [name for f in candidates.features if (name := candidates.column[f]) not in used]
     left_out = (*candidates.left_out, *((name, "dropped", 0, 0) for name in dropped))
-    return AutoLog(chosen.n, tuple(moves), _rmse(baseline), _rmse(chosen), left_out)
+    moves, n = tuple(map(move, outcome.steps)), chosen.errors.n
+    log = AutoLog(n, moves, baseline.error, chosen.error, left_out)
+    return replace(log, metric="deviance") if chosen.family else log
 
 
 def _caveats(candidates: Candidates, log: AutoLog, outcome: Outcome) -> Iterator[Caveat]:
@@ -188,7 +209,7 @@ def _caveats(candidates: Candidates, log: AutoLog, outcome: Outcome) -> Iterator
         yield caveat("search_did_not_help/kept")
     if not outcome.was_searched:
         yield caveat("too_few_rows_to_search", least=LEAST_ROWS)
-    if log.chosen is None or log.baseline is None or log.moves[0].rmse is None:
+    if log.chosen is None or log.baseline is None or not math.isfinite(outcome.steps[0].rmse):
         yield caveat("undefined_metrics/auto")
 
 
@@ -203,10 +224,13 @@ def _options(
     )
     logged = model.target.logged
     fields: dict[str, Any] = plain.given() | {"target": None, "features": None}
-    fields["formula"] = write_formula(
-        f"log({target})" if logged else target, [*map(candidates.spelt, terms)], intercept=True
-    )
-    fields["clip"] = candidates.limits(terms, logged) | (plain.clip or {}) or None
+    offsets = [f"offset({one.spelt(spell_name)})" for one in sample.plan.formula.offsets]
+    written = [*map(candidates.spelt, terms), *offsets]
+    fields["formula"] = write_formula(f"log({target})" if logged else target, written, True)
+    if model.family:
+        fields["family"] = model.family.name
+    multiplies = logged or bool(model.family and model.family.link_name == "log")
+    fields["clip"] = candidates.limits(terms, multiplies) | (plain.clip or {}) or None
     if logged:
         fields["scale"] = "original_mean"
     if model.log_ridge is not None and terms:

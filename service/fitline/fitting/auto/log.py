@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fitline.contract.auto import Auto, AutoStep, LeftOutColumn
+from fitline.contract.auto import Auto, AutoStep, LeftOutColumn, Metric
 from fitline.contract.options import FitOptions
 from fitline.design.plan import LeftOut, why_left_out
 from fitline.wording import listing
@@ -17,6 +17,7 @@ _CHANGES = {
     "cap": "Limits on the far values of {}",
     "transform": "A log scale, {}",
     "log": "A log scale for the target",
+    "family": "The family {}",
     "curve": "A curve, {}",
     "pair": "A pair, {}",
     "jump": "A jump, {}",
@@ -33,10 +34,12 @@ class Move:
     rmse: float | None = None
     added: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
+    deviance: float | None = None
+    family: str = ""
 
     @property
     def change(self) -> str:
-        words = _CHANGES.get(self.action, self.action).format(listing(self.added, 5))
+        words = _CHANGES.get(self.action, self.action).format(self.family or listing(self.added, 5))
         gone = self.removed[len(self.added) * (self.action in _REPLACING) :]
         return f"{words}, without {listing(gone, 5)}" if gone else words
 
@@ -48,16 +51,19 @@ class AutoLog:
     baseline: float | None = None
     chosen: float | None = None
     left_out: tuple[LeftOut, ...] = ()
+    metric: Metric = "rmse"
 
     def answer(self, request: Mapping[str, Any], formula: str) -> Auto:
         """`request` holds the options that the search settled on."""
         steps: list[AutoStep] = []
         for move in self.moves:
-            before = steps[-1].rmse if steps else None
-            gain = 1 - move.rmse / before if before and move.rmse is not None else None
-            steps.append(AutoStep(**vars(move), change=move.change, gain=gain))
+            fields = {name: value for name, value in vars(move).items() if name != "family"}
+            before, after = steps[-1].error if steps else None, getattr(move, self.metric)
+            gain = 1 - after / before if before and after is not None else None
+            steps.append(AutoStep(**fields, change=move.change, gain=gain))
         defaults = FitOptions().given() | {"formula": request.get("formula")}
         return Auto(
+            metric=self.metric,
             baseline=self.baseline,
             chosen=self.chosen,
             n_held_out=self.n_held_out,

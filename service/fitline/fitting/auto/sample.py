@@ -15,7 +15,8 @@ from fitline.design.expression import column
 from fitline.design.frame import Frame
 from fitline.design.learning import Census
 from fitline.design.plan import Plan
-from fitline.design.terms import OF_A_COLUMN, Category
+from fitline.design.response import response
+from fitline.design.terms import OF_A_COLUMN, Category, columns_used
 from fitline.design.values import clock, values_with_gaps
 from fitline.engine.hashing import random_keys
 from fitline.engine.linalg import Indices, Vector
@@ -46,17 +47,23 @@ class Sample:
     weights: Vector
     columns: Mapping[str, NDArray[Any]]  # a category's codes, or numbers with NaN for a gap
     clocks: Mapping[str, Vector]  # dates as they were written
+    offset: Vector  # NaN for a gap
     clusters: Indices | None
     times: Vector | None
+
+    @property
+    def candidates(self) -> list[str]:
+        """An offset's columns are none, unless the formula has them as terms too."""
+        return list(columns_used(self.plan.formula.variables))
 
 
 def draw_sample(dataset: Dataset, options: FitOptions) -> Sample:
     plan, totals, split, parts = divide(dataset, estimator_for(options))
-    if plan.formula.offsets or plan.formula.target.learns or not plan.formula.intercept:
+    if plan.formula.target.learns or not plan.formula.intercept:
         raise InvalidError(
             "invalid_request",
-            "`auto` writes a model with an intercept, with no offset() and no scale() of the "
-            "target. Change the formula, or remove `auto`.",
+            "`auto` writes a model with an intercept, and with no scale() of the target. "
+            "Change the formula, or remove `auto`.",
         )
     totals.sentinels.judge(isinstance(options.na_values, dict), totals.gaps.markers, None)
     frames, count_rows = parts.map(attrgetter("frame")), census_of(dataset)
@@ -98,6 +105,7 @@ def draw_sample(dataset: Dataset, options: FitOptions) -> Sample:
         weights=held.get(("weights", ""), np.ones(len(y))),
         columns=by_column("column"),
         clocks=by_column("clock"),
+        offset=held.get(("offset", ""), np.zeros(len(y))),
         clusters=held.get(("clusters", "")),
         times=held.get(("times", "")),
     )
@@ -134,7 +142,9 @@ def _take(
     if len(frame) == 0:
         return {}
     taken: dict[_Key, NDArray[Any]] = {("rows", ""): frame.rows + frame.offset}
-    taken["y", ""] = values_with_gaps(plan.formula.target, frame)
+    taken["y", ""] = response(plan.formula.target, plan.family, plan.outcomes, frame)[0]
+    if offsets := plan.formula.offsets:
+        taken["offset", ""] = np.sum([values_with_gaps(one, frame) for one in offsets], axis=0)
     if plan.weights is not None:
         taken["weights", ""] = frame.numbers(plan.weights)
     if plan.order_by is not None:
