@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
+from fitline.model.storage import export, load
 from fitline.operations.compare import compare
 from fitline.report.side_by_side import SideBySide
 from tests.support.effects import effects
-from tests.support.fitting import codes, column, fit, predict, row_diagnostics
+from tests.support.fitting import codes, column, finding, fit, merge_patch, predict, row_diagnostics
 
 
 def panel(n=240, seed=0):
@@ -56,3 +57,39 @@ def test_training_rows_are_known_despite_a_gap_in_a_column_that_was_not_selected
     assert column(model) == pytest.approx(column(plain))
     expected = [None, *row_diagnostics(plain, rest).cooks_distance]
     assert row_diagnostics(model, rows).cooks_distance == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("formula", "use"), [("y ~ size", "predictions"), ("y ~ I(x + 3)*I(z + 3)", "coefficients")]
+)
+def test_leaving_out_the_sums_earns_no_better_verdict(formula, use):
+    model = fit(ROWS, formula)
+    imported = load(export(model, sums=False))
+    assert dict(model.result().verdict)[use] == dict(imported.result().verdict)[use] == "care"
+
+
+def test_clusters_are_not_traded_for_errors_that_allow_only_for_neighbours():
+    drift = np.convolve(ROWS["y"] - ROWS["x"], 0.8 ** np.arange(20))[:240] / 2
+    rows = ROWS | {"y": ROWS["shared"] + drift}
+    for request in ({}, {"cluster": "firm"}):
+        model = fit(rows, "y ~ x", **request)
+        serial = finding(model, "autocorrelation")
+        assert (serial.remedy, serial.treated) == (None, False)
+        assert model.result().verdict.p_values == "do_not_trust"
+    rows |= {"y": ROWS["x"] + drift}
+    assert finding(fit(rows, "y ~ x", cluster="firm"), "autocorrelation").remedy["cluster"] is None
+
+
+def test_remedies_reach_two_way_clusters_in_a_panel_sorted_by_time():
+    generator = np.random.default_rng(1)
+    year, firm = np.divmod(np.arange(900), 30)
+    x, noise = generator.normal(size=(2, 900))
+    of_firm, of_year = generator.normal(size=(2, 30))
+    rows = {"firm": firm, "year": year, "x": x, "y": x + of_firm[firm] + 2 * of_year[year] + noise}
+    request = {}
+    for _ in range(2):
+        remedy = finding(fit(rows, "y ~ x", **request), "clustered_errors").remedy
+        request = merge_patch(request, remedy)
+    assert set(request["cluster"]) == {"firm", "year"}
+    for order in (["firm", "year"], ["year", "firm"]):
+        assert finding(fit(rows, "y ~ x", cluster=order), "autocorrelation").treated

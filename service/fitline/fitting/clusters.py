@@ -1,11 +1,12 @@
 """Finds the column whose groups of rows err together."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from fitline.engine.diagnostics.error_checks import holds_neighbours
 from fitline.engine.diagnostics.group_errors import check_groups, runs_across, slope_weights
 from fitline.engine.diagnostics.sample_fit import SampleFit
 from fitline.engine.linalg import Indices
@@ -23,18 +24,35 @@ class Clusters:
     error_ratio: float
     p_value: float
     treated: bool
+    holds_neighbours: bool
 
 
 def find_clusters(found: Estimate, *, is_serial: bool) -> Clusters | None:
     """The grouping that matters most, a slope mattering more than the intercept."""
-    shared = _shared_errors(found, is_serial)
+    assert found.evidence is not None
+    sample, groupings = found.evidence.sample, found.evidence.groupings
+    coded = [(one, one.of_sample(found.spec, sample)) for one in groupings]
+    shared = _shared_errors(found, coded, is_serial)
     return max(shared, key=lambda one: (one.term is not None, one.error_ratio), default=None)
 
 
-def _shared_errors(found: Estimate, is_serial: bool) -> Iterator[Clusters]:
+def needs_its_clusters(found: Estimate, *, is_serial: bool) -> bool:
+    """Whether the groups that the request's own `cluster` names do err together."""
+    assert found.evidence is not None
+    sample = found.evidence.sample
+    given = zip(found.options.clusters, (sample.clusters, sample.second_clusters), strict=False)
+    coded = [
+        (Grouping(name, int(codes.max()) + 1), codes) for name, codes in given if codes is not None
+    ]
+    return any(_shared_errors(found, coded, is_serial))
+
+
+def _shared_errors(
+    found: Estimate, groupings: Sequence[tuple[Grouping, Indices]], is_serial: bool
+) -> Iterator[Clusters]:
     assert found.evidence is not None
     reduced, spec, sample = found.reduced, found.spec, found.evidence.sample
-    groupings, block = found.evidence.groupings, reduced.of_block(sample)
+    block = reduced.of_block(sample)
     series = block.stacked()
     # The model as it is: a product added to mend a curve could take up what the groups share.
     fit = SampleFit(block, series, block.y / (np.abs(block.y).max() or 1.0), spec.intercept)
@@ -48,8 +66,7 @@ def _shared_errors(found: Estimate, is_serial: bool) -> Iterator[Clusters]:
         if len(term.columns) < MIN_GROUPS - 1 and column in held
     ][:_MOST_SLOPES]
     weights = slope_weights(fit, series, [held[column] for column, _ in slopes])
-    for grouping in groupings:
-        codes = grouping.of_sample(spec, sample)
+    for grouping, codes in groupings:
         others = [
             at for at, (_, term) in enumerate(slopes) if grouping.column not in term.variables
         ]
@@ -68,7 +85,9 @@ def _shared_errors(found: Estimate, is_serial: bool) -> Iterator[Clusters]:
                 named or _nests(codes, sample.clusters)
             )
             ratio = math.sqrt(shared.variance_ratio)
-            yield Clusters(grouping, term, ratio, shared.p_value, treated)
+            yield Clusters(
+                grouping, term, ratio, shared.p_value, treated, holds_neighbours(fit, codes)
+            )
 
 
 def _nests(codes: Indices, clusters: Indices | None) -> bool:

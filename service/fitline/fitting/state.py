@@ -182,6 +182,7 @@ class Fault:
 class Checked:
     codes: tuple[str, ...]  # of the checks that the fit's release had
     never_negative: bool = False  # the target, where the model's predictions could be
+    doubted: tuple[str, ...] = ()  # the uses whose doubts rest on sums that an export left out
 
 
 @dataclass(frozen=True)

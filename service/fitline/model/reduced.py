@@ -11,6 +11,7 @@ from fitline.fitting.margins import Margins
 from fitline.fitting.state import Robust
 from fitline.model.groups import stored as groups
 from fitline.model.model import Model
+from fitline.model.verdict import judge
 
 # The sections that are known to hold nothing from which the sums follow.
 _HARMLESS = (
@@ -32,12 +33,13 @@ def without_sums(model: Model, cause: str) -> Model:
     place where its level's interval is narrowest, and with one feature so does a standard error or
     a VIF. A dependency or a column's mean can be such a row's value, and a fingerprint its target.
     """
-    model = model.without_rows(blurred=True)
+    whole, model = model, model.without_rows(blurred=True)
     cause = "small_group" if model.groups and cause not in ("asked", "unknown") else cause
     spec, state, size = model.design, model.state, len(model.equation.theta)
     means, spreads = np.full((2, size), np.nan)
-    # The target's mean is kept to one digit, since turning 1/y back needs its sign.
-    means[-1], spreads[-1] = float(f"{state.summary.means[-1]:.0e}"), state.summary.spreads[-1]
+    means[-1], spreads[-1] = state.summary.means[-1], state.summary.spreads[-1]
+    # Turning 1/y back needs the sign of the target's mean. A family's counts its events.
+    means[-1] = float(f"{means[-1]:.{2 if model.family else 0}e}")
     for term, placed in zip(spec.terms, spec.engine_terms, strict=True):
         if len(term.variables) == 1 and term.variables[0] in spec.categories:
             # The levels' shares of the rows, which make up the average level.
@@ -71,7 +73,20 @@ def without_sums(model: Model, cause: str) -> Model:
     }
     required = [name for name, field in Model.model_fields.items() if field.is_required()]
     kept = {name: getattr(model, name) for name in (*required, *_HARMLESS, "faults")}
-    return Model(**kept | model.identity | parts)
+    kept |= model.identity | parts
+    if model.checked and (doubted := _doubts_lost(whole, Model(**kept))):
+        kept["checked"] = replace(model.checked, doubted=doubted)
+    return Model(**kept)
+
+
+def _doubts_lost(whole: Model, reduced: Model) -> tuple[str, ...]:
+    """The F test and the VIFs go with the sums, and that must not earn a better verdict."""
+    pairs = zip(judge(whole).judgements, judge(reduced).judgements, strict=True)
+    return tuple(
+        before.use
+        for before, after in pairs
+        if before.grade == "care" and after.grade in ("sound", "unchecked")
+    )
 
 
 @np.errstate(all="ignore")

@@ -43,6 +43,10 @@ _LEAST_COVERAGE = 0.88
 _FEWEST_EVENTS, _EVENTS_A_COEFFICIENT = 20, 5
 
 _YES_OR_NO = "A single yes or no has none. Its probability has a confidence interval."
+_SHOWN_BY_SUMS = (
+    "The whole model's verdict has a doubt, such as terms that overlap or explain no more than "
+    "chance, which this export cannot show without its sums."
+)
 _NOT_IN_TIME = "The rows were not checked for errors that run on in time."
 BY_WARNING: dict[str, list[Doubt]] = {
     "not_converged": [
@@ -139,6 +143,8 @@ def judge(model: "Model") -> Ruling:
         doubts += _from_calibration(model, calibration)
     doubts += robust.doubts(model, calibrated=calibration is not None)
     doubts += _from_later_checks(model)
+    hidden = model.checked.doubted if model.checked else ()
+    doubts += [(use, "care", _SHOWN_BY_SUMS) for use in _SOUND if use in hidden]
     doubts += _from_few_rows(model, calibrated=calibration is not None)
     doubted = {use for use, grade, _ in doubts if grade != "sound"}
     objections = from_tests(model, calibrated=calibration is not None)

@@ -102,9 +102,14 @@ def check_order(fit: SampleFit) -> SerialCorrelation | None:
     explained_by_fit = correlation < 0 and -correlation < 2 * fit.rank / len(fit.y)
     if abs(correlation) < MIN_SERIAL_CORRELATION or p_value >= FALSE_ALARM_RATE or explained_by_fit:
         return None
-    clusters = fit.sample.clusters
-    together = clusters is not None and (np.diff(clusters)[fit.neighbours] == 0).mean() >= 0.5
-    return SerialCorrelation(correlation, p_value, bool(together))
+    clusters = (fit.sample.clusters, fit.sample.second_clusters)
+    together = any(holds_neighbours(fit, codes) for codes in clusters if codes is not None)
+    return SerialCorrelation(correlation, p_value, together)
+
+
+def holds_neighbours(fit: SampleFit, codes: Indices) -> bool:
+    """Whether neighbouring rows are mostly of one group."""
+    return bool(2 * (np.diff(codes)[fit.neighbours] == 0).sum() >= fit.neighbours.sum())
 
 
 def check_shape(residual: Vector) -> NonNormality | None:

@@ -9,6 +9,7 @@ from fitline.contract.fit import describe_errors
 from fitline.contract.options import SOLVERS
 from fitline.engine.diagnostics.error_checks import MIN_SKEWNESS
 from fitline.engine.inference.robust import default_lags
+from fitline.fitting.clusters import needs_its_clusters
 from fitline.fitting.estimation import lags_of
 from fitline.fitting.findings.check import Check, Review, patch
 from fitline.fitting.findings.nonlinearity import units_advice
@@ -66,6 +67,9 @@ class Autocorrelation(Check):
         treated = options.covariance == "hac" and lags_of(options, review.found.summary.n) > 0
         treated = treated or (options.covariance == "cluster" and order.within_clusters)
         evidence = {"lag_1_correlation": order.correlation, "p_value": order.p_value}
+        clusters = review.clusters
+        if not treated and clusters and not clusters.holds_neighbours:
+            return Fault(self.code, evidence, {"stays_clustered": True})
         return covariance_fault(review, self.code, evidence, treated=treated)
 
     def describe(self, fault: Fault) -> str:
@@ -175,6 +179,8 @@ def better_errors(review: Review) -> dict[str, Any] | None:
         return None if clusters.treated else {"covariance": "cluster", "cluster": cluster}
     if not review.assessment or review.assessment.order is None:
         return {"covariance": "hc1" if review.found.solution.absorbed.whole else "hc3"}
+    if review.options.clusters and needs_its_clusters(review.found, is_serial=True):
+        return None
     # Andrews's bandwidth for AR(1) errors, since the default lags suit only mild cases.
     n, rho = review.found.summary.n, review.assessment.order.correlation
     wanted = math.ceil(1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * n) ** (1 / 3))
@@ -196,7 +202,7 @@ def covariance_advice(fault: Fault) -> str:
     if fault.treated:
         return "The coefficient table already uses errors that allow for it."
     if fault.facts.get("stays_clustered"):
-        return "The clustered errors do not allow for this, but other errors would miss more."
+        return "Clustered errors do not allow for this, but other errors would miss more."
     if fault.remedy is None:
         return "This solver takes no `covariance`, so there is nothing to mend in its table."
     errors = fault.facts.get("errors", fault.remedy)
