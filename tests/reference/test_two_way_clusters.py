@@ -12,6 +12,8 @@ from pydantic import ValidationError
 from fitline.contract.options import FitOptions
 from fitline.design import encoding
 from fitline.errors import InvalidError
+from fitline.operations.fit_source import fit_source
+from fitline.streams.files import find_anywhere
 from tests.support.fitting import codes, column, fit
 
 HERE = Path(__file__).parent
@@ -72,3 +74,12 @@ def test_each_column_needs_two_clusters_of_its_own():
         fit(PANEL, "y ~ x1", cluster=["firm", "firm"])
     with pytest.raises(InvalidError, match='same value of "all"'):
         fit([row | {"all": "a"} for row in ROWS], "y ~ x1", cluster=["firm", "all"])
+
+
+def test_streamed_files_give_the_same_errors(tmp_path):
+    header, *lines = PANEL.read_text().splitlines()
+    for part in range(3):
+        (tmp_path / f"{part}.csv").write_text("\n".join([header, *lines[part::3]]))
+    options = FitOptions(formula=CASES[0]["formula"], cluster=["firm", "year"])
+    model = fit_source(find_anywhere([str(tmp_path / "*.csv")]), options)
+    assert_allclose(column(model, "std_error"), CASES[0]["clustered"][3]["std_error"], rtol=1e-7)
