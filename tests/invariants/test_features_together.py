@@ -93,3 +93,10 @@ def test_remedies_reach_two_way_clusters_in_a_panel_sorted_by_time():
     assert set(request["cluster"]) == {"firm", "year"}
     for order in (["firm", "year"], ["year", "firm"]):
         assert finding(fit(rows, "y ~ x", cluster=order), "autocorrelation").treated
+
+
+def test_singletons_leave_the_intervals_of_absorbed_effects_those_of_indicators():
+    rows = ROWS | {"firm": [*"abcdefgh", *ROWS["firm"][8:]]}
+    absorbed, written = (fit(rows, f"y ~ x {sign} firm") for sign in "|+")
+    found, expected = (predict(one, rows, interval="confidence") for one in (absorbed, written))
+    assert found.lower == pytest.approx(expected.lower, rel=1e-9)

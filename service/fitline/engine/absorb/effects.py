@@ -108,19 +108,16 @@ class Effects:
         explained = np.sum(self._at(self.of_columns, block.absorbed), axis=0)
         return replace(block, columns=block.stacked() - explained.T)
 
-    def leverage(self, levels: Levels) -> Vector:
-        """At a weight of one, and beyond that of the overall mean."""
+    def leverage(self, levels: Levels, weight_sum: float) -> Vector:
+        """At a weight of one, and beyond that of the mean of the fitted rows, whose `weight_sum`
+        lacks the singletons'."""
         assert self.precision is not None, "this model was exported without its sums"
         places = [np.maximum(one, 0) + at.start for one, at in zip(levels, self.spans, strict=True)]
-        variance = self.precision.variance(places, self.sizes) - self._of_mean
+        variance = self.precision.variance(places, self.sizes) - 1 / weight_sum
         if (partly := np.min(levels, axis=0) < 0).any():
             weights = self._at(self.weights, [codes[partly] for codes in levels])
             variance[partly] = sum(1 / np.where(one > 0, one, np.inf) for one in weights)
         return variance
-
-    @cached_property
-    def _of_mean(self) -> float:
-        return 1 / float(self.weights[self.spans[0]].sum())
 
     def spread(self, factor: int) -> tuple[float, int]:
         """The variance of a new level's effect about the average, and its degrees of freedom."""

@@ -35,7 +35,8 @@ class AbsorbedPredictor(Predictor):
         return of_slopes + self.error_variance * self._of_effects(block)
 
     def _of_effects(self, block: Block) -> Vector | float:
-        return self.effects.leverage(block.absorbed) if block.absorbed else 0.0
+        levels = block.absorbed
+        return self.effects.leverage(levels, self.summary.weight_sum) if levels else 0.0
 
     def breaks_dependency(self, block: Block) -> Mask:
         return super().breaks_dependency(self.effects.within(block))
