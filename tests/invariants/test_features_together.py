@@ -100,3 +100,13 @@ def test_singletons_leave_the_intervals_of_absorbed_effects_those_of_indicators(
     absorbed, written = (fit(rows, f"y ~ x {sign} firm") for sign in "|+")
     found, expected = (predict(one, rows, interval="confidence") for one in (absorbed, written))
     assert found.lower == pytest.approx(expected.lower, rel=1e-9)
+
+
+def test_a_few_groups_that_borrow_many_levels_have_intervals_that_hold():
+    rows = panel(4000)
+    rows |= {"g": np.arange(4000) % 8, "y": rows["y"] + rows["size"]}
+    model = fit({name: values[:240] for name, values in rows.items()}, "y ~ x + z + firm", by=["g"])
+    answer = predict(model, rows, interval="prediction", level=0.9)
+    covered = (answer.lower < rows["y"]) & (rows["y"] < answer.upper)
+    assert model.summary.n_borrowed == 8
+    assert covered[240:].mean() == pytest.approx(0.9, abs=0.04)

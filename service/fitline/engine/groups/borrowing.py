@@ -124,6 +124,9 @@ def learn_prior(stack: Stack, pooled: Factor, within: Factor) -> Prior:
     rows = prior._rows(sample.shifted_to(pooled.summary.shift))
     gram = rows[:, :, :-1].transpose(0, 2, 1) @ rows[:, :, :-1]
     variance, weight = np.full(len(sample), noise), np.ones(len(sample))
+    # The start counts as so many more groups. A few cannot then make the scatter singular, nor,
+    # with many coefficients, bend it to their own errors, which would then look too small.
+    trust = max(1.0, (rank - 1) ** 2 / len(sample) / 2)
     for _ in range(_LEARNING_ROUNDS):
         found = prior._posterior(rows, sample.n, variance, weight)
         covariance = found.root @ found.root.transpose(0, 2, 1)
@@ -132,8 +135,7 @@ def learn_prior(stack: Stack, pooled: Factor, within: Factor) -> Prior:
         step = np.linalg.lstsq(pulls, weight @ found.offset)[0]
         offsets = found.offset - times(covariance @ gram, step) / variance[:, None]
         second = (weight * offsets.T) @ offsets + np.einsum("g,gij->ij", weight, covariance)
-        # The start counts as one more group, so that a few cannot make the scatter singular.
-        scatter = (second + start) / max(weight.sum(), 1.0)
+        scatter = (second + trust * start) / (max(weight.sum(), 1.0) + trust - 1)
         shares = 1 / (_VARIANCE_DF + found.df)
         usual = (shares @ found.rss + _LEAST_VARIANCE) / (shares @ found.df + _LEAST_VARIANCE)
         variance, weight = prior._variance_and_weight(found)
