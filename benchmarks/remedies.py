@@ -13,8 +13,12 @@ import pandas as pd
 
 from benchmarks.accuracy.tables import FOLDS, as_table, case_of, reference_cases
 from fitline.contract.options import FitOptions, PredictOptions
+from fitline.fitting import findings
+from fitline.fitting.findings import check
+from fitline.fitting.remedies.sample import Sampling
 from fitline.operations.fit import fit
 from fitline.operations.predict import predict
+from fitline.tables.files import read_file
 
 MOST_STEPS = 12
 MOST_RISE, MOST_BEHIND = 1.03, 1.05
@@ -98,16 +102,32 @@ def healthy_cases():
 
 
 def cost(cases):
-    """The least processor time of several fits, with the parsing of the file."""
-    print("| Table | Rows | Columns | Fit |\n|---|---|---|---|")
+    """The least processor time of several fits of a CSV file, and of the remedies' part in them."""
+    spent = []
+
+    def timed(work):
+        def run(*arguments):
+            started, result = process_time(), work(*arguments)
+            spent.append(process_time() - started)
+            return result
+
+        return run
+
+    findings.tried, check.find_missed = timed(findings.tried), timed(check.find_missed)
+    check.features_of_model, Sampling.at = timed(check.features_of_model), timed(Sampling.at)
+    print("| Table | Rows | Columns | Fit | Screening and trials |\n|---|---|---|---|---|")
     for case in cases:
+        content, options = case.frame.to_csv(index=False).encode(), FitOptions(target=case.target)
         times = []
-        for table in (as_table(case.frame) for _ in range(9)):
+        for _ in range(5 if case.frame.size > 100_000 else 11):
+            spent.clear()
             started = process_time()
-            fit(table, FitOptions(target=case.target))
-            times.append(process_time() - started)
-        rows, columns = case.frame.shape
-        print(f"| {case.name} | {rows:,} | {columns} | {min(times) * 1000:.1f} ms |", flush=True)
+            fit(read_file(content, options), options)
+            times.append((process_time() - started, sum(spent)))
+        (rows, columns), (whole, part) = case.frame.shape, 1000 * np.min(times, axis=0)
+        print(
+            f"| {case.name} | {rows:,} | {columns} | {whole:.0f} ms | {part:.0f} ms |", flush=True
+        )
 
 
 def main():

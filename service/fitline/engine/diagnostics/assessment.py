@@ -28,6 +28,8 @@ MIN_DF = 15
 FEWEST_ROWS, _ROWS_A_COEFFICIENT = 8, 2.5
 # A bend that accounts for less of the residual variance than this is not reported.
 MIN_SHARE = 0.02
+# No curve leaves so small a share of a random walk.
+NEARLY_EXACT = 0.002
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ def _check_serial(
     for values in sorting if order.correlation > 0 and fit is not plain else ():
         flexible = fit.plus(_spline(values))
         explained = flexible.serial_correlation(flexible.residual) < order.correlation / 3
-        if explained or (flexible.rss < 0.05 * plain.rss and _is_smooth(fit)):
+        if explained or flexible.rss < (0.05 if _is_smooth(fit) else NEARLY_EXACT) * plain.rss:
             return None, flexible
     return order, fit
 

@@ -7,6 +7,7 @@ rank, and the statistics come from the bins' sums.
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
@@ -26,6 +27,7 @@ _GROUPS, _NUMBERS_IN_GROUPS = 4, 8
 MOST_LEVELS = 12
 # Pairs are tested on as many powers of each number, up to three, as fit in so many columns.
 _PAIR_COLUMNS = 48
+_CURVES_ON_GRIDS = 5
 _LISTED = 8
 _MOST_OF_IT = 0.75
 _LEAST_SHARE, _MOST_P_VALUE = 0.002, 0.01
@@ -59,9 +61,9 @@ class Lineup:
         self._prepare_pairs()
 
     def suspects(
-        self, residuals: Vector, df: float, surfaces: Collection[tuple[Feature, ...]] = ()
+        self, residuals: Vector, df: float, smooths: Collection[Sequence[Feature]] = ()
     ) -> list[Suspect]:
-        """`surfaces` are the pairs that the model follows already, but perhaps too coarsely."""
+        """`smooths` are the features of each of the model's smooth terms."""
         roots = np.sqrt(self.weights)
         scaled = roots * residuals
         reach = _WILD * math.sqrt(scaled @ scaled / self.n)
@@ -71,7 +73,16 @@ class Lineup:
         pulls = roots * scaled / size
         sums = self._sums(pulls)
         found = [*self._curves(sums[0], df), *self._jumps(sums, df), *self._pairs(pulls, df)]
-        return found + [one for pair in surfaces for one in self._surface(pair, pulls, df)]
+        # A grid shows what powers cannot: a surface that is too coarse, or one that curves hide.
+        curved = [one for one in self.numbers if any([one] == [*sides] for sides in smooths)]
+        pairs = [
+            *(sides for sides in smooths if len(sides) == 2),
+            *combinations(curved[:_CURVES_ON_GRIDS], 2),
+        ]
+        grids = {frozenset(pair): tuple(pair) for pair in pairs if {*pair} <= {*self.numbers}}
+        return found + [
+            s for pair in grids.values() for s in self._surface(pair, pulls, df, len(grids))
+        ]
 
     def cut(self, jump: Suspect, residuals: Vector) -> tuple[float, float] | None:
         """The range of values above which the jump is as good as best placed."""
@@ -196,15 +207,15 @@ class Lineup:
             is_straight = each[first, second].sum() >= _MOST_OF_IT * share
             yield Suspect("pair", sides, share, p, is_straight=bool(is_straight))
 
-    def _surface(self, pair: tuple[Feature, ...], pulls: Vector, df: float) -> Iterator[Suspect]:
-        if not all(one in self.numbers for one in pair):
-            return
+    def _surface(
+        self, pair: tuple[Feature, ...], pulls: Vector, df: float, tried: int
+    ) -> Iterator[Suspect]:
         side = self.size // 4 if self.n >= 4000 else self.size // 8 if self.n >= 1000 else 8
         first, second = (self.bins[self.numbers.index(one)] * side // self.size for one in pair)
         weights, sums = (np.bincount(first * side + second, of) for of in (self.weights, pulls))
         used = weights > 0
         explained = np.array([(np.square(sums[used]) / weights[used]).sum()])
-        for _, share, p in self._leading(explained, used.sum() - 1.0, df, 1, cost=0):
+        for _, share, p in self._leading(explained, used.sum() - 1.0, df, tried):
             yield Suspect("pair", pair, share, p)
 
     def _leading(

@@ -143,8 +143,8 @@ class Review:
         missed = find_missed(self.found, plain, self.features, self.draft)
         found = self._assessed(plain, missed.predictions if missed else None)
         # Under `order_by` the folds train on the past alone, which drift cannot mislead.
-        drifts = found.order and self.options.order_by is None
-        if drifts and missed and missed.draft and may_be_drift(plain, missed.draft):
+        draft = missed.draft if missed and self.options.order_by is None else None
+        if draft and may_be_drift(plain, found.fit, draft):
             return None, self._assessed(plain)
         return missed, found
 

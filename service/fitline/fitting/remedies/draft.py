@@ -24,7 +24,7 @@ from fitline.limits import MAX_KNOTS, MAX_SPLINE_DF
 from fitline.tables.labels import label
 
 _FINER_SURFACES = (10, 16, 24)
-_WIDEST_PRODUCT = 40
+_WIDEST_PRODUCT, _FEW_ROWS = 40, 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,11 +165,15 @@ class Draft:
         had = max(
             (piece.knots for piece in mains if piece.is_smooth or not self.smooths), default=0
         )
+        if any(piece.is_smooth and piece.index is None for piece in mains):
+            return None  # More knots can wait for the next fit, since a pair may matter more.
         if not self.smooths:
             return self._fixed_curve(
                 feature, mains, max(2 * had, 3 if n < 40 else 4 if bins <= 8 else 8)
             )
         knots = min(KNOTS, max(5, n // 10))
+        if n < _FEW_ROWS and knots < feature.n_values <= n // 2:  # A knot for each standard.
+            knots = min(KNOTS, feature.n_values)
         if had or bins > 32:
             wanted = KNOTS * (4 if had >= KNOTS and bins > 8 else 2 if bins > 32 else 1)
             knots = min(max(wanted, 2 * had), max(KNOTS, n // 5), MAX_KNOTS)

@@ -65,10 +65,11 @@ def features_of_model(found: Estimate, rows: Encoded) -> dict[Feature, Source]:
     return dict(known.values())
 
 
-def surfaces_of(spec: DesignSpec, features: Mapping[Feature, Source]) -> list[tuple[Feature, ...]]:
-    pairs = (i for i in spec.penalties_by_term if len(spec.terms[i].variables) == 2)
-    sides = (tuple(one for one in features if index in features[one].others) for index in pairs)
-    return [pair for pair in sides if len(pair) == 2]
+def smooths_of(spec: DesignSpec, features: Mapping[Feature, Source]) -> list[list[Feature]]:
+    return [
+        [one for one, source in features.items() if index in (*source.mains, *source.others)]
+        for index in spec.penalties_by_term
+    ]
 
 
 def _by_effect(found: Estimate) -> list[int]:

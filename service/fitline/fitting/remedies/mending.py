@@ -103,9 +103,8 @@ class Mending:
     def _suspects(self) -> list[Suspect]:
         draft, trial = self.draft, self.draft.trial
         df = trial.design.rows.n - (trial.width + trial.is_free.sum()) / 2
-        plain = {piece: [draft.logs.get(f, f) for f in piece.features] for piece in draft.pieces}
-        surfaces = [tuple(sides) for p, sides in plain.items() if p.is_smooth and len(sides) == 2]
-        return self.lineup.suspects(trial.residuals, float(df), surfaces)
+        smooths = [[draft.logs.get(f, f) for f in p.features] for p in draft.pieces if p.is_smooth]
+        return self.lineup.suspects(trial.residuals, float(df), smooths)
 
     def _steps(self, suspects: list[Suspect]) -> Iterator[list[tuple[Suspect, Change]]]:
         """The strongest first. A curve brings the other curves with it, to save trials."""

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.engine.diagnostics.assessment import Bend, bend_along_fitted, is_exact
+from fitline.engine.diagnostics.assessment import NEARLY_EXACT, Bend, bend_along_fitted, is_exact
 from fitline.engine.diagnostics.sample_fit import SampleFit
 from fitline.engine.linalg import Vector
 from fitline.engine.search.suspects import Lineup, Suspect
 from fitline.engine.search.terms import Feature
 from fitline.fitting.estimation import Estimate
 from fitline.fitting.remedies.draft import Draft
-from fitline.fitting.remedies.features import Source, surfaces_of
+from fitline.fitting.remedies.features import Source, smooths_of
 from fitline.fitting.remedies.mending import GATE, Mending
 from fitline.limits import MAX_COEFFICIENTS, MAX_DESIGN_CELLS
 
@@ -21,7 +21,9 @@ from fitline.limits import MAX_COEFFICIENTS, MAX_DESIGN_CELLS
 _LEAST_SHARE = 0.01
 # A remedy may add this many columns, or fewer where rows × columns² would pass the next.
 _MOST_ADDED, _MOST_WORK = 300, 5e10
-_EVIDENCE_IN_DRIFT = 10
+_STREAKY, _EVIDENCE_IN_DRIFT = 0.3, 10
+_SHORT = 100  # In fewer rows any curve spends so much that all would pass for drift.
+_OF_A_JUMP = 4  # degrees of freedom, with the choice of its place
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def find_missed(
         return None
     bend, lineup = bend_along_fitted(plain), Lineup(list(features), np.square(plain.roots))
     residuals = plain.residual / plain.roots
-    suspects = lineup.suspects(residuals, plain.df, surfaces_of(found.spec, features))
+    suspects = lineup.suspects(residuals, plain.df, smooths_of(found.spec, features))
     is_significant = any(one.p_value < GATE for one in suspects)
     share = sum(one.share for one in suspects if one.p_value < 10 * GATE)
     has_cause = bend or (is_significant and share >= _LEAST_SHARE)
@@ -69,13 +71,19 @@ def _room(found: Estimate) -> int:
     return room if spare < 0 else min(room, spare)
 
 
-def may_be_drift(plain: SampleFit, draft: Draft) -> bool:
+def may_be_drift(plain: SampleFit, mended: SampleFit, draft: Draft) -> bool:
     """Whether errors that run in streaks could have given this gain. Random folds cannot tell,
     since a held-out row's neighbours are fitted."""
     model, trial = draft.stand_in.model, draft.trial
     assert model is not None
     moved = plain.roots * (trial.predictions - model.predictions)
     drift = plain.serial_correlation(plain.residual) * plain.serial_correlation(moved)
-    inflation = max(1.0, (1 + drift) / (1 - drift))
+    if drift < _STREAKY or mended.rss < NEARLY_EXACT * plain.rss:
+        return False
+    inflation = (1 + drift) / (1 - drift)
     evidence = 2 * len(moved) * math.log(model.rmse / (trial.rmse or 1e-300)) / inflation
-    return evidence < _EVIDENCE_IN_DRIFT + (trial.width - model.width) * (1 - 1 / inflation)
+    added = [(term, worth) for term, worth in trial.worth.items() if term not in model.terms]
+    spent = sum(_OF_A_JUMP if term.kind == "jump" else worth.edf for term, worth in added)
+    # A true curve leaves no streaks behind. Following drift only weakens them, by what it spends.
+    left = mended.serial_correlation(mended.residual) + 2 * spent / max(len(moved), _SHORT)
+    return left >= _STREAKY and evidence < _EVIDENCE_IN_DRIFT + 3 * spent * (1 - 1 / inflation)
