@@ -1,7 +1,7 @@
 """The engine's input: a source of row blocks that can be read repeatedly."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Protocol, Self, TypeVar
 
@@ -62,17 +62,6 @@ class Block:
             owner = next((one for one in self.coded if number in one.columns), None)
             column[:] = self.columns[place] if owner is None else owner.column(number)
         return chosen
-
-    def written_out(self) -> "Block":
-        """With every column dense."""
-        if not self.coded:
-            return self
-
-        def remainders() -> dict[int, Vector]:
-            return {int(self.held[place]): lost for place, lost in self.remainders().items()}
-
-        columns = self.design_columns(range(self.n_columns))
-        return replace(self, columns=columns, coded=(), remainders=remainders)
 
     def take(self, chosen: Indices | Mask | slice) -> "Block":
         def part(values: Indices | None) -> Indices | None:
