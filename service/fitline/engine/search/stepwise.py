@@ -1,58 +1,25 @@
 """Grows a model from the plain one, a change at a time, while its held-out error falls."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Self, TypeVar
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from fitline.engine.families.family import Family
 from fitline.engine.linalg import Vector
-from fitline.engine.search.bars import BARS, SIMPLER, Action, clears, lead
-from fitline.engine.search.likelihood import FamilyTrial, Likelihood
+from fitline.engine.search.bars import BARS, lead
+from fitline.engine.search.likelihood import Likelihood
+from fitline.engine.search.path import Allowed, Path, Step, under
 from fitline.engine.search.screening import Screen
 from fitline.engine.search.terms import Feature, Term
 from fitline.engine.search.trial import Rows, Trial
 
-K = TypeVar("K")
 LEAST_ROWS = 15
 WIDE_SHARE = 0.8  # of the rows. With more columns than that, the plain model has a ridge.
-_ROUNDS = 2
-_MOST_PAIRS, _MOST_JUMPS = 8, 4
-_RETRY = 0.95
-_MANY_TERMS = 30
-_WIDEST_PAIR = 300
-# The knots of a curve or of each side of a pair, and the finer ones that are tried next.
-_CURVE_KNOTS, _PAIR_KNOTS = 20, 6
-_FINER = {1: (40, 80), 2: (10, 16, 24)}
-# A term with fewer penalised degrees of freedom than this has been shrunk away.
-_NIL = 0.2
-# An error below this share of the target's range is rounding, and no change can be judged.
-_EXACT = 1e-7
 # With so many rows, a log that has this share of the error is followed alone.
 _MANY_ROWS, _FAR_AHEAD = 5_000, 0.8
-# A count is given its family unless that adds this share to the error, or more than chance would.
+# A family's model is tied unless it adds this share to the error, or more than chance would.
 _TIED = 0.005
-# A gamma's fit takes about ten passes to a log's one, so it is tried up to these rows × columns².
-_MOST_GAMMA_WORK = 2e8
-
-
-@dataclass(frozen=True)
-class Allowed:
-    log: bool  # of the target
-    ridge: bool
-    columns: int  # beyond the plain model's
-    n_rows: int  # of the whole table
-    family: Family | None = None  # to try
-
-
-@dataclass(frozen=True)
-class Step:
-    action: Action
-    rmse: float
-    added: tuple[Term, ...] = ()
-    removed: tuple[Term, ...] = ()
+# In standard errors. A gamma that is no simpler needs this, since it rules out an append.
+_CLEAR_LEAD = 2.0
 
 
 @dataclass(frozen=True)
@@ -78,8 +45,8 @@ def search(
     unshrunk = None
     if family:
         likelihood = Likelihood(family, rows, offset)
-        plain, unshrunk = _under(plain, likelihood, by_deviance=True), plain
-    path = _Path(plain, [Step("start", plain.rmse)], Screen(rows), allowed, plain.width, tick)
+        plain, unshrunk = under(plain, likelihood, by_deviance=True), plain
+    path = Path(plain, [Step("start", plain.rmse)], Screen(rows), allowed, plain.width, tick)
     if rows.n < LEAST_ROWS or not rows.scored.any():
         return Outcome(plain, plain, path.steps, was_searched=False)
     if not features or path.is_exact:
@@ -92,6 +59,7 @@ def search(
     path.transforms()
     # A log may win now and lose later, or the reverse, so both scales are followed.
     fork, counted = path.logged(), path.as_counts(rows)
+    straight = replace(path, steps=[*path.steps])
     path.curves()
     fork = fork or path.logged()
     if fork:
@@ -110,21 +78,21 @@ def search(
         counted.combine()
         counted.finish()
         path = counted if _is_no_worse(rows, counted.model, path.model) else path
-    path.as_amounts(rows)
+    path = _as_amounts(rows, straight, path) or path
     simpler = None if path.is_bent else _unshrunk(plain, path)
     return simpler or Outcome(plain, path.model, path.steps)
 
 
-def _under(trial: Trial, likelihood: Likelihood, *, by_deviance: bool) -> FamilyTrial:
-    """With a ridge, if it has no optimum otherwise."""
-    found = FamilyTrial.like(trial, likelihood, by_deviance=by_deviance)
-    if found.is_separated:
-        return FamilyTrial.like(trial.with_ridge(), likelihood, by_deviance=by_deviance)
-    return found
-
-
-def _is_separated(trial: Trial) -> bool:
-    return isinstance(trial, FamilyTrial) and trial.is_separated
+def _as_amounts(rows: Rows, straight: Path, best: Path) -> Path | None:
+    """Curves and pairs may only be making up for the link, so the straight model wins a tie."""
+    if not best.model.target.logged and best.model is not straight.model:
+        simpler = straight.as_amounts(rows)
+        if simpler and _is_no_worse(rows, simpler.model, best.model):
+            return simpler
+    alike = best.as_amounts(rows)
+    if alike and lead(rows, best.model.losses_in_units, alike.model.losses_in_units) >= _CLEAR_LEAD:
+        return alike
+    return None
 
 
 def _is_no_worse(rows: Rows, trial: Trial, rival: Trial) -> bool:
@@ -132,14 +100,14 @@ def _is_no_worse(rows: Rows, trial: Trial, rival: Trial) -> bool:
     return is_close and lead(rows, trial.losses_in_units, rival.losses_in_units) <= 1
 
 
-def _better(*paths: "_Path") -> "_Path":
+def _better(*paths: Path) -> Path:
     """The simpler one, unless the other is ahead by more than chance."""
     simple, other = sorted(paths, key=lambda p: sum(w.edf for w in p.model.worth.values()))
     before, after = simple.model.losses_in_units, other.model.losses_in_units
     return other if lead(simple.model.design.rows, before, after) > 1 else simple
 
 
-def _unshrunk(plain: Trial, best: "_Path") -> Outcome | None:
+def _unshrunk(plain: Trial, best: Path) -> Outcome | None:
     """What is shrunk to nothing reads better left out: every term, or else some categories."""
     worth = best.model.worth
     kept = {t.features for t, (edf, wald) in worth.items() if t.kind == "plain" or wald > edf}
@@ -151,295 +119,3 @@ def _unshrunk(plain: Trial, best: "_Path") -> Outcome | None:
                 dropped = Step("drop", fewer.rmse, removed=tuple(removed))
                 return Outcome(plain, fewer, [best.steps[0], dropped])
     return None
-
-
-@dataclass
-class _Path:
-    model: Trial
-    steps: list[Step]
-    _screen: Screen
-    allowed: Allowed
-    plain_width: int
-    tick: Callable[[], None]
-    # Changes that failed, each with the error of the model that it was tried on.
-    failed: dict[tuple[Term, ...], float] = field(default_factory=dict)
-
-    @property
-    def is_bent(self) -> bool:
-        return any(step.action not in SIMPLER for step in self.steps)
-
-    @property
-    def is_exact(self) -> bool:
-        return bool(self.model.losses.mean() < _EXACT**2 * self.model.design.rows.weights.mean())
-
-    @property
-    def screen(self) -> Screen:
-        return self._screen.on(self.model.design.rows) if self.model.family else self._screen
-
-    @property
-    def room(self) -> int:
-        return self.plain_width + self.allowed.columns - self.model.width
-
-    @property
-    def mains(self) -> dict[Feature, Term]:
-        alone = (t for t in self.model.terms if t.kind != "jump" and len(t.features) == 1)
-        return {term.features[0]: term for term in alone}
-
-    def calendars(self) -> None:
-        for part in [part for feature in self.mains for part in feature.parts]:
-            self._try("calendar", [Term("plain", (part,))])
-
-    def shrinkage(self) -> None:
-        # Among many columns some nearly repeat others, in rows too few for the folds to show.
-        if len(self.mains) >= _MANY_TERMS:
-            self._ridge()
-        if wide := self._wide():
-            self._try("shrink", list(wide.values()), list(wide))
-        self._ridge()
-
-    def shrink_separating_levels(self, unshrunk: Trial, likelihood: Likelihood) -> None:
-        """In place of the plain model's ridge, which would cost the other terms their tests."""
-        if not (wide := self._wide()):
-            return
-        added, removed = tuple(wide.values()), tuple(wide)
-        trial = FamilyTrial.like(unshrunk.changed(removed, added), likelihood, by_deviance=True)
-        if not trial.is_separated and (trial.rmse < self.model.rmse or not self.allowed.ridge):
-            self.model = trial
-            self.steps.append(Step("shrink", trial.rmse, added, removed))
-
-    def _wide(self) -> dict[Term, Term]:
-        """The categories that are worth shrinking, each with its shrunk form."""
-        plain = (t for f, t in self.mains.items() if f.n_levels > 4 and not f.bends)
-        return {term: Term("smooth", term.features) for term in plain if term.kind == "plain"}
-
-    def caps(self) -> None:
-        """Of all the columns that have far values at once, since few rows speak for each."""
-        far = {term: f.capped for f, term in self.mains.items() if f.capped}
-        if far:
-            self._try("cap", [Term("plain", (capped,)) for capped in far.values()], list(far))
-
-    def transforms(self) -> None:
-        """Logs of the skewed columns: of all at once, or else of each."""
-        skewed = {
-            term: Term("plain", (feature.logged,))
-            for feature, term in self.mains.items()
-            if feature.logged and term.kind == "plain"
-        }
-        if len(skewed) < 2 or not self._try("transform", list(skewed.values()), list(skewed)):
-            for term in list(skewed)[:12]:
-                self._try("transform", [skewed[term]], [term])
-
-    def logged(self) -> Self | None:
-        fork = replace(self, steps=[*self.steps], failed={})
-        return fork if self.allowed.log and fork._keep("log", self.model.logged()) else None
-
-    def as_counts(self, rows: Rows) -> Self | None:
-        if (family := self.allowed.family) is None or family.has_dispersion:
-            return None
-        trial = _under(self.model, Likelihood(family, rows), by_deviance=False)
-        if not math.isfinite(trial.rmse) or (trial.log_ridge and not self.allowed.ridge):
-            return None
-        return replace(
-            self, model=trial, steps=[*self.steps, Step("family", trial.rmse)], failed={}
-        )
-
-    def as_amounts(self, rows: Rows) -> None:
-        """A gamma has a log's terms, so it needs no search of its own."""
-        family, model = self.allowed.family, self.model
-        if not family or not family.has_dispersion or self.is_exact:
-            return
-        if self.allowed.n_rows * model.width**2 > _MOST_GAMMA_WORK:
-            return
-        trial = FamilyTrial.like(model, Likelihood(family, rows), by_deviance=False)
-        if not model.target.logged:
-            self._keep("family", trial)
-        elif trial.rmse <= model.rmse:
-            self.model = trial
-            self.steps.append(Step("family", trial.rmse))
-
-    def curves(self) -> int:
-        mains = self.mains
-        straight = [
-            f for f, t in mains.items() if t.kind == "plain" and not f.n_levels and f.n_values > 2
-        ]
-        scores = self.screen.curves(straight, self.model.residuals)
-        # Where columns are scarce, every feature that clearly bends gets its share.
-        spare = self.room - _PAIR_KNOTS**2 * (not any(term.is_pair for term in self.model.terms))
-        share = 1 + spare // max(1, sum(score > 3 for score in scores.values()))
-        knots = min(_CURVE_KNOTS, max(5, min(share, self.model.design.rows.n // 10)))
-
-        def bend(feature: Feature) -> bool:
-            curve = Term("smooth", (feature,), knots)
-            return curve.width - 2 <= self.room and self._try("curve", [curve], [mains[feature]])
-
-        return self._best_first(scores, bend, least=0.0, patience=4)
-
-    def pairs(self) -> int:
-        def count() -> int:
-            return sum(term.is_pair for term in self.model.terms)
-
-        def join(term: Term) -> bool:
-            # A calendar may matter only in a pair, which then needs its main effect.
-            mains = [Term("plain", (one,)) for one in term.features if one not in self.mains]
-            if count() == _MOST_PAIRS or term.width > self.room:
-                return False
-            if not self._try("pair", [term, *mains]):
-                return False
-            gain = 1 - self.steps[-1].rmse / self.steps[-2].rmse
-            if gain > 0.02:
-                self._refine(term)
-            if gain > 0.15:  # Curves that the noise hid now show, and read better than pairs.
-                self.curves()
-            return True
-
-        if count() == _MOST_PAIRS:
-            return 0
-        leading = self._leading(20)
-        leading = list(dict.fromkeys([*leading, *(part for f in leading for part in f.parts)]))
-        known = {frozenset(term.features) for term in self.model.terms if term.is_pair}
-        scores = {
-            term: score
-            for pair, score in self.screen.pairs(leading, self.model.residuals).items()
-            if frozenset(pair) not in known
-            and (term := _pair(pair)).width <= min(_WIDEST_PAIR, self.room)
-        }
-        return self._best_first(scores, join, least=1.0, patience=4)
-
-    def jumps(self, *, in_groups: bool) -> int:
-        leading = self._leading(10)
-        numbers = [one for one in leading if not one.n_levels and one.n_values > 4]
-        residuals = self.model.residuals
-        if self.model.family:  # Pearson's, whose spread is even.
-            residuals = residuals * np.sqrt(self.model.design.rows.weights)
-        scores = self.screen.jumps(numbers, leading if in_groups else [], residuals)
-        scores = {term: score for term, score in scores.items() if term not in self.model.terms}
-
-        def cut(term: Term) -> bool:
-            count = sum(one.kind == "jump" for one in self.model.terms)
-            return count < _MOST_JUMPS and self._try("jump", [term])
-
-        return self._best_first(scores, cut, least=3.0, patience=2)
-
-    def combine(self) -> None:
-        # A pair could hide a plain jump, but a jump in a group could pass for a pair.
-        self.jumps(in_groups=False)
-        self.pairs()
-
-    def finish(self) -> None:
-        for _ in range(_ROUNDS):
-            if self.is_exact or not self.jumps(in_groups=True) + self.curves() + self.pairs():
-                break
-        # Only now, since a curve with many knots would hide a jump.
-        for term, (edf, _) in self.model.worth.items():
-            if term.knots and not term.is_pair and edf > 0.6 * term.knots:
-                self._refine(term)
-        self._ridge()
-        if self.plain_width < self.model.design.rows.n:
-            weak, judged = self._pruned()
-            if weak and judged.rmse < self.model.rmse:
-                self._try("drop", [], weak)
-
-    def _pruned(self) -> tuple[list[Term], Trial]:
-        model = self.model
-        paired = {one for term in model.terms if term.is_pair for one in term.features}
-        droppable = [
-            term
-            for term in model.terms
-            if term.is_pair or not any(one.required or one in paired for one in term.features)
-        ]
-        bars = {1.0, max(1.0, 2 * math.log(len(model.terms) or 1))}
-        return min((model.pruned(droppable, bar) for bar in sorted(bars)), key=lambda p: p[1].rmse)
-
-    def _ridge(self) -> None:
-        """Unless it is better to drop the weak terms, which must wait for their turn at a curve."""
-        # Each free column costs about 1/2n of the error, which is the most that shrinking saves.
-        most = self.model.is_free.sum() / (2 * self.model.design.rows.n)
-        if self.allowed.ridge and self.model.log_ridge is None and most > BARS["ridge"].gain:
-            shrunk = self.model.with_ridge()
-            if shrunk.rmse < self.model.rmse:
-                pruned = self._pruned()[1]
-                if lead(shrunk.design.rows, shrunk.losses, pruned.losses) < 2:
-                    self._keep("ridge", shrunk)
-
-    def _leading(self, most: int) -> list[Feature]:
-        mains = self.mains
-        if len(mains) <= most:
-            return list(mains)
-        worth = self.model.worth
-        return sorted(mains, key=lambda feature: -worth[mains[feature]].wald)[:most]
-
-    def _best_first(
-        self, scores: Mapping[K, float], attempt: Callable[[K], bool], least: float, patience: int
-    ) -> int:
-        """Until `patience` of the attempts have failed. Gives how many were kept."""
-        failed = kept = 0
-        for key in sorted(scores, key=lambda key: -scores[key]):
-            if scores[key] < least or failed == patience:
-                break
-            if attempt(key):
-                kept += 1
-            else:
-                failed += 1
-        if kept:
-            self._settle()
-        return kept
-
-    def _refine(self, term: Term) -> None:
-        most = min(_WIDEST_PAIR, self.model.design.rows.n / 3, term.width + self.room)
-        for knots in _FINER[len(term.features)]:
-            finer = replace(term, knots=knots)
-            if finer.width < 1.3 * term.width:
-                continue
-            if finer.width > most or not self._try("refine", [finer], [term]):
-                break
-            term = finer
-
-    def _try(self, action: Action, added: Sequence[Term], removed: Sequence[Term] = ()) -> bool:
-        """A change that failed is tried again only once the model is much better."""
-        change = (*added, *removed)
-        if self.model.rmse > _RETRY * self.failed.get(change, math.inf):
-            return False
-        if self._keep(action, self.model.changed(removed, added), added, removed):
-            return True
-        if self.is_bent:  # Otherwise it may have failed only the first change's higher bar.
-            self.failed[change] = self.model.rmse
-        return False
-
-    def _keep(
-        self, action: Action, trial: Trial, added: Sequence[Term] = (), removed: Sequence[Term] = ()
-    ) -> bool:
-        def passes(one: Trial) -> bool:
-            return clears(action, self.model, one, len(self.mains), self.is_bent)
-
-        self.tick()
-        is_rough = isinstance(trial, FamilyTrial) and trial.is_rough
-        if self.is_exact or not (is_rough or passes(trial)):
-            return False
-        if _is_separated(trial := trial.settled()) or not passes(trial):
-            return False
-        self.model = trial
-        self.steps.append(Step(action, trial.rmse, tuple(added), tuple(removed)))
-        return True
-
-    def _settle(self) -> None:
-        """Tunes all the strengths together, and takes out what the last change made needless."""
-        if not self.model.log_strengths.size:
-            return
-        tuned, last = self.model.retuned(), self.steps[-1]
-        worth = {t: edf for t, (edf, _) in tuned.worth.items() if t not in last.added}
-        line = 1 if tuned.log_ridge is None else 0.8
-        pairs = [term for term, edf in worth.items() if term.is_pair and edf < _NIL]
-        curves = [t for t, edf in worth.items() if t.knots and not t.is_pair and edf < line + _NIL]
-        if pairs or curves:
-            tuned = tuned.changed([*pairs, *curves], [Term("plain", t.features) for t in curves])
-        if (tuned := tuned.settled()).rmse < self.steps[-2].rmse and not _is_separated(tuned):
-            self.model = tuned
-            self.steps[-1] = replace(
-                last, rmse=tuned.rmse, removed=(*last.removed, *pairs, *curves)
-            )
-
-
-def _pair(features: tuple[Feature, Feature]) -> Term:
-    """A calendar gets enough knots for each weekday or month to have its own."""
-    is_calendar = any(one.numbers is not None for one in features)
-    return Term("smooth", features, 12 if is_calendar else _PAIR_KNOTS)

@@ -15,7 +15,8 @@ from fitline.design.spec import write_formula
 from fitline.engine.families.family import Binomial, Family
 from fitline.engine.linalg import Mask, finite
 from fitline.engine.search.folds import Dealer
-from fitline.engine.search.stepwise import LEAST_ROWS, WIDE_SHARE, Allowed, Outcome, Step, search
+from fitline.engine.search.path import Allowed, Step
+from fitline.engine.search.stepwise import LEAST_ROWS, WIDE_SHARE, Outcome, search
 from fitline.engine.search.terms import Term
 from fitline.engine.solution import Progress
 from fitline.errors import InvalidError
