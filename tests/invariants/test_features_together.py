@@ -3,11 +3,23 @@
 import numpy as np
 import pytest
 
+from fitline.errors import InvalidError
 from fitline.model.storage import export, load
+from fitline.operations.append import append
 from fitline.operations.compare import compare
 from fitline.report.side_by_side import SideBySide
 from tests.support.effects import effects
-from tests.support.fitting import codes, column, finding, fit, merge_patch, predict, row_diagnostics
+from tests.support.fitting import (
+    codes,
+    column,
+    finding,
+    fit,
+    merge_patch,
+    message,
+    predict,
+    row_diagnostics,
+    table,
+)
 
 
 def panel(n=240, seed=0):
@@ -110,3 +122,36 @@ def test_a_few_groups_that_borrow_many_levels_have_intervals_that_hold():
     covered = (answer.lower < rows["y"]) & (rows["y"] < answer.upper)
     assert model.summary.n_borrowed == 8
     assert covered[240:].mean() == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "ending"),
+    [
+        ("y ~ x + firm", {}, "the solver `pls` or `ridge`."),
+        ("I(y > 1) ~ x + firm", {"family": "binomial"}, "the solver `ridge`."),
+        ("y ~ x*z*size | firm", {}, "or use fewer terms."),
+    ],
+)
+def test_too_few_rows_advises_only_solvers_that_the_model_takes(formula, options, ending):
+    rows = panel(6) | {"firm": [*("aaabbb" if "|" in formula else "abcdef")]}
+    with pytest.raises(InvalidError, match="more terms than rows") as refusal:
+        fit(rows, formula, **options)
+    assert str(refusal.value).endswith(ending)
+
+
+def test_a_robust_fit_of_clustered_rows_is_sent_to_least_squares():
+    model = fit(ROWS, "shared ~ x + size", solver="robust")
+    assert "fit by `ols`" in finding(model, "clustered_errors").message
+    answer = predict(model, ROWS, interval="confidence")
+    assert "by `ols`, with the `cluster`" in message(answer, "clustered_errors")
+
+
+def test_an_append_to_groups_says_that_their_penalty_is_kept():
+    rows = ROWS | {"g": np.arange(240) % 3}
+    for alpha in (None, 0.1):
+        grown = append(fit(rows, "y ~ x", by=["g"], solver="ridge", alpha=alpha), table(rows))
+        assert ("settings_frozen" in codes(grown)) == (alpha is None)
+
+
+def test_the_intervals_of_a_constant_target_are_not_sound():
+    assert fit(ROWS | {"y": np.ones(240)}, "y ~ x").result().verdict.intervals == "care"

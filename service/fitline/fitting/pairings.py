@@ -1,6 +1,7 @@
 """The pairs of features that have no tested answer together. docs/pairings.md prints them."""
 
 from collections.abc import Callable, Collection
+from typing import Any
 
 from fitline.contract.options import FitOptions
 from fitline.design.formula.bar import absorbs
@@ -84,6 +85,12 @@ REFUSED: dict[str, dict[str, str]] = {
 def features_of(options: FitOptions, spec: DesignSpec | None = None) -> set[str]:
     used = {name for name, is_used in _BY_OPTIONS.items() if is_used(options)}
     return used | {name for name, is_used in _BY_DESIGN.items() if spec and is_used(spec)}
+
+
+def combines(options: FitOptions, spec: DesignSpec, changes: dict[str, Any], *more: str) -> bool:
+    """Whether the fit is accepted with these changes to its options, and these further features."""
+    used = {*features_of(options.model_copy(update=changes), spec), *more}
+    return not any(used.intersection(REFUSED.get(feature, ())) for feature in used)
 
 
 def refuse_pairings(used: Collection[str]) -> None:

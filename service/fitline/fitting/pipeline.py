@@ -81,7 +81,7 @@ def append(
     prepared, state = prepare(dataset, estimator, earlier.design), earlier.state
     rows, spec = prepared.rows, prepared.rows.spec
     estimator = for_design(estimator, spec)
-    check_enough_rows(len(spec.column_names) + spec.intercept, state.n + prepared.n, estimator)
+    check_enough_rows(spec, state.n + prepared.n, estimator)
     before = restated(state.summary, earlier.design, spec)
     added = summarise(rows)
     found = estimate(estimator, spec, before.merged(added), None)

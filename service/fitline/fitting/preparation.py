@@ -34,6 +34,7 @@ from fitline.fitting.design_rows import BlockPass, DesignRows
 from fitline.fitting.estimation import lags_of
 from fitline.fitting.estimators import Estimator
 from fitline.fitting.order import Order, find_order
+from fitline.fitting.pairings import combines
 from fitline.limits import MAX_DESIGN_CELLS, MAX_HELD_CELLS
 from fitline.wording import count, quote
 
@@ -148,13 +149,21 @@ def divide(
     return plan, totals, split, dataset.parts(ranked)
 
 
-def check_enough_rows(width: int, n: int, estimator: Estimator) -> None:
-    if (width := estimator.rows_needed(width)) > n:
+def check_enough_rows(spec: DesignSpec, n: int, estimator: Estimator) -> None:
+    if (width := estimator.rows_needed(len(spec.column_names) + spec.intercept)) > n:
+        options, advice = estimator.options, "Send more rows, or use fewer terms."
+        solvers = [
+            f"`{name}`"
+            for name in ("pls", "ridge")
+            if name != options.solver and combines(options, spec, {"solver": name, "select": None})
+        ]
+        if solvers:
+            advice = "Send more rows, use fewer terms, or choose the solver "
+            advice += f"{' or '.join(solvers)}."
         raise InvalidError(
             "more_terms_than_rows",
             f"The model has more terms than rows: {count(width, 'coefficient')} from "
-            f"{count(n, 'row')}, so least squares has no single answer. Send more rows, use "
-            "fewer terms, or choose the solver `pls` or `ridge`.",
+            f"{count(n, 'row')}, so least squares has no single answer. {advice}",
         )
 
 
@@ -162,7 +171,7 @@ def check_feasible(prepared: Prepared, estimator: Estimator, in_memory: bool) ->
     """Refuses, before any solving, a fit that cannot be made or would be too large."""
     spec, n, options = prepared.rows.spec, prepared.n, estimator.options
     width = len(spec.column_names) + spec.intercept
-    check_enough_rows(width, n, estimator)
+    check_enough_rows(spec, n, estimator)
     if in_memory and n * len(spec.row_recipes) > MAX_DESIGN_CELLS:
         raise TooLargeError(
             "design_too_large",

@@ -63,6 +63,7 @@ BY_WARNING: dict[str, list[Doubt]] = {
     ],
     "constant_target": [
         ("predictions", "care", "The target never varied, so they only repeat its one value."),
+        ("prediction intervals", "care", "They have no width, since no error was seen."),
         ("coefficients", "care", "There was nothing for them to explain."),
     ],
     "exact_fit": [

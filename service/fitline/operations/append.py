@@ -69,9 +69,10 @@ def _caveats(model: Model, options: FitOptions, now: FitOptions) -> Iterator[Cav
         covariance=None if options.covariance == "classical" else options.covariance,
         metrics=[name for name, held in scores.items() if held],
     )
+    is_tuned = (shrinkage and shrinkage.tuning) or model.warnings_with("alpha_shared")
     frozen = [
         *["select"] * (options.select is not None),
-        *([shrinkage.parameter] if shrinkage and shrinkage.tuning else []),
+        *([shrinkage.parameter] if shrinkage and is_tuned else []),
         *["clip"] * bool(spec.clip),
         *["fills"] * (options.missing == "fill"),
         *["pooled"] * any(category.n_pooled for category in spec.categories.values()),

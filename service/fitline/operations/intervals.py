@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from fitline.contract.base import Notice
-from fitline.contract.options import IntervalMethod, PredictOptions, Scale
+from fitline.contract.options import SOLVERS, IntervalMethod, PredictOptions, Scale
 from fitline.engine.blocks import Block
 from fitline.engine.calibration import Calibration, Predicted, rows_needed
 from fitline.engine.families.intervals import Outcomes
@@ -180,9 +180,7 @@ class Intervals:
         if not classical:
             harms = _CALIBRATED_HARMS if model.calibration and not model.calibration.related else {}
         messages = {
-            finding.code: harms[finding.code].replace(
-                "hc3", "hc1" if model.design.absorbed else "hc3"
-            )
+            finding.code: _advice_for(model, harms[finding.code])
             for finding in model.faults
             if finding.code in harms and (predicting or not finding.treated)
         }
@@ -220,6 +218,13 @@ class Intervals:
                 "uneven spread, curvature or shape that would make these intervals wrong."
             )
         return messages
+
+
+def _advice_for(model: Model, message: str) -> str:
+    """Not every model takes every `covariance`."""
+    if "covariance" not in SOLVERS.get(model.statistics.solver, ()):
+        return message.replace("Fit again with", "Fit again by `ols`, with")
+    return message.replace("hc3", "hc1") if model.design.absorbed else message
 
 
 def _too_few(calibration: Calibration, level: float) -> str:

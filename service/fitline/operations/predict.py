@@ -45,7 +45,8 @@ def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
     if (negative := answers["predictions"] < model.floor).any():
         message = (
             f"The prediction is negative at {some_rows(encoded.rows[negative])}, though the target "
-            "never was in training. `family: gamma` or `poisson` keeps predictions positive."
+            "never was in training. A log target, or `family: gamma` or `poisson`, keeps "
+            "predictions positive."
         )
         notices.append(Notice(code="negative_prediction", message=message))
     promised = answers.values() if intervals and intervals.method else [answers["predictions"]]

@@ -18,10 +18,9 @@ from fitline.engine.diagnostics.sample_fit import SampleFit
 from fitline.engine.families.working import Working, plain_rows
 from fitline.engine.linalg import Vector
 from fitline.engine.search.terms import Feature
-from fitline.errors import InvalidError
 from fitline.fitting.clusters import Clusters, find_clusters
 from fitline.fitting.estimation import Estimate, Evidence
-from fitline.fitting.pairings import features_of, refuse_pairings
+from fitline.fitting.pairings import combines
 from fitline.fitting.remedies.draft import Draft
 from fitline.fitting.remedies.features import Source, features_of_model
 from fitline.fitting.remedies.missed import Missed, find_missed, may_be_drift
@@ -105,12 +104,7 @@ class Review:
 
     def allows(self, changes: dict[str, Any], *more: str) -> bool:
         """Whether a fit with these options, and these features of `pairings`, is not refused."""
-        try:
-            options = self.options.model_copy(update=changes)
-            refuse_pairings({*features_of(options, self.found.spec), *more})
-        except InvalidError:
-            return False
-        return True
+        return combines(self.options, self.found.spec, changes, *more)
 
     @cached_property
     def features(self) -> dict[Feature, Source]:

@@ -162,6 +162,8 @@ def covariance_fault(
 ) -> Fault:
     """A fault that other standard errors treat. The fact `errors` holds their options."""
     options, facts = review.options, facts or {}
+    if options.solver == "robust" and not treated:
+        return Fault(code, evidence, facts | {"is_robust_fit": True})
     if treated or "covariance" not in SOLVERS[options.solver]:
         return Fault(code, evidence, facts, None, treated)
     if (errors := better_errors(review)) is None:
@@ -203,6 +205,11 @@ def covariance_advice(fault: Fault) -> str:
         return "The coefficient table already uses errors that allow for it."
     if fault.facts.get("stays_clustered"):
         return "Clustered errors do not allow for this, but other errors would miss more."
+    if fault.facts.get("is_robust_fit"):
+        return (
+            "A robust fit's errors do not allow for this either. For errors that do, fit by `ols`, "
+            "with any rows that were set aside in `exclude_rows`."
+        )
     if fault.remedy is None:
         return "This solver takes no `covariance`, so there is nothing to mend in its table."
     errors = fault.facts.get("errors", fault.remedy)
