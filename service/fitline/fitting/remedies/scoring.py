@@ -11,19 +11,14 @@ from fitline.design.target_scale import LOG_RATES, Smearing, TargetScale
 from fitline.engine.blocks import Block
 from fitline.engine.families.family import Family
 from fitline.engine.families.sample import HeldRows
-from fitline.engine.families.working import Working
 from fitline.engine.linalg import Vector
+from fitline.engine.search.likelihood import Likelihood
 from fitline.engine.search.trial import Trial
 from fitline.engine.summary import merge_all, summarise
 from fitline.engine.validation import held_out_predictions
 from fitline.fitting.remedies.stand_in import StandIn
 
 OVERDISPERSED = 2.0
-_MOST_STEPS = 12
-# Of a step in the linear predictor: the longest for a row, and one that is as good as none.
-_LONGEST, _SETTLED = 4.0, 0.05
-# Under separation some rows move by about 1 at every step.
-_RUNNING_OFF = 0.5
 
 
 @dataclass
@@ -62,10 +57,10 @@ class Scorer:
         stand_in, y = self.stand_in, self.stand_in.variables.raw_target
         if not stand_in.is_whole or family.outside(y).any():
             return None
-        eta = family.link(family.start(y))
-        trial = self._working(family, y, trial, eta).retuned()
-        trial, step = self._settled(family, y, trial, eta, exact=True)
-        if step > _RUNNING_OFF and len(y) == stand_in.found.summary.n:
+        likelihood = self._likelihood(family, y)
+        trial = likelihood.weighted(trial, eta := likelihood.start).retuned()
+        trial, runs_off = self._settled(likelihood, trial, eta, exact=True)
+        if runs_off and len(y) == stand_in.found.summary.n:
             return None
         dispersion = trial.design.rows.weights @ np.square(trial.design.rows.y - trial.predictions)
         if (
@@ -88,7 +83,7 @@ class Scorer:
         if (family := stand_in.found.family) is None:
             return self._in_units(stand_in.held_out_by(trial), trial)
         eta = variables.with_offset(stand_in.fitted)
-        trial = self._settled(family, variables.y, trial, eta)[0]
+        trial = self._settled(self._likelihood(family, variables.y), trial, eta)[0]
         return family.deviance(variables.y, variables.with_offset(stand_in.held_out_by(trial)))
 
     def _in_units(self, predicted: Vector, trial: Trial) -> Vector:
@@ -105,28 +100,18 @@ class Scorer:
         predicted = back.median(whole) if scale == "original" else back.mean(whole, smearing)
         return np.square(stand_in.variables.raw_target - predicted)
 
-    def _settled(
-        self, family: Family, y: Vector, trial: Trial, eta: Vector, exact: bool = False
-    ) -> tuple[Trial, float]:
-        """Reweights a trial that was weighted at `eta`. Gives it with the longest last step."""
-        for _ in range(_MOST_STEPS):
-            step = self.stand_in.variables.with_offset(self.stand_in.fitted_by(trial)) - eta
-            weights, longest = trial.design.rows.weights, float(np.abs(step).max())
-            is_short = weights @ np.square(step) <= _SETTLED**2 * weights.sum()
-            if not math.isfinite(longest) or (is_short and not (exact and longest > _RUNNING_OFF)):
-                break
-            eta = eta + np.clip(step, -_LONGEST, _LONGEST)
-            trial = self._working(family, y, trial, eta)
-        return trial, longest
-
-    def _working(self, family: Family, y: Vector, trial: Trial, eta: Vector) -> Trial:
+    def _likelihood(self, family: Family, y: Vector) -> Likelihood:
         stand_in = self.stand_in
-        plain = Block(stand_in.sample.rows, (), y, self._weights)
-        working = Working(family, None).at(plain, eta)
-        assert working.weights is not None
         # Both the offsets and the terms that are not refitted are outside the trial.
-        target = working.y - stand_in.variables.with_offset(stand_in.kept)
-        return trial.on(replace(stand_in.rows, y=target, weights=working.weights))
+        outside = stand_in.variables.with_offset(stand_in.kept)
+        return Likelihood(family, replace(stand_in.rows, y=y, weights=self._weights), outside)
+
+    def _settled(
+        self, likelihood: Likelihood, trial: Trial, eta: Vector, exact: bool = False
+    ) -> tuple[Trial, bool]:
+        shift = self.stand_in.fitted_by(trial) - trial.predictions - self.stand_in.kept
+        trial, _, runs_off = likelihood.settled(trial, eta, exact=exact, shift=shift)
+        return trial, runs_off
 
     def _refitted(self, trial: Trial) -> Vector:
         found, rows, intercept = self.stand_in.found, trial.design.rows, trial.target.centred
