@@ -9,6 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tests.model.record_kinds import KINDS
 from tests.model.record_stores import answers
 from tests.support.fitting import assert_contains
 from tests.support.postgres import Postgres
@@ -76,3 +77,19 @@ def test_an_earlier_export_imports_whole(recorded, http):
             assert_contains(found[name] | identity, expected | identity)
         findings = old["answers"][reference]["diagnostics"]["findings"]
         assert_contains(found["diagnostics"]["findings"], findings)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_export_of_a_later_kind_answers_as_it_did(kind, http):
+    path = Path(__file__).parent / "format_2" / "kinds.json.gz"
+    recorded = json.loads(gzip.decompress(path.read_bytes()))
+    old = recorded["kinds"][kind]
+    imported = http.post("/models/import", content=old["export"])
+    assert imported.status_code == 201, imported.text
+    found = answers(http, imported.json()["model_id"], recorded["rows"])
+    # Each release words warnings and verdicts afresh, and may have more checks to pass.
+    afresh = ["model_id", "links", "warnings", "verdict", "verdict_reasons", "group_verdicts"]
+    for name in ("fit", "metrics", "predict", "rows"):
+        assert "model_id" in found[name], found[name]
+        expected = {key: value for key, value in old["answers"][name].items() if key not in afresh}
+        assert_contains(found[name], expected)
