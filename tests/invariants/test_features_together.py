@@ -155,3 +155,33 @@ def test_an_append_to_groups_says_that_their_penalty_is_kept():
 
 def test_the_intervals_of_a_constant_target_are_not_sound():
     assert fit(ROWS | {"y": np.ones(240)}, "y ~ x").result().verdict.intervals == "care"
+
+
+def test_the_slope_of_a_clipped_feature_beside_an_offset():
+    rows = ROWS | {"n": np.round(np.exp(ROWS["y"] / 2))}
+    formula, limits = "n ~ x + offset(z/2)", {"x": [-9.0, 9.0]}
+    model = fit(rows, formula, family="poisson", clip=limits)
+    (slope,) = effects(model, variable="x", at={"x": 0, "z": 0}).slopes
+    intercept, rate = column(model)
+    assert slope.estimate == pytest.approx(rate * np.exp(intercept))
+
+
+def test_two_way_errors_that_needed_repair_are_not_sound():
+    rows = panel(1500) | {"year": np.arange(1500) % 40}
+    model = fit(rows, "y ~ x + z + firm", cluster=["firm", "year"])
+    assert "covariance_repaired" in codes(model)
+    assert model.result().verdict.p_values == "care"
+
+
+def test_the_deviance_of_a_remedy_is_over_the_sum_of_the_weights():
+    rows = ROWS | {"y": np.exp(ROWS["y"] / 4 + np.cos(ROWS["x"])), "w": np.full(240, 5.0)}
+    model = fit(rows, "y ~ x + z", family="gamma", weights="w", cv=10)
+    before = finding(model, "nonlinearity").remedy_effect.before
+    assert before == pytest.approx(model.summary.cv_metrics.mean_deviance, rel=0.2)
+
+
+def test_a_dropped_term_does_not_come_back_in_other_units():
+    rows = ROWS | {"near": ROWS["z"] + ROWS["size"] / 30, "y": ROWS["y"] + ROWS["size"] / 30}
+    request = {"formula": "y ~ x + z + near + I(2*z) + I(2*near)", "solver": "robust"}
+    remedy = finding(fit(rows, **request), "multicollinearity").remedy
+    assert "multicollinearity" not in fit(rows, **merge_patch(request, remedy)).summary.findings

@@ -132,7 +132,8 @@ class Points:
 
     def slope(self, expression: Expression, subject: Expression) -> Vector:
         moves: Mask = np.ones(self.n, dtype=bool)
-        for name in filter(self.spec.clip.__contains__, subject.columns()):
+        # The points of an offset need not hold the subject.
+        for name in self.spec.clip.keys() & self.inputs.keys() & set(subject.columns()):
             moves &= self.inputs[name] == self.values[name]
         return np.where(moves, derivative(expression, subject, self.value), 0.0)
 

@@ -101,6 +101,7 @@ BY_WARNING: dict[str, list[Doubt]] = {
         ("p-values", "care", "With so few rows, a robust fit's look too sure."),
     ],
     "few_clusters": [("p-values", "care", "So few clusters make them look too sure.")],
+    "covariance_repaired": [("p-values", "care", "Two-way errors that needed repair are rough.")],
     "full_leverage": [("p-values", "care", "Some rest on a single row, and are left out.")],
 }
 

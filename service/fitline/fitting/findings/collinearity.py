@@ -128,4 +128,8 @@ def _drops(review: Review) -> Iterator[Remedy]:
             yield Remedy(selecting, by_vif)
     cheapest.drop_cheapest(DEFAULT_MAX_VIF, (1 + TOLERATED_LOSS / 2) ** 2)
     if cheapest.dropped and cheapest.dropped != by_vif:
-        yield Remedy(review.formula_patch(without=cheapest.dropped), cheapest.dropped)
+        # An aliased term would take the place of the one that it repeats.
+        lost = set((found.factor.aliased - 1).tolist())
+        aliased = [index for index in others if lost.issuperset(spec.engine_terms[index].columns)]
+        dropped = list(dict.fromkeys([*cheapest.dropped, *aliased]))
+        yield Remedy(review.formula_patch(without=dropped), dropped)

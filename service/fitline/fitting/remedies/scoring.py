@@ -31,7 +31,9 @@ class Scorer:
         return "deviance" if self.stand_in.found.family else "rmse"
 
     def error(self, losses: Vector) -> float:
-        return float(losses.mean()) if self.stand_in.found.family else math.sqrt(losses.mean())
+        """As in the metrics, a mean deviance is over the sum of the weights."""
+        mean = float(losses.mean())
+        return mean / float(self._weights.mean()) if self.stand_in.found.family else math.sqrt(mean)
 
     @cached_property
     def before(self) -> Vector:
