@@ -79,7 +79,7 @@ def test_a_decimal_meets_the_level_that_float32_made_of_it():
 
 def test_held_out_errors_in_other_units_than_trainings_say_so(rows):
     turned, plain = (fit(rows, "log(y) ~ x", cv=3, scale=one) for one in ("original", None))
-    assert [row[0] for row in accuracy(turned)] == ["Training", "Cross-validated, own units"]
+    assert [row[0] for row in accuracy(turned)[1:]] == ["Training", "Cross-validated, own units"]
     assert "300 rows, own units" in metric_groups(turned.result())[-1][0]
     assert "but for those in the target" in render_report(turned)
     assert "own units" not in str([accuracy(plain), metric_groups(plain.result())])

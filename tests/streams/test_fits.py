@@ -50,7 +50,9 @@ def folder(request, tmp_path_factory):
     ],
     ids=str,
 )
-def test_the_whole_model_equals_the_one_in_memory(folder, options):
+def test_the_whole_model_equals_the_one_in_memory(folder, options, monkeypatch):
+    # Only in memory are the columns that a model does not use tried as clusters.
+    monkeypatch.setattr("fitline.fitting.groupings._MOST_COLUMNS", 0)
     assert_same_model(streamed(folder, **options), in_memory(ROWS, **options))
 
 
@@ -138,7 +140,13 @@ def test_progress_counts_the_rows_of_each_pass(folder):
 def test_the_files_are_read_no_more_often_than_needed(folder, formula, passes, monkeypatch):
     monkeypatch.setattr("fitline.engine.solvers.ols._SMALL_CELLS", 0)
     stages = set()
-    streamed(folder, formula=formula, progress=lambda stage, *_: stages.add(stage))
+    model = streamed(folder, formula=formula, progress=lambda stage, *_: stages.add(stage))
+    assert model.robust_errors  # These rows are unevenly spread, which costs a pass.
+    assert len(stages - {"files opened"}) == passes + 1
+    stages.clear()
+    streamed(
+        folder, formula=formula, covariance="classical", progress=lambda at, *_: stages.add(at)
+    )
     assert len(stages - {"files opened"}) == passes
 
 
