@@ -1,7 +1,7 @@
 """Terms that nearly repeat others."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from fitline.contract.options import SOLVERS
 from fitline.engine.search.bars import BARS
@@ -104,10 +104,11 @@ def _apart_from_groups(found: Estimate) -> list[int]:
     return [index for index, term in enumerate(spec.terms) if groups.isdisjoint(term.variables)]
 
 
-def _among_others(found: Estimate) -> Search:
+def _among_others(found: Estimate, without: Collection[int] = ()) -> Search:
     """A search of the model without its group effects."""
     reduced = found.reduced
-    return Search(reduced.summary, found.spec.intercept, reduced.terms, _apart_from_groups(found))
+    start = [index for index in _apart_from_groups(found) if index not in without]
+    return Search(reduced.summary, found.spec.intercept, reduced.terms, start)
 
 
 def _drops(review: Review) -> Iterator[Remedy]:
@@ -116,20 +117,20 @@ def _drops(review: Review) -> Iterator[Remedy]:
     others = _apart_from_groups(found)
     if sum(len(spec.engine_terms[index].columns) for index in others) > _MOST_COLUMNS:
         return
-    cheapest, by_vif = _among_others(found), []
+    # An aliased term goes too, or it would take the place of the one that it repeats.
+    lost = set((found.factor.aliased - 1).tolist())
+    aliased = [index for index in others if lost.issuperset(spec.engine_terms[index].columns)]
+    cheapest, by_vif = _among_others(found, without=aliased), []
     overlapping = {cheapest.kept[place] for place in cheapest.overlap().inflated(DEFAULT_MAX_VIF)}
     selecting = patch(options, select="vif", max_vif=None)
     selects = options.select in (None, "vif") and "select" in SOLVERS[options.solver]
     if selects and found.summary.n_columns <= _MOST_COLUMNS and review.allows(selecting):
         search = Search(found.summary, spec.intercept, spec.engine_terms)
         search.drop_inflated(DEFAULT_MAX_VIF)
-        if search.dropped and set(search.dropped) <= overlapping:
+        if search.dropped and set(search.dropped) <= overlapping.union(aliased):
             by_vif = search.dropped
             yield Remedy(selecting, by_vif)
     cheapest.drop_cheapest(DEFAULT_MAX_VIF, (1 + TOLERATED_LOSS / 2) ** 2)
     if cheapest.dropped and cheapest.dropped != by_vif:
-        # An aliased term would take the place of the one that it repeats.
-        lost = set((found.factor.aliased - 1).tolist())
-        aliased = [index for index in others if lost.issuperset(spec.engine_terms[index].columns)]
-        dropped = list(dict.fromkeys([*cheapest.dropped, *aliased]))
+        dropped = [*cheapest.dropped, *aliased]
         yield Remedy(review.formula_patch(without=dropped), dropped)
