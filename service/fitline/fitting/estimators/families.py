@@ -29,7 +29,9 @@ from fitline.fitting.separation import no_optimum
 
 # Up to this many cells, another pass costs too little to stop short of the last digits.
 _SMALL_CELLS = 250_000
-_FINE, _COARSE, _ROUGH = 1e-11, 1e-7, 1e-2
+# The last step is taken, and squares the error of the coefficients. Standard errors rest on the
+# weights before it, so the coarse tolerance leaves them about six digits.
+_FINE, _COARSE, _ROUGH = 1e-11, 1e-5, 1e-2
 # A start from a sample pays once the rows are this many times as many.
 _WORTH_A_SAMPLE = 4
 _SAMPLE_STEPS = 12
