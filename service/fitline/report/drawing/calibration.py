@@ -6,15 +6,18 @@ from fitline.engine.blocks import Block
 from fitline.engine.families.reliability import reliability
 from fitline.formatting.numbers import number
 from fitline.model import Model
-from fitline.report.drawing.chart import BLUE, Chart, dashed, log_if_wide
+from fitline.report.drawing.chart import BLUE, Chart, dashed, evenly_drawn, log_if_wide
 
 
 def calibration(chart: Chart, model: Model) -> None:
     axes, sample, family = chart.axes(), model.sample, model.family
     assert sample is not None
     assert family is not None
-    chart.note_sample(model)
-    groups = reliability(family, Block(np.array(sample.rows), [], sample.actual), sample.fitted)
+    even = evenly_drawn(model)
+    if not even.all():
+        chart.notes.append(f"A sample of {even.sum():,} of {model.summary.n_obs:,} rows")
+    rows = Block(np.array(sample.rows)[even], [], sample.actual[even])
+    groups = reliability(family, rows, sample.fitted[even])
     x, y, top = groups.predicted, groups.observed, family.mean(np.array(np.inf))
     low, high = (np.clip(y + side * 2 * groups.std_error, 0.0, top) for side in (-1, 1))
     ends = [min(x.min(), y.min()), max(x.max(), y.max())]

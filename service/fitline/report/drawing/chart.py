@@ -3,6 +3,7 @@
 import io
 from typing import Any, Literal
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
@@ -20,7 +21,7 @@ from matplotlib.ticker import (
 )
 from numpy.typing import ArrayLike
 
-from fitline.engine.linalg import Vector
+from fitline.engine.linalg import Mask, Vector
 from fitline.formatting.numbers import number
 from fitline.model import Model
 from fitline.report.drawing.lettering import OWN_FONT, fit_label, png_fonts
@@ -170,6 +171,17 @@ def log_if_wide(axes: Axes, side: Side, low: float, high: float) -> None:
     # The default labels need a formula parser that threads cannot share.
     axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, padded=False)))
     axis.set_minor_locator(NullLocator())
+
+
+def evenly_drawn(model: Model) -> Mask:
+    """The sample's rows, less those that are in it for being extreme and would bias a mean."""
+    sample = model.sample
+    assert sample is not None
+    even = np.ones(len(sample.rows), dtype=bool)
+    if len(sample.rows) < model.summary.n_obs:
+        even &= ~np.isin(sample.rows, [row.row for row in model.checks.influence])
+        even[[sample.residual.argmin(), sample.residual.argmax()]] = False
+    return even
 
 
 def target_kind(model: Model) -> Kind:

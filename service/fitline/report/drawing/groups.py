@@ -64,7 +64,7 @@ def errors(chart: Chart, model: Model, groups: Groups, shown: int | None) -> Non
     if (pooled := model.summary.pooled_metrics) and pooled.rse:
         axes.axhline(pooled.rse, **dashed(), label="Pooled")
     log_if_wide(axes, "x", sizes.min(), sizes.max())
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
     axes.set_xlabel("Rows in the group")
     axes.set_ylabel("Standard deviation of the errors")
     chart.legend(columns=4)

@@ -18,6 +18,7 @@ from fitline.report.drawing.chart import (
     SMALL,
     Chart,
     dashed,
+    evenly_drawn,
     points,
     set_ticks,
     target_kind,
@@ -87,11 +88,7 @@ def _along_fitted(
     chart.note_sample(model)
     points(axes, sample.fitted, values)
     axes.axhline(reference, **dashed(), label=named)
-    typical = np.isfinite(values)
-    if len(sample.rows) < model.summary.n_obs:
-        # These were put in the sample for being extreme, and would bias the trend.
-        typical &= ~np.isin(sample.rows, [row.row for row in model.checks.influence])
-        typical[[sample.residual.argmin(), sample.residual.argmax()]] = False
+    typical = np.isfinite(values) & evenly_drawn(model)
     if found := trend(sample.fitted[typical], values[typical]):
         x, mean, error = found
         axes.plot(x, mean, color=ORANGE, linewidth=2, label="Trend ± 2 standard errors")
