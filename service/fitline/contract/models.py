@@ -30,6 +30,7 @@ class ModelSummary(Answer):
     formula: str = Field(description="The model in R's notation, cut at 200 characters.")
     n_obs: int = Field(description="Rows that it was fitted on.")
     r2: float | None = Field(description="R² on those rows.")
+    report: str = Field(description="The path of its report.")
 
 
 class ModelList(Answer):

@@ -133,8 +133,15 @@ class Registry:
         await self.call(self._store.delete_alias, name, alias)
         await self._repoint(f"{name}@{alias}")
 
-    async def page(self, limit: int, cursor: int | None, name: str | None) -> ModelList:
-        return await self.call(self._store.page, limit, cursor, name)
+    async def page(
+        self,
+        limit: int,
+        cursor: int | None,
+        name: str | None,
+        prefix: str = "",
+        root_path: str = "",
+    ) -> ModelList:
+        return await self.call(self._store.page, limit, cursor, name, prefix, root_path)
 
     def check_available(self) -> None:
         if not self.available:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, false, func, select
 
-from fitline.contract.models import EXAMPLE_IDS, Alias, ModelList, ModelSummary
+from fitline.contract.models import EXAMPLE_IDS, NAME_PATTERN, Alias, ModelList, ModelSummary
 from fitline.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
 from fitline.registry.candidate import Record
 from fitline.registry.database import MAX_VALUE_BYTES, Database, clock, too_large_to_store
@@ -162,8 +162,11 @@ class Store:
         # A piece is None if the model was deleted meanwhile.
         return (row.format_version, b"".join(pieces)) if pieces and None not in pieces else None
 
-    def page(self, limit: int, cursor: int | None, name: str | None) -> ModelList:
+    def page(
+        self, limit: int, cursor: int | None, name: str | None, prefix: str, root_path: str
+    ) -> ModelList:
         named = [models.c.name == name] if name else []
+        named += [_named_from(prefix)] if prefix else []
         older = [models.c.revision < cursor] if cursor else []
         query = _IDENTITY.add_columns(models.c.summary).where(*named, *older)
         with self.database.reading() as connection:
@@ -173,7 +176,9 @@ class Store:
             total = connection.scalar(select(func.count()).select_from(models).where(*named))
             pointing = _aliases_of(connection, [row.model_id for row in rows])
         return ModelList(
-            models=[_summary(row, pointing.get(row.model_id, [])) for row in rows[:limit]],
+            models=[
+                _summary(row, pointing.get(row.model_id, []), root_path) for row in rows[:limit]
+            ],
             total=total or 0,
             next_cursor=rows[limit - 1].revision if len(rows) > limit else None,
         )
@@ -336,12 +341,20 @@ def _aliases_of(connection: Connection, model_ids: Sequence[str]) -> dict[str, l
     return pointing
 
 
-def _summary(row: Row[*tuple[Any, ...]], pointing: list[str]) -> ModelSummary:
+def _named_from(prefix: str) -> ColumnElement[bool]:
+    """Not LIKE, which ignores case in SQLite alone."""
+    if not re.fullmatch(NAME_PATTERN, prefix):  # PostgreSQL could not even be sent some text.
+        return false()
+    return func.substr(models.c.name, 1, len(prefix)) == prefix
+
+
+def _summary(row: Row[*tuple[Any, ...]], pointing: list[str], root_path: str) -> ModelSummary:
     return ModelSummary(
         model_id=row.model_id,
         name=row.name,
         version=row.version,
         aliases=pointing,
+        report=f"{root_path}/models/{row.model_id}/report",
         **json.loads(row.summary),
     )
 

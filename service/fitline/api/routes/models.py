@@ -73,6 +73,9 @@ class _DeleteQuery(QueryParameters):
 
 class _ModelsQuery(PageQuery):
     name: Name | None = Field(None, description="Lists only this name's versions.")
+    prefix: str = Field(
+        "", max_length=100, description="Lists only the names that start so. Case counts."
+    )
 
 
 @router.get(
@@ -112,8 +115,9 @@ async def import_model(
 @router.get("/models", summary="List models", response_model=ModelList)
 async def list_models(request: Request, page: Annotated[_ModelsQuery, Query()]) -> Response:
     """Most recently stored first, with the aliases that point at each."""
-    registry = services_of(request).registry
-    return respond(as_json(await registry.page(page.limit, page.cursor, page.name)))
+    registry, root = services_of(request).registry, services_of(request).settings.root_path
+    listed = await registry.page(page.limit, page.cursor, page.name, page.prefix, root)
+    return respond(as_json(listed))
 
 
 @router.get("/models/{model_id}", summary="The fit's answer again", response_model=StoredFit)
