@@ -9,6 +9,7 @@ MAX_HELD_CELLS = 250_000_000
 # Absorbed levels times columns, each of which the model keeps a number for.
 MAX_LEVEL_CELLS = 50_000_000
 MAX_EXPLAINED_CELLS = 5_000_000
+MAX_KEPT_CELLS = 100_000_000
 MAX_GROUPS = 1_000_000
 # Groups times the square of one more than the coefficients in each.
 MAX_GROUP_CELLS = 50_000_000

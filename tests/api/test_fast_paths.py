@@ -169,6 +169,7 @@ OPTIONS = st.fixed_dictionaries(
         "interval": st.sampled_from(["confidence", "prediction"]),
         "level": st.just(0.5),
         "scale": st.sampled_from(["original", "original_mean"]),
+        "keep": st.lists(st.sampled_from(["g", "k", "a", "K", "*", "absent"]), max_size=2),
     },
 )
 

@@ -39,3 +39,28 @@ def test_keys(sh, start_server):
     assert "needs a key. Set FITLINE_API_KEY" in sh(line, status=1).stderr
     assert len(table(sh(f"FITLINE_API_KEY=narrow {line}").stdout)) == 1
     assert len(table(sh(f"FITLINE_API_KEY=wrong {line} --api-key full").stdout)) == 1
+
+
+@pytest.mark.parametrize("flags", ["", "--spreadsheet", "--json"])
+def test_kept_columns_come_back_alike_here_and_from_a_server(sh, server, tmp_path, flags):
+    (tmp_path / "new.csv").write_text("id;area;age\n007;55,50;10\n=1;90;35\n")
+    (tmp_path / "model.json").write_bytes(server.http.get("/models/example/export").content)
+    here = sh(f"fitline predict model.json new.csv --keep id --keep area {flags}").stdout
+    there = sh(f"fitline predict example new.csv --keep id --keep area {flags} --url {server.url}")
+    if flags == "--json":
+        kept = {"id": ["007", "=1"], "area": ["55,50", "90"]}
+        assert json.loads(here)["kept"] == json.loads(there.stdout)["kept"] == kept
+    else:
+        assert here == there.stdout
+        start = (
+            "\ufeffid;area;prediction\r\n007;" if flags else 'id,area,prediction\r\n007,"55,50",'
+        )
+        assert here.startswith(start)
+        assert "\r\n'=1" in here
+
+
+def test_an_unknown_column_to_keep_is_named_as_a_flag(sh):
+    sh("fitline fit line.csv --target y --save model.json")
+    said = sh("fitline predict model.json line.csv --keep x,y", status=1).stderr
+    assert '--keep names "x,y"' in said
+    assert "repeat --keep" in said

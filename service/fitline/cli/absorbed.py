@@ -5,11 +5,10 @@ from typing import Annotated, Any
 import typer
 
 from fitline.cli import remote, terminal
-from fitline.cli.files import STANDARD_STREAM, check_outputs, write_output
+from fitline.cli.files import STANDARD_STREAM, check_outputs
 from fitline.cli.flags import given_options, with_flags
-from fitline.cli.predict import Output, Reference, saved_model
+from fitline.cli.predict import Output, Reference, deliver, saved_model
 from fitline.contract.absorbed import MOST_ON_A_PAGE, LevelChoice
-from fitline.formatting.text import visible
 
 Limit = Annotated[
     int | None,
@@ -41,9 +40,4 @@ def absorbed(
     else:
         with remote.connected(url, api_key) as client:
             content = client.model(model).absorbed_csv(**dict(choice), limit=limit).content
-    if output is not None:
-        write_output(output, content)
-    elif terminal.is_terminal():  # Levels are the users' own text.
-        terminal.show("\n".join(map(visible, content.decode().split("\r\n")[:-1])))
-    else:
-        terminal.show(content)
+    deliver(content, output)

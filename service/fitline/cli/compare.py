@@ -7,7 +7,6 @@ import typer
 
 from fitline.cli import remote, terminal
 from fitline.cli.files import STANDARD_STREAM, check_outputs, write_output
-from fitline.cli.flags import in_flag_terms
 from fitline.cli.predict import Output, saved_model
 from fitline.contract.compare import CompareOptions, Comparison
 from fitline.errors import InvalidError
@@ -49,8 +48,7 @@ def compare(
     content = _locally(options) if url is None else _remotely(url, api_key, options)
     if format == "json":
         answer = Comparison.model_validate_json(content)
-        for notice in answer.warnings:
-            terminal.tell(f"Warning: {in_flag_terms(notice.message)}")
+        terminal.warn(answer.warnings)
         content = terminal.as_json(answer)
     if output is None:
         terminal.show(content)

@@ -5,15 +5,14 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.cells import cell_len, set_cell_size
 
 from fitline.cli import remote, terminal
 from fitline.cli.files import open_input
-from fitline.cli.flags import given_options, in_flag_terms, with_flags
+from fitline.cli.flags import given_options, with_flags
 from fitline.cli.predict import Reference, saved_model
 from fitline.contract.effects import Effect, Effects, EffectsOptions
 from fitline.formatting.numbers import number, p_value, percent, plain
-from fitline.formatting.text import visible, wrap
+from fitline.formatting.text import wrap
 from fitline.wording import listing
 
 Rows = Annotated[
@@ -47,8 +46,7 @@ def effects(
             answer = client.model(model).effects(
                 data=rows, **options.model_dump(exclude_unset=True)
             )
-    for notice in answer.warnings:
-        terminal.tell(f"Warning: {in_flag_terms(notice.message)}")
+    terminal.warn(answer.warnings)
     if as_json or as_csv:
         terminal.show(terminal.as_json(answer) if as_json else effects_as_csv(answer).content)
     else:
@@ -85,13 +83,9 @@ def _table(title: str, entries: list[Effect], level: float, width: int) -> list[
         percent((1 - level) / 2, 6): [number(entry.ci_low) for entry in entries],
         percent((1 + level) / 2, 8): [number(entry.ci_high) for entry in entries],
     }
-    cells = [[heading, *map(plain, values)] for heading, values in columns.items()]
-    labels = ["", *(visible(entry.label) for entry in entries)]
-    widest, sizes = max(map(cell_len, labels)), [max(map(len, column)) for column in cells]
-    rows = (
-        "  ".join([set_cell_size(label, widest), *map(str.rjust, row, sizes)])
-        for label, *row in zip(labels, *cells, strict=True)
-    )
+    cells = ([*map(plain, values)] for values in columns.values())
+    labelled = list(zip((entry.label for entry in entries), *cells, strict=True))
+    rows = terminal.table(["", *columns], labelled, numbers=range(1, 1 + len(columns)))
     return [*map(terminal.bold, wrap(title, width)), *rows, ""]
 
 

@@ -42,6 +42,9 @@ _HELP = {
     "standardize": "Let the solver work on the columns as they are.",
     "keep_sample": "Keep no row-level values, so plot no points.",
     "exclude_rows": "Rows to leave out, counted from 0 below the header, such as 3,17.",
+    "keep": "A column to put before the predictions, as it was written. '*' keeps all.",
+    "spreadsheet": "Write the CSV for Excel and the like to open: marked as UTF-8, and with the "
+    "file's own semicolons or tabs and decimal mark.",
     "na_values": "A marker that means missing, in place of NA, N/A, null, - and the like. "
     """By column: '{"region": ["NA"]}'.""",
 }

@@ -5,10 +5,9 @@ from typing import Annotated
 import typer
 
 from fitline.cli import remote, terminal
-from fitline.cli.files import STANDARD_STREAM, check_outputs, write_output
-from fitline.cli.predict import Output, Reference, saved_model
+from fitline.cli.files import STANDARD_STREAM, check_outputs
+from fitline.cli.predict import Output, Reference, deliver, saved_model
 from fitline.contract.groups import SORT_HELP
-from fitline.formatting.text import visible
 
 Sort = Annotated[str, typer.Option(metavar="FIELD", help=SORT_HELP.replace("`", ""))]
 Limit = Annotated[
@@ -36,9 +35,4 @@ def groups(
     else:
         with remote.connected(url, api_key) as client:
             content = client.model(model).groups_csv(sort=sort, limit=limit).content
-    if output is not None:
-        write_output(output, content)
-    elif terminal.is_terminal():  # Keys are the users' own text.
-        terminal.show("\n".join(map(visible, content.decode().split("\r\n")[:-1])))
-    else:
-        terminal.show(content)
+    deliver(content, output)

@@ -10,6 +10,7 @@ from fitline.cli.delete import delete
 from fitline.cli.effects import effects
 from fitline.cli.fit import fit
 from fitline.cli.groups import groups
+from fitline.cli.models import models
 from fitline.cli.predict import predict
 from fitline.cli.serve import serve
 from fitline.workers.protocol import ONE_BLAS_THREAD
@@ -21,6 +22,7 @@ app.command()(effects)
 app.command()(compare)
 app.command()(groups)
 app.command()(absorbed)
+app.command()(models)
 app.command()(delete)
 app.command()(serve)
 

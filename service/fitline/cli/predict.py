@@ -3,13 +3,13 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fitline.cli import remote, terminal
 from fitline.cli.files import STANDARD_STREAM, check_outputs, open_input, write_output
-from fitline.cli.flags import given_options, in_flag_terms, with_flags
+from fitline.cli.flags import given_options, with_flags
 from fitline.contract.fit import FitSummary
 from fitline.contract.options import PredictOptions
 from fitline.contract.predict import Predictions
@@ -17,6 +17,12 @@ from fitline.errors import FitlineError, ForbiddenError, InvalidError, NotFoundE
 from fitline.formatting.progress import progress_display
 from fitline.formatting.text import visible
 
+if TYPE_CHECKING:
+    from fitline.model import Model
+    from fitline.requests.sheet import Sheet
+
+# The answer; the fit, if it can be seen; and the rest of the CSV, unless JSON is wanted.
+Predicted = tuple[Predictions, FitSummary | None, "Sheet | None"]
 Reference = Annotated[
     str,
     typer.Argument(
@@ -52,21 +58,28 @@ def predict(
     output = None if output == STANDARD_STREAM else output
     check_outputs({"--output": output}, [file, model])
     if url is None:
-        answer, fitted = _predict_locally(saved_model(model, file), open_input(file), options)
+        predicted = _predict_locally(saved_model(model, file), open_input(file), options, as_json)
     else:
-        answer, fitted = _predict_remotely(url, api_key, model, open_input(file), options)
-    for notice in answer.warnings:
-        terminal.tell(f"Warning: {in_flag_terms(notice.message)}")
+        predicted = _predict_remotely(url, api_key, model, open_input(file), options, as_json)
+    answer, fitted, sheet = predicted
+    terminal.warn(answer.warnings)
     is_unscaled = options.scale is None and answer.scale == "model" and not answer.solve_for
     if fitted and _is_transformed(fitted) and is_unscaled:
         terminal.tell(
             f"Note: these predict {fitted.target}. --scale original undoes the transform."
         )
-    content = terminal.as_json(answer) if as_json else _as_csv(answer, to_stdout=output is None)
-    if output is None:
-        terminal.show(content)
-    else:
+    deliver(terminal.as_json(answer) if sheet is None else sheet.with_answer(answer), output)
+
+
+def deliver(content: bytes, output: str | None) -> None:
+    """To the file, or else to stdout, where a terminal must not obey the users' own text."""
+    if output is not None:
         write_output(output, content)
+    elif terminal.is_terminal():
+        lines = content.decode("utf-8-sig").replace("\r\n", "\n").removesuffix("\n").split("\n")
+        terminal.show("\n".join(visible(line.expandtabs()) for line in lines))
+    else:
+        terminal.show(content)
 
 
 def saved_model(name: str, rows_name: str | None = None) -> bytes:
@@ -79,49 +92,61 @@ def saved_model(name: str, rows_name: str | None = None) -> bytes:
     return saved if isinstance(saved, bytes) else saved.read_bytes()
 
 
+def opened_model(saved: bytes) -> "Model":
+    from fitline.model.storage import load
+
+    try:
+        return load(saved)
+    except InvalidError as error:
+        order = "The first argument is the file that `fitline fit --save` wrote."
+        raise InvalidError(error.code, f"{error} {order}") from None
+
+
 def _predict_locally(
-    saved: bytes, rows: bytes | Path, options: PredictOptions
-) -> tuple[Predictions, FitSummary | None]:
+    saved: bytes, rows: bytes | Path, options: PredictOptions, as_json: bool
+) -> Predicted:
     with progress_display() as progress:
-        from fitline.model.storage import load
         from fitline.operations.predict import predict
+        from fitline.requests.sheet import Sheet, without_sheet
         from fitline.tables.files import read_file
 
-        try:
-            model = load(saved)
-        except InvalidError as error:
-            order = "The first argument is the file that `fitline fit --save` wrote."
-            raise InvalidError(error.code, f"{error} {order}") from None
+        model = opened_model(saved)
         progress("Predicting", 0, None)
-        return predict(model, read_file(rows, options), options), model.summary
+        table = read_file(rows, options)
+        sheet = None if as_json else Sheet.of(table, options)
+        answer = predict(model, table, without_sheet(options) if sheet else options)
+        return answer, model.summary, sheet
 
 
 def _predict_remotely(
-    url: str, api_key: str | None, reference: str, rows: bytes | Path, options: PredictOptions
-) -> tuple[Predictions, FitSummary | None]:
+    url: str,
+    api_key: str | None,
+    reference: str,
+    rows: bytes | Path,
+    options: PredictOptions,
+    as_json: bool,
+) -> Predicted:
+    """A server's CSV would lack the warnings' messages, so it is written here, from the file."""
+    from fitline.requests.sheet import Sheet, without_sheet
+
     with remote.connected(url, api_key) as client, progress_display() as progress:
         progress("Predicting on the server", 0, None)
+        sheet = None if as_json else Sheet()
+        if sheet and (options.keep or options.spreadsheet):
+            from fitline.tables.files import read_file
+
+            sheet, options = Sheet.of(read_file(rows, options), options), without_sheet(options)
         try:
-            answer = client.predict(reference, rows, **options.model_dump(exclude_unset=True))
+            answer = client.predict(reference, rows, **options.model_dump(exclude_defaults=True))
         except NotFoundError as error:
             hint = " To use the file of that name, leave out --url." * os.path.isfile(reference)
             raise NotFoundError(error.code, f"{error}{hint}") from None
         with suppress(ForbiddenError, NotFoundError):  # A predict-only key may not read models.
-            return answer, client.model(answer.model_id).result
-        return answer, None
+            return answer, client.model(answer.model_id).result, sheet
+        return answer, None, sheet
 
 
 def _is_transformed(fitted: "FitSummary") -> bool:
     from fitline.client.options import target_in
 
     return fitted.target != target_in(fitted.formula, ())
-
-
-def _as_csv(answer: Predictions, *, to_stdout: bool) -> bytes:
-    from fitline.requests.replies import predictions_as_csv
-
-    if answer.contributions and to_stdout and terminal.is_terminal():
-        # The header will hold the names of columns.
-        rows = [row and {visible(t): v for t, v in row.items()} for row in answer.contributions]
-        answer = answer.model_copy(update={"contributions": rows})
-    return predictions_as_csv(answer).content

@@ -5,14 +5,16 @@ import functools
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, NoReturn
 
 import typer
 from pydantic import BaseModel
+from rich.cells import cell_len
 
 from fitline.cli.flags import Command, flag, in_flag_terms
+from fitline.contract.base import Notice
 from fitline.errors import FitlineError
 from fitline.formatting.text import visible
 
@@ -35,6 +37,19 @@ def width() -> int:
 def bold(text: str) -> str:
     plain = not is_terminal() or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
     return text if plain else f"\x1b[1m{text}\x1b[0m"
+
+
+def table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], numbers: Container[int]
+) -> list[str]:
+    """The columns at the places in `numbers` are aligned on the right."""
+    lines = [list(map(visible, cells)) for cells in (headings, *rows)]
+    for at in range(len(headings)):
+        widest = max(cell_len(cells[at]) for cells in lines)
+        for cells in lines:
+            padding = " " * (widest - cell_len(cells[at]))
+            cells[at] = padding + cells[at] if at in numbers else cells[at] + padding
+    return ["  ".join(cells).rstrip() for cells in lines]
 
 
 def as_json(answer: BaseModel) -> bytes:
@@ -63,6 +78,11 @@ def tell(message: str) -> None:
     if sys.stderr is not None:
         with suppress(OSError), open(sys.stderr.fileno(), "wb", closefd=False) as stream:
             stream.write(f"{visible(message)}\n".encode(sys.stderr.encoding, "backslashreplace"))
+
+
+def warn(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        tell(f"Warning: {in_flag_terms(notice.message)}")
 
 
 def exit_on_error(command: Command) -> Command:

@@ -10,9 +10,16 @@ from typing import Any, Self, TypeVar
 from fitline.client.documents import Document
 from fitline.client.errors import warn
 from fitline.client.job import JobHandle, fit_and_wait, idempotency_header
-from fitline.client.model import Model, ask, new_model
-from fitline.client.options import to_fields
-from fitline.client.payloads import JSON, ColumnNames, Source, payload_for_model, payload_to_fit
+from fitline.client.model import Model, ask, ask_for_csv, new_model
+from fitline.client.options import Fields, to_fields
+from fitline.client.payloads import (
+    JSON,
+    ColumnNames,
+    Payload,
+    Source,
+    payload_for_model,
+    payload_to_fit,
+)
 from fitline.client.transport import Transport
 from fitline.contract.compare import Comparison, TableFormat
 from fitline.contract.fit import StoredFit
@@ -114,17 +121,22 @@ class Client:
 
     def predict(self, model: Model | str, data: Any, **options: Any) -> Predictions:
         """Looks `model` up on each call, so it follows an alias. A predict-only key will do."""
-        fields = to_fields(options) | {"model_id": _reference(model)}
-        payload = payload_for_model(data, None, fields, ColumnNames())
-        return ask(self._transport, Predictions, "/predict", payload)
+        return ask(self._transport, Predictions, "/predict", _to_predict(model, data, options))
+
+    def predict_csv(self, model: Model | str, data: Any, **options: Any) -> Document:
+        """The same as CSV. `keep="*"` gives the rows back, with their predictions added."""
+        return ask_for_csv(self._transport, "/predict", _to_predict(model, data, options))
 
     def model(self, reference: str) -> Model:
         """The model that an ID, `name`, `name@3` or `name@live` stands for at this moment."""
         return self._stored_model("GET", f"/models/{_segment(reference)}")
 
-    def models(self, name: str | None = None) -> Iterator[ModelSummary]:
-        """Every stored model, or every version of one name, newest first."""
-        for page in self._pages(ModelList, "/models", {} if name is None else {"name": name}):
+    def models(
+        self, name: str | None = None, *, prefix: str | None = None
+    ) -> Iterator[ModelSummary]:
+        """Newest first: all, the versions of one name, or those of the names with a prefix."""
+        query = to_fields({"name": name, "prefix": prefix or None})
+        for page in self._pages(ModelList, "/models", query):
             yield from page.models
 
     def compare(self, *models: Model | str) -> Comparison:
@@ -209,6 +221,11 @@ class Client:
             if page.next_cursor is None:
                 return
             query["cursor"] = page.next_cursor
+
+
+def _to_predict(model: Model | str, data: Any, options: Fields) -> Payload:
+    fields = to_fields(options) | {"model_id": _reference(model)}
+    return payload_for_model(data, None, fields, ColumnNames())
 
 
 def _reference(model: Model | str) -> str:

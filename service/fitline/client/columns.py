@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from math import floor, log10
 from types import NoneType
@@ -58,7 +58,9 @@ def json_cells(column: Column) -> list[Any]:
     cells = column if isinstance(column, list) else column.to_list()
     if isinstance(column, pl.Series) and column.dtype != pl.Datetime:
         return cells
-    return [c.isoformat().removesuffix("T00:00:00") if type(c) is datetime else c for c in cells]
+    # Dates, unless any of them has a time.
+    midnight = "T00:00:00" * all(c.time() == time() for c in cells if type(c) is datetime)
+    return [c.isoformat().removesuffix(midnight) if type(c) is datetime else c for c in cells]
 
 
 def _from_polars(series: pl.Series) -> Column:
@@ -73,6 +75,8 @@ def _from_polars(series: pl.Series) -> Column:
         return pl.Series(_as_decimals(series.to_numpy())).fill_nan(None)
     if dtype.is_float() or dtype == pl.Null:
         return series.cast(pl.Float64).fill_nan(None)
+    if isinstance(dtype, pl.Decimal) and not dtype.scale:  # As databases export identifiers.
+        return _from_objects(series.cast(pl.Int128))
     if dtype.is_decimal():
         return series.cast(pl.String).cast(pl.Float64)
     if dtype == pl.Duration:
@@ -155,6 +159,8 @@ def _cell(value: Any) -> Any:
         value = _as_decimals(np.array([value]))[0]
     if isinstance(value, np.generic):
         value = value.item()
+    if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
+        return int(value)
     if isinstance(value, float | Decimal | np.floating):
         return None if value != value else float(value)
     if value is None or type(value) in (str, int, bool):

@@ -103,6 +103,10 @@ class Model:
         """One prediction for each row, in order. Options are those of `POST /predict`."""
         return self._ask(Predictions, "/predict", data, None, options)
 
+    def predict_csv(self, data: Any, **options: Any) -> Document:
+        """The same as CSV. `keep="*"` gives the rows back, with their predictions added."""
+        return ask_for_csv(self._transport, "/predict", self._payload(data, None, options))
+
     def score(self, data: Any, y: Any = None, **options: Any) -> Score:
         """The errors on rows whose target is known. It is a column of `data`, or `y`."""
         return self._ask(Score, "/metrics", data, y, options)
@@ -233,9 +237,11 @@ class Model:
         return self._transport.ask(kind, "GET", path, params=query)
 
     def _ask(self, kind: type[A], path: str, data: Any, y: Any, options: Fields) -> A:
+        return ask(self._transport, kind, path, self._payload(data, y, options))
+
+    def _payload(self, data: Any, y: Any, options: Fields) -> Payload:
         fields = to_fields(options) | {"model_id": self.model_id}
-        names = self._names.solving_for(fields.get("solve_for"))
-        return ask(self._transport, kind, path, payload_for_model(data, y, fields, names))
+        return payload_for_model(data, y, fields, self._names.solving_for(fields.get("solve_for")))
 
     def _document(self, part: str, **query: str | list[str]) -> Document:
         response = self._transport.send("GET", f"{self._path}/{part}", params=query)
@@ -256,3 +262,10 @@ def ask(transport: Transport, kind: type[A], path: str, payload: Payload) -> A:
     answer = transport.read(kind, payload.post(transport, path))
     warn(answer.warnings)
     return answer
+
+
+def ask_for_csv(transport: Transport, path: str, payload: Payload) -> Document:
+    response = payload.post(transport, path, Accept="text/csv")
+    codes = filter(None, response.headers.get("Fitline-Warnings", "").split(", "))
+    warn(Notice(code=code, message="predict() gives this warning in full.") for code in codes)
+    return Document(response.content, "text/csv")

@@ -10,7 +10,7 @@ from fitline.errors import InvalidError
 Fields = dict[str, Any]
 
 _ONE_COLUMN = ("target", "weights", "cluster", "order_by")
-_COLUMNS = ("features", "by", "categorical", "feature_names", "column_names")
+_COLUMNS = ("features", "by", "categorical", "feature_names", "column_names", "keep")
 # A name in backticks, a bare name that is no function's, or the tilde that ends the left side.
 _LEFT_NAME = re.compile(r"`((?:[^`\\]|\\.)+)`|(?<![\w.])([^\W\d][\w.]*+)(?!\s*\()|~")
 

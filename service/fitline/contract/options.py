@@ -329,6 +329,17 @@ class PredictOptions(ScoreOptions):
         description="A numeric feature to read the curve backwards for. Rows carry the target in "
         "its place, and `predictions`, `lower` and `upper` are that feature's values.",
     )
+    keep: list[str] | None = Field(
+        None,
+        max_length=1000,
+        description="Columns to hand back as they were sent: in `kept`, and as the first columns "
+        "of a CSV answer. `*` keeps all.",
+    )
+    spreadsheet: bool = Field(
+        False,
+        description="Writes a CSV answer for Excel and the like to open: marked as UTF-8, and with "
+        "the semicolons or tabs and the decimal mark of the rows that were sent.",
+    )
 
     @model_validator(mode="after")
     def _refuse_unused_options(self) -> Self:

@@ -1,11 +1,16 @@
 """The answer to a prediction."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from fitline.contract.base import ModelAnswer
 from fitline.contract.options import IntervalMethod, Scale
+
+# Not a union, which would be slower to write and to read.
+SentCell = Annotated[
+    Any, WithJsonSchema({"anyOf": [{"type": t} for t in ("string", "number", "boolean", "null")]})
+]
 
 
 def _when_asked(description: str) -> Any:
@@ -21,4 +26,7 @@ class Predictions(ModelAnswer):
     solve_for: str | None = _when_asked("The feature whose values these are, if not the target's.")
     contributions: list[dict[str, float] | None] | None = _when_asked(
         "With `explain`: for each row, what each term adds to its prediction."
+    )
+    kept: dict[str, list[SentCell]] | None = _when_asked(
+        "With `keep`: those columns as they were sent, with a cell for each row."
     )

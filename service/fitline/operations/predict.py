@@ -15,15 +15,36 @@ from fitline.limits import MAX_EXPLAINED_CELLS
 from fitline.model import Model
 from fitline.operations.groups import predict as grouped
 from fitline.operations.intervals import Intervals
+from fitline.operations.keep import as_lists, kept_columns
 from fitline.operations.new_levels import widened
-from fitline.operations.rows import Rows, encode_rows, for_each_row, for_groups, rescale
+from fitline.operations.rows import (
+    Rows,
+    encode_rows,
+    for_each_row,
+    for_groups,
+    rescale,
+    table_to_predict,
+)
 from fitline.operations.solve import solve
 from fitline.wording import count, quote, some_rows
 
 
+def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
+    if options.spreadsheet:
+        detail = (
+            "`spreadsheet` is for an answer in CSV, but JSON was asked for. Remove one of them."
+        )
+        raise InvalidError("invalid_field", detail)
+    if not options.keep:
+        return _predict(model, rows, options)
+    table = table_to_predict(model.design, rows, options.solve_for)
+    kept = kept_columns(table, options.keep)
+    return _predict(model, table, options).model_copy(update={"kept": as_lists(kept)})
+
+
 # A row far outside the training range may overflow. That gives null and a warning.
 @np.errstate(all="ignore")
-def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
+def _predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
     if options.solve_for is not None:
         return solve(model, rows, options, _answers)
     scale = options.scale or model.equation.scale

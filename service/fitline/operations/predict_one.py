@@ -11,6 +11,7 @@ from fitline.design.one_row import Row
 from fitline.model import Model
 from fitline.operations.groups import predict as grouped
 from fitline.operations.intervals import Intervals
+from fitline.operations.keep import kept_of_one
 from fitline.operations.rows import rescale
 
 
@@ -18,7 +19,19 @@ def predict_one(
     model: Model, cells: Mapping[str, object], options: PredictOptions
 ) -> Predictions | None:
     """Exactly what `predict` gives for this row, or None if the row needs `predict` itself."""
-    if options.explain or options.solve_for is not None or model.equation.dependencies.size:
+    if options.explain or options.solve_for is not None or options.spreadsheet:
+        return None
+    if not options.keep:
+        return _predict_one(model, cells, options)
+    kept = kept_of_one(cells, options.keep)
+    answer = _predict_one(model, cells, options) if kept else None
+    return answer and answer.model_copy(update={"kept": kept})
+
+
+def _predict_one(
+    model: Model, cells: Mapping[str, object], options: PredictOptions
+) -> Predictions | None:
+    if model.equation.dependencies.size:
         return None
     if model.groups is not None:
         return grouped.predict_one(model, model.groups, cells, options)

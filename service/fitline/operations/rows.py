@@ -54,6 +54,19 @@ def table_to_fit(rows: Rows, options: FitOptions) -> tuple[Table, FitOptions, tu
     return ArrayTable(rows, names, target), options, tuple(names)
 
 
+def table_to_predict(spec: DesignSpec, rows: Rows, solve_for: str | None) -> Table:
+    """The target stands in the place of a feature that is solved for."""
+    if isinstance(rows, Table):
+        return rows
+    solved, targets = solve_for and find(solve_for, spec.features), list(spec.target.columns())
+    if isinstance(rows, KeyedCells):
+        return rows.table([*(name for name in spec.features if name != solved), *targets])
+    names = _given_names(rows) or [
+        targets[0] if name == solved else name for name in _names_by_position(spec, rows)
+    ]
+    return ArrayTable(rows, names, None)
+
+
 def read_rows(
     spec: DesignSpec, rows: Rows, *, labelled: bool, weighted: bool, unread: Container[str] = ()
 ) -> Frame:

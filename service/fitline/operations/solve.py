@@ -22,9 +22,14 @@ from fitline.fitting.pairings import refuse_pairings
 from fitline.limits import MAX_SOLVED_CELLS
 from fitline.model import Model
 from fitline.operations.intervals import Intervals
-from fitline.operations.rows import Rows, dependency_notices, for_each_row, replay_with
+from fitline.operations.rows import (
+    Rows,
+    dependency_notices,
+    for_each_row,
+    replay_with,
+    table_to_predict,
+)
 from fitline.tables.names import find
-from fitline.tables.table import Arrays
 from fitline.wording import count, listing, quote, quoted, some_rows
 
 # The predictions for some rows, and then the lower and upper ends of any interval.
@@ -153,10 +158,7 @@ def _read(
     model: Model, rows: Rows, known: Input, options: PredictOptions, predict: Predict
 ) -> tuple[_Curves, list[Notice], int]:
     spec, name, targets = model.design, known.name, list(model.design.target.columns())
-    if isinstance(rows, Arrays) and rows.feature_names is None:
-        by_position = [n for n in (spec.features, spec.positions) if len(n) == rows.x.shape[1]]
-        names = [targets[0] if one == name else one for one in next(iter(by_position), ())]
-        rows = replace(rows, feature_names=names or None)
+    rows = table_to_predict(spec, rows, name)
     weighted, weighting = options.interval == "prediction", None
     if weighted and name in spec.weight_columns:
         weighted, weighting = False, spec.weighting or column(name)

@@ -1,10 +1,7 @@
 """Answers as bytes, made where the work was done so that the server only passes them on."""
 
-import csv
-import io
-import math
-import re
-from collections.abc import Mapping, Sequence
+import codecs
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +12,6 @@ from fitline.contract.diagnostics import RowDiagnostics
 from fitline.contract.effects import Effects, Estimate
 from fitline.contract.fit import FitResult, Links, StoredFit
 from fitline.contract.predict import Predictions
-
-# Cells that a spreadsheet would run as a formula, which get a leading apostrophe.
-# A spreadsheet set to another separator starts a new cell at a semicolon, tab or line break.
-_FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=\s+[-=+@])')
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,16 +91,18 @@ def csv_headers(answer: ModelAnswer) -> dict[str, str]:
     return headers
 
 
-def write_csv(columns: Mapping[str, Sequence[float | str | None]]) -> bytes:
-    """UTF-8. Numbers take the fewest digits that read back exactly; None and NaN are empty."""
-    out = io.StringIO(newline="")
-    writer = csv.writer(out)
-    writer.writerow(map(_cell, columns))
-    writer.writerows(zip(*(map(_cell, cells) for cells in columns.values()), strict=True))
-    return out.getvalue().encode(errors="replace")
+def write_csv(
+    columns: Mapping[str, Sequence[Any]],
+    separator: str = ",",
+    decimal: str = ".",
+    marked: bool = False,
+    sent: Container[str] = (),
+) -> bytes:
+    """UTF-8. Numbers take the fewest digits that read back exactly; None and NaN are empty.
 
+    Unless it is `marked` as UTF-8, Excel reads it in the machine's own code page. In the columns
+    that were `sent`, text that spells a number is a number, and so no formula.
+    """
+    from fitline.requests.csv_writing import write  # Keeps polars out of the server process.
 
-def _cell(value: float | str | None) -> str:
-    if isinstance(value, str):
-        return _FORMULA.sub("'", value)
-    return str(value) if value is not None and math.isfinite(value) else ""
+    return codecs.BOM_UTF8 * marked + write(columns, separator, decimal, sent)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from types import NoneType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,17 +17,28 @@ from fitline.tables.types.columns import plain_column, type_column
 from fitline.tables.types.notation import SAMPLE_ROWS, Notation
 from fitline.wording import quote
 
+if TYPE_CHECKING:
+    import polars as pl
+
 _NUMBERS = {float, int, NoneType}
 
 
 class SourceTable(Table):
     """Finds columns by name. A subclass reads them by position."""
 
+    # Of a CSV file: its separator, and its decimal mark unless that is in doubt.
+    separator: str | None = None
+    decimal: str | None = None
+
     def __init__(self, header: Sequence[str]) -> None:
         self.names, self.unnamed = name_columns(header)
         self._positions: dict[str, int | None] = {}
         for position, name in enumerate(self.names):
             self._positions[name] = None if name in self._positions else position
+
+    @abstractmethod
+    def as_sent(self, positions: Sequence[int]) -> Sequence["list[Any] | pl.Series"]:
+        """The columns as their format holds them: no text is trimmed, typed or taken for a gap."""
 
     def _groups(
         self, requests: Sequence[ColumnRequest], most_cells: int
@@ -62,6 +73,9 @@ class ListTable(SourceTable):
     def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
         notation = Notation(self._options, self._sample)
         return [self._column(request, notation) for request in requests]
+
+    def as_sent(self, positions: Sequence[int]) -> list[list[Any]]:
+        return [self._list(position) for position in positions]
 
     def _column(self, request: ColumnRequest, notation: Notation) -> Column:
         position = self._position(request.name)

@@ -1,7 +1,7 @@
 """Rows sent as `data`: a list of records, or an object of columns. Uses no data frame."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
@@ -96,6 +96,10 @@ class JsonTable(ListTable):
     ) -> None:
         super().__init__(keys, options)
         self.n_rows, self._keys, self._first_rows = n_rows, keys, column
+
+    def as_sent(self, positions: Sequence[int]) -> list[list[Any]]:
+        # Cells are found by their key, so a name that comes twice is refused.
+        return super().as_sent([self._position(self.names[at]) for at in positions])
 
     def _column(self, request: ColumnRequest, notation: Notation) -> Column:
         if request.kind == "date":

@@ -28,7 +28,7 @@ from fitline.tables.faults import POLARS_FAULTS, damaged, reading
 from fitline.tables.table import Column, ColumnRequest
 from fitline.tables.types.cells import Cell, interpret, spell
 from fitline.tables.types.notation import SAMPLE_ROWS, Notation
-from fitline.tables.types.series import type_series
+from fitline.tables.types.series import simplified, type_series
 from fitline.wording import quote
 
 _FAULTS = (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, *POLARS_FAULTS)
@@ -92,6 +92,20 @@ class StataSpssTable(SourceTable):
                     text[0] for text in self._load(self._texts, 1, self.n_rows - 1) if len(text)
                 ]
                 grid.refuse_total(last_row, columns, f"row {self.n_rows - 1}")
+        return columns
+
+    def as_sent(self, positions: Sequence[int]) -> list[list[Cell] | pl.Series]:
+        """Codes come as their labels, and numbers as a list, since whole ones are doubles too."""
+        columns: list[list[Cell] | pl.Series] = []
+        with reading(self._format_name):
+            for at in positions:
+                [series], labels = self._load([at]), self._labels.get(at, {})
+                if len(series) != self.n_rows:
+                    raise damaged(self._format_name)
+                if series.dtype.is_temporal():
+                    columns.append(series)
+                else:
+                    columns.append([labels.get(cell, cell) for cell in simplified(series)])
         return columns
 
     def _typed(

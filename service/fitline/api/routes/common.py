@@ -17,6 +17,7 @@ from fitline.contract.groups import GROUP_HELP
 from fitline.contract.models import EXAMPLE_ID
 from fitline.contract.options import PredictOptions
 from fitline.errors import InvalidError, TooLargeError
+from fitline.operations.keep import ALL
 from fitline.registry.entry import Entry
 from fitline.requests.schemas import MODEL_ID_HELP
 from fitline.requests.validation import M, parse_object, validate
@@ -140,6 +141,12 @@ def is_quick(entry: Entry, n_rows: int, options: PredictOptions) -> bool:
     """Whether a prediction takes only a millisecond or so, and may run on the event loop."""
     cells = n_rows * entry.width
     if options.solve_for is not None:
+        return False
+    # Records need not share their keys, so `*` may stand for thousands of columns.
+    if (
+        options.keep
+        and n_rows * (5000 if ALL in options.keep else len(options.keep)) > _QUICK_CELLS
+    ):
         return False
     if options.interval and cells * entry.width > _QUICK_PRODUCTS:
         return False

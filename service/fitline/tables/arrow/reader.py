@@ -113,6 +113,10 @@ class FrameTable(SourceTable):
                     columns.append(type_series(series, request, self._notation, self.place))
         return columns
 
+    def as_sent(self, positions: Sequence[int]) -> list[pl.Series]:
+        with reading(self._format_name):
+            return self._load(list(positions))
+
     def _load(self, positions: list[int], rows: int | None = None) -> list[pl.Series]:
         # By position, since polars takes a name such as "^a$" for a pattern.
         picked = self._frame.select(pl.nth(at).alias(str(i)) for i, at in enumerate(positions))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import polars as pl
+
 from fitline.contract.options import ReadOptions
 from fitline.tables import grid
 from fitline.tables.base import SourceTable
@@ -32,6 +34,7 @@ def read_csv(source: bytes | Path, content: Content, options: ReadOptions, max_b
     except UnicodeError:
         raise decoding.undecodable(text) from None
     table = _CsvTable(layout.header, rows, notation)
+    table.separator, table.decimal = layout.separator, notation.decimal
     table.warnings = [*encoding.warnings, *rows.warnings]
     return table
 
@@ -61,6 +64,10 @@ class _CsvTable(SourceTable):
             last_row = [text[-1] for text in self._rows.text_columns()]
             grid.refuse_total(last_row, columns, f"row {self.n_rows - 1}")
         return columns
+
+    def as_sent(self, positions: Sequence[int]) -> list[pl.Series]:
+        texts = self._rows.as_text([self._kept[at] for at in positions])
+        return [text.alias("").replace("", None) for text in texts.values()]
 
     def place(self, row: int, name: str) -> str:
         return f"row {row} (line {self._rows.line(row)}), column {quote(name)}"
