@@ -183,7 +183,7 @@ def test_what_would_change_predictions_is_refused_as_newer(path, value, words):
 
 
 @pytest.mark.parametrize(
-    "path", [("request", "later_option"), ("request", "solver"), ("sections", "profile")]
+    "path", [("request", "later_option"), ("request", "solver"), ("sections", "lineage")]
 )
 def test_a_later_option_or_section_is_kept_and_does_not_stop_predictions(path):
     model = storage.load(edited(MODELS["plain"], path, "later"))

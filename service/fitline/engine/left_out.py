@@ -9,7 +9,7 @@ import numpy as np
 from fitline.engine.blocks import Block, run_pass
 from fitline.engine.calibration import Predicted
 from fitline.engine.diagnostics.samples import draw
-from fitline.engine.linalg import Indices, Matrix, Vector
+from fitline.engine.linalg import Indices, Matrix, Vector, finite, sum_of_squares
 from fitline.engine.quadratic import QuadraticForm
 from fitline.engine.residuals import ResidualBlock
 from fitline.engine.shifted import ShiftedBlock
@@ -53,6 +53,12 @@ class LeaveOneOutSample:
     def _keep(self, table: Matrix) -> None:
         if table.size:  # Empty ones would pile up with the rows.
             self.tables.append(table)
+
+    def optimism(self) -> float | None:
+        """How much the sum of the squared errors grows when each row is left out, as a share."""
+        _, scaled, leverage = np.hstack([table[:3] for table in self.tables])
+        own = sum_of_squares(scaled)
+        return finite(sum_of_squares(scaled / (1 - leverage)) / own - 1) if own else None
 
     def left_out(self) -> LeftOut:
         table = np.hstack(self.tables)

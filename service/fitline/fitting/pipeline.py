@@ -24,7 +24,8 @@ from fitline.fitting.families import with_family
 from fitline.fitting.groupings import groupings
 from fitline.fitting.groups.pipeline import append_groups, fit_groups
 from fitline.fitting.order import in_order
-from fitline.fitting.preparation import check_enough_rows, check_feasible, prepare
+from fitline.fitting.preparation import Prepared, check_enough_rows, check_feasible, prepare
+from fitline.fitting.profile import with_grown_profile, with_profile
 from fitline.fitting.remedies.sample import Sampling
 from fitline.fitting.results import assemble
 from fitline.fitting.robust import on_kept_rows, with_all_rows
@@ -38,14 +39,18 @@ _PROMISED_DIGITS = 10
 
 
 def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
-    prepared, k = prepare(dataset, estimator), estimator.options.cv
+    prepared = prepare(dataset, estimator)
     estimator = for_design(estimator, prepared.rows.spec)
     check_feasible(prepared, estimator, dataset.in_memory)
     if prepared.rows.spec.absorbed:
-        return fit_absorbed(dataset, prepared, estimator)
+        return with_profile(fit_absorbed(dataset, prepared, estimator), prepared)
     if prepared.rows.spec.by:
-        return fit_groups(dataset, prepared, estimator)
-    rows, held_out = prepared.rows, prepared.held_out
+        return with_profile(fit_groups(dataset, prepared, estimator), prepared)
+    return _fit(dataset, prepared, estimator)
+
+
+def _fit(dataset: Dataset, prepared: Prepared, estimator: Estimator) -> Fitted:
+    rows, held_out, k = prepared.rows, prepared.held_out, estimator.options.cv
     folds = summarise_folds(rows) if k or estimator.tunes else {}
     each_fold = list(folds.values())
     summary = merge_all(each_fold) if estimator.tunes else prepared.summary or summarise(rows)
@@ -70,8 +75,10 @@ def fit(dataset: Dataset, estimator: Estimator) -> Fitted:
     prepared = replace(prepared, caveats=[*prepared.caveats, *test_caveats, *cv_caveats])
     fitted = assemble(prepared, found, evidence.fingerprint, test_scores=tested, cv_scores=crossed)
     if is_robust:
-        return with_all_rows(fitted, found, whole, rows)
-    return with_family(fitted, found, rows.under(spec)) if found.family else fitted
+        fitted = with_all_rows(fitted, found, whole, rows)
+    elif found.family:
+        fitted = with_family(fitted, found, rows.under(spec))
+    return with_profile(fitted, prepared, None if is_robust else evidence.left_out.optimism())
 
 
 def append(
@@ -102,4 +109,6 @@ def append(
         spec, prepared.n, earlier.design, earlier.centres, state.n
     )
     fitted = fitted.model_copy(update={"equation": equation, "centres": centres})
-    return append_groups(earlier, fitted, prepared, estimator.options) if spec.by else fitted
+    if spec.by:
+        fitted = append_groups(earlier, fitted, prepared, estimator.options)
+    return with_grown_profile(fitted, prepared, earlier, before)

@@ -35,6 +35,7 @@ from fitline.fitting.estimation import lags_of
 from fitline.fitting.estimators import Estimator
 from fitline.fitting.order import Order, find_order
 from fitline.fitting.pairings import combines
+from fitline.fitting.profile_sample import Drawn, with_sample
 from fitline.limits import MAX_DESIGN_CELLS, MAX_HELD_CELLS
 from fitline.wording import count, quote
 
@@ -60,6 +61,8 @@ class Prepared:
     totals: Totals
     training: Partitions[Part]  # before it is encoded
     order_by: str | None
+    gaps: Gaps
+    sample: Callable[[], Drawn]  # for the profile, once the rows have been read again
 
     @property
     def n_clusters(self) -> int:
@@ -92,7 +95,8 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
         name: {group: code for code, group in enumerate(sorted(census.levels[name], key=str))}
         for name in plan.clusters
     }
-    encoded = training.map(partial(_encode, spec, groups, plan.order_by, earlier is None))
+    step = partial(_encode, spec, groups, plan.order_by, earlier is None)
+    training, encoded, sample = with_sample(training, step, spec, census.n)
     rows = DesignRows(spec, encoded, estimator.progress)
     order = Order()
     if earlier is None and not plan.by:  # Each group has an order of its own.
@@ -117,6 +121,8 @@ def prepare(dataset: Dataset, estimator: Estimator, earlier: DesignSpec | None =
         totals=census.totals,
         training=training,
         order_by=plan.order_by,
+        gaps=gaps,
+        sample=sample,
     )
 
 

@@ -236,6 +236,29 @@ class SelectionLog:
     figures: Matrix  # for each move: the VIF, R², change in R², AIC and BIC
 
 
+@dataclass(frozen=True)
+class Profile:
+    """What the training rows looked like, with every row counting once whatever its weight."""
+
+    n: Annotated[float, Field(ge=1)]  # the shares are as precise as those of so many rows
+    # The series are the numeric features, any terms that only test text, and the target.
+    names: tuple[str, ...]
+    edges: Matrix  # for each series, ascending. None is a row's value.
+    below: Matrix  # the share of the rows under each edge
+    moments: Matrix  # each series' mean and standard deviation
+    rows: Annotated[Count, Field(ge=1)]  # before those with gaps were dropped
+    gaps: tuple[tuple[str, Count], ...] = ()  # by column
+    rising: tuple[str, ...] = ()  # the series that never fell from one row to the next
+    # Under weights, where the summary's are weighted: the design columns' means, and the shares
+    # of the levels of one category after another.
+    means: Vector | None = None
+    shares: Vector | None = None
+    # Where it does not follow from those means: the mean prediction in the target's units, and
+    # the mean and standard deviation of the linear predictor.
+    prediction: Vector | None = None
+    optimism: float | None = None  # how much a row's loss grows when it is left out, as a share
+
+
 class Fitted(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True
@@ -265,6 +288,7 @@ class Fitted(BaseModel):
     checked: Checked | None = None
     robust_errors: RobustErrors | None = None
     robust_fit: RobustFit | None = None
+    profile: Profile | None = None
 
     @property
     def default_interval_method(self) -> IntervalMethod:

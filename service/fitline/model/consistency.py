@@ -11,6 +11,7 @@ from fitline.design.terms import OF_A_COLUMN, Variable, columns_used
 from fitline.engine.bordered import Bordered, Root
 from fitline.engine.solution import Line
 from fitline.engine.triangles import halves, ones_of
+from fitline.fitting.profile import is_valid
 from fitline.fitting.state import Equation
 from fitline.limits import MAX_ABSORBED_FACTORS, MAX_COEFFICIENTS, MAX_FORMULA_DEPTH, MAX_POWER
 from fitline.model.groups import stored as groups
@@ -40,6 +41,8 @@ def check_consistency(model: Model) -> None:
     for centre in model.centres or ():
         is_known = centre.name in model.design.input and np.isfinite(centre.mean)
         require(is_known, "`centres` is damaged")
+    if model.profile:
+        require(is_valid(model.profile, model.design), "`profile` is damaged")
     if fit := model.robust_fit:
         counted = len(fit.set_aside) <= fit.n_set_aside < model.state.n
         require(counted and 0 < fit.scale < _LARGEST_DATA, "`robust_fit` is out of range")

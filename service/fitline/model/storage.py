@@ -38,6 +38,7 @@ SECTIONS = (
     "centres",
     "checked",
     "robust_errors",
+    "profile",
 )
 
 Document = dict[str, Any]

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from fitline.contract.compare import CompareOptions
+from fitline.contract.drift import DriftOptions
 from fitline.contract.effects import EffectsOptions
 from fitline.contract.models import Name
 from fitline.contract.options import FitOptions, Options, PredictOptions, ReadOptions, ScoreOptions
@@ -94,5 +95,9 @@ class EffectsRequest(EffectsOptions, ModelRows):
     """With rows, effects are averaged over them."""
 
 
-class CompareRequest(CompareOptions):
-    pass
+class DriftRequest(DriftOptions, LabelledRowFields, ModelRows):
+    """With the target among the rows, the errors are judged too."""
+
+
+class CompareRequest(CompareOptions, LabelledRowFields):
+    """With labelled rows, the models are scored on them."""
