@@ -196,4 +196,4 @@ def test_the_frameworks_own_errors_are_problems_too(http):
 
 
 def test_the_root_leads_to_the_docs(http):
-    assert http.get("/", follow_redirects=True).url.path == "/docs"
+    assert 'href="docs"' in http.get("/").text

@@ -75,9 +75,8 @@ def test_every_address_in_an_answer_can_be_followed(proxy):
         http.post("/fitline/models/import", json=http.get(f"{model}/export").json()).headers[
             "location"
         ],
-        http.get("/fitline/").headers["location"],
     ]
-    assert [http.get(address).status_code for address in addresses] == [200] * 6
+    assert [http.get(address).status_code for address in addresses] == [200] * 5
     assert http.get("/fitline/models/").headers["location"] == f"{proxy.url}/fitline/models"
 
 
@@ -108,6 +107,7 @@ def test_the_client_takes_a_url_with_a_prefix(proxy, monkeypatch):
 
 def test_swaggers_execute_keeps_the_prefix_and_the_scheme(proxy, page):
     page.goto(f"{proxy.url}/fitline/")
+    page.get_by_role("link", name="API docs").click()
     block = page.locator(".opblock[id$='-health']")
     block.locator(".opblock-summary-control").click()
     with page.expect_response(lambda response: response.url.endswith("health")) as sent:

@@ -14,6 +14,7 @@ from fitline.api.openapi import complete
 from fitline.api.problems import install_handlers
 from fitline.api.routes import (
     absorbed,
+    columns,
     docs,
     effects,
     evaluation,
@@ -23,6 +24,8 @@ from fitline.api.routes import (
     jobs,
     models,
     predict,
+    session,
+    workbench,
 )
 from fitline.api.routes.common import refuse_unknown_query
 from fitline.api.services import Services
@@ -31,7 +34,10 @@ from fitline.logs import configure_logging
 from fitline.settings import load_settings
 
 # Tried in this order, so the busiest comes first.
-_ROUTES = (predict, fit, evaluation, effects, groups, absorbed, models, jobs, v2, health, docs)
+_ROUTES = (
+    *(predict, fit, evaluation, effects, groups, absorbed, columns, models, jobs, v2),
+    *(health, session, docs, workbench),
+)
 # How long the event loop waits for a busy thread, several times in a request. Python's own is 5 ms.
 _SWITCH_SECONDS = 0.0002
 _YOUNG_COLLECTIONS_PER_FULL = 500  # Python's own is 10.
@@ -43,13 +49,13 @@ _TAGS = {
     "Models": "List, name, move and delete models.",
     "Jobs": "Follow or cancel a fit that was sent with `Prefer: respond-async`.",
     "Open Inference Protocol": "The same models, for v2 clients such as `tritonclient`.",
-    "Service": "Probes and telemetry.",
+    "Service": "Probes, telemetry, and a browser's sign-in.",
 }
 _DESCRIPTION = """Linear regression that says when a model should not be trusted.
 
 Every example runs as it stands: open an operation and press **Execute**. They use the model
-`example`, fitted on synthetic rents. To fit a file of your own, open **POST /fit** and change the
-body's type to `multipart/form-data`."""
+`example`, fitted on synthetic rents. To fit a file of your own, use [the workbench](./), or open
+**POST /fit** and change the body's type to `multipart/form-data`."""
 
 
 class _App(FastAPI):

@@ -1,4 +1,4 @@
-"""Every error as an answer: problem+json or, under /v2, that protocol's own shape."""
+"""Every error as an answer: problem+json, the shape of /v2, or a page in place of a report."""
 
 import asyncio
 import logging
@@ -15,6 +15,8 @@ from starlette.routing import compile_path
 from starlette.types import Scope
 
 from fitline.api.middleware.proxy import route_path
+from fitline.api.middleware.sessions import is_document
+from fitline.api.pages import problem_page
 from fitline.contract.base import PROBLEM_JSON
 from fitline.errors import FitlineError, NotFoundError, UnavailableError
 from fitline.logs import describe_fault
@@ -63,10 +65,14 @@ def as_fitline_error(
 
 def problem_response(scope: Scope, error: FitlineError) -> Response:
     scope[ERROR_CODE] = error.code
-    headers = _HEADERS.get(error.status)
-    if is_v2(route_path(scope)):
+    headers, path = _HEADERS.get(error.status), route_path(scope)
+    if is_v2(path):
         content = orjson.dumps({"error": error.detail})
         return Response(content, error.status, headers, "application/json")
+    if is_document(path) and b"text/html" in dict(scope["headers"]).get(b"accept", b""):
+        page = problem_page(path, scope["query_string"], error)
+        page.headers.update(headers or {})
+        return page
     problem = {
         "status": error.status,
         "title": error.title,

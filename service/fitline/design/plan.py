@@ -164,6 +164,11 @@ def make_plan(
     return plan, columns
 
 
+def column_requests(table: Table, options: FitOptions) -> list[ColumnRequest]:
+    """How a fit would ask for each of the table's columns."""
+    return _Planner(table, options, _variety, ()).requests(table.names)
+
+
 def why_left_out(left_out: LeftOut) -> str:
     _, why, *counts = left_out
     return _WHY_LEFT_OUT.get(why, "is not used").format(*counts)
@@ -244,30 +249,27 @@ class _Planner:
                 f"The table has {len(names):,} features, and the limit is "
                 f"{MAX_COEFFICIENTS:,} terms. Choose some with `features`.",
             )
-        for name in names:
-            if name in self.table.unnamed:
-                self.left_out[name] = (name, "unnamed", 0, 0)
-            elif name in self.table.index:
-                self.left_out[name] = (name, "index", 0, 0)
+        self.left_out |= {name: why for name in names if (why := why_no_header(self.table, name))}
         for name, cells in self.read(n for n in names if n not in self.left_out).items():
-            if name not in self.categorical and (reason := _why_useless(name, cells, self.variety)):
+            if name not in self.categorical and (reason := why_useless(name, cells, self.variety)):
                 self.left_out[name] = reason
         return [name for name in names if name not in self.left_out]
 
     def read(self, names: Iterable[str], in_c: Iterable[str] = ()) -> dict[str, Column]:
         names = list(dict.fromkeys(names))
+        if requests := self.requests((name for name in names if name not in self.columns), in_c):
+            fresh = self.table.read(requests)
+            self.columns.update(zip((r.name for r in requests), fresh, strict=True))
+        return {name: self.columns[name] for name in names}
+
+    def requests(self, names: Iterable[str], in_c: Iterable[str] = ()) -> list[ColumnRequest]:
         labels = {*self.categorical, *in_c, *self.by, *self.clusters}
-        requests = [
+        return [
             ColumnRequest(
                 name, None, self.markers(name), is_category=name in labels, excluded=self.excluded
             )
             for name in names
-            if name not in self.columns
         ]
-        if requests:
-            fresh = self.table.read(requests)
-            self.columns.update(zip((r.name for r in requests), fresh, strict=True))
-        return {name: self.columns[name] for name in names}
 
     def read_codes(self, names: Iterable[str]) -> None:
         """Columns with value labels are categories, but for these, which must be numbers."""
@@ -302,7 +304,13 @@ class _Planner:
         return [resolve(name, self.table.names, role) for name in names]
 
 
-def _why_useless(name: str, cells: Column, variety: Variety) -> LeftOut | None:
+def why_no_header(table: Table, name: str) -> LeftOut | None:
+    if name in table.unnamed:
+        return name, "unnamed", 0, 0
+    return (name, "index", 0, 0) if name in table.index else None
+
+
+def why_useless(name: str, cells: Column, variety: Variety = _variety) -> LeftOut | None:
     if not isinstance(cells, TextColumn):
         empty = np.isnan(cells.values[0]) and np.isnan(cells.values).all()
         return (name, "empty", 0, 0) if empty else None

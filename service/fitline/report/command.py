@@ -30,7 +30,7 @@ def prediction_command(model: Model, url: str, *, served: bool, needs_key: bool)
     # An import gives the model a new ID, so only a name can be known beforehand.
     reference = model.model_id if served else f"model-{model.model_id[:8]}"
     lines = [] if served else [post(f"/models/import?name={reference}", "@model.json"), ""]
-    fields = _members({"model_id": reference, **_options(model)})
+    fields = _members({"model_id": reference, **prediction_options(model)})
     lines += [post("/predict", "@- <<'JSON'"), f'{{{", ".join(fields)}, "data": [{{']
     return "\n".join([*lines, *_wrapped(_members(typical_row(model))), "}]}", "JSON"])
 
@@ -77,10 +77,12 @@ def _rounded_middle(column: Input, mean: float | None) -> float:
     return min(max(round(middle, digits), low), high)
 
 
-def _options(model: Model) -> dict[str, Cell]:
-    options: dict[str, Cell] = {}
+def prediction_options(model: Model) -> dict[str, str]:
+    options: dict[str, str] = {}
+    is_yes_or_no = model.design.family == "binomial" and not model.calibration
+    has_interval = model.calibration or (model.equation.inference and not is_yes_or_no)
     # A prediction interval would need the new row's weight.
-    if (model.equation.inference or model.calibration) and not model.design.weights:
+    if has_interval and not model.design.weights:
         options["interval"] = "prediction"
     elif model.equation.inference:
         options["interval"] = "confidence"

@@ -6,28 +6,22 @@ from dataclasses import dataclass
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from types import UnionType
-from typing import Any, Generic, TypeVar, Union, get_args, get_origin
+from typing import Any, Generic, TypeVar, Union, cast, get_args, get_origin
 
 from pydantic import BaseModel
 
 from fitline import memory
-from fitline.contract.options import row_numbers
+from fitline.contract.options import ReadOptions, row_numbers
 from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.operations.rows import Rows
 from fitline.requests.arrays import arrays_from_json, parse_with_arrays
-from fitline.requests.schemas import (
-    AppendRequest,
-    EffectsRequest,
-    FitRequest,
-    PredictRequest,
-    ScoreRequest,
-)
+from fitline.requests.schemas import CompareRequest, EffectsRequest, FitRequest, RowFields
 from fitline.requests.validation import parse_json, parse_object, validate
 from fitline.tables.json_layouts import has_bare_rows, most_rows, read_json
 from fitline.wording import listing, quote
 
-R = TypeVar("R", bound=AppendRequest | EffectsRequest | FitRequest | PredictRequest | ScoreRequest)
+R = TypeVar("R", bound=RowFields)
 
 _TABLE_FIELDS = ("data", "dataframe_records", "dataframe_split")
 ROW_FIELDS = ("X", "y", *_TABLE_FIELDS)
@@ -75,15 +69,19 @@ class ParsedRequest(Generic[R]):
     source: str
     body: RequestBody
 
+    @property
+    def reading(self) -> ReadOptions:
+        return cast(ReadOptions, self.options)  # Every request with rows has these options.
+
     def rows(self) -> Rows:
         fields, form = self.row_fields, self.body.form
         if form and form.has_file:
             from fitline.tables.files import read_file  # Keeps polars out of the server process.
 
-            return read_file(self.body.content, self.options, max_bytes=form.max_file_size)
+            return read_file(self.body.content, self.reading, max_bytes=form.max_file_size)
         if "X" in fields:
             return arrays_from_json(fields["X"], fields.get("y"), self.options.feature_names)
-        return read_json(fields[self.source], self.source, self.options)
+        return read_json(fields[self.source], self.source, self.reading)
 
     def single_row(self, model: Model) -> dict[str, Any] | None:
         """The cells by name, if the request is a single record or a single row of `X`."""
@@ -114,9 +112,10 @@ def parse_request(body: RequestBody, schema: type[R]) -> ParsedRequest[R]:
     # Every form value is text, so "0.5" and "true" must be read as what they spell.
     options = validate(schema, fields, strict=False if form else None)
     source = _one_source({*row_fields, "file"} if form and form.has_file else row_fields, options)
-    if options.column_names and source in row_fields:
+    parsed = ParsedRequest(options, row_fields, source, body)
+    if parsed.reading.column_names and source in row_fields:
         _check_column_names(source, row_fields[source])
-    return ParsedRequest(options, row_fields, source, body)
+    return parsed
 
 
 def _unquoted(name: str, text: str) -> Any:
@@ -155,7 +154,7 @@ def _one_source(given: Iterable[str], request: R) -> str:
         sources.remove("y")
     if isinstance(request, FitRequest) and request.source is not None:
         sources.append("source")
-    if not sources and isinstance(request, EffectsRequest):
+    if not sources and isinstance(request, CompareRequest | EffectsRequest):
         return ""
     if not sources:
         raise InvalidError(

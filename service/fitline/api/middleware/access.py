@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from fitline.api.middleware.sessions import is_signed_in
 from fitline.api.problems import is_v2
 from fitline.errors import ForbiddenError, UnauthorizedError
 from fitline.settings import Settings, is_loopback
@@ -18,7 +19,7 @@ _OPEN_PATHS = frozenset(
 
 
 def is_open(path: str) -> bool:
-    return path in _OPEN_PATHS or path.startswith("/docs/")
+    return path in _OPEN_PATHS or path.startswith(("/docs/", "/workbench/"))
 
 
 class AccessControl:
@@ -26,6 +27,7 @@ class AccessControl:
         # Looked up by digest, so that timing says nothing about a key. True marks a full key.
         self._keys = {_digest(key.encode()): False for key in settings.predict_keys}
         self._keys |= {_digest(key.encode()): True for key in settings.api_keys}
+        self._full_keys = [key.encode() for key in settings.api_keys]
         self._names = {_hostname(host) or host for host in settings.allowed_hosts}
         self._origins = {origin.encode() for origin in settings.cors_origins}
         self._on_loopback = is_loopback(settings.host)
@@ -40,18 +42,21 @@ class AccessControl:
         proxy_host: bytes | None = None,
     ) -> None:
         if self._keys:
-            self._check_key(path, headers.get(b"authorization", b""))
+            self._check_key(method, path, headers)
         else:
             if proxy_host:  # A page can forge `X-Forwarded-Host`, and a proxy may pass that on.
                 self._check_browser(method, {b"host": proxy_host})
             self._check_browser(method, headers)
 
-    def _check_key(self, path: str, authorization: bytes) -> None:
+    def _check_key(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> None:
         if is_open(path):
             return
+        authorization = headers.get(b"authorization", b"")
         scheme, _, key = authorization.partition(b" ")
         is_full = self._keys.get(_digest(key.strip())) if scheme.lower() == b"bearer" else None
         if is_full is None:
+            if is_signed_in(self._full_keys, method, path, headers):
+                return
             raise UnauthorizedError(
                 "invalid_key" if authorization else "missing_key",
                 "Send one of this service's keys as `Authorization: Bearer <key>`. In /docs, "

@@ -5,17 +5,11 @@ from importlib.resources import files
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import FileResponse, JSONResponse, RedirectResponse
+from fastapi.responses import FileResponse, JSONResponse
 
 router = APIRouter(include_in_schema=False)
 
 _ASSETS = ("swagger-ui-bundle.js", "swagger-ui.css", "favicon-32x32.png")
-
-
-@router.get("/")
-async def home(request: Request) -> Response:
-    root = request.scope["root_path"]
-    return RedirectResponse(f"{root}/docs" if root else "docs")
 
 
 @router.get("/openapi.json")

@@ -25,9 +25,15 @@ router = APIRouter(tags=["Fit"])
 
 _FLATS = synthetic_flats(8)
 _COLUMNS = {name: [flat[name] for flat in _FLATS] for name in _FLATS[0]}
+# Each gives a model that the other routes' examples can be sent to.
 _FIT_EXAMPLES = {
-    "Arrays": {"X": [1, 2, 3, 4, 5], "y": [2.1, 3.9, 6.2, 7.8, 10.1]},
     "A table of records": {"data": _FLATS, "target": "rent"},
+    "Arrays": {
+        "X": [[flat["area"], flat["age"]] for flat in _FLATS],
+        "y": _COLUMNS["rent"],
+        "feature_names": ["area", "age"],
+        "target": "rent",
+    },
     "A formula, under a name": {
         "data": _COLUMNS,
         "formula": "log(rent) ~ log(area) + age",
