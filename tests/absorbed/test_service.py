@@ -60,7 +60,10 @@ def test_pages_and_csv_hold_the_same_levels(http, model):
 def test_a_listing_names_what_it_cannot_give(http, model):
     wrong = http.get(f"/models/{model.model_id}/absorbed?factor=plant")
     assert '"firm" and "year"' in problem(wrong, 422, "unknown_column")
-    problem(http.get("/models/example/absorbed"), 422, "no_absorbed_effects")
+    none = http.get("/models/example/absorbed").json()
+    assert (none["levels"], none["warnings"][0]["code"]) == ([], "no_absorbed_effects")
+    as_csv = http.get("/models/example/absorbed", headers={"Accept": "text/csv"})
+    problem(as_csv, 422, "no_absorbed_effects")
 
 
 def test_a_level_stays_text_in_a_spreadsheet(http):

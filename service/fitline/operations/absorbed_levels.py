@@ -5,10 +5,17 @@ from typing import Any
 import numpy as np
 
 from fitline.contract.absorbed import AbsorbedLevel, AbsorbedLevels, LevelChoice
+from fitline.contract.base import Notice
 from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.tables.names import find
 from fitline.wording import quote, quoted
+
+_NO_EFFECTS = Notice(
+    code="no_absorbed_effects",
+    message="This model absorbs no effects. Its categories are in `coefficients`. To absorb one, "
+    "write it after a | in the formula, as in y ~ x | firm.",
+)
 
 
 def level_table(
@@ -44,6 +51,15 @@ def level_table(
 def absorbed_levels(
     model: Model, choice: LevelChoice, cursor: int | None = None, limit: int | None = None
 ) -> AbsorbedLevels:
+    if not model.design.absorbed:
+        return AbsorbedLevels(
+            **model.identity,
+            warnings=[_NO_EFFECTS],
+            intercept=model.equation.intercept,
+            levels=[],
+            total=0,
+            next_cursor=None,
+        )
     table, total, next_cursor = level_table(model, choice, cursor, limit)
     rows = (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
     return AbsorbedLevels(
@@ -58,11 +74,7 @@ def absorbed_levels(
 
 def _chosen(model: Model, wanted: str | None) -> list[int]:
     if not (names := [one.spelt() for one in model.design.absorbed]):
-        raise InvalidError(
-            "no_absorbed_effects",
-            "This model absorbs no effects. Its categories are in `coefficients`. To absorb one, "
-            "write it after a | in the formula, as in y ~ x | firm.",
-        )
+        raise InvalidError(_NO_EFFECTS.code, _NO_EFFECTS.message)
     if wanted is None:
         return list(range(len(names)))
     if (name := find(wanted, names)) is None:

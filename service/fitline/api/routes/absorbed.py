@@ -3,15 +3,14 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import ConfigDict, Field
 
 from fitline.api.openapi import CSV_ANSWER
-from fitline.api.routes.common import PageQuery, wants_csv
+from fitline.api.routes.common import ModelInPath, PageQuery, wants_csv
 from fitline.api.services import services_of
 from fitline.contract.absorbed import MOST_ON_A_PAGE, AbsorbedLevels, LevelChoice
 from fitline.requests.absorbed import list_levels
-from fitline.requests.schemas import MODEL_ID_HELP
 
 router = APIRouter(tags=["Judge"])
 
@@ -30,7 +29,7 @@ class _LevelsQuery(LevelChoice, PageQuery):
 )
 async def list_absorbed(
     request: Request,
-    model_id: Annotated[str, Path(description=MODEL_ID_HELP)],
+    model_id: ModelInPath,
     query: Annotated[_LevelsQuery, Query()],
 ) -> Response:
     """One for each level after the `|`. As CSV it holds them all, unless `limit` is given."""
