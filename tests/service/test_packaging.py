@@ -46,7 +46,7 @@ def test_the_wheel_holds_every_file_and_serves_outside_the_checkout(
 
 
 def test_help_loads_nothing_heavy():
-    script = "import sys, fitline.cli.main; print(*sys.modules)"
+    script = "import sys, fitline.cli.main as m; m.application([]); print(*sys.modules)"
     loaded = set(run(sys.executable, "-c", script).split())
     assert not loaded & {"numpy", "scipy", "polars", "fastapi", "sqlalchemy", "uvicorn"}
 

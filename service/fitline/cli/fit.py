@@ -12,6 +12,7 @@ import typer
 from fitline.cli import remote, sources, terminal
 from fitline.cli.files import check_outputs, open_input, write_output
 from fitline.cli.flags import command_lines, given_options, in_flag_terms, with_flags
+from fitline.cli.loading import loading
 from fitline.cli.sources import InputFiles
 from fitline.contract.diagnostics import Diagnostics
 from fitline.contract.fit import FitResult
@@ -135,13 +136,15 @@ def _fitted(
 
 def _fit_locally(rows: Rows, options: FitOptions) -> FittedModel:
     with progress_display() as progress:
-        from fitline.model.storage import export
-        from fitline.operations.diagnose import diagnose
+        with loading():
+            from fitline.model.storage import export
+            from fitline.operations.diagnose import diagnose
 
         model = _read_and_fit(rows, options, progress)
 
     def report(refit: _Refit) -> bytes:
-        from fitline.report.page import render_report
+        with loading():
+            from fitline.report.page import render_report
 
         def spelt(remedy: Mapping[str, Any]) -> dict[str, str]:
             return {"on the command line": "\n".join(refit(remedy, width=_REPORT_WIDTH))}
@@ -154,8 +157,9 @@ def _fit_locally(rows: Rows, options: FitOptions) -> FittedModel:
 def _read_and_fit(rows: Rows, options: FitOptions, progress: Progress) -> "Model":
     if isinstance(rows, InputFiles):
         return rows.fit(options, progress)
-    from fitline.operations.fit import fit
-    from fitline.tables.files import read_file
+    with loading():
+        from fitline.operations.fit import fit
+        from fitline.tables.files import read_file
 
     progress("Reading the file", 0, None)
     try:

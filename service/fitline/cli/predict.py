@@ -10,6 +10,7 @@ import typer
 from fitline.cli import remote, terminal
 from fitline.cli.files import STANDARD_STREAM, check_outputs, open_input, write_output
 from fitline.cli.flags import given_options, with_flags
+from fitline.cli.loading import loading
 from fitline.contract.fit import FitSummary
 from fitline.contract.options import PredictOptions
 from fitline.contract.predict import Predictions
@@ -106,9 +107,10 @@ def _predict_locally(
     saved: bytes, rows: bytes | Path, options: PredictOptions, as_json: bool
 ) -> Predicted:
     with progress_display() as progress:
-        from fitline.operations.predict import predict
-        from fitline.requests.sheet import Sheet, without_sheet
-        from fitline.tables.files import read_file
+        with loading():
+            from fitline.operations.predict import predict
+            from fitline.requests.sheet import Sheet, without_sheet
+            from fitline.tables.files import read_file
 
         model = opened_model(saved)
         progress("Predicting", 0, None)
@@ -127,7 +129,8 @@ def _predict_remotely(
     as_json: bool,
 ) -> Predicted:
     """A server's CSV would lack the warnings' messages, so it is written here, from the file."""
-    from fitline.requests.sheet import Sheet, without_sheet
+    with loading():
+        from fitline.requests.sheet import Sheet, without_sheet
 
     with remote.connected(url, api_key) as client, progress_display() as progress:
         progress("Predicting on the server", 0, None)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fitline.cli.loading import loading
 from fitline.errors import UnauthorizedError
 
 if TYPE_CHECKING:
-    from fitline.client import Client
+    from fitline.client.client import Client
 
 _SERVER = "Server"
 Url = Annotated[
@@ -40,7 +41,9 @@ Name = Annotated[
 
 @contextmanager
 def connected(url: str, api_key: str | None) -> Iterator["Client"]:
-    from fitline.client import Client, FitlineWarning
+    with loading():
+        from fitline.client.client import Client
+        from fitline.client.errors import FitlineWarning
 
     with Client(url, api_key=api_key) as client, warnings.catch_warnings():
         warnings.simplefilter("ignore", FitlineWarning)  # The commands print them.

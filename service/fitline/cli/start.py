@@ -2,13 +2,16 @@
 
 import sys
 
+from fitline.cli.loading import loading
 from fitline.errors import FitlineError
 
 
 def main() -> None:
     try:
-        from fitline.cli.main import app
+        with loading():
+            from fitline.cli.main import application
 
+            app = application(sys.argv[1:])
         app()
     except FitlineError as error:
         sys.exit(f"fitline: {error.detail}")

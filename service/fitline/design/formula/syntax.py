@@ -3,12 +3,14 @@
 import re
 from dataclasses import dataclass
 from functools import cache
-
-from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+from typing import TYPE_CHECKING
 
 from fitline.errors import InvalidError
 from fitline.limits import MAX_FORMULA_DEPTH, MAX_FORMULA_LENGTH
 from fitline.wording import quote
+
+if TYPE_CHECKING:
+    from lark import Lark, Token, Tree
 
 _PLAIN_NAME = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*"
 # One grammar covers terms and arithmetic, with R's precedence. Context gives the meaning.
@@ -88,7 +90,9 @@ class FormulaText:
             {"position": position},
         )
 
-    def _parse(self) -> Tree[Token]:
+    def _parse(self) -> "Tree[Token]":
+        from lark import UnexpectedCharacters, UnexpectedToken
+
         try:
             return _parser().parse(self.text, self._start)
         except UnexpectedCharacters as error:
@@ -104,14 +108,14 @@ class FormulaText:
                 error.token.start_pos or 0, f"{quote(error.token)} is unexpected. {hint}"
             ) from None
 
-    def _node(self, parsed: Tree[Token] | Token, depth: int) -> Node:
-        if isinstance(parsed, Token):
+    def _node(self, parsed: "Tree[Token] | Token", depth: int) -> Node:
+        if isinstance(parsed, str):
             text, kind = str(parsed), parsed.type
             if kind in ("QUOTED_NAME", "STRING"):
                 text = re.sub(r"\\([\\`'\"])", r"\1", text[1:-1])
             return Node("NAME" if kind == "QUOTED_NAME" else kind, text, parsed.start_pos or 0)
         if depth > MAX_FORMULA_DEPTH:
-            while isinstance(parsed, Tree):
+            while not isinstance(parsed, str):
                 parsed = parsed.children[0]
             problem = f"it nests deeper than the limit of {MAX_FORMULA_DEPTH}."
             raise self.refusal(parsed.start_pos or 0, problem, "formula_too_deep")
@@ -134,7 +138,9 @@ _HINTS = {
 
 
 @cache
-def _parser() -> Lark:
+def _parser() -> "Lark":
+    from lark import Lark  # A prediction or a plain fit parses no formula.
+
     return Lark(_GRAMMAR, parser="lalr", lexer="basic", start=list(_SHAPES))
 
 
