@@ -3,7 +3,7 @@
 import json
 from functools import partial
 from importlib.resources import files
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import Field
@@ -25,9 +25,14 @@ from fitline.contract.models import (
     ModelList,
     Name,
 )
+from fitline.contract.options import Scale, Unseen
+from fitline.contract.sql import Dialect, SqlOptions
+from fitline.errors import InvalidError
 from fitline.requests.replies import as_json, fit_as_json
 from fitline.requests.schemas import MODEL_ID_HELP
+from fitline.requests.sql import SQL, export_sql
 from fitline.requests.tasks import export_model, import_body
+from fitline.requests.validation import validate
 
 router = APIRouter(tags=["Models"])
 
@@ -50,12 +55,25 @@ _Alias = Annotated[
 ]
 
 
+def _for_sql(name: str) -> str:
+    return f"With `format=sql`. {SqlOptions.model_fields[name].description}"
+
+
 class _ExportQuery(QueryParameters):
+    format: Literal["json", "sql"] = Field(
+        "json", description="`json` can be imported. `sql` is a query that predicts a table's rows."
+    )
     sums: bool | None = Field(
         None,
         description="Whether to include the sums of the training rows, which standard errors and "
         "appends need. Default: only if no row can be worked out from them.",
     )
+    dialect: Dialect | None = Field(None, description=_for_sql("dialect"))
+    table: str | None = Field(None, description=_for_sql("table"))
+    keep: list[str] = Field(default_factory=list, description=_for_sql("keep"))
+    lower_names: bool | None = Field(None, description=_for_sql("lower_names"))
+    scale: Scale | None = Field(None, description=_for_sql("scale"))
+    unseen: Unseen | None = Field(None, description=_for_sql("unseen"))
 
 
 class _ImportQuery(QueryParameters):
@@ -81,7 +99,14 @@ class _ModelsQuery(PageQuery):
 @router.get(
     "/models/{model_id}/export",
     summary="Export a model",
-    responses={200: {"content": {"application/json": {"schema": _DOCUMENT}}}},
+    responses={
+        200: {
+            "content": {
+                "application/json": {"schema": _DOCUMENT},
+                SQL: {"schema": {"type": "string"}},
+            }
+        }
+    },
 )
 async def export(
     request: Request, model_id: ModelInPath, query: Annotated[_ExportQuery, Query()]
@@ -89,8 +114,17 @@ async def export(
     """Plain JSON, with no training rows. Imported elsewhere, it predicts the same to the bit.
 
     If it leaves out the sums of the rows, its `warnings` say why, and what is lost.
+
+    With `format=sql`, a `dialect` and a `table`: one `SELECT` whose last column is `prediction`.
     """
+    given = query.model_dump(exclude_defaults=True, exclude={"format"})
+    for name in given:
+        if (name in SqlOptions.model_fields) != (query.format == "sql"):
+            other = "json" if query.format == "sql" else "sql"
+            raise InvalidError("invalid_request", f"`{name}` is used only with `format={other}`.")
     task = partial(export_model, sums=query.sums)
+    if query.format == "sql":
+        task = partial(export_sql, options=validate(SqlOptions, given))
     return await services_of(request).compute_on_model(model_id, task, request)
 
 

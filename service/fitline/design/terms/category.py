@@ -94,14 +94,14 @@ class Category(Variable):
         if level is None:
             return exact.get(MISSING, GAP)
         level = canonical(level)
-        return exact[level] if level in exact else self._loose_codes.get(normalised(level), UNSEEN)
+        return exact[level] if level in exact else self.loose_codes.get(normalised(level), UNSEEN)
 
     @cached_property
     def exact_codes(self) -> dict[str, int]:
         return {level: code for code, level in enumerate(self.levels)}
 
     @cached_property
-    def _loose_codes(self) -> dict[str, int]:
+    def loose_codes(self) -> dict[str, int]:
         spellings = Counter(map(normalised, [*self.levels, *self.exact_only]))
         codes = {normalised(level): code for level, code in self.exact_codes.items()}
         loose = {level: code for level, code in codes.items() if spellings[level] == 1}

@@ -58,6 +58,17 @@ class Derived(Category):
         return ()
 
     @property
+    def bounds(self) -> tuple[tuple[float, bool], ...]:
+        """If its levels are intervals: where each starts, and then where the last ends. Each place
+        comes with whether a value just there lies above it."""
+        return ()
+
+    @property
+    def names_by_value(self) -> Mapping[int, str]:
+        """If its levels are no intervals, and do not spell their values."""
+        return {}
+
+    @property
     def cell_kind(self) -> Kind:
         return "text" if self.names else "boolean" if self.expression.is_condition else "number"
 
@@ -101,6 +112,10 @@ class DatePart(Derived):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(LEVELS[self.expression.operation].values())
+
+    @property
+    def names_by_value(self) -> Mapping[int, str]:
+        return LEVELS[self.expression.operation]
 
     def cells(self, values: Vector, place: Place) -> Column:
         return self._named(values - min(LEVELS[self.expression.operation]))
@@ -148,6 +163,13 @@ class Cut(Derived):
             outer = 0 if self.right else -1
             names[outer] = f"[{names[outer][1:-1]}]"
         return tuple(names)
+
+    @property
+    def bounds(self) -> tuple[tuple[float, bool], ...]:
+        above = [not self.right] * len(self.edges)
+        if self.include_lowest:
+            above[0], above[-1] = True, False
+        return tuple(zip(self.edges, above, strict=True))
 
     def cells(self, values: Vector, place: Place) -> Column:
         edges, last = self.edges, len(self.edges) - 2

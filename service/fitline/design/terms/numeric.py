@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from fitline.design.expression import POWER_BINDING, whole_power
+from fitline.design.expression import POWER_BINDING, Expression, whole_power
 from fitline.design.formula.arithmetic import ArithmeticReader, argument, truth
 from fitline.design.formula.syntax import Node
+from fitline.design.terms.basis import VALUE, Basis, power
 from fitline.design.terms.variable import Variable
 from fitline.engine import compensated
 from fitline.engine.linalg import Vector
@@ -28,7 +29,10 @@ class Numeric(Variable):
         return whole_power(value, choice)
 
     def slopes(self, values: Vector, choices: Sequence[int]) -> list[Vector]:
-        return [power * values ** (power - 1) for power in choices]
+        return [choice * values ** (choice - 1) for choice in choices]
+
+    def basis(self, choices: Sequence[int]) -> Basis:
+        return Basis(tuple(power(VALUE, choice) for choice in choices))
 
     def degree(self, choice: int) -> int:
         return choice
@@ -91,6 +95,9 @@ class Condition(Variable):
 
     def cell(self, value: float, choice: int) -> float:
         return float(value == choice)
+
+    def basis(self, choices: Sequence[int]) -> Basis:
+        return Basis(tuple(VALUE if choice else Expression("!", (VALUE,)) for choice in choices))
 
     def spelt(self, spell: Callable[[str], str]) -> str:
         return self.expression.spelt(spell)

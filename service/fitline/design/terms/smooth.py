@@ -11,6 +11,7 @@ import numpy as np
 
 from fitline.design.formula.arithmetic import ArithmeticReader, argument
 from fitline.design.formula.syntax import Node
+from fitline.design.terms.basis import VALUE, Basis, number
 from fitline.design.terms.category import Category, Level
 from fitline.design.terms.variable import Variable
 from fitline.engine import penalties, splines
@@ -74,6 +75,11 @@ class Curve(Variable):
 
     def slopes(self, values: Vector, choices: Sequence[int]) -> Matrix:
         return splines.hat_slopes(np.array(self.knots), values)
+
+    def basis(self, choices: Sequence[int]) -> Basis:
+        heights = np.eye(len(self.knots))
+        weights = np.stack([heights[:, :-1], np.diff(heights) / np.diff(self.knots)], axis=2)
+        return Basis((number(1.0), VALUE), weights, self.knots[1:-1], self.knots[:-1])
 
     def cell(self, value: float, choice: int) -> float:
         knots = self.knots

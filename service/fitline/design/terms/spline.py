@@ -11,9 +11,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fitline.design.expression import spell_number
+from fitline.design.expression import Expression, spell_number
 from fitline.design.formula.arithmetic import ArithmeticReader
 from fitline.design.formula.syntax import Node
+from fitline.design.terms.basis import VALUE, Basis, number, power
 from fitline.design.terms.variable import Variable
 from fitline.engine.linalg import Indices, Vector
 from fitline.errors import InvalidError
@@ -120,6 +121,12 @@ class NaturalSpline(Variable):
         for choice in choices:
             _, b, c, d = self.pieces[choice - 1].take(piece, axis=1)
             yield (b + t * (2 * c + 3 * t * d)) / (self.edges[-1] - self.edges[0])
+
+    def basis(self, choices: Sequence[int]) -> Basis:
+        edges = self.edges
+        t = Expression("/", (VALUE, number(edges[-1] - edges[0])))
+        weights = self.pieces[np.subtract(choices, 1)].transpose(0, 2, 1)
+        return Basis(tuple(power(t, k) for k in range(4)), weights, (*edges,), (edges[0], *edges))
 
     def _located(self, values: Vector) -> tuple[Indices, Vector]:
         edges = np.array(self.edges)

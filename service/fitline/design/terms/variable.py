@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fitline.design.expression import Expression
 from fitline.design.formula.arithmetic import ArithmeticReader
 from fitline.design.formula.syntax import Node, spell_name
+from fitline.design.terms.basis import Basis
 from fitline.engine.linalg import Vector
 from fitline.engine.penalties import Margin
 from fitline.errors import InvalidError
@@ -70,6 +71,10 @@ class Variable(ABC):
     def slopes(self, values: Vector, choices: Sequence[int]) -> Iterable[Vector]:
         """The derivatives of those columns, which /effects needs."""
         raise InvalidError("no_slope", f"{quote(self.label)} has no derivative.")
+
+    def basis(self, choices: Sequence[int]) -> Basis:
+        """Those columns as expressions, which SQL needs. A category has its levels instead."""
+        raise InvalidError("no_sql", f"{quote(self.label)} cannot be written in SQL.")
 
     @property
     def margin(self) -> Margin:
