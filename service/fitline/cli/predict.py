@@ -20,10 +20,9 @@ from fitline.formatting.text import visible
 
 if TYPE_CHECKING:
     from fitline.model import Model
-    from fitline.requests.sheet import Sheet
 
-# The answer; the fit, if it can be seen; and the rest of the CSV, unless JSON is wanted.
-Predicted = tuple[Predictions, FitSummary | None, "Sheet | None"]
+# The answer; the fit, if it can be seen; and what to print.
+Predicted = tuple[Predictions, FitSummary | None, bytes]
 Reference = Annotated[
     str,
     typer.Argument(
@@ -62,14 +61,14 @@ def predict(
         predicted = _predict_locally(saved_model(model, file), open_input(file), options, as_json)
     else:
         predicted = _predict_remotely(url, api_key, model, open_input(file), options, as_json)
-    answer, fitted, sheet = predicted
+    answer, fitted, content = predicted
     terminal.warn(answer.warnings)
     is_unscaled = options.scale is None and answer.scale == "model" and not answer.solve_for
     if fitted and _is_transformed(fitted) and is_unscaled:
         terminal.tell(
             f"Note: these predict {fitted.target}. --scale original undoes the transform."
         )
-    deliver(terminal.as_json(answer) if sheet is None else sheet.with_answer(answer), output)
+    deliver(content, output)
 
 
 def deliver(content: bytes, output: str | None) -> None:
@@ -108,16 +107,19 @@ def _predict_locally(
 ) -> Predicted:
     with progress_display() as progress:
         with loading():
-            from fitline.operations.predict import predict
+            from fitline.operations.predict import predict, predict_apart
             from fitline.requests.sheet import Sheet, without_sheet
             from fitline.tables.files import read_file
 
         model = opened_model(saved)
         progress("Predicting", 0, None)
         table = read_file(rows, options)
-        sheet = None if as_json else Sheet.of(table, options)
-        answer = predict(model, table, without_sheet(options) if sheet else options)
-        return answer, model.summary, sheet
+        if as_json:
+            answer = predict(model, table, options)
+            return answer, model.summary, terminal.as_json(answer)
+        sheet = Sheet.of(table, options)
+        answer, parts = predict_apart(model, table, without_sheet(options))
+        return answer, model.summary, sheet.with_answer(answer, parts.by_term() if parts else {})
 
 
 def _predict_remotely(
@@ -144,9 +146,16 @@ def _predict_remotely(
         except NotFoundError as error:
             hint = " To use the file of that name, leave out --url." * os.path.isfile(reference)
             raise NotFoundError(error.code, f"{error}{hint}") from None
+        content = sheet.with_answer(answer, _by_term(answer)) if sheet else terminal.as_json(answer)
         with suppress(ForbiddenError, NotFoundError):  # A predict-only key may not read models.
-            return answer, client.model(answer.model_id).result, sheet
-        return answer, None, sheet
+            return answer, client.model(answer.model_id).result, content
+        return answer, None, content
+
+
+def _by_term(answer: Predictions) -> dict[str, list[float | None]]:
+    rows = answer.contributions or []
+    terms = next(filter(None, rows), ())
+    return {term: [row[term] if row else None for row in rows] for term in terms}
 
 
 def _is_transformed(fitted: "FitSummary") -> bool:

@@ -6,13 +6,10 @@ from fitline.contract.base import Notice
 from fitline.contract.options import PredictOptions, Scale
 from fitline.contract.predict import Predictions
 from fitline.design.encoding import Encoded
-from fitline.design.replay import Replayed
-from fitline.design.spec import INTERCEPT
-from fitline.engine.blocks import Block
 from fitline.engine.linalg import Matrix, Vector
-from fitline.errors import InvalidError, TooLargeError
-from fitline.limits import MAX_EXPLAINED_CELLS
+from fitline.errors import InvalidError
 from fitline.model import Model
+from fitline.operations.contributions import Contributions, explain, scale_notices
 from fitline.operations.groups import predict as grouped
 from fitline.operations.intervals import Intervals
 from fitline.operations.keep import as_lists, kept_columns
@@ -26,10 +23,18 @@ from fitline.operations.rows import (
     table_to_predict,
 )
 from fitline.operations.solve import solve
-from fitline.wording import count, quote, some_rows
+from fitline.wording import some_rows
 
 
 def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
+    answer, parts = predict_apart(model, rows, options)
+    return answer.model_copy(update={"contributions": parts.by_row()}) if parts else answer
+
+
+def predict_apart(
+    model: Model, rows: Rows, options: PredictOptions
+) -> tuple[Predictions, Contributions | None]:
+    """With the contributions beside the answer, as a matrix in place of a dict a row."""
     if options.spreadsheet:
         detail = (
             "`spreadsheet` is for an answer in CSV, but JSON was asked for. Remove one of them."
@@ -39,17 +44,20 @@ def predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
         return _predict(model, rows, options)
     table = table_to_predict(model.design, rows, options.solve_for)
     kept = kept_columns(table, options.keep)
-    return _predict(model, table, options).model_copy(update={"kept": as_lists(kept)})
+    answer, parts = _predict(model, table, options)
+    return answer.model_copy(update={"kept": as_lists(kept)}), parts
 
 
 # A row far outside the training range may overflow. That gives null and a warning.
 @np.errstate(all="ignore")
-def _predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
+def _predict(
+    model: Model, rows: Rows, options: PredictOptions
+) -> tuple[Predictions, Contributions | None]:
     if options.solve_for is not None:
-        return solve(model, rows, options, _answers)
+        return solve(model, rows, options, _answers), None
     scale = options.scale or model.equation.scale
     intervals = Intervals.of(model, options) if options.interval else None
-    notices = _contributions_scale(model, options) if options.explain else []
+    notices = scale_notices(model, options) if options.explain else []
     replayed = encode_rows(
         model, rows, options, labelled=False, weighted=options.interval == "prediction"
     )
@@ -83,7 +91,7 @@ def _predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
         name: for_each_row(values, encoded.rows, replayed.n_sent)
         for name, values in answers.items()
     }
-    return Predictions.model_construct(
+    answer = Predictions.model_construct(
         **model.identity,
         warnings=notices,
         predictions=lists["predictions"],
@@ -91,8 +99,8 @@ def _predict(model: Model, rows: Rows, options: PredictOptions) -> Predictions:
         upper=lists.get("upper"),
         interval_method=intervals.method if intervals else None,
         scale=scale,
-        contributions=_contributions(model, replayed) if options.explain else None,
     )
+    return answer, explain(model, replayed) if options.explain else None
 
 
 def _answers(
@@ -111,54 +119,3 @@ def _fitted_and_ends(model: Model, encoded: Encoded, intervals: Intervals | None
         parts.append(np.array([fitted, *(fitted + margin for margin in margins)]))
     ends = np.hstack(parts)
     return widened(model, encoded, ends, intervals.level) if intervals else ends
-
-
-def _contributions_scale(model: Model, options: PredictOptions) -> list[Notice]:
-    scale = options.scale or model.equation.scale
-    if model.family and scale != "link":
-        message = f"Contributions add up to the {model.family.link_name} of each prediction, "
-        message += "which `scale: link` gives."
-        return [Notice(code="contributions_on_link_scale", message=message)]
-    if model.family or scale == "model" or model.design.target.operation == "column":
-        return []
-    message = f"Contributions add up only on the scale of {quote(model.summary.target)}. "
-    if options.scale:
-        raise InvalidError("invalid_field", message + "Send `explain` with `scale: model`.")
-    message += "Send `scale: model` for predictions on that scale too."
-    return [Notice(code="contributions_on_model_scale", message=message)]
-
-
-def _contributions(model: Model, replayed: Replayed) -> list[dict[str, float] | None]:
-    spec, encoded, n_sent = model.design, replayed.encoded, replayed.n_sent
-    skip, factors = int(not spec.intercept), [factor.spelt() for factor in spec.absorbed]
-    labels = [INTERCEPT, *spec.term_labels, *factors, *encoded.offsets][skip:]
-    if n_sent * len(labels) > MAX_EXPLAINED_CELLS:
-        raise TooLargeError(
-            "too_much_to_explain",
-            f"Explaining {count(n_sent, 'row')} by {count(len(labels), 'term')} is over the limit "
-            f"of {MAX_EXPLAINED_CELLS:,} values. Send fewer rows at a time.",
-        )
-    explained: list[dict[str, float] | None] = [None] * n_sent
-    for block in encoded.blocks():
-        here = np.searchsorted(encoded.rows, block.rows)
-        offsets = (values[here] for values in encoded.offsets.values())
-        effects = own.effects.parts(block.absorbed) if (own := model.equation.absorbed) else []
-        terms = grouped.by_term(model, replayed, here) if model.groups else _by_term(model, block)
-        parts = np.vstack([terms[skip:], *effects, *offsets]).T
-        defined = np.isfinite(parts).all(axis=1)
-        for row, values in zip(block.rows[defined], parts[defined].tolist(), strict=True):
-            explained[row] = entry = dict.fromkeys(labels, 0.0)
-            for label, value in zip(labels, values, strict=True):
-                entry[label] += value  # two terms can share a label
-    return explained
-
-
-def _by_term(model: Model, block: Block) -> Matrix:
-    """Coefficient times value, summed over each term's columns. The intercept comes first."""
-    spec, predictor = model.design, model.predictor
-    term_of = np.repeat(np.arange(len(spec.terms)), [len(columns) for columns in spec.recipes])
-    parts = np.zeros((len(spec.terms) + 1, len(block.y)))
-    parts[0] = model.equation.intercept
-    for column, part in predictor.parts(block):
-        parts[term_of[column] + 1] += part
-    return parts

@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 from types import NoneType
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 # Bare numbers, amounts, percentages and dashes, which a spreadsheet does not run.
@@ -38,12 +39,10 @@ def write(
     return out.getvalue()
 
 
-def _column(
-    values: Sequence[Any] | pl.Series, separator: str, decimal: str, is_sent: bool
-) -> pl.Series:
+def _column(values: Any, separator: str, decimal: str, is_sent: bool) -> pl.Series:
     if isinstance(values, pl.Series):
         return _guarded(values, separator, is_sent) if values.dtype == pl.String else values
-    types = set(map(type, values)) - {NoneType}
+    types = {float} if isinstance(values, np.ndarray) else set(map(type, values)) - {NoneType}
     if types <= {float}:
         numbers = pl.Series(values, dtype=pl.Float64)
         return numbers.set(~numbers.is_finite(), None)

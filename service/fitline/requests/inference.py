@@ -15,10 +15,11 @@ from fitline.contract.options import (
     Unseen,
 )
 from fitline.contract.predict import Predictions
+from fitline.engine.linalg import finite_list
 from fitline.errors import UnreadableError
 from fitline.model import Model
-from fitline.operations.predict import predict
-from fitline.requests.replies import Reply, contributions_by_term, warning_codes
+from fitline.operations.predict import predict_apart
+from fitline.requests.replies import Reply, warning_codes
 from fitline.requests.tensors import InputTensor, V2Message, rows_from_tensors
 from fitline.requests.validation import parse_object, validate
 from fitline.tables.json_table import table_from_json
@@ -93,11 +94,13 @@ class ParsedInference:
     def run(self) -> Reply:
         rows = self.rows
         table = rows if isinstance(rows, Arrays) else table_from_json(rows, self.options)
-        answer = predict(self.model, table, self.options)
+        answer, contributions = predict_apart(self.model, table, self.options)
         n_rows = len(answer.predictions)
         tensors, blocks = [], []
         outputs = {name: getattr(answer, name) or [None] * n_rows for name in self.outputs}
-        for name, values in (outputs | contributions_by_term(answer)).items():
+        for term, parts in contributions.by_term().items() if contributions else ():
+            outputs[f"contribution:{term}"] = finite_list(parts)
+        for name, values in outputs.items():
             tensor: dict[str, Any] = {"name": name, "datatype": "FP64", "shape": [n_rows]}
             if self.outputs.get(name, self.binary_by_default):
                 blocks.append(np.array(values, "<f8").tobytes())

@@ -1,25 +1,60 @@
-"""The task that answers a prediction in CSV."""
+"""The tasks that predict. Contributions go from their matrix to bytes, with no object a row."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import orjson
 
 from fitline.contract.options import PredictOptions
+from fitline.engine.linalg import slices
 from fitline.model import Model
-from fitline.operations.predict import predict
+from fitline.operations.contributions import Contributions
+from fitline.operations.predict import predict_apart
 from fitline.operations.rows import Rows, table_to_predict
-from fitline.requests.decode import RequestBody, parse_request
-from fitline.requests.replies import Reply, csv_headers
+from fitline.requests.decode import ParsedRequest, RequestBody, parse_request
+from fitline.requests.replies import Reply, as_json, csv_headers
 from fitline.requests.schemas import PredictRequest
 from fitline.requests.sheet import Sheet, without_sheet
 from fitline.workers.child import ask
 
+_CELLS_AT_ONCE = 10_000
 
-def predict_body_as_csv(body: RequestBody) -> Reply:
+
+def predict_body(body: RequestBody, csv: bool) -> Reply:
     parsed = parse_request(body, PredictRequest)
-    rows = parsed.rows()
-    return predict_as_csv(ask(parsed.options.model_id), rows, parsed.options)
+    rows, write = parsed.rows(), predict_as_csv if csv else predict_as_json
+    return write(ask(parsed.options.model_id), rows, parsed.options)
+
+
+def predict_parsed(model: Model, parsed: ParsedRequest[PredictRequest]) -> Reply:
+    return predict_as_json(model, parsed.rows(), parsed.options)
+
+
+def predict_as_json(model: Model, rows: Rows, options: PredictOptions) -> Reply:
+    answer, contributions = predict_apart(model, rows, options)
+    reply = as_json(answer)
+    if contributions is None:
+        return reply
+    *parts, last = _as_objects(contributions)
+    return Reply(b"".join([reply.content[:-1], b',"contributions":[', *parts, last[:-1], b"]}"]))
 
 
 def predict_as_csv(model: Model, rows: Rows, options: PredictOptions) -> Reply:
     table = table_to_predict(model.design, rows, options.solve_for)
     sheet = Sheet.of(table, options)
-    answer = predict(model, table, without_sheet(options))
-    headers = {"Fitline-Scale": answer.scale} | csv_headers(answer)
-    return Reply(sheet.with_answer(answer), "text/csv", headers)
+    answer, contributions = predict_apart(model, table, without_sheet(options))
+    content = sheet.with_answer(answer, contributions.by_term() if contributions else {})
+    return Reply(content, "text/csv", {"Fitline-Scale": answer.scale} | csv_headers(answer))
+
+
+def _as_objects(contributions: Contributions) -> Iterator[bytes]:
+    """JSON for a few rows at a time, with a comma after each row."""
+    keys = (orjson.dumps(term).replace(b"%", b"%%") for term in contributions.terms)
+    forms = b"null,", b"{%b}," % b",".join(key + b":%b" for key in keys)
+    for here in slices(
+        len(contributions.given), 1 + _CELLS_AT_ONCE // (1 + len(contributions.terms))
+    ):
+        given = contributions.given[here]
+        values = np.ravel(contributions.values[:, here].T[given])
+        numbers = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+        yield b"".join([forms[one] for one in given.tolist()]) % tuple(numbers[: values.size])

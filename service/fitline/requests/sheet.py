@@ -7,7 +7,7 @@ from typing import Any, Self
 from fitline.contract.options import PredictOptions
 from fitline.contract.predict import Predictions
 from fitline.operations.keep import Kept, kept_columns
-from fitline.requests.replies import contributions_by_term, write_csv
+from fitline.requests.replies import write_csv
 from fitline.tables.base import SourceTable
 from fitline.tables.table import Table
 
@@ -36,10 +36,10 @@ class Sheet:
         separator = own[0] if own[0] in (";", "\t") else ";" if decimal == "," else ","
         return cls(kept, separator, decimal, marked=True)
 
-    def with_answer(self, answer: Predictions) -> bytes:
+    def with_answer(self, answer: Predictions, contributions: Mapping[str, Any]) -> bytes:
         ends = {"prediction": answer.predictions, "lower": answer.lower, "upper": answer.upper}
         added: dict[str, Any] = {name: one for name, one in ends.items() if one is not None}
-        added |= contributions_by_term(answer)
+        added |= {f"contribution:{term}": values for term, values in contributions.items()}
         kept: dict[str, Any] = {}
         for name, cells in self.kept.items():
             heading = name

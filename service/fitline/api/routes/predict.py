@@ -13,10 +13,9 @@ from fitline.contract.models import EXAMPLE_ID
 from fitline.contract.predict import Predictions
 from fitline.operations.predict_one import predict_one
 from fitline.requests.decode import RequestBody, parse_request
-from fitline.requests.predictions import predict_body_as_csv
+from fitline.requests.predictions import predict_body, predict_parsed
 from fitline.requests.replies import as_json
 from fitline.requests.schemas import PredictRequest
-from fitline.requests.tasks import predict_body, predict_parsed
 
 router = APIRouter(tags=["Predict"])
 
@@ -53,8 +52,7 @@ async def predict(request: Request) -> Response:
     """One prediction for each row, in order. A row with a missing value gets null."""
     services, reader, csv = services_of(request), rows_reader(request), wants_csv(request)
     if csv or (text := await reader.small()) is None:
-        task = predict_body_as_csv if csv else partial(predict_body, csv=False)
-        return await services.compute_on_body(reader, task, predicts=True)
+        return await services.compute_on_body(reader, partial(predict_body, csv=csv), predicts=True)
     parsed = parse_request(RequestBody(text), PredictRequest)
     options = parsed.options
     entry = services.registry.cache.get(options.model_id)
