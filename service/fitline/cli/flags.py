@@ -20,6 +20,7 @@ from fitline.contract.options import (
     option_needs,
     row_numbers,
 )
+from fitline.contract.sql import SqlOptions
 from fitline.errors import InvalidError, UnreadableError
 from fitline.formatting.text import shell_word
 from fitline.wording import quote
@@ -27,7 +28,8 @@ from fitline.wording import quote
 Command = Callable[..., None]
 
 _OPTIONS = "|".join(
-    {*FitOptions.model_fields, *PredictOptions.model_fields, *EffectsOptions.model_fields, "name"}
+    {*FitOptions.model_fields, *PredictOptions.model_fields, *EffectsOptions.model_fields}
+    | {*SqlOptions.model_fields, "name", "loss"}
 )
 # Text in double quotes is the user's own, and is matched only to be passed over.
 _MENTION = re.compile(rf'"[^"]*"|`({_OPTIONS})(?:: (\w+))?`')
@@ -42,9 +44,6 @@ _HELP = {
     "standardize": "Let the solver work on the columns as they are.",
     "keep_sample": "Keep no row-level values, so plot no points.",
     "exclude_rows": "Rows to leave out, counted from 0 below the header, such as 3,17.",
-    "keep": "A column to put before the predictions, as it was written. '*' keeps all.",
-    "spreadsheet": "Write the CSV for Excel and the like to open: marked as UTF-8, and with the "
-    "file's own semicolons or tabs and decimal mark.",
     "na_values": "A marker that means missing, in place of NA, N/A, null, - and the like. "
     """By column: '{"region": ["NA"]}'.""",
 }
@@ -54,14 +53,22 @@ def flag(option: str) -> str:
     return f"--{option.replace('_', '-')}"
 
 
-def with_flags(schema: type[BaseModel]) -> Callable[[Command], Command]:
-    """Declares a flag for each field, in place of the command's `**flags`."""
+def with_flags(schema: type[BaseModel], **helps: str | None) -> Callable[[Command], Command]:
+    """Declares a flag for each field that the command lacks, in place of its `**flags`.
+
+    `helps` stand in for fields' descriptions. A field whose help is None gets no flag."""
+    described = {name: field.description or "" for name, field in schema.model_fields.items()}
+    texts = {name: (_HELP | helps).get(name, text) for name, text in described.items()}
 
     def declare(command: Command) -> Command:
         signature = inspect.signature(command)
         own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
         names = sorted(schema.model_fields, key=lambda name: name in ReadOptions.model_fields)
-        added = [_parameter(name, schema.model_fields[name]) for name in names]
+        added = [
+            _parameter(name, schema.model_fields[name], text)
+            for name in names
+            if (text := texts[name]) is not None and name not in signature.parameters
+        ]
         command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
         return command
 
@@ -132,13 +139,13 @@ def _as_flags(name: str, value: Any) -> Iterator[str]:
             yield f"{flag(name)} {shell_word(str(item))}"
 
 
-def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
+def _parameter(name: str, field: FieldInfo, described: str) -> inspect.Parameter:
     kind: Any = Literal[*SOLVERS] if name == "solver" else _kind(field.annotation)
     kind = list[str] if name == "exclude_rows" else kind
     spelt = _OFF + name if name in _ON_BY_DEFAULT else name
     option = typer.Option(
         flag(spelt),
-        help=_help(name, field, kind),
+        help=_help(name, field, kind, described),
         metavar="CHOICE" if get_origin(kind) is Literal else _METAVARS.get(kind, "TEXT"),
         case_sensitive=False,
         rich_help_panel=_panel(name),
@@ -149,10 +156,10 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     )
 
 
-def _help(name: str, field: FieldInfo, kind: Any) -> str:
-    described = (_HELP.get(name) or field.description or "").replace("`cluster`", "cluster")
+def _help(name: str, field: FieldInfo, kind: Any, described: str) -> str:
+    described = described.replace("`cluster`", "cluster")
     sentences = [in_flag_terms(described).replace("`", "")]
-    if field.default is not None and kind is not bool:
+    if field.default is not None and not field.is_required() and kind is not bool:
         sentences.append(f"Default: {field.default}.")
     if get_origin(kind) is Literal:
         sentences.append(f"One of: {' '.join(get_args(kind))}")

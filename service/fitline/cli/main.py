@@ -10,15 +10,8 @@ from fitline.workers.protocol import ONE_BLAS_THREAD
 
 # Each is the function of that name in the module of that name.
 COMMANDS = (
-    "fit",
-    "predict",
-    "effects",
-    "compare",
-    "groups",
-    "absorbed",
-    "models",
-    "delete",
-    "serve",
+    *("fit", "predict", "columns", "effects", "compare", "sql", "groups", "absorbed"),
+    *("models", "delete", "serve"),
 )
 
 

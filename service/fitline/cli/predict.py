@@ -40,7 +40,12 @@ Output = Annotated[
 ]
 
 
-@with_flags(PredictOptions)
+@with_flags(
+    PredictOptions,
+    keep="A column to put before the predictions, as it was written. '*' keeps all.",
+    spreadsheet="Write the CSV for Excel and the like to open: marked as UTF-8, and with the "
+    "file's own semicolons or tabs and decimal mark.",
+)
 @terminal.exit_on_error
 def predict(
     model: Reference,

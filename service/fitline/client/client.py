@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 from fitline.client.documents import Document
 from fitline.client.errors import warn
 from fitline.client.job import JobHandle, fit_and_wait, idempotency_header
-from fitline.client.model import Model, ask, ask_for_csv, new_model
+from fitline.client.model import Model, ask, ask_for_csv, names_of, new_model
 from fitline.client.options import Fields, to_fields
 from fitline.client.payloads import (
     JSON,
@@ -21,6 +21,7 @@ from fitline.client.payloads import (
     payload_to_fit,
 )
 from fitline.client.transport import Transport
+from fitline.contract.columns import Columns
 from fitline.contract.compare import Comparison, TableFormat
 from fitline.contract.fit import StoredFit
 from fitline.contract.jobs import JobList, JobState, JobStatus
@@ -139,10 +140,32 @@ class Client:
         for page in self._pages(ModelList, "/models", query):
             yield from page.models
 
-    def compare(self, *models: Model | str) -> Comparison:
-        """Ranks models that were fitted on the same rows."""
-        ids = [_reference(model) for model in models]
-        answer = self._transport.ask(Comparison, "POST", "/compare", json={"model_ids": ids})
+    def columns(self, data: Any, **options: Any) -> Columns:
+        """How a fit would read each column of a frame or a file. Nothing is stored."""
+        response = payload_to_fit(data, None, None, to_fields(options)).post(
+            self._transport, "/columns"
+        )
+        answer = self._transport.read(Columns, response)
+        warn(answer.warnings)
+        return answer
+
+    def compare(
+        self, *models: Model | str, data: Any = None, y: Any = None, **options: Any
+    ) -> Comparison:
+        """Ranks models that were fitted on the same rows.
+
+        With labelled rows as `data`, it scores any models of one target on those, and says whether
+        one really beats the first. Options are those of `POST /compare`.
+        """
+        fields = to_fields(options) | {"model_ids": [_reference(model) for model in models]}
+        if data is None and y is not None:
+            raise InvalidError("invalid_request", "`y` came without rows. Pass them as `data`.")
+        payload = Payload(fields)
+        if data is not None and models:
+            # The first model names `y` and the columns of an array.
+            first = models[0] if isinstance(models[0], Model) else self._fetched(models[0])
+            payload = payload_for_model(data, y, fields, names_of(first))
+        answer = self._transport.read(Comparison, payload.post(self._transport, "/compare"))
         warn(answer.warnings)
         return answer
 
@@ -208,6 +231,11 @@ class Client:
 
     def __repr__(self) -> str:
         return f"fitline.Client({self.url!r})"
+
+    def _fetched(self, reference: str) -> Model:
+        """Without the warnings of its fit."""
+        result = self._transport.ask(StoredFit, "GET", f"/models/{_segment(reference)}")
+        return Model(self._transport, result, ColumnNames())
 
     def _stored_model(self, method: str, path: str, **request: Any) -> Model:
         result = self._transport.ask(StoredFit, method, path, **request)

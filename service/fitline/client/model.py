@@ -17,12 +17,15 @@ from fitline.client.summary import Style, render_summary
 from fitline.client.transport import Transport
 from fitline.contract.absorbed import MOST_ON_A_PAGE, AbsorbedLevel, AbsorbedLevels
 from fitline.contract.base import ModelAnswer, Notice
+from fitline.contract.columns import Features
 from fitline.contract.diagnostics import Correlation, Diagnostics, RowDiagnostics
+from fitline.contract.drift import Drift
 from fitline.contract.effects import Effects
 from fitline.contract.fit import Coefficient, Links, StoredFit
 from fitline.contract.groups import Group, GroupList
 from fitline.contract.metrics import Metrics, Score, TrainingMetrics
 from fitline.contract.predict import Predictions
+from fitline.contract.sql import Dialect
 from fitline.contract.verdict import Verdict
 from fitline.errors import FitlineError
 from fitline.formatting.progress import Progress
@@ -114,6 +117,14 @@ class Model:
     def diagnose_rows(self, data: Any, y: Any = None, **options: Any) -> RowDiagnostics:
         """Each labelled row's fitted value, residual and influence."""
         return self._ask(RowDiagnostics, "/diagnostics", data, y, options)
+
+    def drift(self, data: Any, y: Any = None, **options: Any) -> Drift:
+        """How these rows differ from the training rows. With their target, its errors too."""
+        return self._ask(Drift, "/drift", data, y, options)
+
+    def describe_features(self) -> Features:
+        """What a new row needs: each feature's kind, range or levels, and a typical value."""
+        return self._transport.ask(Features, "GET", f"{self._path}/features")
 
     def effects(self, variable: str | None = None, data: Any = None, **options: Any) -> Effects:
         """A number's slopes or a category's means, averaged over `data` if there is any.
@@ -209,6 +220,13 @@ class Model:
             warn(export_warnings(document.content))
         return document
 
+    def to_sql(self, dialect: Dialect, table: str, **options: Any) -> str:
+        """One query that adds `prediction` to the table's rows.
+
+        It takes `keep`, `lower_names`, `scale` and `unseen`."""
+        query = to_fields(options | {"format": "sql", "dialect": dialect, "table": table})
+        return self._document("export", **query).content.decode()
+
     def delete(self) -> None:
         self._transport.send("DELETE", self._path, repeatable=False)
 
@@ -247,6 +265,10 @@ class Model:
         response = self._transport.send("GET", f"{self._path}/{part}", params=query)
         media_type = response.headers.get("Content-Type", "").partition(";")[0]
         return Document(response.content, media_type)
+
+
+def names_of(model: Model) -> ColumnNames:
+    return model._names
 
 
 def new_model(transport: Transport, result: StoredFit, names: ColumnNames) -> Model:
