@@ -71,10 +71,8 @@ def _from_polars(series: pl.Series) -> Column:
         return _unusable(len(series))
     if dtype.is_integer() or dtype == pl.Boolean:
         return series
-    if dtype == pl.Float32:
-        return pl.Series(_as_decimals(series.to_numpy())).fill_nan(None)
     if dtype.is_float() or dtype == pl.Null:
-        return series.cast(pl.Float64).fill_nan(None)
+        return _from_floats((series if dtype == pl.Float32 else series.cast(pl.Float64)).to_numpy())
     if isinstance(dtype, pl.Decimal) and not dtype.scale:  # As databases export identifiers.
         return _from_objects(series.cast(pl.Int128))
     if dtype.is_decimal():
@@ -82,14 +80,14 @@ def _from_polars(series: pl.Series) -> Column:
     if dtype == pl.Duration:
         return _from_numpy(series.dt.total_microseconds().to_numpy() / _MICROSECONDS_A_DAY)
     if isinstance(dtype, pl.Datetime):
-        return series.dt.cast_time_unit("us")
+        return series if dtype.time_unit == "us" else series.dt.cast_time_unit("us")
     if dtype == pl.Date:
-        return series.dt.epoch("us").cast(pl.Datetime("us"))
+        return series.cast(pl.Datetime("us"))
     return series.cast(pl.String)
 
 
 def _from_pandas(array: Any) -> Column:
-    """Goes through numpy, since polars' own conversion needs pyarrow."""
+    """Mostly through numpy, since polars' own conversion needs pyarrow."""
     dtype = array.dtype
     if is_pandas(dtype, "CategoricalDtype"):
         levels = to_column(array.categories)
@@ -107,6 +105,8 @@ def _from_pandas(array: Any) -> Column:
     elif dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
         filled = array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return _from_numpy(np.ma.array(filled, mask=array.isna()))
+    elif is_pandas(dtype, "StringDtype") and dtype.storage == "pyarrow":
+        return pl.Series(array.__arrow_array__())
     if array.dtype.kind in "biufmM":
         return _from_numpy(np.asarray(array))
     return _from_objects(array.to_numpy(object, na_value=None))
@@ -118,12 +118,19 @@ def _from_numpy(array: Any) -> Column:
         return _unusable(len(array))
     if kind not in "biufmM":
         return _from_objects(array.tolist())
-    floats = "float32" if array.dtype.itemsize == 4 else "float64"
-    dtype = {"f": floats, "M": "datetime64[us]", "m": "timedelta64[us]"}.get(kind)
+    if kind == "f":
+        filled = array.filled(np.nan) if np.ma.isMaskedArray(array) else array
+        return _from_floats(np.ascontiguousarray(filled, "f4" if array.itemsize == 4 else "f8"))
+    dtype = {"M": "datetime64[us]", "m": "timedelta64[us]"}.get(kind)
     series = pl.Series(np.ascontiguousarray(array, dtype or array.dtype.newbyteorder("=")))
     if np.ma.is_masked(array):
         series = series.clone().scatter(np.flatnonzero(array.mask), None)
     return _from_polars(series)
+
+
+def _from_floats(array: Any) -> pl.Series:
+    """By the constructor, since any expression of polars' costs more than a short column does."""
+    return pl.Series(_as_decimals(array) if array.itemsize == 4 else array, nan_to_null=True)
 
 
 def _as_decimals(narrow: Any) -> Any:

@@ -52,7 +52,11 @@ class NamedColumns:
         _check_lengths(self.columns)
 
     def as_data(self) -> Fields:
-        return {"data": {name: json_cells(column) for name, column in self.columns.items()}}
+        """One row goes as a record, which the server answers without making a table."""
+        columns = {name: json_cells(column) for name, column in self.columns.items()}
+        if set(map(len, columns.values())) == {1}:
+            return {"data": [{name: cells[0] for name, cells in columns.items()}]}
+        return {"data": columns}
 
     def as_arrays(self, *, labelled: bool) -> Fields:
         """If `labelled`, the last column is `y`."""
@@ -103,8 +107,10 @@ def _named_columns(data: Any, is_wanted: Callable[[str], bool]) -> list[tuple[An
         return [*((name, data.index.get_level_values(name)) for name in wanted), *data.items()]
     if is_pandas(data, "Series") or isinstance(data, pl.Series):
         return None if data.name is None or data.name == "" else [(data.name, data)]
-    if isinstance(data, pl.LazyFrame | pl.DataFrame):
-        return [(series.name, series) for series in data.lazy().collect()]
+    if isinstance(data, pl.LazyFrame):
+        data = data.collect()
+    if isinstance(data, pl.DataFrame):
+        return [(series.name, series) for series in data]
     if isinstance(data, np.ndarray) and data.dtype.names:
         return [(name, data[name]) for name in data.dtype.names]
     if isinstance(data, Mapping):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import httpx
+from pydantic_core import PydanticSerializationError, to_json
 
 from fitline.client.options import Fields, is_named_by, target_in
 from fitline.client.transport import Transport
@@ -57,13 +58,21 @@ class Payload:
 
     def post(self, transport: Transport, path: str, **headers: str) -> httpx.Response:
         if self.file is None:
-            # Infinity is let through, so that the server can name its cell.
-            content = json.dumps(self.fields, separators=(",", ":"))
-            return transport.send("POST", path, content=content, headers=JSON | headers)
+            return transport.send(
+                "POST", path, content=_as_json(self.fields), headers=JSON | headers
+            )
         form = {k: v if isinstance(v, str) else json.dumps(v) for k, v in self.fields.items()}
         with self.file.open("rb") if isinstance(self.file, Path) else io.BytesIO(self.file) as file:
             files = {"file": ("rows", file)}
             return transport.send("POST", path, data=form, files=files, headers=headers)
+
+
+def _as_json(fields: Fields) -> bytes:
+    """Infinity and broken text are let through, so that the server can name their place."""
+    try:
+        return to_json(fields, inf_nan_mode="constants")
+    except PydanticSerializationError:
+        return json.dumps(fields).encode()
 
 
 def payload_to_fit(data: Any, y: Any, source: Source | None, fields: Fields) -> Payload:
