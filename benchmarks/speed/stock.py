@@ -1,12 +1,13 @@
 """The service that a user would write in an afternoon, and a route that does nothing."""
 
+import json
 from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from fastapi import FastAPI, Form, UploadFile
+from fastapi import FastAPI, Form, Response, UploadFile
 from pydantic import BaseModel
 from sklearn.linear_model import LinearRegression
 
@@ -78,6 +79,39 @@ def fit_file(file: UploadFile, target: str = Form()):
     frame = pd.read_csv(file.file)
     models.clear()  # Each keeps its rows, and the benchmark's would fill the machine.
     return fitted(frame.drop(columns=target).to_numpy(), frame[target].to_numpy())
+
+
+@app.post("/fit/table")
+def fit_table(
+    file: UploadFile, formula: str = Form(), reader: str = Form("csv"), options: str = Form("{}")
+):
+    """Any table: pandas' `read_<reader>` with its `options` as JSON. Rows with gaps are dropped."""
+    result = smf.ols(formula, read(file, reader, options)).fit()
+    by_formula.pop("latest", None)
+    by_formula["latest"] = result
+    return {
+        "model_id": "latest",
+        "names": result.params.index.tolist(),
+        "coefficients": result.params.tolist(),
+        "std_errors": result.bse.tolist(),
+        "p_values": result.pvalues.tolist(),
+        "r2": result.rsquared,
+        "aic": result.aic,
+        "n": int(result.nobs),
+    }
+
+
+@app.post("/predict/table")
+def predict_table(file: UploadFile, reader: str = Form("csv"), options: str = Form("{}")):
+    predictions = by_formula["latest"].predict(read(file, reader, options))
+    return Response(f'{{"predictions":{predictions.to_json(orient="values")}}}')
+
+
+def read(file, reader, options):
+    frame = getattr(pd, f"read_{reader}")(file.file, **json.loads(options))
+    for name in frame.select_dtypes("datetime"):
+        frame[name] = (frame[name] - pd.Timestamp(0)) / pd.Timedelta(days=1)
+    return frame
 
 
 @app.get("/health")
