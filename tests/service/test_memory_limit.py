@@ -137,9 +137,10 @@ def container(running):
 
 
 def with_levels(n_levels):
+    """Ridge writes the levels out as a square matrix, which least squares does not."""
     rows = range(3 * n_levels)
     data = {"g": [f"g{i % n_levels}" for i in rows], "y": [i % 7 for i in rows]}
-    return {"data": data, "formula": "y ~ C(g)"}
+    return {"data": data, "formula": "y ~ C(g)", "solver": "ridge", "alpha": 1}
 
 
 def test_a_fit_too_large_for_the_limit_is_refused_before_it_takes_the_memory(container, tmp_path):
