@@ -10,6 +10,7 @@ from fitline.contract.options import ConfidenceLevel, ReadOptions, Solver, Unsee
 MAX_COMPARED = 50
 TableFormat = Literal["html", "markdown", "csv"]
 Loss = Literal["squared_error", "absolute_error", "deviance"]
+WITH_ROWS = ("loss", "scale", "unseen", "cluster", "order_by", "level")
 
 
 class CompareOptions(ReadOptions):

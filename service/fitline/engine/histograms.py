@@ -28,7 +28,7 @@ def edges_of(ordered: Matrix) -> Matrix:
 
 def shares_below(ordered: Matrix, edges: Matrix) -> Matrix:
     counts = [series.searchsorted(own) for series, own in zip(ordered, edges, strict=True)]
-    return np.array(counts).reshape(edges.shape) / ordered.shape[1]
+    return np.divide(counts, ordered.shape[1]).reshape(edges.shape)
 
 
 def moments_of(series: Matrix) -> Matrix:

@@ -77,7 +77,7 @@ REFUSED: dict[str, dict[str, str]] = {
         "`interval_method: calibrated`": "Omit it: each group has classical intervals of its own.",
         "/effects": "Make the group a term, as in x*g, and ask /effects for `by` that term.",
         "`solve_for`": "Make the group a term, as in x*g, or fit one group's rows alone.",
-        "/compare": "Compare the models' `cv_metrics`, or score each by POST /metrics.",
+        "/compare without rows": "Send labelled rows to score the models on.",
     },
 }
 

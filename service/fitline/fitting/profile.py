@@ -87,7 +87,7 @@ def _level_shares(rows: Encoded) -> Vector:
 
 def _prediction(fitted: Fitted, drawn: Drawn) -> Vector | None:
     spec, rows, units, groups = fitted.design, drawn.encoded, Units.of(fitted), None
-    if units.is_linear and not spec.offsets and not (spec.weights and (spec.by or spec.absorbed)):
+    if units.is_linear and not spec.offsets and not (spec.weights and spec.by):
         return None
     if fitted.groups:
         groups = np.concatenate([groups_of(part, spec, fitted.groups.keys) for part in drawn.keys])

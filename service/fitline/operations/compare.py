@@ -15,12 +15,12 @@ from fitline.fitting.pairings import refuse_pairings
 from fitline.model import Model
 from fitline.wording import count, quote, quoted
 
+_SEND_ROWS = "Send labelled rows that neither has seen with this request, to score both on them."
+
 
 def compare(models: Sequence[Model]) -> Comparison:
-    models = list({model.model_id: model for model in models}.values())
     refuse_groups(models)
-    if len(models) < 2:
-        raise InvalidError("too_few_models", "`model_ids` needs at least two different models.")
+    models = different(models)
     require_comparable(models)
     models.sort(key=_aic)
     deltas = [finite(_aic(model) - _aic(models[0])) for model in models]
@@ -33,9 +33,16 @@ def compare(models: Sequence[Model]) -> Comparison:
     )
 
 
+def different(models: Sequence[Model]) -> list[Model]:
+    each_once = list({model.model_id: model for model in models}.values())
+    if len(each_once) < 2:
+        raise InvalidError("too_few_models", "`model_ids` needs at least two different models.")
+    return each_once
+
+
 def refuse_groups(models: Sequence[Model]) -> None:
     if any(model.groups for model in models):
-        refuse_pairings({"`by`", "/compare"})
+        refuse_pairings({"`by`", "/compare without rows"})
 
 
 def require_comparable(models: Sequence[Model]) -> None:
@@ -93,8 +100,8 @@ def _require_same_kind(first: Model, other: Model) -> None:
         return
     raise InvalidError(
         "not_comparable",
-        f"{quote(first.model_id)} and {quote(other.model_id)} cannot be ranked: {reason}. Score "
-        "both on new rows with POST /metrics, or ask for their coefficients with `format`.",
+        f"{quote(first.model_id)} and {quote(other.model_id)} cannot be ranked: {reason}. "
+        f"{_SEND_ROWS} `format` gives their coefficients.",
     )
 
 
@@ -113,10 +120,9 @@ def _require_same_rows(first: Model, other: Model) -> None:
         )
     elif first.design.target != other.design.target:
         targets = quoted([first.summary.target, other.summary.target])
-        reason = f"their targets or scales differ ({targets}). Score both with POST /metrics "
-        reason += "and `scale: original` instead"
+        reason = f"their targets or scales differ ({targets})"
     elif set(first.design.offsets) != set(other.design.offsets) and not first.family:
-        reason = "their offsets differ. Score both with POST /metrics instead"
+        reason = "their offsets differ"
     elif not math.isclose(first.state.log_weight_sum, other.state.log_weight_sum, abs_tol=1e-9):
         reason = "their weights differ. Fit both with the same `weights`"
     else:
@@ -125,7 +131,7 @@ def _require_same_rows(first: Model, other: Model) -> None:
     raise InvalidError(
         "not_comparable",
         f"The AICs of {quote(first.model_id)} and {quote(other.model_id)} mean nothing side by "
-        f"side: {reason}.",
+        f"side: {reason}. {_SEND_ROWS}",
     )
 
 

@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from fitline.contract.compare import CompareOptions
+from fitline.contract.compare import WITH_ROWS, CompareOptions, TableFormat
 from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.model.model import new_model_id
 from fitline.model.storage import export, from_document, keeps_sums
 from fitline.operations.append import append
+from fitline.operations.challenge import challenge
 from fitline.operations.compare import compare
 from fitline.operations.diagnose import diagnose, diagnose_rows
+from fitline.operations.drift import drift
 from fitline.operations.effects import effects
 from fitline.operations.fit import fit
 from fitline.operations.groups.diagnose import diagnose_group
-from fitline.operations.predict import predict
 from fitline.operations.rows import Rows
 from fitline.operations.score import score
 from fitline.registry.candidate import Candidate
@@ -29,24 +30,29 @@ from fitline.requests.replies import (
     Reply,
     as_json,
     effects_as_csv,
-    predictions_as_csv,
     row_diagnostics_as_csv,
     write_csv,
 )
 from fitline.requests.schemas import (
     AppendRequest,
+    CompareRequest,
+    DriftRequest,
     EffectsRequest,
     FitRequest,
-    PredictRequest,
     ScoreRequest,
 )
 from fitline.requests.validation import parse_object
 from fitline.streams.files import find_in_folder
 from fitline.workers.child import ProgressReporter, ask
 
-R = TypeVar("R", PredictRequest, ScoreRequest)
+R = TypeVar("R", DriftRequest, ScoreRequest)
 
-PRELOAD = (__name__, "fitline.tables.files")
+PRELOAD = (
+    __name__,
+    "fitline.requests.predictions",
+    "fitline.requests.csv_writing",
+    "fitline.tables.files",
+)
 
 
 def fit_body(
@@ -80,15 +86,6 @@ def append_body(model: Model, name: str | None, body: RequestBody) -> Candidate:
     return Candidate.of(grown, name)
 
 
-def predict_body(body: RequestBody, csv: bool) -> Reply:
-    answer = predict(*_model_and_rows(parse_request(body, PredictRequest)))
-    return predictions_as_csv(answer) if csv else as_json(answer)
-
-
-def predict_parsed(model: Model, parsed: ParsedRequest[PredictRequest]) -> Reply:
-    return as_json(predict(model, parsed.rows(), parsed.options))
-
-
 def infer_body(model: Model, header_length: str | None, body: RequestBody) -> Reply:
     return ParsedInference.parse(model, body.read(), header_length).run()
 
@@ -106,6 +103,11 @@ def diagnose_model(model: Model, max_correlated: int, group: Sequence[str] | Non
     return as_json(diagnose_group(model, group) if group else diagnose(model, max_correlated))
 
 
+def drift_body(body: RequestBody) -> Reply:
+    model, rows, _ = _model_and_rows(parse_request(body, DriftRequest))
+    return as_json(drift(model, rows))
+
+
 def effects_body(body: RequestBody, csv: bool) -> Reply:
     parsed = parse_request(body, EffectsRequest)
     rows = parsed.rows() if parsed.source else None
@@ -113,12 +115,29 @@ def effects_body(body: RequestBody, csv: bool) -> Reply:
     return effects_as_csv(answer) if csv else as_json(answer)
 
 
-def compare_models(models: Sequence[Model], options: CompareOptions) -> Reply:
+def compare_body(body: RequestBody, wanted: TableFormat | None) -> Reply:
+    """`wanted` is what the caller accepts, which only a comparison without rows can give."""
+    parsed = parse_request(body, CompareRequest)
+    options, rows = parsed.options, parsed.rows() if parsed.source else None
+    if rows is None:
+        options = options.model_copy(update={"format": options.format or wanted})
+    return compare_models([ask(reference) for reference in options.model_ids], options, rows)
+
+
+def compare_models(
+    models: Sequence[Model], options: CompareOptions, rows: Rows | None = None
+) -> Reply:
+    if rows is None and (unused := [name for name in WITH_ROWS if getattr(options, name)]):
+        detail = f"`{unused[0]}` is used only with rows. Send labelled rows, or remove it."
+        raise InvalidError("invalid_field", detail)
     if options.format in (None, "json"):
         if options.labels:
             detail = "`labels` head a table. Ask for one with `format`, or remove them."
             raise InvalidError("invalid_field", detail)
-        return as_json(compare(models))
+        return as_json(compare(models) if rows is None else challenge(models, rows, options))
+    if rows is not None:
+        detail = "A `format` puts coefficients side by side, and takes no rows. Remove one of them."
+        raise InvalidError("invalid_field", detail)
     table = SideBySide(models, options.labels)
     if options.format == "csv":
         return Reply(write_csv(table.columns()), "text/csv")

@@ -1,4 +1,4 @@
-"""How well a model fits: metrics, diagnostics, its report and plots, and comparisons."""
+"""How well a model fits: metrics, diagnostics, its report and plots, comparisons, and drift."""
 
 from functools import partial
 from typing import Annotated, Any, get_args
@@ -7,8 +7,8 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic import Field
 
-from fitline.api.example import LABELLED_EXAMPLES
-from fitline.api.openapi import CSV_ANSWER, json_body, rows_body
+from fitline.api.example import LABELLED_EXAMPLES, synthetic_flats
+from fitline.api.openapi import CSV_ANSWER, rows_body
 from fitline.api.routes.common import (
     GroupQuery,
     ModelInPath,
@@ -16,7 +16,6 @@ from fitline.api.routes.common import (
     ModelQuery,
     QueryParameters,
     example,
-    read_options,
     rows_reader,
     wanted_text,
     wants_csv,
@@ -24,8 +23,9 @@ from fitline.api.routes.common import (
 from fitline.api.services import respond, services_of
 from fitline.contract.compare import Comparison, TableFormat
 from fitline.contract.diagnostics import Diagnostics, RowDiagnostics
+from fitline.contract.drift import Drift
 from fitline.contract.metrics import Score, TrainingMetrics
-from fitline.contract.models import EXAMPLE_IDS
+from fitline.contract.models import EXAMPLE_ID, EXAMPLE_IDS
 from fitline.operations.diagnose import MOST_CORRELATED, USUALLY_CORRELATED
 from fitline.operations.groups.diagnose import group_metrics
 from fitline.operations.score import training_metrics
@@ -33,15 +33,24 @@ from fitline.report.page import CONTENT_POLICY
 from fitline.report.plots import KINDS, MEDIA_TYPES, PlotFormat
 from fitline.requests import tasks
 from fitline.requests.replies import as_json
-from fitline.requests.schemas import CompareRequest, ScoreRequest
+from fitline.requests.schemas import CompareRequest, DriftRequest, ScoreRequest
 
 router = APIRouter(tags=["Judge"])
 
 _IMAGE: dict[str, Any] = {"schema": {"type": "string", "format": "binary"}}
 _TEXT: dict[str, Any] = {"schema": {"type": "string"}}
+_NEW_FLATS = synthetic_flats(240)[200:]
 _COMPARISONS = {
     "Nested models": {"model_ids": EXAMPLE_IDS},
+    "A challenger on new rows": {"model_ids": EXAMPLE_IDS[::-1], "data": _NEW_FLATS},
     "A table": {"model_ids": EXAMPLE_IDS, "format": "markdown", "labels": ["Both", "Area alone"]},
+}
+_DRIFTS = {
+    "Areas in square feet": {
+        "model_id": EXAMPLE_ID,
+        "data": [{"area": round(10.764 * one["area"]), "age": one["age"]} for one in _NEW_FLATS],
+    },
+    "Labelled rows with no drift": {"model_id": EXAMPLE_ID, "data": _NEW_FLATS},
 }
 
 # Any text is let in, so that the refusal can list the plots that this model has.
@@ -139,16 +148,25 @@ async def get_plot(
     summary="Rank models, or put their coefficients side by side",
     response_model=Comparison,
     responses={200: {"content": {f"text/{kind}": _TEXT for kind in get_args(TableFormat)}}},
-    openapi_extra=json_body(CompareRequest, _COMPARISONS),
+    openapi_extra=rows_body(CompareRequest, _COMPARISONS),
 )
 async def compare(request: Request) -> Response:
-    """By AIC, with a test for each nested pair. `format` gives the table of a paper instead."""
-    services = services_of(request)
-    wanted = await read_options(request, CompareRequest)
-    models = [await services.registry.get(reference) for reference in wanted.model_ids]
-    format = wanted.format or wanted_text(request, get_args(TableFormat))
-    options = wanted.model_copy(update={"format": format})
-    return await services.compute(partial(tasks.compare_models, models, options), request)
+    """With labelled rows: by their errors on those, with an interval for each difference from the
+    first model. Without: by AIC, with a test for each nested pair, or as the table of a paper."""
+    task = partial(tasks.compare_body, wanted=wanted_text(request, get_args(TableFormat)))
+    return await services_of(request).compute_on_body(rows_reader(request), task)
+
+
+@router.post(
+    "/drift",
+    summary="Whether new rows are still like the training rows",
+    response_model=Drift,
+    openapi_extra=rows_body(DriftRequest, _DRIFTS),
+)
+async def drift(request: Request) -> Response:
+    """How far the predictions moved and which features moved them, with any new levels, new gaps
+    or changed unit. With the target, also the errors, the intervals and the coefficients."""
+    return await services_of(request).compute_on_body(rows_reader(request), tasks.drift_body)
 
 
 def _protected(response: Response) -> Response:
