@@ -108,7 +108,15 @@ def predict_table(file: UploadFile, reader: str = Form("csv"), options: str = Fo
 
 
 def read(file, reader, options):
-    frame = getattr(pd, f"read_{reader}")(file.file, **json.loads(options))
+    """No option of pandas reads a currency or a unit, so `replace` mends the column `amount`."""
+    options = json.loads(options)
+    replacements = options.pop("replace", {})
+    frame = getattr(pd, f"read_{reader}")(file.file, **options)
+    if replacements:
+        amounts = frame["amount"]
+        for old, new in replacements.items():
+            amounts = amounts.str.replace(old, new)
+        frame["amount"] = amounts.astype(float)
     for name in frame.select_dtypes("datetime"):
         frame[name] = (frame[name] - pd.Timestamp(0)) / pd.Timedelta(days=1)
     return frame

@@ -11,6 +11,8 @@ from fitline.parallel import MOST_THREADS, in_threads
 
 # A file's bytes, in memory or mapped from disk.
 Content = bytes | mmap
+# How workbooks start.
+ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 # Columnar files compress well, so their decoded size may be this multiple of `max_bytes`.
 DECODED_MULTIPLE = 4

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import polars as pl
-import pyarrow as pa
 
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError, UnreadableError
@@ -14,8 +13,8 @@ POLARS_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSErro
 
 
 @contextmanager
-def reading(format_name: str) -> Iterator[None]:
-    """Turns whatever polars or pyarrow makes of a damaged file into one clear error."""
+def reading(format_name: str, *others: type[Exception]) -> Iterator[None]:
+    """Turns what polars makes of a damaged file, and the `others`, into one clear error."""
     try:
         yield
     except pl.exceptions.DuplicateError:
@@ -24,7 +23,7 @@ def reading(format_name: str) -> Iterator[None]:
         ) from None
     except MemoryError:
         raise
-    except (*POLARS_FAULTS, ValueError, pa.ArrowException) as fault:
+    except (*POLARS_FAULTS, ValueError, *others) as fault:
         raise damaged(format_name) from fault
 
 

@@ -11,11 +11,8 @@ from pathlib import Path
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError, UnsupportedMediaError
 from fitline.tables import grid
-from fitline.tables.arrow.reader import read_arrow, read_parquet
-from fitline.tables.content import Content, check_size, require_room
+from fitline.tables.content import OLE, ZIP, Content, check_size, require_room
 from fitline.tables.csv.reader import read_csv
-from fitline.tables.excel.extents import OLE, ZIP
-from fitline.tables.excel.reader import read_workbook
 from fitline.tables.faults import damaged, refuse_column_names
 from fitline.tables.table import Table
 
@@ -46,19 +43,26 @@ def read_file(source: bytes | Path, options: ReadOptions, *, max_bytes: int = 2*
     if not len(content):
         raise grid.no_header()
     start = content[:256]
+    # Each format's libraries are loaded when it is met, so that a command starts soon.
     if start.startswith((ZIP, OLE)):
+        from fitline.tables.excel.reader import read_workbook
+
         return read_workbook(source, options, max_bytes)
     if options.sheet is not None:
         raise InvalidError("unknown_sheet", "`sheet` is set, but the file is not a workbook.")
     # A CSV file may start with these letters too, but no control character follows them there.
     if re.match(rb"PAR[1E]", start) and re.search(rb"[\x00-\x08\x15]", start):
+        from fitline.tables.arrow.reader import read_parquet
+
         refuse_column_names(options, "Parquet")
         return read_parquet(source, content, options, max_bytes)
     if start.startswith((b"ARROW1\0\0", b"\xff\xff\xff\xff")):
+        from fitline.tables.arrow.reader import read_arrow
+
         refuse_column_names(options, "Arrow")
         return read_arrow(source, content, options, max_bytes)
     if re.match(STATA + b"|" + SPSS, start):
-        from fitline.tables.stata_spss import StataSpssTable  # Few need what this loads.
+        from fitline.tables.stata_spss import StataSpssTable
 
         format_name = "SPSS" if re.match(SPSS, start) else "Stata"
         refuse_column_names(options, format_name)

@@ -28,6 +28,13 @@ def filled(row: Row) -> list[Cell]:
     ]
 
 
+def is_empty(row: Row) -> bool:
+    for cell in row:  # A loop, since this is asked of every row and the first cell mostly tells.
+        if cell is not None and (not isinstance(cell, str) or cell.strip()):
+            return False
+    return True
+
+
 def is_gap(cell: Cell) -> bool:
     text = spell(cell).strip()
     return text in MARKERS or _GAP.fullmatch(text) is not None
@@ -65,7 +72,7 @@ def second_table(rows: Iterable[Row], header: Row) -> int | None:
     last: Row = ()
     is_apart = is_titled = False
     for at, row in enumerate(rows):
-        if not filled(row):
+        if is_empty(row):
             is_apart = True
         elif is_apart and is_note(row):
             is_titled = True
@@ -95,8 +102,7 @@ def is_note(row: Row) -> bool:
 
 def is_remark(row: Row, width: int) -> bool:
     """A comment among the rows. One that has a cell for each column may be a row."""
-    first = spell(row[0]) if row else ""
-    return width > 1 and len(row) != width and bool(_REMARK.match(first))
+    return width > 1 and len(row) not in (0, width) and bool(_REMARK.match(spell(row[0])))
 
 
 def is_total(cell: Cell) -> bool:

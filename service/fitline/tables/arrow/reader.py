@@ -28,7 +28,7 @@ def read_parquet(
     source: bytes | Path, content: Content, options: ReadOptions, max_bytes: int
 ) -> Table:
     _check(parquet_sizes(content), "Parquet", max_bytes)
-    with reading("Parquet"):
+    with reading("Parquet", pa.ArrowException):
         frame = _converted_parquet(content)
         if frame is None:
             frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
@@ -40,7 +40,7 @@ def read_arrow(
 ) -> Table:
     is_stream = content[:6] != b"ARROW1"
     _check(arrow_sizes(content, is_stream=is_stream), "Arrow", max_bytes)
-    with reading("Arrow"):
+    with reading("Arrow", pa.ArrowException):
         frame = _converted_arrow(content, is_stream=is_stream)
         if frame is None and is_stream:
             frame = pl.read_ipc_stream(source).lazy()

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-import chardet
 import numpy as np
 
 from fitline.errors import FitlineError, InvalidError, UnreadableError, UnsupportedMediaError
@@ -38,9 +37,12 @@ class Encoding:
 def encoding_of(content: Content, given: str | None) -> Encoding:
     if given is not None:
         return Encoding(codec_name(given))
-    sample = _sample(content)
+    if not (sample := _sample(content)):
+        return Encoding()
+    import chardet  # Slow to load, and ASCII needs none of it.
+
     found = chardet.detect(
-        sample and sample + _SOME_ENGLISH,
+        sample + _SOME_ENGLISH,
         include_encodings=_UNICODE + _CODE_PAGES,
         compat_names=False,
     )

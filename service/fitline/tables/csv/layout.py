@@ -8,7 +8,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import zip_longest
+from itertools import filterfalse, zip_longest
 from pathlib import Path
 
 from fitline.contract.options import ReadOptions
@@ -66,9 +66,10 @@ class _Split:
 
     @cached_property
     def body(self) -> list[list[str]]:
-        rows = [r for r in self.rows[self.top.first :] if not grid.is_remark(r, len(self.header))]
+        width = len(self.header)
+        rows = [row for row in self.rows[self.top.first :] if not grid.is_remark(row, width)]
         end = grid.second_table(rows, self.header)
-        return [row for row in rows[:end] if any(map(str.strip, row))]
+        return list(filterfalse(grid.is_empty, rows[:end]))
 
     @cached_property
     def width(self) -> int:
@@ -137,7 +138,7 @@ def _head(source: bytes | Path, most: int) -> list[str]:
     with closing(read_lines(source)) as lines:
         for line in lines:
             head.append(line)
-            most += is_comment([line])
+            most += line.startswith("#") and is_comment([line])
             size += len(line)
             if len(head) >= most or (size > _SNIFFED_CHARACTERS and len(head) > 2):
                 break

@@ -16,9 +16,8 @@ from zipfile import BadZipFile, ZipFile
 import fastexcel
 
 from fitline.errors import TooLargeError, UnsupportedMediaError
-from fitline.tables.content import CELL_BYTES, check_decoded, check_size
+from fitline.tables.content import CELL_BYTES, OLE, check_decoded, check_size
 
-ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 FAULTS = (
     *(fastexcel.FastExcelError, BadZipFile, zlib.error, expat.ExpatError, struct.error),
     *(EOFError, OSError, RuntimeError, ValueError, LookupError, OverflowError),

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from itertools import compress, count, filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,7 @@ from fitline.tables.types.kinds import LABEL, MOST_UNITS, Meanings, judge_kind
 from fitline.tables.types.markers import missing_test, placeholders, refuse_na_among_codes
 from fitline.tables.types.notation import DOTTED, Notation, shown_by
 from fitline.tables.types.parsing import LETTER_BOOLEANS, Meaning, parse_number
+from fitline.tables.types.shapes import Run, Sorted, sort_cells
 from fitline.tables.types.units import (
     SAME_CURRENCY,
     allows_bare,
@@ -49,25 +51,53 @@ _READINGS: dict[str, Reading] = {"dmy": "dmy", "mdy": "mdy"}
 def type_column(
     cells: Cells, request: ColumnRequest, notation: Notation, place: Callable[[int, str], str]
 ) -> Column:
-    typer = _ColumnTyper(cells, request, notation, place)
     if request.kind == "text":
-        return typer.as_text()
+        return as_text(cells, request)
+    column = unless_text(sort_cells(cells, request), request, notation, place)
+    return column or as_text(cells, request)
+
+
+def unless_text(
+    cells: Sorted, request: ColumnRequest, notation: Notation, place: Callable[[int, str], str]
+) -> NumberColumn | None:
+    typer = _ColumnTyper(cells, request, notation, place)
     kind, meanings = typer.kind_and_meanings()
     if kind == "text":
-        return typer.as_text()
+        return None
     may_be_text = request.kind is None and (request.is_category or kind == "boolean")
     if may_be_text and any(_PADDED_CODE.fullmatch(typer.texts[at]) for at in typer.present):
-        return typer.as_text()
+        return None
     try:
         column = typer.as_numbers(meanings, kind)
     except InvalidError:
         if not may_be_text:
             raise
-        return typer.as_text()
+        return None
     # Long identifiers that differ in their last digits would merge as doubles.
     if may_be_text and (np.abs(column.values) >= EXACT_INTEGERS).any():
-        return typer.as_text()
+        return None
     return column
+
+
+def as_text(cells: Cells, request: ColumnRequest) -> TextColumn:
+    texts, gaps = _texts_and_gaps(cells, request)
+    markers: dict[str, int] = {}
+    counts = cells.counts() if gaps else []
+    for at in gaps:
+        markers[texts[at]] = markers.get(texts[at], 0) + counts[at]
+    present = np.ones(len(texts), bool)
+    present[gaps] = False
+    levels: dict[str, int] = {}
+    codes = np.full(len(texts), -1, np.int32)
+    codes[present] = [levels.setdefault(one, len(levels)) for one in compress(texts, present.data)]
+    if "NA" in markers and request.na_values is None and request.kind is None:
+        refuse_na_among_codes(request.name, list(levels))
+    return TextColumn(codes[cells.codes], list(levels), markers, request.bare_convention)
+
+
+def _texts_and_gaps(cells: Cells, request: ColumnRequest) -> tuple[list[str], list[int]]:
+    texts = [(cell if type(cell) is str else spell(cell)).strip() for cell in cells.distinct]
+    return texts, list(compress(count(), map(missing_test(request), cells.distinct, texts)))
 
 
 def plain_column(
@@ -134,22 +164,19 @@ def sorter(request: ColumnRequest) -> Callable[[Cell], Hashable]:
 class _ColumnTyper:
     def __init__(
         self,
-        cells: Cells,
+        cells: Sorted,
         request: ColumnRequest,
         notation: Notation,
         place: Callable[[int, str], str],
     ) -> None:
-        self.cells, self.request, self.notation, self.place = cells, request, notation, place
-        self.texts = [spell(cell).strip() for cell in cells.distinct]
-        self.counts = cells.counts()
-        self.present: list[int] = []
+        self.sorted, self.cells = cells, cells.cells
+        self.request, self.notation, self.place = request, notation, place
+        self.texts, gaps = _texts_and_gaps(self.cells, request)
+        self.counts = self.cells.counts()
+        self.present = list(filterfalse(set(gaps).__contains__, range(len(self.texts))))
         self.markers: dict[str, int] = {}
-        is_missing = missing_test(request)
-        for position, (cell, text) in enumerate(zip(cells.distinct, self.texts, strict=True)):
-            if is_missing(cell, text):
-                self._count_gap(position)
-            else:
-                self.present.append(position)
+        for position in gaps:
+            self._count_gap(position)
 
     def kind_and_meanings(self) -> tuple[Kind, Meanings]:
         """The meanings leave out placeholders, which are gaps unless the column is text."""
@@ -165,7 +192,9 @@ class _ColumnTyper:
             meanings |= {at: replace(one, kind="number") for at, one in flags.items()}
         if request.kind:
             return request.kind, {at: one or self._as_trained(at) for at, one in meanings.items()}
-        kind, judged = judge_kind(texts, self.counts, meanings, is_category=request.is_category)
+        kind, judged = judge_kind(
+            self.sorted, texts, self.counts, meanings, is_category=request.is_category
+        )
         if len(meanings) < len(self.present) and (kind == "boolean" or not meanings):
             return "text", judged
         return kind, judged
@@ -175,16 +204,6 @@ class _ColumnTyper:
         if self.request.kind == "boolean":
             return LETTER_BOOLEANS.get(text)
         return parse_measure(text) if trained and (trained.unit or trained.abbreviated) else None
-
-    def as_text(self) -> TextColumn:
-        levels: dict[str, int] = {}
-        codes = [-1] * len(self.texts)
-        for position in self.present:
-            codes[position] = levels.setdefault(self.texts[position], len(levels))
-        if "NA" in self.markers and self.request.na_values is None and self.request.kind is None:
-            refuse_na_among_codes(self.request.name, list(levels))
-        by_row = np.array(codes, np.int32)[self.cells.codes]
-        return TextColumn(by_row, list(levels), self.markers, self.request.bare_convention)
 
     def as_numbers(self, meanings: Meanings, kind: Kind) -> NumberColumn:
         assert kind != "text"
@@ -215,7 +234,12 @@ class _ColumnTyper:
             convention = replace(convention, decimal_comma=has_comma)
         for placeholder in (at for at in self.present if at not in valid):
             self._count_gap(placeholder)
-        by_row = np.array(values)[self.cells.codes]
+
+        def of_run(run: Run) -> NDArray[np.float64]:
+            read = run.values(bool(convention and convention.abbreviated))
+            return read[notation] if notation in read else next(iter(read.values()))
+
+        by_row = self.sorted.spread(values, of_run)
         offsets = self._offsets(valid) if kind == "date" else None
         return NumberColumn(by_row, kind, self.markers, reading, None, convention, offsets)
 
@@ -224,9 +248,11 @@ class _ColumnTyper:
         self.markers[text] = self.markers.get(text, 0) + self.counts[position]
 
     def _offsets(self, dates: dict[int, Meaning]) -> NDArray[np.float64] | None:
-        offsets = np.zeros(len(self.texts))
-        offsets[list(dates)] = [meaning.offset for meaning in dates.values()]
-        return offsets[self.cells.codes] if offsets.any() else None
+        if not any(meaning.unit == "UTC" for meaning in dates.values()):
+            return None
+        of_witness = [dates[at].offset if at in dates else 0.0 for at in range(len(self.texts))]
+        offsets = self.sorted.spread(of_witness, lambda run: run.offsets)
+        return offsets if offsets.any() else None
 
     def _all_of_kind(self, meanings: Meanings, kind: Kind) -> dict[int, Meaning]:
         replayed = self.request.kind is not None

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 
 from fitline.tables.table import Kind
 from fitline.tables.types.parsing import LETTER_BOOLEANS, Meaning
+from fitline.tables.types.shapes import Sorted
 from fitline.tables.types.units import are_abbreviated, is_multiplier, parse_measure
 
 Meanings = Mapping[int, Meaning | None]
@@ -18,13 +20,18 @@ _LETTERED = re.compile(r"[A-Z]\D{0,20}\d")
 
 
 def judge_kind(
-    texts: Sequence[str], counts: Sequence[int], meanings: Meanings, *, is_category: bool
+    cells: Sorted,
+    texts: Sequence[str],
+    counts: Sequence[int],
+    meanings: Meanings,
+    *,
+    is_category: bool,
 ) -> tuple[Kind, Meanings]:
     """The kind, and the cells' meanings under it. `meanings` has each cell that is no marker.
 
     Doubt goes to numbers, where a mistake is refused and not quietly made a category.
     """
-    column = _Evidence(texts, counts, meanings)
+    column = _Evidence(cells, texts, counts, meanings)
     kind = column.commonest_kind()
     if kind == "number" and not is_category:
         return "text" if column.are_codes() else kind, column.as_abbreviated() or meanings
@@ -38,8 +45,10 @@ def judge_kind(
 
 
 class _Evidence:
-    def __init__(self, texts: Sequence[str], counts: Sequence[int], meanings: Meanings) -> None:
-        self.texts, self.counts, self.meanings = texts, counts, meanings
+    def __init__(
+        self, cells: Sorted, texts: Sequence[str], counts: Sequence[int], meanings: Meanings
+    ) -> None:
+        self.cells, self.texts, self.counts, self.meanings = cells, texts, counts, meanings
         self.of_kind: dict[Kind, list[int]] = {"number": [], "date": [], "boolean": [], "text": []}
         for at, meaning in meanings.items():
             self.of_kind[meaning.kind if meaning else "text"].append(at)
@@ -75,7 +84,8 @@ class _Evidence:
         """Numbers with a unit; also where a few cells spoil them, so that those get named."""
         measures: dict[int, Meaning] = {}
         units: set[str] = set()
-        most_words = len(self.meanings) / 3 + _MANY_VALUES  # `_are_many` allows no more
+        # `_are_many` allows no more.
+        most_words = (len(self.meanings) + sum(self.cells.others.values())) / 3 + _MANY_VALUES
         for tried, at in enumerate(self.words):
             if measure := parse_measure(self.texts[at]):
                 measures[at] = measure
@@ -108,7 +118,9 @@ class _Evidence:
         return distinct >= _MANY_VALUES or self._rows(self.meanings) / 10 <= rows < 2 * distinct
 
     def _distinct(self, chosen: Iterable[int]) -> int:
-        return len({self.texts[at] for at in chosen})
+        chosen = list(chosen)
+        others = self.cells.others if chosen else {}
+        return len({self.texts[at] for at in chosen}) + sum(map(others.get, chosen, repeat(0)))
 
     def _rows(self, chosen: Iterable[int]) -> int:
         return sum(map(self.counts.__getitem__, chosen))

@@ -1,9 +1,14 @@
 """Parses the text of one cell as a number, a boolean, or a date in days since 1970-01-01."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date
-from typing import Literal
+from typing import Any, Literal
+
+# A number or truth value for one cell, or an array of them for many cells of one shape.
+Each = Any
+# The whole number that a group of a match spells; 0 if the group took no part.
+Digits = Callable[[re.Match[str], int], Each]
 
 
 @dataclass(slots=True)
@@ -17,6 +22,17 @@ class Meaning:
     # Programs differ on whether a year such as 55 is 1955 or 2055.
     lacks_century: bool = False
     offset: float = 0.0  # from UTC, in days
+
+
+@dataclass(slots=True)
+class Moment:
+    """A date or a duration under each order that its spelling allows, though it may not exist."""
+
+    days: dict[str, Each]
+    exists: dict[str, Each]
+    unit: str
+    lacks_century: Each = False
+    offset: Each = 0.0
 
 
 CLOCK = "h:mm:ss"
@@ -44,7 +60,7 @@ _NOTATIONS = {".": _notation(".", ","), ",": _notation(",", ".")}
 _NOT_DIGIT = re.compile(r"\D")
 
 MICROSECONDS_A_DAY = 86_400_000_000
-_EPOCH = date(1970, 1, 1).toordinal()
+_EPOCH = 719_468  # 1970-01-01, in days since 1 March of the year 0
 _MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june", "july"),
     *("august", "september", "october", "november", "december"),
@@ -63,14 +79,14 @@ _DATE = re.compile(
     _FLAGS,
 )
 _TIME = re.compile(
-    r"(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9}))?)?(?:[ \u202f]?([ap])m)?"
-    r"(?: ?(?:Z|UTC|GMT|([-+])([01]\d)(?::?([0-5]\d))?))?",
+    r"(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?(?:[ \u202f]?([ap])m)?"
+    r"(?: ?(?:Z|UTC|GMT|([-+])(\d\d)(?::?(\d\d))?))?",
     _FLAGS,
 )
 _ZONE = re.compile("[-+Z]|UTC|GMT", _FLAGS)
 # As pandas writes it to JSON, where only the days can be negative.
-_ISO_DURATION = re.compile(r"P(-?\d{1,6})DT(\d\d?)H(\d\d?)M(\d\d?)(?:\.(\d{1,9}))?S", re.ASCII)
-_CLOCK = re.compile(r"(\d{1,4}):([0-5]\d):([0-5]\d)(?:[.,](\d{1,9}))?", _FLAGS)
+_ISO_DURATION = re.compile(r"P(-?)(\d{1,6})DT(\d\d?)H(\d\d?)M(\d\d?)(?:\.(\d{1,9}))?S", re.ASCII)
+_CLOCK = re.compile(r"(\d{1,4}):(\d\d):(\d\d)(?:[.,](\d{1,9}))?", _FLAGS)
 
 
 def parse_boolean(text: str) -> Meaning | None:
@@ -114,76 +130,105 @@ def _plain(digits: str, notation: re.Pattern[str]) -> str | None:
 
 def parse_date(text: str) -> Meaning | None:
     """A time of day is a fraction of the day: in UTC if it names an offset, else as written."""
-    found = _DATE.fullmatch(text)
-    if found is None:
+    moment = read_date(text, _own_digits)
+    if moment is None:
         return None
-    clock = _time(found["time"]) if found["time"] else (0, 0)
-    if clock is None:
-        return None
-    time, offset = clock
-    orders = _orders(found)
-    values = {
-        order: float(day * MICROSECONDS_A_DAY + time) / MICROSECONDS_A_DAY
-        for order, parts in orders.items()
-        if (day := _day(*parts)) is not None
-    }
+    values = {order: days for order, days in moment.days.items() if moment.exists[order]}
     if len(values) == 2 and values["dmy"] == values["mdy"]:
         values = {"": values["dmy"]}
     if not values:
         return None
-    unit = "" if not found["time"] else "UTC" if _ZONE.search(found["time"]) else "local"
-    year = next(iter(orders.values()))[0]
-    return Meaning("date", values, unit, len(year) == 2 and "30" <= year < "69", offset / 1440)
+    return Meaning("date", values, moment.unit, moment.lacks_century, moment.offset)
 
 
 def parse_clock(text: str) -> Meaning | None:
     """A time of day or a duration, as a number of days. 12:30 is text: it may be minutes."""
-    found = _CLOCK.fullmatch(text) or _ISO_DURATION.fullmatch(text)
-    if found is None:
+    moment = read_clock(text, _own_digits)
+    return Meaning("number", moment.days, CLOCK) if moment and moment.exists[""] else None
+
+
+def _own_digits(found: re.Match[str], group: int) -> int:
+    return int(found[group] or 0)
+
+
+def read_clock(text: str, digits: Digits) -> Moment | None:
+    if found := _CLOCK.fullmatch(text):
+        days, exists = 0, (digits(found, 2) < 60) & (digits(found, 3) < 60)
+    elif found := _ISO_DURATION.fullmatch(text):
+        days, exists = digits(found, 2) * (-1 if found[1] else 1), True
+    else:
         return None
-    *days, hours, minutes, seconds, fraction = found.groups("")
-    whole_hours = 24 * sum(map(int, days)) + int(hours)
-    whole_seconds = 60 * (60 * whole_hours + int(minutes)) + int(seconds)
-    microseconds = whole_seconds * 1_000_000 + int(fraction[:6].ljust(6, "0"))
-    return Meaning("number", {"": microseconds / MICROSECONDS_A_DAY}, CLOCK)
+    last = found.re.groups
+    hours, minutes, seconds = (digits(found, group) for group in range(last - 3, last))
+    whole_seconds = 60 * (60 * (24 * days + hours) + minutes) + seconds
+    microseconds = whole_seconds * 1_000_000 + _microseconds(found, last, digits)
+    return Moment({"": 1.0 * microseconds / MICROSECONDS_A_DAY}, {"": exists}, CLOCK)
 
 
-def _orders(found: re.Match[str]) -> dict[str, tuple[str, str, str]]:
-    """Year, month and day under each order that the spelling allows."""
+def read_date(text: str, digits: Digits) -> Moment | None:
+    found = _DATE.fullmatch(text)
+    if found is None or not (orders := _orders(found)):
+        return None
+    unit, time, offset, is_time = "", 0, 0, True
+    if found["time"]:
+        if (clock := _TIME.fullmatch(text, found.start("time"))) is None:
+            return None
+        unit = "UTC" if _ZONE.search(found["time"]) else "local"
+        time, offset, is_time = _time(clock, digits)
+    moment = Moment({}, {}, unit, offset=offset / 1440)
+    for order, (year_at, month_at, day_at) in orders.items():
+        is_named = found[month_at].isalpha()
+        lengths = [len(found[at]) for at in (year_at, month_at, day_at)]
+        if lengths[0] not in (2, 4) or (lengths[1] > 2 and not is_named) or lengths[2] > 2:
+            return None
+        year = digits(found, year_at)
+        if lengths[0] == 2:
+            moment.lacks_century = (year >= 30) & (year < 69)
+            year = year + 1900 + 100 * (year < 69)
+        month = int(MONTHS.get(found[month_at].lower(), 0)) if is_named else digits(found, month_at)
+        day, is_day = _day(year, month, digits(found, day_at))
+        moment.days[order] = 1.0 * (day * MICROSECONDS_A_DAY + time) / MICROSECONDS_A_DAY
+        moment.exists[order] = is_day & is_time
+    return moment
+
+
+def _orders(found: re.Match[str]) -> dict[str, tuple[int, int, int]]:
+    """The groups that hold the year, month and day, under each order that the spelling allows."""
     first, gap, second, next_gap, third = found.groups()[:5]
     if first.isalpha():
-        return {"": (third, MONTHS.get(first.lower(), ""), second)}
+        return {"": (5, 1, 3)}
     if second.isalpha():
-        month = MONTHS.get(second.lower(), "")
-        return {"": (first, month, third) if len(first) == 4 else (third, month, first)}
+        return {"": (1, 3, 5) if len(first) == 4 else (5, 3, 1)}
     if gap != next_gap or gap == " ":
         return {}
     if len(first) == 4:
-        return {"": (first, second, third)}
+        return {"": (1, 3, 5)}
     if gap != "/" and len(first + second + third) < 6:  # 1.2.10 is a version, 1-2-10 a code.
         return {}
-    return {"dmy": (third, second, first), "mdy": (third, first, second)}
+    return {"dmy": (5, 3, 1), "mdy": (5, 1, 3)}
 
 
-def _day(year: str, month: str, day: str) -> int | None:
-    if len(year) not in (2, 4) or len(month) > 2 or len(day) > 2:
-        return None
-    century = 0 if len(year) == 4 else 1900 if year >= "69" else 2000
-    try:
-        return date(century + int(year), int(month), int(day)).toordinal() - _EPOCH
-    except ValueError:
-        return None
+def _day(year: Each, month: Each, day: Each) -> tuple[Each, Each]:
+    """Days since 1970-01-01, and whether the calendar has such a day."""
+    since_march = (month + 9) % 12  # so that a leap day ends its year
+    years = year - (month < 3)
+    new_year, next_year = (365 * y + y // 4 - y // 100 + y // 400 for y in (years, years + 1))
+    days = new_year + (153 * since_march + 2) // 5 + day - 1
+    is_in_month = (days < new_year + (153 * since_march + 155) // 5) & (days < next_year)
+    return days - _EPOCH, (year > 0) & (month > 0) & (month <= 12) & (day > 0) & is_in_month
 
 
-def _time(text: str) -> tuple[int, int] | None:
-    """Microseconds from midnight in UTC, and the offset in minutes."""
-    found = _TIME.fullmatch(text)
-    if found is None:
-        return None
-    hours, minutes, seconds, fraction, half, sign, zone_hours, zone_minutes = found.groups("")
-    if int(hours) > (12 if half else 23):
-        return None
-    hour = int(hours) % 12 + 12 * (half.lower() == "p") if half else int(hours)
-    offset = int(f"{sign}1") * (60 * int(zone_hours or 0) + int(zone_minutes or 0))
-    whole_seconds = 60 * (60 * hour + int(minutes) - offset) + int(seconds or 0)
-    return whole_seconds * 1_000_000 + int(fraction[:6].ljust(6, "0")), offset
+def _time(found: re.Match[str], digits: Digits) -> tuple[Each, Each, Each]:
+    """Microseconds from midnight in UTC, the offset in minutes, and whether a clock shows that."""
+    hours, minutes, seconds, zone_hours, zone_minutes = (digits(found, g) for g in (1, 2, 3, 7, 8))
+    half = found[5]
+    exists = (hours <= (12 if half else 23)) & (minutes < 60) & (seconds < 60)
+    exists &= (zone_hours < 20) & (zone_minutes < 60)
+    hour = hours % 12 + 12 * (half.lower() == "p") if half else hours
+    offset = (60 * zone_hours + zone_minutes) * (-1 if found[6] == "-" else 1)
+    whole_seconds = 60 * (60 * hour + minutes - offset) + seconds
+    return whole_seconds * 1_000_000 + _microseconds(found, 4, digits), offset, exists
+
+
+def _microseconds(found: re.Match[str], group: int, digits: Digits) -> Each:
+    return digits(found, group) * 1_000_000 // 10 ** len(found[group] or "")

@@ -1,5 +1,7 @@
 """Types a polars series, whichever file or batch it came from."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import repeat
@@ -9,11 +11,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fitline.tables.table import Column, ColumnRequest, NumberColumn
-from fitline.tables.types.cells import Cell, Cells, Day, Span
-from fitline.tables.types.columns import plain_column, type_column
+from fitline.tables.types.cells import Cell, Cells, Day, Span, spell
+from fitline.tables.types.columns import as_text, plain_column, type_column, unless_text
 from fitline.tables.types.markers import missing_markers, placeholders
 from fitline.tables.types.notation import Notation
 from fitline.tables.types.parsing import MICROSECONDS_A_DAY
+from fitline.tables.types.shapes import Sorted, sort_rows
+
+_FEWEST_ROWS, _REPEATS = 10_000, 10
+_BARE = {mark: re.compile(rf"[-+]?\d*(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?") for mark in ".,"}
 
 
 def type_series(
@@ -21,9 +27,21 @@ def type_series(
 ) -> Column:
     # polars takes a name such as "^a$" for a pattern.
     series = emptied(simplified(series.alias("")), request.excluded)
-    return _fast_path(series, request, notation) or type_column(
-        cells_of(series), request, notation, place
-    )
+    if column := _fast_path(series, request, notation):
+        return column
+    if request.kind != "text" and (rows := sorted_rows(series, request)):
+        return unless_text(rows, request, notation, place) or as_text(cells_of(series), request)
+    return type_column(cells_of(series), request, notation, place)
+
+
+def sorted_rows(series: pl.Series, request: ColumnRequest) -> Sorted | None:
+    """Text that seldom repeats is sorted by shape sooner than its distinct cells are found."""
+    if series.dtype != pl.String or len(series) < _FEWEST_ROWS:
+        return None
+    if series.approx_n_unique() * _REPEATS < len(series):  # type: ignore[operator]
+        return None
+    texts = series.fill_null("").str.strip_chars().str.join("\0").cast(pl.Binary).item()
+    return sort_rows(texts, len(series), lambda rows: cells_of(series.gather(rows)), request)
 
 
 def emptied(series: pl.Series, rows: Sequence[int]) -> pl.Series:
@@ -70,6 +88,8 @@ def _fast_path(
 
 def cells_of(series: pl.Series) -> Cells:
     series = simplified(series)
+    if series.dtype == pl.String:
+        return _text_cells(series)
     present = series.drop_nulls().unique(maintain_order=True)
     distinct: list[Cell]
     if series.dtype == pl.Duration:
@@ -84,6 +104,20 @@ def cells_of(series: pl.Series) -> Cells:
     positions = pl.int_range(len(present), dtype=pl.Int32, eager=True)
     codes = series.replace_strict(present, positions, default=len(present), return_dtype=pl.Int32)
     return Cells([*distinct, None] if series.has_nulls() else distinct, codes.to_numpy())
+
+
+def _text_cells(series: pl.Series) -> Cells:
+    categories = pl.Categories.random()  # of its own, so that they count this column's cells alone
+    coded = series.cast(pl.Categorical(categories))
+    physical, texts = coded.to_physical(), categories.to_series()
+    # polars promises no order, and errors name the first cell of a kind.
+    order = physical.unique(maintain_order=True).drop_nulls()
+    distinct: list[Cell] = texts.gather(order).to_list()
+    ranks = np.full(len(texts) + 1, len(distinct), np.int32)
+    ranks[order.to_numpy()] = np.arange(len(distinct))
+    if series.has_nulls():
+        distinct, physical = [*distinct, None], physical.fill_null(len(texts))
+    return Cells(distinct, ranks.take(physical.to_numpy()))
 
 
 def simplified(series: pl.Series) -> pl.Series:
@@ -123,10 +157,15 @@ def _days(series: pl.Series) -> NDArray[np.float64]:
 
 def _plain_text(series: pl.Series, request: ColumnRequest, mark: str | None) -> NumberColumn | None:
     """Text that holds only missing markers and bare numbers with the table's decimal mark."""
+    markers = missing_markers(request)
+    known = markers | placeholders(request)
+    first = (cell.strip() for cell in series.head(8).to_list() if cell)
+    if not all(text in known or _BARE[mark or "."].fullmatch(text) for text in first):
+        return None  # Spares most other columns a cast.
     digits = series
     if mark != ".":
         dotted = series.filter(series.str.contains(".", literal=True))
-        if dotted.str.contains(r"\d").any():
+        if len(dotted) and dotted.str.contains(r"\d").any():
             return None
         if mark == ",":
             digits = series.str.replace(",", ".", literal=True)
@@ -134,13 +173,16 @@ def _plain_text(series: pl.Series, request: ColumnRequest, mark: str | None) -> 
     gaps = ~np.isfinite(values)
     if not gaps.any():
         return plain_column(values, {}, request, mark=mark)
-    # Padding is rare, so only the cells that did not parse are trimmed and tried again.
-    values[gaps] = _floats(digits.filter(gaps).str.strip_chars().cast(pl.Float64, strict=False))
-    others = series.filter(~np.isfinite(values)).fill_null("").str.strip_chars()
-    markers = missing_markers(request)
-    if len(others) < len(series):
-        markers |= placeholders(request)
-    if np.isinf(values).any() or not others.is_in(list(markers)).all():
-        return None
-    counts = dict(others.rename("marker").value_counts().rows())
-    return plain_column(values, counts, request, mark=mark)
+    n_gaps, nulls = int(np.count_nonzero(gaps)), series.null_count()
+    counts = Counter({"": nulls})
+    if n_gaps > nulls:
+        # Padding is rare, so only the cells that did not parse are trimmed and tried again.
+        values[gaps] = _floats(digits.filter(gaps).str.strip_chars().cast(pl.Float64, strict=False))
+        others = series.filter(~np.isfinite(values)).str.strip_chars()
+        allowed = known if len(others) < len(series) else markers
+        if np.isinf(values).any() or not others.is_in(list(allowed)).all():
+            return None
+        cells, counts = _text_cells(others), Counter()
+        for cell, rows in zip(cells.distinct, cells.counts(), strict=True):
+            counts[spell(cell)] += rows
+    return plain_column(values, dict(counts), request, mark=mark)
