@@ -43,3 +43,26 @@ def test_a_typical_row_is_predicted_alike_in_sql(model):
     assert found == pytest.approx((row["b"], *model.predict(row).predictions))
     with pytest.raises(fitline.InvalidError, match="dialect"):
         model.to_sql("oracle", "new")
+
+
+@pytest.mark.parametrize("n_rows", [300, 6000])
+def test_drift(model, n_rows):
+    assert model.drift(sample(n_rows, 1)).drifted is False
+    moved = sample(n_rows, 2, shift=2)
+    bare = model.drift(moved[["a", "b"]].to_numpy())
+    assert (bare.drifted, bare.features[0].name, bare.performance) == (True, "a", None)
+    assert bare.features[0].shift == pytest.approx(6, abs=0.6)
+    assert model.drift(moved[["a", "b"]], moved["y"]).performance.n_obs == n_rows
+
+
+@pytest.mark.parametrize("n_rows", [300, 6000])
+def test_a_challenger_on_rows(client, model, n_rows):
+    worse, rows = client.fit(sample(400, 3), formula="y ~ a"), sample(n_rows, 4)
+    errors = [(rows["y"] - one.predict(rows).predictions) ** 2 for one in (model, worse)]
+    for answer in (
+        client.compare(model, worse, data=rows, level=0.9),
+        client.compare("afterwards-full", worse, data=rows[["a", "b"]].to_numpy(), y=rows["y"]),
+    ):
+        [pair] = answer.differences
+        assert (pair.outcome, pair.challenger) == ("worse", worse.model_id)
+        assert pair.estimate == pytest.approx((errors[1] - errors[0]).mean())

@@ -111,7 +111,7 @@ def in_flag_terms(message: str) -> str:
             return flag(_OFF + found[1])
         return " ".join(filter(None, [flag(found[1]), found[2]]))
 
-    return _MENTION.sub(reword, message)
+    return _MENTION.sub(reword, message).replace("`model_ids`", "MODEL...")
 
 
 def command_lines(start: Sequence[str], options: Mapping[str, Any], width: int) -> list[str]:

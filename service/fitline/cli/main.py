@@ -10,7 +10,7 @@ from fitline.workers.protocol import ONE_BLAS_THREAD
 
 # Each is the function of that name in the module of that name.
 COMMANDS = (
-    *("fit", "predict", "columns", "effects", "compare", "sql", "groups", "absorbed"),
+    *("fit", "predict", "columns", "effects", "compare", "drift", "sql", "groups", "absorbed"),
     *("models", "delete", "serve"),
 )
 

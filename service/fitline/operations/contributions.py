@@ -63,7 +63,7 @@ def explain(model: Model, replayed: Replayed) -> Contributions:
         here = np.searchsorted(encoded.rows, block.rows)
         offsets = (one[here] for one in encoded.offsets.values())
         effects = own.effects.parts(block.absorbed) if (own := model.equation.absorbed) else []
-        terms = grouped.by_term(model, replayed, here) if model.groups else _by_term(model, block)
+        terms = grouped.by_term(model, replayed, here) if model.groups else by_term(model, block)
         sums = np.zeros((len(places), len(here)))
         for label, part in zip(labels, [*terms[skip:], *effects, *offsets], strict=True):
             sums[places[label]] += part
@@ -72,7 +72,7 @@ def explain(model: Model, replayed: Replayed) -> Contributions:
     return Contributions(list(places), values, given)
 
 
-def _by_term(model: Model, block: Block) -> Matrix:
+def by_term(model: Model, block: Block) -> Matrix:
     """Coefficient times value, summed over each term's columns. The intercept comes first."""
     spec, predictor = model.design, model.predictor
     term_of = np.repeat(np.arange(len(spec.terms)), [len(columns) for columns in spec.recipes])
@@ -81,3 +81,6 @@ def _by_term(model: Model, block: Block) -> Matrix:
     for column, part in predictor.parts(block):
         parts[term_of[column] + 1] += part
     return parts
+
+
+_by_term = by_term

@@ -44,8 +44,8 @@ def _column(values: Any, separator: str, decimal: str, is_sent: bool) -> pl.Seri
         return _guarded(values, separator, is_sent) if values.dtype == pl.String else values
     types = {float} if isinstance(values, np.ndarray) else set(map(type, values)) - {NoneType}
     if types <= {float}:
-        numbers = pl.Series(values, dtype=pl.Float64)
-        return numbers.set(~numbers.is_finite(), None)
+        numbers = np.asarray(values, np.float64)
+        return pl.Series(np.where(np.isfinite(numbers), numbers, np.nan), nan_to_null=True)
     if types == {str}:
         return _guarded(_texts(values), separator, is_sent)
     texts = _texts([_spelt(value, decimal) for value in values])

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import orjson
 
 from fitline.contract.options import PredictOptions
@@ -48,13 +47,14 @@ def predict_as_csv(model: Model, rows: Rows, options: PredictOptions) -> Reply:
 
 
 def _as_objects(contributions: Contributions) -> Iterator[bytes]:
-    """JSON for a few rows at a time, with a comma after each row."""
-    keys = (orjson.dumps(term).replace(b"%", b"%%") for term in contributions.terms)
-    forms = b"null,", b"{%b}," % b",".join(key + b":%b" for key in keys)
-    for here in slices(
-        len(contributions.given), 1 + _CELLS_AT_ONCE // (1 + len(contributions.terms))
-    ):
-        given = contributions.given[here]
-        values = np.ravel(contributions.values[:, here].T[given])
-        numbers = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-        yield b"".join([forms[one] for one in given.tolist()]) % tuple(numbers[: values.size])
+    """JSON for a few rows at a time, with a comma after each row.
+
+    The rows' numbers are written as one list, and each comma in it gives way to the next key."""
+    first, *others = keys = [orjson.dumps(term) + b":" for term in contributions.terms]
+    between = (*(b"," + key for key in others), b"},{" + first)
+    empty = b"{%b}" % b",".join(key + b"null" for key in keys)
+    for here in slices(len(contributions.given), 1 + _CELLS_AT_ONCE // len(keys)):
+        values, given = contributions.values[:, here].T.ravel(), contributions.given[here]
+        numbers = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+        text = b"{%b%b}," % (first, numbers.replace(b",", b"%b") % (between * len(given))[:-1])
+        yield text if given.all() else text.replace(empty, b"null")

@@ -11,7 +11,6 @@ from fitline.contract.base import ModelAnswer
 from fitline.contract.diagnostics import RowDiagnostics
 from fitline.contract.effects import Effects, Estimate
 from fitline.contract.fit import FitResult, Links, StoredFit
-from fitline.contract.predict import Predictions
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,23 +30,6 @@ def fit_as_json(result: FitResult, root_path: str) -> Reply:
         diagnostics=f"{root_path}/diagnostics?model_id={result.model_id}",
     )
     return as_json(StoredFit.model_construct(**dict(result), links=links))
-
-
-def predictions_as_csv(answer: Predictions) -> Reply:
-    columns: dict[str, Sequence[Any] | None] = {
-        "prediction": answer.predictions,
-        "lower": answer.lower,
-        "upper": answer.upper,
-    }
-    return _as_csv(answer, columns | contributions_by_term(answer), {"Fitline-Scale": answer.scale})
-
-
-def contributions_by_term(answer: Predictions) -> dict[str, Sequence[Any] | None]:
-    rows = answer.contributions or []
-    return {
-        f"contribution:{term}": [None if row is None else row[term] for row in rows]
-        for term in next((row for row in rows if row is not None), ())
-    }
 
 
 def row_diagnostics_as_csv(answer: RowDiagnostics) -> Reply:
