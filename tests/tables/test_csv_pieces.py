@@ -11,7 +11,7 @@ from fitline.tables.csv import cutting
 from fitline.tables.csv import rows as csv_rows
 from fitline.tables.files import read_file
 from fitline.tables.table import ColumnRequest
-from tests.tables.samples import contents, from_file, listed, outcome, to_csv
+from tests.tables.samples import contents, from_file, listed, outcome, refusal, to_csv
 
 NUMBERS = ["1", "2.5", "-3e2", "0.125", "-0", "1E+2", "9007199254740993", "1e-400"]
 ODDITIES = [
@@ -102,3 +102,19 @@ def test_a_file_on_disk_may_show_its_encoding_late(tmp_path, monkeypatch, encodi
 def test_a_late_number_in_another_spelling_keeps_its_value(cell):
     table = from_file("a,b\n" + "1.5,2\n" * 260 + f"{cell},2\n")
     assert contents(table)["a"] == [1.5] * 260 + [float(cell)]
+
+
+@pytest.mark.parametrize(
+    ("late", "value", "markers"),
+    [("", None, {"": 1}), ("NaN", None, {"NaN": 1}), ("NA", None, {"NA": 1}), ("1.234", 1234, {})],
+)
+def test_a_late_cell_among_decimal_commas_is_read_as_an_early_one(late, value, markers):
+    table = from_file("a;day\n" + "1,5;14.03.2025\n" * 260 + f"{late};14.03.2025\n")
+    [column] = table.read([ColumnRequest("a")])
+    assert (listed(column), column.markers) == ([1.5] * 260 + [value], markers)
+    assert column.convention.decimal_comma
+
+
+def test_a_total_is_found_by_its_label_in_an_unused_column_of_numbers():
+    table = from_file("year,a\n" + "2025,1.5\n" * 260 + "Total,390\n")
+    assert refusal(table.read, [ColumnRequest("a")]).code == "total_row"

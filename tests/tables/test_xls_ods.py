@@ -17,11 +17,12 @@ ODS = "application/vnd.oasis.opendocument.spreadsheet"
 def xls(sheets):
     book = xlwt.Workbook()
     formats = {dt.date: "DD/MM/YYYY", dt.datetime: "DD/MM/YYYY h:mm", dt.timedelta: "[h]:mm"}
+    styles = {kind: xlwt.easyxf(num_format_str=shown) for kind, shown in formats.items()}
     for name, rows in sheets.items():
         sheet = book.add_sheet(name)
         for number, row in enumerate(rows):
             for at, cell in enumerate(row):
-                style = xlwt.easyxf(num_format_str=formats.get(type(cell), "General"))
+                style = styles.get(type(cell), xlwt.Style.default_style)
                 value = cell / dt.timedelta(days=1) if isinstance(cell, dt.timedelta) else cell
                 if cell is not None:
                     sheet.write(number, at, value, style)

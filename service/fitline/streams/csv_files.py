@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -144,15 +145,17 @@ class _CsvBatch(Batch):
         super().__init__(names, rows.n_rows)
         self._file, self._rows, self.empty_rows = file, rows, rows.empty_rows
         self.warnings = rows.warnings
-        with_gaps = [at for at in self._positions.values() if rows.columns[at].has_nulls()]
-        rows.columns |= rows.as_text(with_gaps)
         self._is_whole = chunk.is_last and chunk.lines_above == layout.lines_above
         self._is_last = chunk.is_last
 
     def _stored(self, name: str) -> pl.Series:
-        at = self._positions[name]
-        self._rows.columns |= self._rows.as_text([at])
-        return self._rows.columns[at]
+        series = self._rows.columns[at := self._positions[name]]
+        return series if series.dtype == pl.String else self._texts[at]
+
+    @cached_property
+    def _texts(self) -> dict[int, pl.Series]:
+        """A pass for one column takes nearly as long as one for all."""
+        return self._rows.as_text(set(self._positions.values()))
 
     def typed(self, typings: Sequence[Typing]) -> dict[str, Column]:
         ends = self._is_last and self.n_rows > 0 and self.n_rows - 1 not in self.excluded[-1:]
@@ -169,7 +172,8 @@ class _CsvBatch(Batch):
         return f"line {self._rows.line(row)} of {quote(self._file.name)}, column {quote(name)}"
 
     def _read_plain(self, request: ColumnRequest, mark: str | None) -> NumberColumn | None:
-        numbers = mark == "." and self._rows.as_numbers(self._positions[request.name], request)
+        at, own = self._positions[request.name], replace(request, excluded=self.excluded)
+        numbers = mark == "." and self._rows.as_numbers(at, own)
         return numbers or super()._read_plain(request, mark)
 
     def _refuse_lone_total(self) -> None:

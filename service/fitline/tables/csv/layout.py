@@ -27,7 +27,7 @@ _SEPARATORS = "\t;|,"
 _SPELLED_OUT = {"tab": "\t", "space": " "}
 _SNIFFED_CHARACTERS = 2**21
 _LONGEST_LINE = 2**22
-_FLOAT = re.compile(r"[-+]?\d*(?:\.\d*)?(?:[eE][-+]?\d+)?")
+_FLOAT = re.compile(r"[-+]?(?=\.?\d)\d*(?:\.\d*)?(?:[eE][-+]?\d+)?")
 _ALIGNED_NUMBERS = re.compile(r"\d\.? {2,}-?\.?\d")
 _SPLIT_NUMBER = re.compile(r"(?:^|,)[-$€£]?\d+,(?:\d+|\d{3}\.\d+)(?:,|$)")
 
@@ -41,10 +41,12 @@ class CsvLayout:
     header: list[str]
     # The lines before the first row, the header's included.
     lines_above: int
-    # The columns whose first cells are bare numbers. One that proves otherwise is read again.
+    # The columns whose first cells are bare numbers or empty. One that proves otherwise is read
+    # again.
     floats: frozenset[int]
     header_line: int | None  # None if the names are `column_names` alone
     warnings: Sequence[FileWarning]
+    decimal: str = "."  # of `floats`
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ def sniff(source: bytes | Path, options: ReadOptions) -> tuple[CsvLayout, list[t
     check_width(len(header))
     columns = zip_longest(header, *split.body[:SAMPLE_ROWS], fillvalue="")
     sample = [column[1:] for column in columns][: len(header)]
-    floats = frozenset(at for at, cells in enumerate(sample) if _look_like_floats(cells))
+    floats = float_columns(sample, ".")
     header_line = None if top.at is None else split.starts[top.at + 1]
     warnings = list(top_warnings(top, split.rows, lambda at: f"line {split.starts[at] + 1:,}"))
     layout = CsvLayout(split.separator, header, split.lines_above, floats, header_line, warnings)
@@ -145,9 +147,13 @@ def _head(source: bytes | Path, most: int) -> list[str]:
     return head
 
 
-def _look_like_floats(cells: Sequence[str]) -> bool:
-    others = "".join(cells).encode().translate(None, b"0123456789+-.eE")
-    return bool(cells) and all(cells) and not others and _FLOAT.fullmatch(cells[0]) is not None
+def float_columns(sample: Sequence[Sequence[str]], decimal: str) -> frozenset[int]:
+    def are_floats(cells: Sequence[str]) -> bool:
+        others = "".join(cells).encode().translate(None, f"0123456789+-eE{decimal}".encode())
+        first = next(filter(None, cells), "").replace(decimal, ".")
+        return not others and _FLOAT.fullmatch(first) is not None
+
+    return frozenset(at for at, cells in enumerate(sample) if are_floats(cells))
 
 
 def _best_split(head: list[str], options: ReadOptions) -> _Split:

@@ -11,7 +11,7 @@ from fitline.tables import grid
 from fitline.tables.base import SourceTable
 from fitline.tables.content import Content
 from fitline.tables.csv import decoding
-from fitline.tables.csv.layout import sniff
+from fitline.tables.csv.layout import float_columns, sniff
 from fitline.tables.csv.rows import CsvRows, is_blank
 from fitline.tables.table import Column, ColumnRequest, Table
 from fitline.tables.types.notation import Notation
@@ -28,7 +28,9 @@ def read_csv(source: bytes | Path, content: Content, options: ReadOptions, max_b
     try:
         layout, sample = sniff(source, options)
         notation = Notation(options, lambda: sample, semicolons=layout.separator == ";")
-        if notation.decimal != ".":
+        if notation.decimal == ",":
+            layout = replace(layout, floats=float_columns(sample, ","), decimal=",")
+        elif notation.decimal is None:
             layout = replace(layout, floats=frozenset())
         rows = CsvRows(source, text, layout, max_bytes)
     except UnicodeError:

@@ -27,7 +27,7 @@ PIECE_BYTES = 2**24
 
 
 class CsvRows:
-    """`columns` holds floats where the layout expects them, null for any other cell; else text."""
+    """`columns` holds text or, where the layout rightly expects them, floats and blanks."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class CsvRows:
         """`content` is `source`'s UTF-8: a whole file, or a chunk that has `lines_above` it."""
         header_lines = layout.lines_above if lines_above is None else 0
         self._lines_above = lines_above or header_lines
-        self._width, self._floats = len(layout.header), layout.floats
+        self._width, self._floats, self._decimal = len(layout.header), layout.floats, layout.decimal
         self._content, self._separator = content, layout.separator
         self._start = _line_start(content, header_lines)
         self._line_numbers: Sequence[int] = ()
@@ -60,18 +60,19 @@ class CsvRows:
         self.columns, self.n_rows = dict(enumerate(frame)), frame.height
 
     def as_numbers(self, at: int, request: ColumnRequest) -> NumberColumn | None:
-        """The column, if every cell parsed as a plain number."""
+        """The column, if every cell is a plain number or blank."""
         series = self.columns[at]
-        if series.dtype == pl.String or series.has_nulls() or request.is_category:
+        gaps = {"": series.null_count()} if series.has_nulls() else {}
+        if series.dtype == pl.String or request.is_category or (gaps and request.excluded):
             return None
-        return plain_column(series.to_numpy(), {}, request)
+        return plain_column(self._numbers[at][: self.n_rows], gaps, request, mark=self._decimal)
 
     def as_text(self, positions: Collection[int]) -> dict[int, pl.Series]:
         """Those columns that were parsed as floats are read again, all in one pass."""
         texts = {at: self.columns[at] for at in positions}
         if again := [at for at, series in texts.items() if series.dtype != pl.String]:
             try:
-                frame = pl.concat(self._pieces(again, floats=()))
+                frame = self._texts(again)
             except POLARS_FAULTS as fault:
                 raise decoding.undecodable(self._content) from fault
             texts.update(zip(again, frame.head(self.n_rows), strict=True))
@@ -115,35 +116,68 @@ class CsvRows:
         # Beside the numbers: the pieces being parsed.
         working = min(len(self._content), 6 * PIECE_BYTES)
         require_room(most_rows * self._width * CELL_BYTES + working)
-        names = [str(at) for at in sorted(self._floats)]
+        floats = sorted(self._floats)
+        names = list(map(str, floats))
         numbers, texts, height = np.empty((len(names), most_rows)), [], 0
-        for piece in self._pieces(range(self._width), self._floats):
+        blanks, spoilt = np.zeros(len(names), int), set[str]()
+        for piece, doubted in reading_ahead(self._parse_piece, self._cut()):
             texts.append(piece.drop(names))
             if names:  # Adding zero turns -0 into 0.
-                np.add(piece[names].to_numpy().T, 0.0, out=numbers[:, height : height + len(piece)])
-            height += len(piece)
+                own = piece[names]
+                np.add(own.to_numpy().T, 0.0, out=numbers[:, height : height + len(piece)])
+                blanks += [series.null_count() for series in own]
+            height, spoilt = height + len(piece), spoilt | doubted
+        self._numbers = dict(zip(floats, numbers, strict=True))
         columns = {series.name: series for series in pl.concat(texts)}
-        for name, values in zip(names, numbers[:, :height], strict=True):
+        for name, values, n_blanks in zip(names, numbers[:, :height], blanks, strict=True):
             columns[name] = pl.Series(name, values, nan_to_null=True)  # shares the memory
+            if columns[name].null_count() > n_blanks:  # Some cell spells NaN.
+                spoilt.add(name)
+        if spoilt:
+            columns |= {series.name: series for series in self._texts(list(map(int, spoilt)))}
         return pl.DataFrame([columns[str(at)] for at in range(self._width)])
 
-    def _pieces(self, positions: Sequence[int], floats: Collection[int]) -> Iterator[pl.DataFrame]:
-        schema = {str(at): pl.Float64 if at in floats else pl.String for at in range(self._width)}
+    def _parse_piece(self, piece: slice) -> tuple[pl.DataFrame, set[str]]:
+        """Its columns, and those among the floats that may hold something else."""
+        names = set(map(str, self._floats))
+        try:
+            frame, doubted = self._scan(piece, self._floats).collect().slice(1), set()
+        except pl.exceptions.ComputeError:
+            frame = self._scan(piece, self._floats, ignore_errors=True).collect().slice(1)
+            doubted = {name for name in names if frame[name].has_nulls()}
+        # Told of a decimal comma, polars still takes 1.234 for a fraction.
+        if self._decimal == "," and self._content.find(b".", piece.start, piece.stop) >= 0:
+            in_texts = (text.str.count_matches(".", literal=True) for text in frame.drop(names))
+            points = count_byte(self._content, ord("."), piece.start, piece.stop)
+            doubted = doubted if points == sum(map(pl.Series.sum, in_texts)) else names
+        return frame, doubted
+
+    def _texts(self, positions: Sequence[int]) -> pl.DataFrame:
+        def parse(piece: slice) -> pl.DataFrame:
+            rows = self._scan(piece, floats=(), ignore_errors=True)
+            return rows.select(map(str, positions)).collect().slice(1)
+
+        return pl.concat(reading_ahead(parse, self._cut()))
+
+    def _cut(self) -> Iterator[slice]:
+        return cut(self._content, self._start, PIECE_BYTES)
+
+    def _scan(
+        self, piece: slice, floats: Collection[int], *, ignore_errors: bool = False
+    ) -> pl.LazyFrame:
         # polars judges a text by its start: it would inflate one that looks compressed, past any
         # limit, and treats a short or empty first row unlike a later one. So a made-up row leads.
         lead = self._separator.join("0" * self._width).encode() + b"\n"
-
-        def parse(piece: slice) -> pl.DataFrame:
-            rows = pl.scan_csv(
-                b"".join([lead, memoryview(self._content)[piece]]),
-                has_header=False,
-                separator=self._separator,
-                schema=schema,
-                ignore_errors=True,
-            )
-            return rows.select(map(str, positions)).collect().slice(1)
-
-        return reading_ahead(parse, cut(self._content, self._start, PIECE_BYTES))
+        return pl.scan_csv(
+            b"".join([lead, memoryview(self._content)[piece]]),
+            has_header=False,
+            separator=self._separator,
+            schema={
+                str(at): pl.Float64 if at in floats else pl.String for at in range(self._width)
+            },
+            decimal_comma=self._decimal == ",",
+            ignore_errors=ignore_errors,
+        )
 
 
 def _line_start(content: Content, lines_above: int) -> int:
