@@ -20,6 +20,7 @@ def fit_on(cells, formula="y ~ x", **options):
 def test_numbers_in_text(databases, missing):
     cells = ["1.5", " 2 ", "-.5", "+3.", "1E2", "007", "", " ", "NA", "nan", "-", None, "-999.0"]
     cells += ["abc", "12abc", "1.2.3", "0x10", "1e999", "inf", "e5", "9" * 400, "true"]
+    cells += ["1_2", "1e", "1e+", "+", "1d5", "1f", "+-1"]
     found = check(databases, fit_on([1.5, 2, 7], missing=missing), {"x": cells})
     assert (found[8] is None) == (missing == "drop")
     check(
@@ -118,6 +119,14 @@ def test_levels_that_a_loader_took_for_booleans_or_numbers(databases):
     assert None not in check(databases, fit_on(identifiers, "y ~ C(x)"), {"x": identifiers})
 
 
+def test_enums_and_padded_text(databases):
+    model, rows = fit_on(["low", "high"]), {"x": ["high", "low", None]}
+    check(databases, model, rows, {"x": "CHAR(8)"})
+    for database in (databases[0], databases[2]):
+        database.run("CREATE TYPE grade AS ENUM ('low', 'high')")
+        check([database], model, rows, {"x": "grade"})
+
+
 def times(ending):
     return [f"2024-0{1 + at % 9}-{10 + at}T{at:02}:30:00{ending}" for at in range(18)]
 
@@ -166,7 +175,7 @@ def test_columns_of_dates_and_times(databases):
 
 
 def test_a_timestamptz_is_read_on_trainings_clock_or_not_at_all(databases):
-    berlin = ["2025-01-05T00:30+01:00", "2025-07-06T00:30+02:00"]
+    berlin = ["2025-01-05T00:30:00+01:00", "2025-07-06T00:30:00+02:00"]
     tokyo, seasons = fit_on(times("+09:00"), PARTS), fit_on([*times("+01:00"), berlin[1]], PARTS)
     for database in (databases[0], databases[2]):
         database.run("SET TimeZone = 'UTC'")

@@ -1,5 +1,6 @@
 """Names, sizes and the route."""
 
+import csv
 import re
 
 import numpy as np
@@ -7,10 +8,12 @@ import pytest
 
 from fitline.contract.sql import SqlOptions
 from fitline.errors import InvalidError, TooLargeError
-from fitline.operations.sql import to_sql, values
+from fitline.operations.sql import dialects, to_sql, values
 from tests.sql.databases import answers, assert_same, check, quoted
 from tests.support.fitting import fit, linear_data
 from tests.support.http import LINE, problem
+from tests.support.programs import require_program
+from tests.test_manual import examples, run
 
 ROWS = linear_data(60, 2)
 AWKWARD = ["it's", 'a "b"', "back\\", "\\'; DROP TABLE rows; --", "*/ 1 /*", "two\nlines", "a\r\nb"]
@@ -107,10 +110,17 @@ def test_more_terms_than_sqlite_nests_and_more_joins_than_it_plans(databases):
     rows = linear_data(60, 47)
     terms = " + ".join(f"x{at}" for at in range(1, 48))
     check(databases, fit(rows, f"y ~ ({terms})^2", solver="ridge", alpha=1.0), rows)
-    draw = np.random.default_rng(0)
-    rows = {f"k{at}": draw.permutation(np.arange(84) % 42) for at in range(66)}
-    model = fit(rows | {"y": draw.normal(size=84)}, categorical=[*rows], solver="ridge", alpha=1.0)
+    curves = " + ".join(f"ns(x{at}, 40)" for at in range(1, 34))
+    model = fit(rows, f"y ~ {curves}", solver="ridge", alpha=1.0)
+    assert query(model, "sqlite").count("LEFT JOIN") > 64
     check(databases[1:2], model, rows)
+
+
+def test_hundreds_of_features_and_thousands_of_breaks(databases):
+    rows = linear_data(30, 600)
+    check(databases[:2], fit(rows, solver="ridge", alpha=1.0, missing="fill"), rows)
+    breaks = ", ".join(str(at / 100) for at in range(-900, 900))
+    check(databases, fit(ROWS, f"y ~ cut(x1, c({breaks}))"), {"x1": np.round(ROWS["x1"], 2)})
 
 
 def test_thousands_of_levels_are_joined_up_to_a_limit(databases, monkeypatch):
@@ -123,6 +133,12 @@ def test_thousands_of_levels_are_joined_up_to_a_limit(databases, monkeypatch):
     monkeypatch.setattr(values, "MAX_CELLS", 5000)
     with pytest.raises(TooLargeError, match="limit of 5,000 values"):
         query(model, "duckdb")
+
+
+def test_more_values_at_once_than_a_select_has_columns(monkeypatch):
+    monkeypatch.setattr(dialects.Sqlite, "most_columns", 4)
+    with pytest.raises(TooLargeError, match="4 columns that SQLite allows"):
+        query(fit(linear_data(30, 5)), "sqlite")
 
 
 def test_the_route(http, databases):
@@ -146,6 +162,14 @@ def test_the_route(http, databases):
     ]:
         assert named in problem(http.get(path, params=asked | change), 422, code)
     assert "table" in problem(http.get(f"{path}?format=sql&dialect=sqlite"), 422, "invalid_request")
+
+
+def test_the_manuals_example(server, tmp_path):
+    require_program("sqlite3")
+    printed = csv.DictReader(run(examples("docs/sql.md"), tmp_path, server.port).split())
+    homes = {"file": (tmp_path / "docs" / "synthetic-homes.csv").read_bytes()}
+    expected = server.http.post("/predict", files=homes, data={"model_id": "homes"}).json()
+    assert_same([row["prediction"] for row in printed], expected["predictions"])
 
 
 def test_a_predict_only_key_gets_no_query(start_server):

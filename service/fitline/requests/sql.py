@@ -10,6 +10,7 @@ SQL = "application/sql"
 
 
 def export_sql(model: Model, options: SqlOptions) -> Reply:
-    headers = csv_headers(ModelAnswer(**model.identity, warnings=[]))
+    warnings = model.warnings_with("not_converged")
+    headers = csv_headers(ModelAnswer(**model.identity, warnings=warnings))
     headers["Fitline-Scale"] = options.scale or model.equation.scale
     return Reply(to_sql(model, options).encode(), f"{SQL}; charset=utf-8", headers)

@@ -20,6 +20,9 @@ _PART = re.compile(r'(?:"((?:[^"]|"")*)"|([^.]*))\.')
 def to_sql(model: Model, options: SqlOptions) -> str:
     table, dialect = _table_name(options.table), DIALECTS[options.dialect]
     sql, scale = Arithmetic(dialect), options.scale or model.equation.scale
+    # Each has at least a key and a code in one table, and that code and a number in another.
+    listed = [*(factor.levels for factor in model.design.absorbed), model.groups or ()]
+    sql.require_room(4 * sum(map(len, listed)))
     features = Features(sql, model, options.lower_names)
     equation = Equation(sql, model, features, options.unseen or model.default_unseen)
     layout = Layout(dialect, rescaled(equation, scale), table)

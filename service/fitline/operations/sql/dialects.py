@@ -23,6 +23,7 @@ class Dialect:
     most_columns: ClassVar[float] = math.inf  # of one SELECT
     # Whether a product that is too small for a double is an error, and not zero.
     underflows: ClassVar[bool] = False
+    searches: ClassVar[bool] = False  # whether it has width_bucket() of an array
 
     as_text: ClassVar[str]  # which compares byte by byte
     as_iso_text: ClassVar[str]
@@ -80,7 +81,7 @@ class Dialect:
 
 
 class Postgres(Dialect):
-    title, most_columns, underflows = "PostgreSQL", 1600, True
+    title, most_columns, underflows, searches = "PostgreSQL", 1600, True, True
 
     as_text = '$0::text COLLATE "C"'
     as_iso_text = "(to_json($0) #>> '{}') COLLATE \"C\""  # whatever the session's DateStyle
@@ -136,10 +137,11 @@ class DuckDb(Dialect):
 
     as_text = as_iso_text = "$0::VARCHAR COLLATE C"
     as_flag = "($0)::DOUBLE"
-    parsed = "TRY_CAST($0 AS DOUBLE)"
+    # It would take 1_2 for 12, and +-1 for -1.
+    parsed = "TRY_CAST(replace(replace($0, '_', '?'), '+-', '?') AS DOUBLE)"
     number = (
         "CASE\n  WHEN typeof($0) IN ('DOUBLE', 'INTEGER', 'BIGINT') THEN TRY_CAST($0 AS DOUBLE)\n"
-        "  ELSE TRY_CAST($0::VARCHAR AS DOUBLE)\nEND"
+        f"  ELSE {parsed.replace('$0', '$0::VARCHAR')}\nEND"
     )
     is_text = "typeof($0) = 'VARCHAR'"
     is_float = "regexp_matches(typeof($0), '^(DOUBLE|FLOAT|DECIMAL)')"

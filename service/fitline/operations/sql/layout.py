@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby
 
 from fitline.errors import TooLargeError
 from fitline.operations.sql.dialects import Dialect, DuckDb, Postgres
@@ -10,6 +11,8 @@ from fitline.operations.sql.values import Join, Value
 
 # SQLite's parser takes a hundred levels, and its planner 64 tables in one SELECT.
 _DEEPEST, _MOST_JOINS = 7, 60
+# PostgreSQL may cache a LATERAL by all its references to other columns, in one row of up to 1,664.
+_MOST_REFERENCES = 800
 _RESERVED = ("t", "prediction", "true", "false", "rowid", "oid", "letters", "done", "rest")
 
 
@@ -169,11 +172,14 @@ class Layout:
         for step in range(1, self.last + 1):
             self._carried(step)
             text += self._joined(step, "")
-            if columns := self._select_list(step, "  "):
-                alias = self._name(f"step {step}").strip('"')
-                listed = ",\n  ".join(columns)
+            written = self._select_list(step, "  ")
+            references = accumulate(one.count('."') for one in written)
+            columns = zip(references, self.columns[step], written, strict=True)
+            for _, run in groupby(columns, lambda one: one[0] // _MOST_REFERENCES):
+                _, values, texts = zip(*run, strict=True)
+                alias, listed = self._name(f"step {step}").strip('"'), ",\n  ".join(texts)
                 text += f"\nCROSS JOIN LATERAL (SELECT\n  {listed}\nOFFSET 0) AS {alias}"
-                self.sources |= dict.fromkeys(self.columns[step], f"{alias}.")
+                self.sources |= dict.fromkeys(values, f"{alias}.")
         return f"  {self._written(self.result, '  ')} AS prediction\n{text}"
 
     def _steps(self, source: str, always: list[str], ending: str) -> tuple[list[str], str]:

@@ -134,6 +134,11 @@ class Writer:
 
     def position(self, value: Value, bounds: Sequence[tuple[float, bool]], first: int = 0) -> Value:
         """How many of the ascending `bounds` lie below it. Each says if it counts when equalled."""
+        if self.dialect.searches:
+            starts = (edge if counts else math.nextafter(edge, math.inf) for edge, counts in bounds)
+            edges = ",".join(map(self.spelt, starts))
+            place = self(f"width_bucket($0, '{{{edges}}}'::float8[])", value)
+            return self(f"($0 + {first})", place) if first else place
         step = math.ceil((len(bounds) + 1) / _MOST_CASES)
         parts: list[str | Value] = ["CASE"]
         for start in range(0, len(bounds) + 1, step):
@@ -147,8 +152,11 @@ class Writer:
 
     def reserve(self, cells: int) -> None:
         """Before a table is built."""
+        self.require_room(cells)
         self._cells += cells
-        if self._cells > MAX_CELLS:
+
+    def require_room(self, cells: int) -> None:
+        if self._cells + cells > MAX_CELLS:
             raise TooLargeError(
                 "sql_too_large",
                 f"The query's tables would hold over the limit of {MAX_CELLS:,} values. Use "
