@@ -43,10 +43,9 @@ class Predicted:
 
     @property
     def drivers(self) -> Matrix:
-        """With a row for each row."""
-        drivers = np.empty((len(self.fitted), len(self.columns) + 2))
-        drivers[:, 0], drivers[:, 1] = self.fitted, np.log(self.weights)
-        drivers[:, 2:] = self.columns.T
+        """One in each row."""
+        drivers = np.empty((len(self.columns) + 2, len(self.fitted)))
+        drivers[0], drivers[1], drivers[2:] = self.fitted, np.log(self.weights), self.columns
         return drivers
 
     def take(self, chosen: Mask) -> "Predicted":
@@ -90,10 +89,11 @@ class ErrorModel:
 
     def at(self, rows: Predicted) -> tuple[Vector, Vector, Vector, Vector]:
         """The standardised ŷ, the centre, the spread, and the distance outside the known range."""
-        z = (rows.drivers - self.means) / self.scales
+        # With each row's values side by side, its sums do not depend on the rows around it.
+        z = np.subtract(rows.drivers.T, self.means, order="C") / self.scales
         place = z[:, 0]
         log_spread = np.interp(place, self.knots, self.log_spreads)
-        log_spread += np.vecdot(_spread_features(z), self.slopes)
+        log_spread += np.vecdot(_spread_features(z, axis=1), self.slopes)
         outside = np.maximum(z - self.high, self.low - z) * self.reach
         centre = np.interp(place, self.knots, self.centres)
         return place, centre, np.exp(log_spread) * rows.unit, outside.max(axis=1, initial=0.0)
@@ -209,7 +209,9 @@ def with_more_rows(
     basis, before = _hat_basis(place, earlier.errors.knots), _probabilities(earlier.n)
     n = earlier.n + min(len(scores), math.ceil(earlier.n * share / (1 - share)))
     order, columns = np.argsort(scores, kind="stable"), []
-    for weights, known in zip(_local_weights(basis[order]), earlier.quantiles.T, strict=True):
+    for weights, known in zip(
+        _local_weights(basis.take(order, axis=1)), earlier.quantiles.T, strict=True
+    ):
         values = np.union1d(known, scores)
         mixed = (1 - share) * np.interp(values, known, before)
         mixed += share * np.interp(values, scores[order], _plotting_positions(weights))
@@ -223,19 +225,19 @@ def _fit_errors(
     rows: Predicted, errors: Vector, columns: tuple[int, ...], related: float
 ) -> tuple[ErrorModel, Vector, Vector, Vector]:
     """The model, and each row's place, centre and spread when it is left out of that."""
-    drivers, unit = rows.drivers, rows.unit
-    means = drivers.mean(axis=0)
-    z = drivers - means
-    scales = np.sqrt(np.einsum("ij,ij->j", z, z) / len(z))
+    z, unit = rows.drivers, rows.unit
+    means = z.mean(axis=1)
+    z -= means[:, None]
+    scales = np.sqrt(np.vecdot(z, z) / len(unit))
     # What varies only by rounding is given a scale that makes it vanish.
     scales = np.where(scales > 1e-12 * np.abs(means), scales, np.abs(means) + 1.0)
-    z /= scales
-    place = z[:, 0].copy()
+    z /= scales[:, None]
+    place = z[0]
     count = min(_MOST_KNOTS, max(3, round(math.sqrt(len(place)) / 4)))
     knots = np.unique(np.quantile(place, np.linspace(0.005, 0.995, count)).round(2))
-    basis, features = _hat_basis(place, knots), _spread_features(z)
-    typical = features.mean(axis=0)
-    features -= typical
+    basis, features = _hat_basis(place, knots), _spread_features(z, axis=0)
+    typical = features.mean(axis=1)
+    features -= typical[:, None]
     spread_fit = _SpreadFit(basis, features, related)
     spread = unit
     for _ in range(2):  # The second centre is weighted by the first spread.
@@ -243,7 +245,7 @@ def _fit_errors(
         centres, centre = _fit_centre(basis, errors, weights / (weights.mean() * related))
         log_spreads, slopes, left_out = spread_fit.of(np.abs(errors - centre) / unit)
         spread = left_out * unit
-    low, high = np.floor(4 * z.min(axis=0)) / 4, np.ceil(4 * z.max(axis=0)) / 4
+    low, high = np.floor(4 * z.min(axis=1)) / 4, np.ceil(4 * z.max(axis=1)) / 4
     # A column that is mostly zero has a tiny spread, so its range measures distance better.
     reach = _USUAL_RANGE / np.maximum(high - low, _USUAL_RANGE)
     reach[1] = 0.0  # A new weight is no new kind of row.
@@ -262,38 +264,38 @@ def _fit_errors(
     return model, place, centre, spread
 
 
-def _spread_features(z: Matrix) -> Matrix:
-    clipped = np.maximum(z, -_CLIP)
-    np.minimum(clipped, _CLIP, out=clipped)
-    return np.concatenate([clipped, np.abs(clipped)], axis=1)
+def _spread_features(z: Matrix, axis: int) -> Matrix:
+    clipped = z.clip(-_CLIP, _CLIP)
+    return np.concatenate([clipped, np.abs(clipped)], axis=axis)
 
 
 def _hat_basis(place: Vector, knots: Vector) -> Matrix:
+    """One row for each knot."""
     peaks = np.arange(len(knots), dtype=np.float64)
     distances: Matrix = np.abs(np.interp(place, knots, peaks) - peaks[:, None])
-    return np.maximum(1 - distances, 0.0).T
+    return (1 - distances).clip(0.0, 1.0)
 
 
 def _fit_centre(basis: Matrix, errors: Vector, weights: Vector) -> tuple[Vector, Vector]:
     """The centre at each knot, and each row's when it is left out."""
-    weighted = basis * weights[:, None]
-    smoother = weighted @ np.linalg.inv(basis.T @ weighted + _CENTRE_PRIOR * np.eye(basis.shape[1]))
-    centres, leverage = errors @ smoother, np.vecdot(smoother, basis)
-    return centres, errors - (errors - basis @ centres) / (1 - leverage)
+    weighted = basis * weights
+    smoother = np.linalg.inv(weighted @ basis.T + _CENTRE_PRIOR * np.eye(len(basis))) @ weighted
+    centres, leverage = smoother @ errors, np.einsum("ij,ij->j", smoother, basis)
+    return centres, errors - (errors - centres @ basis) / (1 - leverage)
 
 
 class _SpreadFit:
     """A ridged gamma regression of the errors' sizes. Under a log link its weights never change."""
 
     def __init__(self, basis: Matrix, features: Matrix, related: float) -> None:
-        self.knots, self.design = basis.shape[1], np.hstack([basis, features])
+        self.knots, self.design = len(basis), np.concatenate([basis, features])
         steps = np.diff(np.eye(self.knots), axis=0)
         # Many features share one allowance, so that together they overfit no more than a few.
-        penalty = np.eye(self.design.shape[1]) * max(_SLOPE_PRIOR, features.shape[1])
+        penalty = np.eye(len(self.design)) * max(_SLOPE_PRIOR, len(features))
         penalty[: self.knots, : self.knots] = _CURVE_PRIOR * steps.T @ steps
-        self.smoother = self.design @ np.linalg.inv(self.design.T @ self.design + related * penalty)
-        self.leverage = np.vecdot(self.smoother, self.design)
-        self.log_spread = np.zeros(len(basis))
+        self.inverse = np.linalg.inv(self.design @ self.design.T + related * penalty)
+        self.leverage = np.einsum("ij,ij->j", self.inverse @ self.design, self.design)
+        self.log_spread = np.zeros(basis.shape[1])
 
     def of(self, sizes: Vector) -> tuple[Vector, Vector, Vector]:
         """The log spread at each knot, the slopes, and each row's spread when it is left out."""
@@ -302,10 +304,10 @@ class _SpreadFit:
         for _ in range(_REWEIGHTINGS):
             # The cap keeps one wild error from setting its neighbours' spread.
             working = self.log_spread + np.minimum(sizes * np.exp(-self.log_spread) - 1, 6.0)
-            coefficients = working @ self.smoother
-            self.log_spread = self.design @ coefficients
+            coefficients = self.inverse @ (self.design @ working)
+            self.log_spread = coefficients @ self.design
         left_out = working - (working - self.log_spread) / (1 - self.leverage)
-        at_knots, slopes = np.split(coefficients, [self.knots])
+        at_knots, slopes = coefficients[: self.knots], coefficients[self.knots :]
         return at_knots + math.log(mean), slopes, np.exp(left_out) * mean
 
 
@@ -317,26 +319,27 @@ def _probabilities(n: int) -> Vector:
 
 def _local_weights(basis: Matrix, related: float = 1.0) -> Matrix:
     """For each knot: the rows near it, and a little of all the others."""
-    return basis.T + related * _SHAPE_PRIOR / len(basis)
+    return basis + related * _SHAPE_PRIOR / len(basis.T)
 
 
-def _plotting_positions(weights: Vector, related: float = 1.0) -> Vector:
+def _plotting_positions(weights: Matrix, related: float = 1.0) -> Matrix:
     """The chance that a new value is below each sorted one: i/(n + 1) under equal weights."""
-    totals = np.cumsum(weights)
-    n = totals[-1] ** 2 / (weights @ weights) / related
-    return np.asarray(((totals - weights / 2) / totals[-1] * n + 0.5) / (n + 1))
+    totals = weights.cumsum(axis=-1)
+    total = totals[..., -1:]
+    n = total**2 / np.vecdot(weights, weights)[..., None] / related
+    return np.asarray((totals - weights / 2) * (n / total / (n + 1)) + 0.5 / (n + 1))
 
 
 def _local_quantiles(scores: Vector, basis: Matrix, related: float) -> Matrix:
     order = np.argsort(scores)
     ordered, wanted = scores[order], _probabilities(len(scores))
-    positions = (_plotting_positions(w, related) for w in _local_weights(basis[order], related))
+    positions = _plotting_positions(_local_weights(basis.take(order, axis=1), related), related)
     return np.column_stack([np.interp(wanted, known, ordered) for known in positions])
 
 
 def _coverage(scores: Vector, of_prediction: Vector, basis: Matrix, quantiles: Matrix) -> Vector:
     """An interval is stretched to hold its prediction, which catches rows that it would miss."""
-    ends, under = quantiles @ basis.T, scores <= of_prediction
-    caught = np.count_nonzero((ends < scores) & under, axis=1)
-    caught += np.count_nonzero((ends > scores) & ~under, axis=1)[::-1]
+    under = scores <= of_prediction
+    caught = (quantiles @ basis.compress(under, axis=1) < scores[under]).sum(axis=1)
+    caught += (quantiles @ basis.compress(~under, axis=1) > scores[~under]).sum(axis=1)[::-1]
     return np.maximum.accumulate(2 * _probabilities(len(scores)) - 1 + caught / len(scores))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from fitline.engine.linalg import Indices, Mask, Matrix, Vector
 from fitline.engine.splines import bends
@@ -39,11 +39,14 @@ def curve(knots: Vector, shares: Vector) -> Margin:
     """The curves whose mean over the rows is zero: the straight one, then the bent ones."""
     line = (knots - knots[0]) / (knots[-1] - knots[0])
     line -= shares @ line
-    line /= np.linalg.norm(line)
-    bent = linalg.null_space(np.array([shares, line]))
+    line /= math.sqrt(line @ line)
+    reflectors = np.zeros((len(knots), len(knots)), order="F")
+    reflectors[:, :2], scales = lapack.dgeqrf(np.array([shares, line]).T)[:2]
+    bent = lapack.dorgqr(reflectors, scales)[0][:, 2:]  # at right angles to both
     _, values, rotation = np.linalg.svd(bends(knots) @ bent)
     roughness = np.maximum(np.square(values / values.max(initial=0.0)), _LEAST_ROUGHNESS)
-    return Margin(np.column_stack([line, bent @ rotation.T]), np.append(0.0, roughness), True)
+    basis = np.concatenate([line[:, None], bent @ rotation.T], axis=1)
+    return Margin(basis, np.concatenate([[0.0], roughness]), True)
 
 
 def levels(count: int) -> Margin:
@@ -53,11 +56,12 @@ def levels(count: int) -> Margin:
 def penalty(columns: Sequence[int], margins: Sequence[Margin]) -> Penalty:
     """Of the margins' product, in which the first varies fastest. Each curve has a strength for
     its bends. What does not bend has one too, unless it is a lone curve's straight line."""
-    basis = margins[0].basis
+    basis, diagonals = margins[0].basis, margins[0].roughness[None]
     for margin in margins[1:]:
-        basis = np.asarray(np.kron(margin.basis, basis))
-    grids = np.meshgrid(*(margin.roughness for margin in margins), indexing="ij")
-    diagonals = np.array([grid.ravel(order="F") for grid in grids])
+        slower = margin.roughness.repeat(basis.shape[1])
+        diagonals = np.vstack([np.tile(diagonals, len(margin.roughness)), slower])
+        product = margin.basis[:, None, :, None] * basis[:, None]  # Kronecker's
+        basis = product.reshape(len(margin.basis) * len(basis), -1)
     if len(margins) > 1 or not margins[0].is_curve:
         diagonals = np.vstack([diagonals, ~diagonals.any(axis=0)])
     return Penalty(np.array(columns, dtype=np.intp), basis, diagonals[diagonals.any(axis=1)])

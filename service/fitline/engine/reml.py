@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -39,24 +39,20 @@ def tune(
     errors', if it is known."""
     fit_at = partial(_Fit, gram, n, diagonals, variance)
     guess, lowest, highest = _scales(gram, diagonals)
-    logs = (
-        guess
-        if start is None
-        else np.clip(np.where(np.isnan(start), guess, start), lowest, highest)
-    )
+    logs = guess if start is None else np.where(np.isnan(start), guess, start).clip(lowest, highest)
     fit = fit_at(logs)
     if fit.failed:
         fit = fit_at(highest)
     for _ in range(_MOST_STEPS):
-        gradient, hessian = fit.derivatives()
+        gradient = fit.gradient
         stuck = np.where(gradient > 0, fit.logs <= lowest, fit.logs >= highest)
         moving = ~stuck & (np.abs(gradient) > tolerance / 100)
         if not (np.abs(gradient[moving]) > tolerance).any():
             break
         step = np.zeros(len(logs))
-        step[moving] = _newton_step(gradient[moving], hessian[np.ix_(moving, moving)])
+        step[moving] = _newton_step(gradient[moving], fit.hessian()[moving][:, moving])
         for halving in range(_MOST_HALVINGS):
-            trial = fit_at(np.clip(fit.logs + step / 2**halving, lowest, highest))
+            trial = fit_at((fit.logs + step / 2**halving).clip(lowest, highest))
             if trial.score < fit.score:
                 break
         else:
@@ -102,9 +98,9 @@ class _Fit:
         self.logs, self.parts = logs, diagonals * np.exp(logs)[:, None]
         self.precision = self.parts.sum(axis=0)
         self.penalised = self.precision > 0
-        self.df = n - int((~self.penalised).sum())
+        self.df = n - len(self.penalised) + int(np.count_nonzero(self.penalised))
         system = np.array(gram[:-1, :-1], order="F")
-        system[np.diag_indices(len(system))] += self.precision
+        system.reshape(-1, order="F")[:: len(system) + 1] += self.precision
         self.root, self.failed = lapack.dpotrf(system, overwrite_a=True)
         self.score = math.inf
         self._inverse: Matrix | None = None
@@ -124,16 +120,22 @@ class _Fit:
             np.fill_diagonal(self._inverse, upper.diagonal())
         return self._inverse
 
-    def derivatives(self) -> tuple[Vector, Matrix]:
-        inverse, parts = self.inverse(), self.parts
-        pulls = parts * self.beta / math.sqrt(self.loss)
+    @cached_property
+    def _terms(self) -> tuple[Matrix, Vector, Matrix, float]:
+        pulls = self.parts * (self.beta / math.sqrt(self.loss))
         costs = pulls @ self.beta / math.sqrt(self.loss)
-        shares = parts / np.where(self.penalised, self.precision, 1.0)
-        df = self.loss / self.variance if self.variance else self.df
-        gradient = df * costs + parts @ inverse.diagonal() - shares.sum(axis=1)
+        shares = self.parts / np.where(self.penalised, self.precision, 1.0)
+        return pulls, costs, shares, self.loss / self.variance if self.variance else self.df
+
+    @cached_property
+    def gradient(self) -> Vector:
+        _, costs, shares, df = self._terms
+        return np.asarray(df * costs + self.parts @ self.inverse().diagonal() - shares.sum(axis=1))
+
+    def hessian(self) -> Matrix:
+        (pulls, costs, shares, df), inverse = self._terms, self.inverse()
         roots = np.sqrt(self.precision)
         overlap = np.square(roots * inverse * roots[:, None])  # at most 1, whatever the units
-        hessian = np.diag(gradient) + shares @ shares.T - shares @ overlap @ shares.T
-        profiled = 0.0 if self.variance else np.outer(costs, costs)
-        hessian -= df * (2 * pulls @ inverse @ pulls.T + profiled)
-        return gradient, hessian
+        hessian = np.diag(self.gradient) + (shares - shares @ overlap) @ shares.T
+        profiled = 0.0 if self.variance else costs * costs[:, None]
+        return np.asarray(hessian - df * (2 * pulls @ inverse @ pulls.T + profiled))

@@ -40,14 +40,14 @@ class Histogram:
         changes = patterns[1:] ^ patterns[:-1]
         if len(changes) >= _MOST_BINS:
             bits = max(bits, int(np.partition(changes, -_MOST_BINS)[-_MOST_BINS]).bit_length())
-        starts = np.append(0, np.flatnonzero(changes >> np.uint64(bits)) + 1)
+        starts = np.concatenate([[True], changes >> np.uint64(bits) > 0]).nonzero()[0]
         return cls(ordered[starts], np.add.reduceat(counts, starts), highest, bits)
 
 
 def place_knots(histogram: Histogram, k: int) -> tuple[Vector, Vector]:
     """At most `k` knots, from the least value to the greatest, and the mean of each one's hat."""
     values, counts = histogram.values, histogram.counts
-    knots = np.append(values[:-1], histogram.highest)
+    knots = np.concatenate([values[:-1], [histogram.highest]])
     if len(knots) == 1:  # A second knot keeps the basis defined. The slope is then aliased.
         knots = np.append(knots, knots + max(1.0, abs(histogram.highest)))
     elif len(knots) > k:
@@ -65,19 +65,19 @@ def place_knots(histogram: Histogram, k: int) -> tuple[Vector, Vector]:
 
 def _spread_out(values: Vector, counts: Indices, k: int) -> Indices:
     capped = np.minimum(counts, counts.sum() / k)  # a value with many rows needs only one knot
-    ranks = np.cumsum(capped) - capped / 2
+    ranks = capped.cumsum() - capped / 2
     scale = (1 - _BY_DISTANCE) * (ranks - ranks[0]) / (ranks[-1] - ranks[0])
     scale += _BY_DISTANCE * (values - values[0]) / (values[-1] - values[0])
-    places = np.interp(np.linspace(0, 1, k), scale, np.arange(len(scale)))
+    places = np.interp(np.arange(k) / (k - 1), scale, np.arange(len(scale)))
     # Halves are common, and rounding error must not decide them.
-    return np.unique((places + 0.500001).astype(np.intp))
+    return np.array(sorted({*(places + 0.500001).astype(np.intp).tolist()}))
 
 
 def locate(knots: Vector, values: Vector) -> tuple[Indices, Vector]:
     """Each value's interval, and how far along it lies: below 0 or over 1 beyond the end knots."""
     # Counting is several times quicker than a binary search, whose branches cannot be predicted.
     index = np.add.reduce(values >= knots[1:-1, None], axis=0, dtype=np.uint16).astype(np.intp)
-    return index, (values - knots[index]) / np.diff(knots)[index]
+    return index, (values - knots[index]) / (knots[1:] - knots[:-1])[index]
 
 
 def hats(knots: Vector, values: Vector) -> Matrix:
@@ -102,6 +102,6 @@ def bends(knots: Vector) -> Matrix:
 
     It is measured over the gaps beside the knot, so a skewed column may bend where its rows are.
     """
-    gaps = np.diff(knots)
-    slopes = np.diff(np.eye(len(knots)), axis=0) / gaps[:, None]
-    return np.diff(slopes, axis=0) * (2 / (1 / gaps[1:] + 1 / gaps[:-1]))[:, None]
+    gaps, heights = knots[1:] - knots[:-1], np.eye(len(knots))
+    slopes = (heights[1:] - heights[:-1]) / gaps[:, None]
+    return (slopes[1:] - slopes[:-1]) * (2 / (1 / gaps[1:] + 1 / gaps[:-1]))[:, None]

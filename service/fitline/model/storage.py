@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable
-from dataclasses import MISSING, Field, fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from typing import Any
 
@@ -43,6 +43,7 @@ SECTIONS = (
 
 Document = dict[str, Any]
 _HOLD_ARRAYS = ("equation", "state", "statistics", "diagnostics", *SECTIONS)
+_SCALARS = {int, float, bool, str, type(None)}
 _ARRAY_KEYS = {"shape", "nonzero", "values"}
 _BORDERED_KEYS = {field.name for field in fields(Bordered)}
 # More than all the matrices of the widest model, or of that with the most groups.
@@ -124,6 +125,8 @@ def check_version(version: int) -> None:
 
 def _document(model: Model, encode: Callable[[bytes], bytes | str]) -> Document:
     def plain(value: Any) -> Any:
+        if type(value) in _SCALARS:
+            return value
         if isinstance(value, np.ndarray) and value.dtype.kind == "S":
             return {"width": value.itemsize, "text": encode(value.tobytes())}
         if isinstance(value, np.ndarray):
@@ -133,13 +136,17 @@ def _document(model: Model, encode: Callable[[bytes], bytes | str]) -> Document:
             return {"shape": value.shape, "nonzero": encode(packed[0]), "values": encode(packed[1])}
         if is_dataclass(value):
             # A field at its default is left out, so that adding one changes no other model.
-            held = ((field, getattr(value, field.name)) for field in fields(value))
-            kind = {"kind": kinds[type(value)]} if isinstance(value, Variable) else {}
-            return kind | {f.name: plain(part) for f, part in held if not _is_default(f, part)}
+            parts = {"kind": kinds[type(value)]} if isinstance(value, Variable) else {}
+            kind: type = type(value)
+            for name, default in _defaults(kind):
+                part = getattr(value, name)
+                if type(part) is not type(default) or part != default:
+                    parts[name] = plain(part)
+            return parts
         if isinstance(value, dict):
             return {name: plain(part) for name, part in value.items()}
         if isinstance(value, list | tuple):
-            return [part if type(part) in (int, str) else plain(part) for part in value]
+            return [part if type(part) in _SCALARS else plain(part) for part in value]
         if isinstance(value, bytes):  # in a later release's section
             return encode(value)
         return value.item() if isinstance(value, np.generic) else value
@@ -151,9 +158,12 @@ def _document(model: Model, encode: Callable[[bytes], bytes | str]) -> Document:
     return {"format_version": FORMAT_VERSION, **parts, "created_at": model.created_at.isoformat()}
 
 
-def _is_default(field: Field[Any], value: Any) -> bool:
-    default = field.default if field.default_factory is MISSING else field.default_factory()
-    return type(value) is type(default) and value == default
+@cache
+def _defaults(kind: type) -> list[tuple[str, Any]]:
+    return [
+        (field.name, field.default if field.default_factory is MISSING else field.default_factory())
+        for field in fields(kind)
+    ]
 
 
 def _parts(document: Document, is_export: bool) -> Document:

@@ -19,6 +19,9 @@ from fitline.workers.protocol import HEADER, ONE_BLAS_THREAD, Parts, pickled
 
 # Virtual machines hand idle huge pages back to their host, and take five times as long to fill one.
 _SMALL_PAGES = {"NUMPY_MADVISE_HUGEPAGE": "0"}
+# glibc raises its limits to these only once it has freed a block that large. Below them, it hands
+# each array of a small fit back to the kernel, and must fault the next one in.
+_REUSED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 
 
 class WorkerLostError(Exception):
@@ -70,7 +73,11 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             # Rust's backtrace printer deadlocks when the panic came from a lack of memory.
-            env=ONE_BLAS_THREAD | _SMALL_PAGES | dict(os.environ) | {"RUST_BACKTRACE": "0"},
+            env=ONE_BLAS_THREAD
+            | _SMALL_PAGES
+            | _REUSED_MEMORY
+            | dict(os.environ)
+            | {"RUST_BACKTRACE": "0"},
         )
         # So that the server gets a core at once. Set before the worker has threads, to cover them.
         with suppress(OSError):

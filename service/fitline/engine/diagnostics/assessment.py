@@ -5,7 +5,7 @@ file, serially correlated. Heteroscedasticity is scaled out before normality is 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -61,10 +61,19 @@ def is_checkable(n: int, rank: float) -> bool:
 
 def fit_sample(sample: Block, intercept: bool) -> SampleFit | None:
     """None when too few degrees of freedom are left."""
-    # In units near 1, nothing that the checks work out can overflow.
-    y = sample.y - sample.y[0] * intercept
-    fit = SampleFit(sample, sample.stacked(), y / (np.abs(y).max() or 1.0), intercept)
-    return fit if is_checkable(len(y), fit.rank) else None
+    fit = SampleFit(sample, sample.stacked(), _near_one(sample.y, intercept), intercept)
+    return fit if is_checkable(len(sample.y), fit.rank) else None
+
+
+def fit_of_log(plain: SampleFit) -> SampleFit:
+    y = np.log(plain.sample.y)
+    return plain.of_target(replace(plain.sample, y=y), _near_one(y, plain.intercept))
+
+
+def _near_one(y: Vector, intercept: bool) -> Vector:
+    """In such units, nothing that the checks work out can overflow."""
+    y = y - y[0] * intercept
+    return np.asarray(y / (np.abs(y).max() or 1.0))
 
 
 def is_exact(fit: SampleFit) -> bool:

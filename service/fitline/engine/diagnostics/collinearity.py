@@ -78,7 +78,13 @@ class Overlap:
     @cached_property
     def inflations(self) -> list[Inflation]:
         """Fox and Monette's generalised VIF of each term."""
-        return [self._inflation(i, take_rows(self.inverse, at)) for i, at in enumerate(self.places)]
+        alone = np.maximum(2 * np.log(row_norms(self.inverse)), 0.0).tolist()
+        return [
+            Inflation(alone[at[0]], 1)
+            if len(at) == 1
+            else self._inflation(term, take_rows(self.inverse, at))
+            for term, at in enumerate(self.places)
+        ]
 
     def inflated(self, limit: float) -> dict[int, float]:
         """The terms whose VIF per degree of freedom is over the limit, worst first.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from fitline.engine.diagnostics.residual_tests import jarque_bera
-from fitline.engine.diagnostics.sample_fit import FALSE_ALARM_RATE, SampleFit, unit_length
+from fitline.engine.diagnostics.sample_fit import FALSE_ALARM_RATE, SampleFit, lengths, unit_length
 from fitline.engine.linalg import Indices, Matrix, Vector
 from fitline.engine.residuals import FULL_LEVERAGE
 
@@ -46,31 +46,34 @@ def check_spread(fit: SampleFit, series: Matrix) -> UnevenSpread | None:
     free = fit.leverage < FULL_LEVERAGE
     residual = fit.studentized[free]
     sizes = np.abs(residual)
-    levels = np.vstack([series, fit.fitted])[:, free]
+    levels = np.vstack([series, fit.fitted])
+    levels = levels if free.all() else levels.compress(free, axis=1)
     levels -= levels.mean(axis=1, keepdims=True)
-    drivers = np.vstack([levels, np.abs(levels)])
-    ranks = np.searchsorted(np.sort(sizes), sizes).astype(np.float64)
-    centred = unit_length(drivers - drivers.mean(axis=1, keepdims=True))
-    correlations = centred @ unit_length(ranks - ranks.mean())
+    distances, ranks = np.abs(levels), _rows_below(sizes)
+    distances -= distances.mean(axis=1, keepdims=True)
+    unit = unit_length(ranks - ranks.mean())
+    correlations = np.concatenate([one @ unit / lengths(one) for one in (levels, distances)])
     # On a tie, name a feature rather than the fitted values, and a one-sided trend if possible.
     best = int(np.argmax(np.abs(correlations) >= np.abs(correlations).max() * (1 - 1e-9)))
+    two_sided, place = divmod(best, len(levels))
+    driver = np.abs(levels[place]) if two_sided else levels[place]
     # Sizes that drift together with a drifting feature carry less evidence.
-    drift = _autocorrelation(ranks) * _autocorrelation(drivers[best])
+    drift = _autocorrelation(ranks) * _autocorrelation(driver)
     z = abs(correlations[best]) * math.sqrt(len(sizes) * min(1.0, (1 - drift) / (1 + drift)))
-    p_value = min(1.0, 2 * float(special.ndtr(-z)) * len(drivers))
+    p_value = min(1.0, 2 * float(special.ndtr(-z)) * len(correlations))
     if p_value >= FALSE_ALARM_RATE:
         return None
-    bins = _quantile_bins(drivers[best], 5)
+    order = driver.argsort()
+    bins = _quantile_bins(driver, order, 5)
     means = np.bincount(bins, sizes) / np.bincount(bins)
     narrow, wide = sorted([float(means[0]), float(means[-1])])
     # What misleads standard errors is unequal variance, which a difference in shape need not bring.
     variances = (np.bincount(bins, np.square(sizes)) / np.bincount(bins))[[0, -1]]
     if wide < MIN_SPREAD_RATIO * narrow or variances.max() < _MIN_VARIANCE_RATIO * variances.min():
         return None
-    two_sided, place = divmod(best, len(levels))
     widest = [["low", "high"], ["middle", "extreme"]][two_sided][int(means[-1] > means[0])]
     ratio = wide / max(narrow, 1e-6 * wide)
-    rescaled = _rescaled(residual, drivers[best])
+    rescaled = _rescaled(residual, driver, order)
     return UnevenSpread(place if place < len(series) else None, widest, ratio, p_value, rescaled)
 
 
@@ -79,17 +82,30 @@ def _autocorrelation(values: Vector) -> float:
     return min(0.999, max(-0.999, float(unit[1:] @ unit[:-1])))
 
 
-def _quantile_bins(values: Vector, count: int) -> Indices:
+def _rows_below(values: Vector) -> Vector:
+    order, below = values.argsort(), np.empty(len(values))
+    ordered, places = values[order], np.arange(len(values))
+    places[1:] *= ordered[1:] > ordered[:-1]
+    below[order] = np.maximum.accumulate(places)
+    return below
+
+
+def _quantile_bins(values: Vector, order: Indices, count: int) -> Indices:
     """Bins of about equal size. Equal values share a bin, and a rare level gets its own."""
-    edges = np.quantile(values, np.arange(1, count) / count, method="lower")
-    bins = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
+    ordered, n = values[order], len(values)
+    edges = ordered[(np.arange(1, count) / count * (n - 1)).astype(np.intp)]
+    # The fitted values of like rows differ by rounding, which must not part them.
+    slack = 1e-9 * (edges[-1] - edges[0] or ordered[-1] - ordered[0])
+    bins: Indices = (edges + slack).searchsorted(ordered)
+    bins += (edges - slack).searchsorted(ordered, "right")
     # An edge that is a single row's value would make a bin of one row.
-    lone = (bins % 2 == 1) & (np.bincount(bins)[bins] < len(values) / (2 * count))
-    return np.unique(bins - lone, return_inverse=True)[1]
+    bins -= bins & (np.bincount(bins) < n / (2 * count))[bins]
+    bins[order] = ((np.bincount(bins) > 0).cumsum() - 1)[bins]
+    return bins
 
 
-def _rescaled(residual: Vector, driver: Vector) -> Vector:
-    bins = _quantile_bins(driver, min(20, max(3, len(driver) // 25)))
+def _rescaled(residual: Vector, driver: Vector, order: Indices) -> Vector:
+    bins = _quantile_bins(driver, order, min(20, max(3, len(driver) // 25)))
     spreads = (np.bincount(bins, np.abs(residual)) / np.bincount(bins))[bins]
     return np.asarray(residual[spreads > 0] / spreads[spreads > 0])
 

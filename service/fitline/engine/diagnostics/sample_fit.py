@@ -58,9 +58,15 @@ class SampleFit:
 
     def plus(self, series: Matrix) -> "SampleFit":
         wider = copy.copy(self)
-        wider.series = np.vstack([self.series, series])
         wider._add_columns(series)
         return wider
+
+    def of_target(self, sample: Block, y: Vector) -> "SampleFit":
+        """The same columns, fitted to another target."""
+        other = copy.copy(self)
+        other.sample, other.y = sample, y
+        other.residual = self.regress_out(self.roots * (y - y.mean() if self.intercept else y))
+        return other
 
     def regress_out(self, scaled: Matrix) -> Matrix:
         if self.levels is not None:
@@ -106,7 +112,7 @@ class SampleFit:
     def _add_residuals(self, residuals: Matrix) -> None:
         added = _orthonormal(residuals, self.regress_out)
         self.basis = np.vstack([self.basis, added])
-        self.leverage = self.leverage + np.square(added).sum(axis=0)
+        self.leverage = self.leverage + np.einsum("ij,ij->j", added, added)
         self.residual = self.residual - (added @ self.residual) @ added
         self.rank += len(added)
 
@@ -130,9 +136,14 @@ def _orthonormal(series: Matrix, regress_out: Callable[[Matrix], Matrix]) -> Mat
     return np.asarray(q.T[np.abs(r.diagonal()) > ALREADY_IN])
 
 
+def lengths(series: Matrix) -> Vector:
+    """To divide by, so 1 in place of 0."""
+    squares = np.vecdot(series, series)
+    return np.asarray(np.sqrt(squares + (squares == 0)))
+
+
 def unit_length(series: Matrix) -> Matrix:
-    lengths = np.sqrt(np.vecdot(series, series))[..., None]
-    return np.asarray(series / np.where(lengths > 0, lengths, 1.0))
+    return np.asarray(series * (1 / lengths(series))[..., None])
 
 
 def standardised(series: Matrix, *, centre: bool = True) -> Matrix:

@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 
 from fitline.engine.linalg import Vector
+from fitline.engine.search.design import Rows
 from fitline.engine.search.likelihood import FamilyTrial
-from fitline.engine.search.trial import Rows, Trial
+from fitline.engine.search.trial import Trial
 
 Action = Literal[
     "start", "calendar", "shrink", "ridge", "cap", "transform", "log", "family",

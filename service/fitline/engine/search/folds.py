@@ -7,7 +7,7 @@ import numpy as np
 
 from fitline.engine.hashing import random_keys
 from fitline.engine.linalg import Indices, Mask, Vector
-from fitline.engine.search.trial import Rows
+from fitline.engine.search.design import Rows
 
 SEARCH_FOLDS = 5
 

@@ -11,7 +11,8 @@ from fitline.engine.blocks import Block
 from fitline.engine.families.family import Binomial, Family
 from fitline.engine.families.working import Working
 from fitline.engine.linalg import Vector
-from fitline.engine.search.trial import Rows, Trial
+from fitline.engine.search.design import Rows
+from fitline.engine.search.trial import Trial
 
 T = TypeVar("T", bound=Trial)
 _MOST_STEPS = 12
@@ -60,9 +61,12 @@ class Likelihood:
             if not math.isfinite(longest) or (length <= _SETTLED and not (exact and moves)):
                 break
             # A long step may overshoot, so a row takes the whole of it only if it gains by that.
-            near, far = eta + np.clip(step, -_LONGEST, _LONGEST), eta + step
-            gains = self.family.deviance(self.y, far) <= self.family.deviance(self.y, near)
-            trial = self.weighted(trial, eta := np.where(gains, far, near))
+            near, eta = eta + step.clip(-_LONGEST, _LONGEST), eta + step
+            far = (np.abs(step) > _LONGEST).nonzero()[0]
+            if len(far):
+                whole, part = (self.family.deviance(self.y[far], one[far]) for one in (eta, near))
+                eta[far] = np.where(whole <= part, eta[far], near[far])
+            trial = self.weighted(trial, eta)
             trial = trial.retuned() if tunes and length > _ROUGH else trial
         return trial, eta, moves
 

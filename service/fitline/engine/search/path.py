@@ -9,10 +9,11 @@ import numpy as np
 
 from fitline.engine.families.family import Family
 from fitline.engine.search.bars import BARS, SIMPLER, Action, clears, lead
+from fitline.engine.search.design import Rows
 from fitline.engine.search.likelihood import FamilyTrial, Likelihood
 from fitline.engine.search.screening import Screen
 from fitline.engine.search.terms import Feature, Term
-from fitline.engine.search.trial import Rows, Trial
+from fitline.engine.search.trial import Trial
 
 K = TypeVar("K")
 _ROUNDS = 2

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fitline.engine.linalg import Indices, Vector
+from fitline.engine.search.design import Rows
 from fitline.engine.search.terms import Feature, Term
-from fitline.engine.search.trial import Rows
 
 _LEAST_SIDE = 5
 # A jump is looked for inside each level of a category that has at most this many.

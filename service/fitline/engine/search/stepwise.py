@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from fitline.engine.families.family import Family
 from fitline.engine.linalg import Vector
 from fitline.engine.search.bars import BARS, lead
+from fitline.engine.search.design import Rows
 from fitline.engine.search.likelihood import Likelihood
 from fitline.engine.search.path import Allowed, Path, Step, under
 from fitline.engine.search.screening import Screen
 from fitline.engine.search.terms import Feature, Term
-from fitline.engine.search.trial import Rows, Trial
+from fitline.engine.search.trial import Trial
 
 LEAST_ROWS = 15
 WIDE_SHARE = 0.8  # of the rows. With more columns than that, the plain model has a ridge.

@@ -7,7 +7,7 @@ rank, and the statistics come from the bins' sums.
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import accumulate, combinations
 from typing import Any, Literal
 
 import numpy as np
@@ -58,6 +58,10 @@ class Lineup:
         self.groups = [(one, level) for one in groups for level in one.nameable]
         self._cells = [self._cells_within(one) for one in (None, *groups)]
         self._totals = self._sums(self.weights)
+        self._steps = [_Steps(one, self.tops[: one.shape[-2]]) for one in self._totals]
+        self._counts = [bins for bins in (4, 8, 32, 128) if bins <= self.size]
+        self._grids: dict[tuple[Feature, ...], tuple[Indices, Vector]] = {}
+        self._prepare_curves()
         self._prepare_pairs()
 
     def suspects(
@@ -67,22 +71,21 @@ class Lineup:
         roots = np.sqrt(self.weights)
         scaled = roots * residuals
         reach = _WILD * math.sqrt(scaled @ scaled / self.n)
-        scaled = np.clip(scaled, -reach, reach)
+        scaled = scaled.clip(-reach, reach)
         if not (size := math.sqrt(scaled @ scaled)):
             return []
         pulls = roots * scaled / size
         sums = self._sums(pulls)
         found = [*self._curves(sums[0], df), *self._jumps(sums, df), *self._pairs(pulls, df)]
         # A grid shows what powers cannot: a surface that is too coarse, or one that curves hide.
-        curved = [one for one in self.numbers if any([one] == [*sides] for sides in smooths)]
+        alone = {sides[0] for sides in smooths if len(sides) == 1}
+        curved = [one for one in self.numbers if one in alone]
         pairs = [
             *(sides for sides in smooths if len(sides) == 2),
             *combinations(curved[:_CURVES_ON_GRIDS], 2),
         ]
         grids = {frozenset(pair): tuple(pair) for pair in pairs if {*pair} <= {*self.numbers}}
-        return found + [
-            s for pair in grids.values() for s in self._surface(pair, pulls, df, len(grids))
-        ]
+        return [*found, *self._surfaces(list(grids.values()), pulls, df)]
 
     def cut(self, jump: Suspect, residuals: Vector) -> tuple[float, float] | None:
         """The range of values above which the jump is as good as best placed."""
@@ -92,7 +95,7 @@ class Lineup:
             order = order[group.values[order] == jump.level]
         values, weights = number.values[order], self.weights[order]
         along = (values - values[0]) / (values[-1] - values[0] or 1.0)
-        explained = _steps(weights * residuals[order], weights, along)[:-1]
+        explained = _Steps(weights, along).explain(weights * residuals[order])[:-1]
         explained *= values[1:] > values[:-1]
         explained[: _LEAST_SIDE - 1] = explained[len(values) - _LEAST_SIDE :] = 0.0
         if not explained.any():
@@ -123,7 +126,7 @@ class Lineup:
 
     def _sums(self, values: Vector) -> list[Matrix]:
         """The table of all the rows, and that of the groups' levels."""
-        repeated = np.tile(values, len(self.bins))
+        repeated = values[None].repeat(len(self.bins), axis=0).ravel()
         whole, *parts = (
             np.bincount(cells, repeated[: len(cells)], size)[:size].reshape(shape)
             for cells, shape in self._cells
@@ -131,32 +134,35 @@ class Lineup:
         )
         return [whole[0], np.concatenate(parts)] if parts else [whole[0]]
 
-    def _curves(self, sums: Matrix, df: float) -> Iterator[Suspect]:
-        if not self.numbers:
-            return
-        counts = [bins for bins in (4, 8, 32, 128) if bins <= self.size]
-        starts = np.concatenate([np.arange(0, self.size, self.size // bins) for bins in counts])
-        ends = starts + np.repeat(self.size // np.array(counts), counts)
-        both = np.zeros((2, len(sums), self.size + 1))
-        np.cumsum([sums, self._totals[0]], axis=2, out=both[..., 1:])
-        pulls, weights = both[..., ends] - both[..., starts]
-        used, firsts = weights > 1e-9, np.cumsum([0, *counts[:-1]])
-        explained = np.add.reduceat(used * np.square(pulls) / (weights + 1e-9), firsts, axis=1)
+    def _prepare_curves(self) -> None:
+        """The bins are joined into coarser ones, of each count in turn."""
+        self._firsts = list(accumulate(self._counts[:-1], initial=0))
+        weights = self._coarser(self._totals[0])
+        used = weights > 1e-9
+        self._precisions = used / (weights + 1e-9)
         # The model has the level and the line, and is worth another's look only at a third bin.
-        spent = np.add.reduceat(used, firsts, axis=1) - 2.0
+        self._spent_on_curves = np.add.reduceat(used, self._firsts, axis=1) - 2.0
+
+    def _coarser(self, sums: Matrix) -> Matrix:
+        parts = (sums.reshape(len(sums), k, self.size // k).sum(axis=2) for k in self._counts)
+        return np.concatenate(list(parts), axis=1)
+
+    def _curves(self, sums: Matrix, df: float) -> Iterator[Suspect]:
+        each, spent = np.square(self._coarser(sums)) * self._precisions, self._spent_on_curves
+        explained = np.add.reduceat(each, self._firsts, axis=1)
         best, listed = (explained - spent / df), set()
         for (place, _), share, p in self._leading(explained, spent, df, 2 * len(sums), 4):
             if place not in listed:
                 listed.add(place)
-                enough = int(np.argmax(best[place] >= _MOST_OF_IT * share))
-                yield Suspect("curve", (self.numbers[place],), share, p, bins=counts[enough])
+                enough = int((best[place] >= _MOST_OF_IT * share).argmax())
+                yield Suspect("curve", (self.numbers[place],), share, p, bins=self._counts[enough])
 
     def _jumps(self, sums: list[Matrix], df: float) -> Iterator[Suspect]:
         tried = 10 * sum(table.size for table in sums) // self.size
-        for table, totals in zip(sums, self._totals, strict=True):
+        for table, steps in zip(sums, self._steps, strict=True):
             if table.size == 0:
                 continue
-            explained = _steps(table, totals, self.tops[: table.shape[-2]]).max(axis=-1)
+            explained = steps.explain(table).max(axis=-1)
             # Choosing the cut costs about as much as three more columns.
             for (*inside, place), share, p in self._leading(explained, 1.0, df, tried, cost=4):
                 group, level = self.groups[inside[0]] if inside else (None, 0)
@@ -207,16 +213,26 @@ class Lineup:
             is_straight = each[first, second].sum() >= _MOST_OF_IT * share
             yield Suspect("pair", sides, share, p, is_straight=bool(is_straight))
 
-    def _surface(
-        self, pair: tuple[Feature, ...], pulls: Vector, df: float, tried: int
+    def _surfaces(
+        self, pairs: Sequence[tuple[Feature, ...]], pulls: Vector, df: float
     ) -> Iterator[Suspect]:
-        side = self.size // 4 if self.n >= 4000 else self.size // 8 if self.n >= 1000 else 8
-        first, second = (self.bins[self.numbers.index(one)] * side // self.size for one in pair)
-        weights, sums = (np.bincount(first * side + second, of) for of in (self.weights, pulls))
-        used = weights > 0
-        explained = np.array([(np.square(sums[used]) / weights[used]).sum()])
-        for _, share, p in self._leading(explained, used.sum() - 1.0, df, tried):
-            yield Suspect("pair", pair, share, p)
+        if not pairs:
+            return
+        explained, spent = np.empty((2, len(pairs)))
+        for at, (cells, precisions) in enumerate(map(self._grid, pairs)):
+            explained[at] = np.square(np.bincount(cells, pulls)) @ precisions
+            spent[at] = np.count_nonzero(precisions) - 1
+        for (at,), share, p in sorted(self._leading(explained, spent, df, len(pairs), len(pairs))):
+            yield Suspect("pair", pairs[at], share, p)
+
+    def _grid(self, pair: tuple[Feature, ...]) -> tuple[Indices, Vector]:
+        """Each row's cell, and one over the weight of each cell that has rows."""
+        if pair not in self._grids:
+            side = self.size // 4 if self.n >= 4000 else self.size // 8 if self.n >= 1000 else 8
+            first, second = (self.bins[self.numbers.index(f)] // (self.size // side) for f in pair)
+            weights = np.bincount(cells := first * side + second, self.weights)
+            self._grids[pair] = cells, 1 / np.where(weights > 0, weights, np.inf)
+        return self._grids[pair]
 
     def _leading(
         self,
@@ -229,19 +245,19 @@ class Lineup:
     ) -> Iterator[tuple[tuple[int, ...], float, float]]:
         """The places of those that stand out, each with its share and its p-value. `explained`
         are shares of the residual variance, on `spent` degrees of freedom."""
-        spent = np.broadcast_to(spent, explained.shape)
-        shares = np.where((spent > 0) & (spent < df), explained - (spent + cost) / df, 0.0)
-        places = np.flatnonzero(shares >= _LEAST_SHARE)
-        if len(places) == 0:
+        shares = explained - (spent + cost) / df
+        places = ((shares >= _LEAST_SHARE) & ((spent > 0) & (spent < df))).nonzero()
+        if len(places[0]) == 0:
             return
-        share, used = shares.ravel()[places], spent.ravel()[places]
-        unexplained = 1 - np.minimum(explained.ravel()[places], 1.0)
+        share, used = shares[places], spent[places] if isinstance(spent, np.ndarray) else spent
+        unexplained = np.maximum(1 - explained[places], 0.0)
         p_values = special.betainc((df - used) / 2, used / 2, unexplained)
         # A column costs its own noise once more in a held-out error.
-        order = np.argsort(np.where(p_values < _MOST_P_VALUE, used / df - share, np.inf))
-        for at in order[: min(_LISTED * repeats, int((p_values < _MOST_P_VALUE).sum()))]:
-            place = tuple(map(int, np.unravel_index(places[at], explained.shape)))
-            yield place, float(share[at]), min(1.0, float(p_values[at]) * tried)
+        order = (used / df - share).argsort(kind="stable")
+        order = order[p_values[order] < _MOST_P_VALUE][: _LISTED * repeats]
+        listed = (one[order].tolist() for one in (share, p_values, *places))
+        for size, p_value, *place in zip(*listed, strict=True):
+            yield tuple(place), size, min(1.0, p_value * tried)
 
 
 def _binned(values: Matrix, size: int) -> tuple[Indices, Matrix]:
@@ -257,21 +273,26 @@ def _binned(values: Matrix, size: int) -> tuple[Indices, Matrix]:
     return bins.reshape(count, n), tops / np.where(tops[:, -1:] > 0, tops[:, -1:], 1.0)
 
 
-def _steps(sums: Matrix, weights: Matrix, along: Matrix) -> Matrix:
-    """What a step after each cell of the last axis explains, beyond a straight line."""
-    total = weights.sum(axis=-1, keepdims=True) + 1e-300
-    along = along - np.vecdot(weights, along)[..., None] / total
-    moments = weights * along
-    spread = np.vecdot(moments, along)[..., None] + 1e-300
-    below, moment, pull = (np.cumsum(one, axis=-1) for one in (weights, moments, sums))
-    pull = (
-        pull
-        - below * (pull[..., -1:] / total)
-        - moment * np.vecdot(sums, along)[..., None] / spread
-    )
-    variance = below * (1 - below / total) - np.square(moment) / spread
-    # With less, a side has too few rows or the step is the line itself.
-    return np.asarray((variance > 2) * np.square(pull) / np.maximum(variance, 2))
+class _Steps:
+    """A step after each cell of the last axis, beside a straight line."""
+
+    def __init__(self, weights: Matrix, along: Matrix) -> None:
+        total = weights.sum(axis=-1, keepdims=True) + 1e-300
+        self.along = along - np.vecdot(weights, along)[..., None] / total
+        moments = weights * self.along
+        spread = np.vecdot(moments, self.along)[..., None] + 1e-300
+        below, moment = weights.cumsum(axis=-1), moments.cumsum(axis=-1)
+        self.on_level, self.on_line = below / total, moment / spread
+        variance = below * (1 - self.on_level) - moment * self.on_line
+        # With less, a side has too few rows or the step is the line itself.
+        self.precision = (variance > 2) / np.maximum(variance, 2)
+
+    def explain(self, sums: Matrix) -> Matrix:
+        pull = sums.cumsum(axis=-1)
+        pull -= (
+            self.on_level * pull[..., -1:] + self.on_line * np.vecdot(sums, self.along)[..., None]
+        )
+        return np.asarray(np.square(pull) * self.precision)
 
 
 def _powers(shares: Matrix, degree: int) -> NDArray[Any]:

@@ -36,7 +36,10 @@ class Feature:
 
     @cached_property
     def n_values(self) -> int:
-        return self.n_levels or len(np.unique(self.values))
+        if self.n_levels:
+            return self.n_levels
+        ordered = np.sort(self.values)
+        return 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
 
     @cached_property
     def order(self) -> NDArray[np.intp]:
@@ -82,13 +85,13 @@ class Columns:
     @classmethod
     def of(cls, series: Matrix, *, centred: bool) -> "Columns":
         """From one row for each column. `centred` says that the model has an intercept."""
-        (width, n), basis = series.shape, np.eye(len(series))
-        rows, columns = np.nonzero(series.T) if width > 1 else (np.arange(n), np.zeros(n, np.intp))
-        counts = np.bincount(rows, minlength=n)
+        (width, n), basis, used = series.shape, np.eye(len(series)), series != 0
+        counts = used.sum(axis=0) if width > 1 else np.ones(1, np.intp)
         if (each := int(counts.max())) == width:
-            values = (series - series.mean(axis=1, keepdims=True) * centred).T
-            positions = np.tile(np.arange(width, dtype=np.int32), (n, 1))
+            values = (series - series.sum(axis=1, keepdims=True) / n * centred).T
+            positions = np.arange(width, dtype=np.int32)[None].repeat(n, axis=0)
             return cls(positions, values, basis, np.zeros((0, width)))
+        rows, columns = np.divmod(used.T.ravel().nonzero()[0], width)
         places = rows, np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
         positions, values = np.zeros((n, each or 1), np.int32), np.zeros((n, each or 1))
         positions[places], values[places] = columns, series[columns, rows]
@@ -158,5 +161,7 @@ def _side(feature: Feature, k: int, seen: Mask) -> tuple[Positions, Matrix, pena
     values = feature.values if feature.numbers is None else feature.numbers
     knots, shares = place_knots(Histogram.of(values[seen]), k)
     index, along = locate(knots, values)
-    positions = np.column_stack([index, index + 1]).astype(np.int32)
-    return positions, np.column_stack([1 - along, along]), penalties.curve(knots, shares)
+    positions, heights = np.empty((len(index), 2), np.int32), np.empty((len(index), 2))
+    positions[:, 0], positions[:, 1] = index, index + 1
+    heights[:, 0], heights[:, 1] = 1 - along, along
+    return positions, heights, penalties.curve(knots, shares)

@@ -1,53 +1,24 @@
-"""A model on trial: its terms' cross products in each fold, and its held-out errors."""
+"""A model on trial: its fit without each fold, and its held-out errors."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lapack
 
 from fitline.engine.families.family import Family
-from fitline.engine.linalg import Indices, Mask, Matrix, Vector
+from fitline.engine.linalg import Mask, Matrix, Vector
 from fitline.engine.reml import tune
-from fitline.engine.search.terms import Columns, Encoder, Term
+from fitline.engine.search.design import Design, Rows
+from fitline.engine.search.terms import Term
 
 _TOLERANCE = 0.05
 # Added to each column's sum of squares, as a share of it, so that aliased ones can stay.
 _JITTER = 1e-10
-# What a product of two entries costs in a sparse matrix, and writing a column out, in dense ones.
-_SPARSE_COST, _WRITING_COST = 30, 100
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The sample as one search has it. A row of weight zero is hidden: it is only predicted."""
-
-    y: Vector
-    weights: Vector
-    folds: Indices
-    trains: Mask  # [i, j]: whether the fit that predicts fold i may use fold j
-    groups: Indices | None = None  # of rows whose errors move together
-
-    @cached_property
-    def seen(self) -> Mask:
-        return np.asarray(self.weights > 0)
-
-    @cached_property
-    def encode(self) -> Encoder:
-        return Encoder(self.seen)
-
-    @cached_property
-    def n(self) -> int:
-        return int(self.seen.sum())
-
-    @cached_property
-    def scored(self) -> Mask:
-        return np.asarray(self.seen & (self.trains.sum(axis=1) > 0)[self.folds])
 
 
 @dataclass(frozen=True)
@@ -62,8 +33,11 @@ class Target:
     def _scaled(self) -> tuple[Vector, float, float]:
         y, seen = self.rows.y, self.rows.seen
         y = np.log(np.where(seen, y, 1.0)) if self.logged else y
-        centre, spread = float(y[seen].mean()) * self.centred, float(np.ptp(y[seen])) or 1.0
-        return np.where(seen, y - centre, 0.0) / spread, centre, spread
+        known = y if self.rows.n == len(y) else y[seen]
+        centre = float(known.sum()) / len(known) * self.centred
+        spread = float(known.max() - known.min()) or 1.0
+        values = (y - centre) / spread
+        return values if known is y else np.where(seen, values, 0.0), centre, spread
 
     @property
     def values(self) -> Vector:
@@ -74,80 +48,13 @@ class Target:
         return self._scaled[2]
 
     @np.errstate(over="ignore", invalid="ignore")
-    def in_units(self, predicted: Vector, fitted: Vector) -> Vector:
-        """Means in the units of y. After a log, Duan's smearing takes the `fitted` residuals."""
-        values, centre, spread = self._scaled
+    def in_units(self, predicted: Vector, residuals: Callable[[], Vector]) -> Vector:
+        """Means in the units of y. After a log, Duan's smearing takes the fit's residuals."""
+        _, centre, spread = self._scaled
         if not self.logged:
             return centre + spread * predicted
-        smearing = np.exp(spread * (values - fitted)[self.rows.seen]).mean()
+        smearing = np.exp(spread * residuals()[self.rows.seen]).mean()
         return np.asarray(np.exp(centre + spread * predicted) * smearing)
-
-
-class Design:
-    """The intercept and some terms. `products[j]` is ZᵀWZ in fold j, in the penalties' bases."""
-
-    def __init__(self, rows: Rows, blocks: Mapping[Term | None, Columns], known: Matrix) -> None:
-        """`known` holds the products of the first blocks."""
-        self.rows, self.blocks = rows, blocks
-        self.basis = _block_diagonal([one.basis for one in blocks.values()])
-        self.diagonals = _block_diagonal([one.diagonals for one in blocks.values()])
-        shapes = [(*one.basis.shape, len(one.diagonals)) for one in blocks.values()]
-        # For each column and each strength, the position of its block.
-        self.owners, self.strength_owners = (
-            np.repeat(np.arange(len(blocks)), sizes) for sizes in np.transpose(shapes)[1:]
-        )
-        self.matrix = _side_by_side(list(blocks.values()))
-        self.products, size, old = known, len(self.owners), known.shape[1]
-        if old < size:
-            new = list(blocks.values())[self.owners[old] :]
-            self.products = np.empty((len(known), size, size))
-            self.products[:, :old, :old] = known
-            self.products[:, old:] = crossed = self._crossed(new, old)
-            self.products[:, :old, old:] = crossed[:, :, :old].transpose(0, 2, 1)
-
-    @classmethod
-    def of(cls, rows: Rows, terms: Sequence[Term], intercept: bool = True) -> "Design":
-        ones = Columns.single(np.full(len(rows.y), float(intercept)))
-        blocks: dict[Term | None, Columns] = {None: ones}
-        blocks |= {term: rows.encode(term) for term in terms}
-        return cls(rows, blocks, np.zeros((len(rows.trains), 0, 0)))
-
-    def changed(self, removed: Collection[Term], added: Sequence[Term], ridge: bool) -> "Design":
-        stays = np.array([term not in removed for term in self.blocks])
-        kept = np.flatnonzero(stays[self.owners])
-        known = self.products[:, kept[:, None], kept] if removed else self.products
-        blocks = {term: one for term, one in self.blocks.items() if term not in removed}
-        blocks |= {term: self.rows.encode(term) for term in added}
-        if ridge:
-            blocks = {term: one.under_ridge() for term, one in blocks.items()}
-        return Design(self.rows, blocks, known)
-
-    def _crossed(self, new: Sequence[Columns], first: int) -> Matrix:
-        rows, z = self.rows, self.matrix if first == 0 else _side_by_side(new)
-        (n, width), k, each = z.shape, len(rows.trains), z.indptr[1]
-        if (
-            each * self.matrix.indptr[1] * _SPARSE_COST
-            > (width + _WRITING_COST) * self.matrix.shape[1]
-        ):
-            roots = np.sqrt(rows.weights)[:, None]
-            dense = roots * self.matrix.toarray()
-            parts = (dense[rows.folds == fold] for fold in range(k))
-            raw = np.array([part[:, -width:].T @ part for part in parts])
-        else:  # One sparse product serves every fold, as each has its own copy of the new columns.
-            positions = z.indices + np.repeat(rows.folds * width, each).astype(np.int32)
-            values = z.data * np.repeat(rows.weights, each)
-            by_fold = sparse.csc_array((values, positions, z.indptr), shape=(k * width, n)).tocsr()
-            raw = (by_fold @ self.matrix).toarray().reshape(k, width, -1)
-        narrow = self.basis[-width:, first:].T @ raw
-        return np.asarray(narrow.reshape(-1, raw.shape[2]) @ self.basis).reshape(
-            k, -1, len(self.owners)
-        )
-
-    def moments(self, y: Vector) -> Matrix:
-        """ZᵀWy in each fold."""
-        by_fold = np.zeros((len(y), len(self.products)))
-        by_fold[np.arange(len(y)), self.rows.folds] = self.rows.weights * y
-        return np.asarray((self.matrix.T @ by_fold).T @ self.basis)
 
 
 @dataclass(frozen=True)
@@ -181,7 +88,7 @@ class Trial:
             return draft
         old = int(stays[self.design.owners].sum())
         gram = draft._gram()
-        gram[np.diag_indices(len(design.owners))] += draft._precision
+        _diagonal(gram)[:-1] += draft._precision
         solved = lapack.dtrtrs(_root(gram[:old, :old]), gram[:old, old:], trans=1)[0]
         rest = gram[old:, old:] - solved.T @ solved
         df = design.rows.n - int(draft.is_free[:old].sum()) * (self.log_ridge is None)
@@ -210,16 +117,20 @@ class Trial:
         return replace(self, design=design, log_strengths=logs, log_ridge=math.nan).retuned()
 
     def logged(self, retune: bool = True) -> "Trial":
-        logged = replace(self, target=Target(self.design.rows, logged=True))
+        logged = self._aimed_at(Target(self.design.rows, logged=True), self.design)
         return logged.retuned() if retune else logged
 
     def on(self, rows: Rows) -> Self:
         """The same terms and strengths, for other targets or weights."""
-        old, known = self.design.rows, np.zeros((len(rows.trains), 0, 0))
-        if rows.folds is old.folds and np.array_equal(rows.weights, old.weights):
-            known = self.design.products
-        design = Design(rows, self.design.blocks, known)
-        return replace(self, design=design, target=replace(self.target, rows=rows))
+        return self._aimed_at(replace(self.target, rows=rows), self.design.on(rows))
+
+    def _aimed_at(self, target: Target, design: Design) -> Self:
+        """The factors hold for any target."""
+        other = replace(self, design=design, target=target)
+        if design.products is self.design.products:
+            known = vars(self).keys() & {"_whole", "_precision", "_whole_root", "_fold_roots"}
+            vars(other).update({name: vars(self)[name] for name in known})
+        return other
 
     def sharing(self, **fields: Vector | float | None) -> Self:
         """With other fields, such as strengths, that leave the cross products as they were."""
@@ -281,44 +192,62 @@ class Trial:
         gram[-1, -1] = self.design.rows.weights @ np.square(y)
         return gram
 
-    def _systems(self) -> Iterator[tuple[Matrix, Vector]]:
-        """The equations of the fit that predicts each fold, and last of the fit to them all."""
-        products, trains = self.design.products, self.design.rows.trains
-        uses = np.vstack([trains, np.ones(len(trains))])
-        systems = (uses @ products.reshape(len(trains), -1)).reshape(-1, *products.shape[1:])
-        extra = self._precision + _JITTER * self._whole.diagonal()
-        systems.reshape(len(uses), -1)[:, :: len(extra) + 1] += extra
-        return zip(systems, uses @ self._moments, strict=True)
+    def _systems(self, uses: Mask) -> Matrix:
+        """The equations of fits that each use some of the folds."""
+        products = self.design.products
+        systems = (uses @ products.reshape(len(products), -1)).reshape(-1, *products.shape[1:])
+        _diagonal(systems)[:] += self._precision + _JITTER * self._whole.diagonal()
+        return systems
+
+    @property
+    def _every_fold(self) -> Mask:
+        return np.ones((1, len(self.design.products)), dtype=bool)
 
     @cached_property
-    def _coefficients(self) -> Matrix:
-        return np.array([_solve(system, moments) for system, moments in self._systems()])
+    def _whole_root(self) -> Matrix:
+        return _root(self._systems(self._every_fold)[0], overwrite=True)
 
     @cached_property
-    def _predictions(self) -> tuple[Vector, Vector]:
-        """Of each row: by the fit that left its fold out, and by the fit to every fold."""
-        each = self.design.matrix @ (self.design.basis @ self._coefficients.T)
-        return each[np.arange(len(each)), self.design.rows.folds], each[:, -1].copy()
+    def _fold_roots(self) -> list[Matrix]:
+        return [_root(one, overwrite=True) for one in self._systems(self.design.rows.trains)]
+
+    @cached_property
+    def _coefficients(self) -> Vector:
+        return _solve(self._whole_root, self._moments.sum(axis=0))
+
+    @cached_property
+    def _fold_coefficients(self) -> Matrix:
+        """Of the fit that predicts each fold."""
+        moments = self.design.rows.trains @ self._moments
+        return np.array([*map(_solve, self._fold_roots, moments)])
+
+    @cached_property
+    def _fitted(self) -> Vector:
+        return self.design.times(self._coefficients)
+
+    @cached_property
+    def _left_out(self) -> Vector:
+        return self.design.by_fold(self._fold_coefficients)
 
     @cached_property
     def residuals(self) -> Vector:
-        return self.target.values - self._predictions[1]
+        return self.target.values - self._fitted
 
     @property
     def predictions(self) -> Vector:
         """For every row, hidden or not, in the units of y."""
-        return self.target.in_units(self._predictions[1], self._predictions[1])
+        return self.target.in_units(self._fitted, lambda: self.residuals)
 
     @property
     def held_out(self) -> Vector:
         """For every row, by the fit that left its fold out, in the units of y."""
-        return self.target.in_units(*self._predictions)
+        return self.target.in_units(self._left_out, lambda: self.residuals)
 
     @cached_property
     def losses(self) -> Vector:
         """The held-out squared errors, weighted, on the scale that is fitted."""
         rows = self.design.rows
-        return np.asarray(rows.weights * np.square(self.target.values - self._predictions[0]))[
+        return np.asarray(rows.weights * np.square(self.target.values - self._left_out))[
             rows.scored
         ]
 
@@ -337,22 +266,22 @@ class Trial:
 
     @cached_property
     def worth(self) -> dict[Term, "Worth"]:
-        return self._worth(self._whole + np.diag(self._precision), self._coefficients[-1])
+        return self._worth(_root(self._whole + np.diag(self._precision)), self._coefficients)
 
     @cached_property
     def _worth_in_each_fit(self) -> list[dict[Term, "Worth"]]:
-        fits = zip(self._systems(), self._coefficients, strict=True)
-        return [self._worth(system, beta) for (system, _), beta in fits]
+        """Last comes the fit to every fold."""
+        whole = self._worth(self._whole_root, self._coefficients)
+        return [*map(self._worth, self._fold_roots, self._fold_coefficients), whole]
 
-    def _worth(self, system: Matrix, beta: Vector) -> dict[Term, "Worth"]:
-        inverse = lapack.dpotri(_root(system))[0]
-        inverse += np.triu(inverse, 1).T
+    def _worth(self, root: Matrix, beta: Vector) -> dict[Term, "Worth"]:
+        inverse = lapack.dpotri(root)[0].T  # Only its lower half holds, or is read.
         edf, rows = 1 - self._precision * inverse.diagonal(), self.design.rows
         variance = rows.weights @ np.square(self.residuals) / max(1.0, rows.n - edf.sum()) or 1.0
         starts, worth = np.searchsorted(self.design.owners, range(1, len(self.terms) + 2)), {}
         for term, (start, end) in zip(self.terms, pairwise(starts), strict=True):
             own = slice(start, end)
-            wald = beta[own] @ _solve(inverse[own, own], beta[own]) if end > start else 0.0
+            wald = beta[own] @ _solve(_root(inverse[own, own]), beta[own]) if end > start else 0.0
             worth[term] = Worth(float(edf[own].sum()), float(wald / variance))
         return worth
 
@@ -365,15 +294,20 @@ class Trial:
 
         if not weak(self.worth):
             return [], self
-        coefficients = np.zeros_like(self._coefficients)
-        for row, worth, (system, moments) in zip(
-            coefficients, self._worth_in_each_fit, self._systems(), strict=True
+        uses = np.vstack([self.design.rows.trains, self._every_fold])
+        coefficients = np.zeros((len(uses), self.width))
+        for row, worth, system, moments in zip(
+            coefficients,
+            self._worth_in_each_fit,
+            self._systems(uses),
+            uses @ self._moments,
+            strict=True,
         ):
             gone = set(weak(worth))
             kept = np.array([term not in gone for term in self.design.blocks])[self.design.owners]
-            row[kept] = _solve(system[np.ix_(kept, kept)], moments[kept])
+            row[kept] = _solve(_root(system[np.ix_(kept, kept)]), moments[kept])
         judged = self.sharing()
-        vars(judged)["_coefficients"] = coefficients
+        vars(judged).update(_fold_coefficients=coefficients[:-1], _coefficients=coefficients[-1])
         return weak(self.worth), judged
 
 
@@ -382,33 +316,17 @@ class Worth(NamedTuple):
     wald: float
 
 
-def _solve(system: Matrix, right: Vector) -> Vector:
-    solved: Vector = lapack.dpotrs(_root(system), right)[0]
+def _solve(root: Matrix, right: Vector) -> Vector:
+    solved: Vector = lapack.dpotrs(root, right)[0]
     return solved
 
 
-def _root(system: Matrix) -> Matrix:
-    root: Matrix = lapack.dpotrf(system.T)[0]
+def _root(system: Matrix, overwrite: bool = False) -> Matrix:
+    """Cholesky's upper factor, with anything below it."""
+    root: Matrix = lapack.dpotrf(system.T, clean=False, overwrite_a=overwrite)[0]
     return root
 
 
-def _block_diagonal(blocks: Sequence[Matrix]) -> Matrix:
-    """scipy's takes longer than a small trial."""
-    joined = np.zeros(np.sum([block.shape for block in blocks], axis=0))
-    row = column = 0
-    for block in blocks:
-        height, width = block.shape
-        joined[row : row + height, column : column + width] = block
-        row, column = row + height, column + width
-    return joined
-
-
-def _side_by_side(blocks: Sequence[Columns]) -> sparse.csr_array:
-    starts = np.cumsum([0, *(len(block.basis) for block in blocks)], dtype=np.int32)
-    positions = np.concatenate([block.positions for block in blocks], axis=1)
-    positions += np.repeat(starts[:-1], [block.values.shape[1] for block in blocks])
-    values = np.concatenate([block.values for block in blocks], axis=1)
-    ends = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
-    return sparse.csr_array(
-        (values.ravel(), positions.ravel(), ends), shape=(len(values), int(starts[-1]))
-    )
+def _diagonal(matrices: Matrix) -> Matrix:
+    """A view that can be written to."""
+    return matrices.reshape(*matrices.shape[:-2], -1)[..., :: matrices.shape[-1] + 1]

@@ -12,7 +12,13 @@ from fitline.contract.options import FitOptions, option_needs
 from fitline.design.encoding import Encoded
 from fitline.design.formula.syntax import spell_name
 from fitline.engine.blocks import Block
-from fitline.engine.diagnostics.assessment import Assessment, assess, bend_along_fitted, fit_sample
+from fitline.engine.diagnostics.assessment import (
+    Assessment,
+    assess,
+    bend_along_fitted,
+    fit_of_log,
+    fit_sample,
+)
 from fitline.engine.diagnostics.collinearity import Overlap
 from fitline.engine.diagnostics.sample_fit import SampleFit
 from fitline.engine.families.working import Working, plain_rows
@@ -131,8 +137,12 @@ class Review:
         return self._examined[1]
 
     @cached_property
+    def _plain(self) -> SampleFit | None:
+        return fit_sample(self.sample, self.found.spec.intercept) if self.evidence else None
+
+    @cached_property
     def _examined(self) -> tuple[Missed | None, Assessment | None]:
-        if not self.evidence or not (plain := fit_sample(self.sample, self.found.spec.intercept)):
+        if (plain := self._plain) is None:
             return None, None
         missed = find_missed(self.found, plain, self.features, self.draft)
         found = self._assessed(plain, missed.predictions if missed else None)
@@ -157,10 +167,10 @@ class Review:
     @cached_property
     def logged(self) -> Assessment | None:
         """The same model of the target's log, if it may have one and that brings no new fault."""
-        if self.assessment is None or not may_log(self.found):
+        if self._plain is None or self.assessment is None or not may_log(self.found):
             return None
-        fit = fit_sample(replace(self.sample, y=np.log(self.sample.y)), intercept=True)
-        logged = self._assessed(fit) if fit and not bend_along_fitted(fit) else None
+        fit = fit_of_log(self._plain)
+        logged = None if bend_along_fitted(fit) else self._assessed(fit)
         return logged if logged and logged.faults <= self.assessment.faults else None
 
 

@@ -14,8 +14,9 @@ from fitline.design.terms import Category, Curve, Numeric
 from fitline.design.terms.smooth import KNOTS, KNOTS_A_SIDE
 from fitline.design.terms.spline import NaturalSpline
 from fitline.engine.linalg import Mask, Matrix
+from fitline.engine.search.design import Design
 from fitline.engine.search.terms import Feature, Term
-from fitline.engine.search.trial import Design, Target, Trial
+from fitline.engine.search.trial import Target, Trial
 from fitline.fitting import spelling
 from fitline.fitting.remedies.features import Source
 from fitline.fitting.remedies.scoring import Scorer

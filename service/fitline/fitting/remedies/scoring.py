@@ -117,7 +117,7 @@ class Scorer:
 
     def _refitted(self, trial: Trial) -> Vector:
         found, rows, intercept = self.stand_in.found, trial.design.rows, trial.target.centred
-        columns = (trial.design.matrix @ trial.design.basis).T[1:]
+        columns = trial.design.times(np.eye(trial.width)[1:])
         y = np.log(rows.y) if trial.target.logged else rows.y
         whole = Block(self.stand_in.sample.rows, columns, y, rows.weights)
         blocks = [HeldRows(whole.take(rows.folds == fold)) for fold in range(len(rows.trains))]

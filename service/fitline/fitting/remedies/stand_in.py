@@ -14,9 +14,10 @@ from fitline.engine.blocks import Block
 from fitline.engine.levels import level_sums
 from fitline.engine.linalg import Matrix, Vector
 from fitline.engine.reweighted import linear_predictor
+from fitline.engine.search.design import Design, Rows
 from fitline.engine.search.folds import Dealer
 from fitline.engine.search.terms import Columns, Term
-from fitline.engine.search.trial import Design, Rows, Target, Trial
+from fitline.engine.search.trial import Target, Trial
 from fitline.engine.terms import columns_of
 from fitline.fitting.estimation import Estimate
 from fitline.tables.names import find
