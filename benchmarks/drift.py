@@ -170,13 +170,13 @@ def alarms(which: str, n: int, fits: int, seed: int) -> None:
                 for kind in ("unlabelled", "labelled"):
                     answer = drift(model, as_arrays(rows, kind == "labelled"))
                     own[kind] += bool(answer.drifted)
-                    own["no verdict"] += answer.drifted is None
+                    own[f"{kind}, no verdict"] += answer.drifted is None
                 causes.update(
                     {f"{population.name}: {f.code}" for f in answer.findings if f.drifted}
                 )
         print(f"{population.name:16}", dict(own))
         totals.update(own)
-    for kind in ("unlabelled", "labelled"):
+    for kind in ("unlabelled", "labelled", "unlabelled, no verdict", "labelled, no verdict"):
         print(
             f"{kind}: {totals[kind]} of {totals['samples']}, {totals[kind] / totals['samples']:.1%}"
         )

@@ -113,7 +113,7 @@ def test_small_training_sets_and_many_features_raise_few_false_alarms():
         return columns | {"y": columns["x0"] + generator.standard_t(3, n)}
 
     for _ in range(30):
-        alarms += drift(fit(rows(80), keep_sample=False), rows(2000)).drifted
+        alarms += bool(drift(fit(rows(80), keep_sample=False), rows(2000)).drifted)
     assert alarms <= 2
 
 
@@ -231,6 +231,24 @@ def test_time_moving_on_is_no_drift_but_has_its_shift(time):
     assert named(drift(fitted, later | {"x": later["x"] + 1.5})) == ["x"]
 
 
+@pytest.mark.parametrize("name", ["hours_per_week", "wait_time", "price_index", "week"])
+def test_a_name_alone_does_not_make_a_time(name):
+    fitted = fit({name: 20 * TRAINING["z"], "y": TRAINING["y"]})
+    assert named(drift(fitted, {name: 20 * FRESH["z"] + 40})) == [name]
+
+
+def test_one_month_of_a_calendar_is_no_drift_but_a_year_that_predict_refuses_is():
+    rows = TRAINING | {"month": np.arange(1500) % 12 + 1, "year": np.arange(1500) % 5 + 2020}
+    fitted, january = fit(rows, "y ~ x + C(month) | year"), FRESH | {"month": [1] * 600}
+    assert drift(fitted, january | {"year": [2024] * 600}).drifted is False
+    assert found(drift(fitted, january | {"year": [2025] * 600})) == [("new_levels", "year")]
+
+
+def test_a_key_with_a_time_in_it_moves_on_as_a_whole():
+    fitted = fit(TRAINING | {"month": np.arange(1500) % 12 + 1}, "y ~ x | g^month")
+    assert drift(fitted, FRESH | {"month": [3] * 600}).drifted is False
+
+
 def test_a_table_sorted_by_a_feature_does_not_make_it_a_time():
     x = np.linspace(0, 10, 500)
     fitted = fit({"x": x, "y": x + np.random.default_rng(0).normal(size=500)})
@@ -249,10 +267,26 @@ def test_rows_in_clusters_count_as_fewer():
         }
 
     fitted = fit(schools(0), "y ~ size", cluster="school")
-    assert sum(drift(fitted, schools(seed)).drifted for seed in range(1, 21)) <= 1
+    assert sum(bool(drift(fitted, schools(seed)).drifted) for seed in range(1, 21)) <= 1
     shuffled = np.random.default_rng(0).permutation(1000)
     unaware = fit({n: schools(0)[n][shuffled] for n in ("size", "y")}, "y ~ size")
     assert sum(drift(unaware, schools(seed)).drifted for seed in range(1, 6)) >= 4
+
+
+def test_clusters_that_are_features_do_not_hide_a_move():
+    def rows(seed, move):
+        some = shops(1000, seed)
+        return some | {"x": some["x"] + some["firm"] % 10 + move}
+
+    fitted = fit(rows(0, 0), "y ~ x | firm", cluster="firm")
+    assert named(drift(fitted, features_of(rows(1, 1.5)))) == ["x"]
+
+
+@pytest.mark.parametrize("name", ["Yr_Sold", "Jahr"])
+def test_the_next_year_is_no_drift_whatever_its_name(name):
+    fitted = fit(TRAINING | {name: 2006 + np.arange(1500) % 2}, f"y ~ x + {name}")
+    answer = drift(fitted, FRESH | {name: [2010] * 600})
+    assert (answer.drifted, found(answer, drifted=False)) == (False, [("time_moved_on", name)])
 
 
 def test_too_few_rows_give_no_verdict_unless_the_change_is_gross():

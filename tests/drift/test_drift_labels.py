@@ -56,7 +56,7 @@ def test_an_overfitted_model_is_held_to_its_honest_error(options):
     error = drift(fitted, rows(3000)).performance.error
     assert error.value > 1.4 * fitted.summary.metrics.rmse
     assert error.training == pytest.approx(error.value, rel=0.25)
-    assert error.drifted is False
+    assert not error.drifted
 
 
 def test_more_noise_and_a_bias_are_told_apart():
@@ -98,6 +98,16 @@ def test_a_robust_model_is_judged_past_its_usual_outliers():
     ]
 
 
+def test_a_large_rise_that_may_be_chance_is_no_clean_bill():
+    fitted, rows = model("plain"), shops(40, 3)
+    predicted = np.array(predict(fitted, rows).predictions)
+    usual = fitted.summary.metrics.rmse * np.resize([1, -1], 40)
+    slight, large = (drift(fitted, rows | {"y": predicted + k * usual}) for k in (1.15, 1.3))
+    assert (slight.performance.error.drifted, slight.drifted) == (None, False)
+    assert "too few to tell" in slight.conclusion
+    assert (large.drifted, found(large, drifted=False)) == (None, [("error_unclear", None)])
+
+
 def test_features_that_moved_need_not_harm_the_model():
     answer = drift(model("plain"), shops(2000, 2, x=lambda x: x + 3))
     assert named(answer) == ["x"]
@@ -118,7 +128,7 @@ def test_labels_that_are_late_or_unweighted_are_not_taken_for_a_clean_bill():
     late = drift(model("plain"), FRESH | {"y": [*FRESH["y"][:5], *[None] * 3995]})
     assert (late.performance.error.drifted, late.drifted) == (None, False)
     assert found(late, drifted=False) == [("too_few_labels", None)]
-    assert "Only labelled rows" in late.conclusion
+    assert "too few to tell" in late.conclusion
     bare = drift(model("weights"), {name: FRESH[name] for name in "xzgy"})
     assert (bare.performance.error.drifted, codes(bare)) == (None, ["weights_assumed"])
     negative = drift(model("weights"), FRESH | {"w": -FRESH["w"]})

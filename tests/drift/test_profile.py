@@ -1,6 +1,9 @@
 """The profile: streamed, appended to, exported and absent."""
 
+import gzip
+import json
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -111,3 +114,21 @@ def test_without_a_profile_linear_shifts_are_as_exact_and_units_are_named():
     assert finding(drift(bare, scaled), "unit_changed").evidence["factor"] == 5
     logged = drift(model("log").model_copy(update={"profile": None}), features_of(MOVED))
     assert (logged.predictions.scale, codes(logged)[-1]) == ("model", "shifts_on_model_scale")
+
+
+def test_the_models_of_earlier_releases_are_judged_by_their_summaries():
+    folder = Path(__file__).parents[1] / "model"
+    recorded = json.loads(gzip.decompress((folder / "format_2" / "kinds.json.gz").read_bytes()))
+    exports = [(one["export"], recorded["rows"]) for one in recorded["kinds"].values()]
+    for text, rows in exports:
+        old = storage.load(text.encode())
+        same = drift(old, rows)
+        assert not same.drifted
+        assert "no_profile" in codes(same)
+        assert "x" in named(drift(old, rows | {"x": [5 * x for x in rows["x"]]}))
+    rows = json.loads((folder / "format_1" / "answers.json").read_text())["rows"]
+    for name in ("rich", "descent", "components", "wide"):
+        old = storage.load((folder / "format_1" / f"{name}.json").read_bytes())
+        answer = drift(old, [one | {"a": 100 * float(one["a"])} for one in rows] * 20)
+        assert "a" in named(answer)
+        assert "no_profile" in codes(answer)

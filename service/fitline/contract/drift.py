@@ -53,7 +53,9 @@ class Change(Answer):
     training: float | None = Field(description="What training leads one to expect.")
     value: float | None = Field(description="In these rows.")
     p_value: float | None = Field(description="Tests that it is no worse than in training.")
-    drifted: bool | None = Field(description="Null if it could not be judged.")
+    drifted: bool | None = Field(
+        description="Null if it could not be judged, or if the change is large but may be chance."
+    )
 
 
 class ErrorChange(Change):

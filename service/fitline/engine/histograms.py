@@ -50,3 +50,10 @@ def mixed_moments(first: Matrix, second: Matrix, share: float) -> Matrix:
 def quantiles(edges: Vector, below: Vector, levels: Vector) -> Vector:
     """Straight between the edges, and flat beyond them."""
     return np.asarray(np.interp(levels, below, edges))
+
+
+def rough_quantiles(values: Vector, levels: Vector) -> Vector:
+    """As a profile of these values would give them, and so comparable with another's."""
+    ordered = np.sort(values)[None]
+    edges = edges_of(ordered)
+    return quantiles(edges[0], shares_below(ordered, edges)[0], levels)

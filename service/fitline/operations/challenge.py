@@ -277,12 +277,16 @@ def _conclusion(entries: Sequence[_Entry], differences: Sequence[Difference], ho
 
 
 def _figures(champion: _Entry, challenger: _Entry, found: Difference, how: Scoring) -> str:
-    text = f"its mean {how.loss.replace('_', ' ')} is {number(finite(challenger.loss))} against "
-    text += number(finite(champion.loss))
-    if found.ci_low is None or found.ci_high is None or not champion.loss:
-        return text
-    change, low, high = (
-        f"{100 * value / champion.loss:+,.1f}%".replace("-", "−")
-        for value in (challenger.loss - champion.loss, found.ci_low, found.ci_high)
+    loss = f"mean {how.loss.replace('_', ' ')}"
+    metric, new, old = (
+        ("RMSE", challenger.rmse, champion.rmse)
+        if how.loss == "squared_error"
+        else (loss, challenger.loss, champion.loss)
     )
-    return f"{text}, a change of {change} ({percent(how.level)} interval {low} to {high})"
+    text = f"its {metric} is {number(finite(new))} against {number(finite(old))}"
+    if found.ci_low is None or found.ci_high is None:
+        return text
+    return (
+        f"{text}. The difference in {loss} is {number(found.estimate)}, with a "
+        f"{percent(how.level)} interval of {number(found.ci_low)} to {number(found.ci_high)}"
+    )

@@ -38,13 +38,21 @@ def time_column(model: Model) -> str | None:
 
 
 def relations(
-    models: Sequence[Model], table: Table, cluster: str | None = None, order_by: str | None = None
+    models: Sequence[Model],
+    table: Table,
+    cluster: str | None = None,
+    order_by: str | None = None,
+    *,
+    fixed: Sequence[str] = (),
 ) -> tuple[Relations, list[Notice]]:
-    """For every row of the table. A column that the caller names replaces the models' own."""
+    """For every row of the table. A column that the caller names replaces the models' own.
+
+    The levels of the `fixed` columns are taken as given, and so as no sample of clusters."""
     clusters, times, lacking = {}, None, []
     if cluster is not None:
         clusters[cluster] = _codes(table, resolve(cluster, table.names, "`cluster`"))
-    for name in (name for model in models if not cluster for name in cluster_columns(model)):
+    named = (name for model in models if not cluster for name in cluster_columns(model))
+    for name in (name for name in named if find(name, fixed) is None):
         try:
             found = resolve(name, table.names, "The model")
             clusters[found] = _codes(table, found)

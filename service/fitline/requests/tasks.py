@@ -52,6 +52,9 @@ PRELOAD = (
     "fitline.requests.predictions",
     "fitline.requests.csv_writing",
     "fitline.tables.files",
+    "fitline.tables.arrow.reader",
+    "fitline.tables.excel.reader",
+    "chardet",
 )
 
 

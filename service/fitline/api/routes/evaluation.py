@@ -46,9 +46,9 @@ _COMPARISONS = {
     "A table": {"model_ids": EXAMPLE_IDS, "format": "markdown", "labels": ["Both", "Area alone"]},
 }
 _DRIFTS = {
-    "Areas in square feet": {
+    "Areas five times too large": {
         "model_id": EXAMPLE_ID,
-        "data": [{"area": round(10.764 * one["area"]), "age": one["age"]} for one in _NEW_FLATS],
+        "data": [{"area": 5 * one["area"], "age": one["age"]} for one in _NEW_FLATS],
     },
     "Labelled rows with no drift": {"model_id": EXAMPLE_ID, "data": _NEW_FLATS},
 }

@@ -12,7 +12,7 @@ from fitline.engine.inference.means import Relations
 from fitline.engine.linalg import Matrix, Vector, finite
 from fitline.engine.two_samples import two_sided
 from fitline.model import Model
-from fitline.operations.contributions import _by_term as by_term
+from fitline.operations.contributions import by_term
 from fitline.operations.drift.findings import CHANCE
 from fitline.operations.drift.training import Training
 

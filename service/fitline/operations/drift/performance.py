@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -48,6 +49,8 @@ _LEAST_LINK_MOVE = 0.1
 # Intervals and coefficients are judged on at most so many rows, which settle them well enough.
 _SAMPLED_ROWS = 50_000
 _ENOUGH_HELD_OUT = 100
+# Short of drift, a large rise of the error with so small a chance leaves the verdict open.
+_SUSPECT = 0.025
 _NAMED_COEFFICIENTS = 5
 _BISQUARE = 4.685
 _SOURCES = {
@@ -184,7 +187,9 @@ class PerformanceJudge:
         if not math.isfinite(p_value) or (self.lacks_weights and kind != "bias"):
             return None, None
         drifted = bool(is_large and p_value < CHANCE[kind])
-        return p_value, drifted or (False if len(self.rows.actual) >= FEWEST_ROWS else None)
+        # A large change that may be chance is no clean bill.
+        is_clear = not is_large and len(self.rows.actual) >= FEWEST_ROWS
+        return p_value, drifted or (False if is_clear else None)
 
     def _error(self) -> ErrorChange:
         rows, family, then = self.rows, self.model.family, max(self.loss, self.floor)
@@ -203,13 +208,18 @@ class PerformanceJudge:
         least = _LEAST_DEVIANCE if family else _LEAST_SQUARES
         chance, drifted = self._judged(p_value, "error", now >= least * then)
         before, value = (self.loss, now) if family else (math.sqrt(self.loss), math.sqrt(now))
+        figures = (
+            f"the {'mean deviance' if family else 'RMSE'} of {quote(self.model.summary.target)} is "
+            f"{spelt(value)}, against {spelt(before)} {_SOURCES[self.source]}"
+        )
+        facts: dict[str, Any] = {"training": before, "value": value, "p_value": chance}
         if drifted:
-            message = (
-                f"The errors have grown: the {'mean deviance' if family else 'RMSE'} of "
-                f"{quote(self.model.summary.target)} is {spelt(value)}, against {spelt(before)} "
-                f"{_SOURCES[self.source]}."
+            self.findings.append(
+                finding("error_grew", f"The errors have grown: {figures}.", **facts)
             )
-            self.findings.append(finding("error_grew", message, training=before, value=value))
+        elif chance is not None and chance < _SUSPECT and now >= least * then:
+            message = f"The errors may have grown, but the rows are too few to be sure: {figures}."
+            self.findings.append(finding("error_unclear", message, drifted=False, **facts))
         return ErrorChange(
             metric="mean_deviance" if family else "rmse",
             source=self.source,

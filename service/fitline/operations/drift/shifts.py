@@ -20,7 +20,7 @@ from fitline.engine.diagnostics.samples import draw
 from fitline.engine.hashing import random_keys
 from fitline.engine.linalg import Indices, Matrix, Vector, slices
 from fitline.model import Model
-from fitline.operations.contributions import _by_term as by_term
+from fitline.operations.contributions import by_term
 from fitline.operations.drift.training import Training
 from fitline.operations.groups import predict as grouped
 from fitline.operations.scored_rows import linear_predictor
@@ -194,7 +194,7 @@ def _evenly_dealt(values: Vector | Indices, purpose: str) -> Vector:
 def _numbers_back(training: Training, name: str, every: Vector, values: Vector) -> Vector:
     series, known = training.series(name), training.spec.input[name]
     if series.edges is None:
-        return values - (np.nan_to_num(every.mean() - series.mean))
+        return values - float(np.nan_to_num(every.mean() - series.mean))
     ordered = np.sort(every[draw(np.arange(len(every)), -(-len(every) // 50_000))])[None]
     (edges,), ranks = (both := histograms.edges_of(ordered)), _evenly_dealt(values, name)
     now = histograms.quantiles(edges, histograms.shares_below(ordered, both)[0], ranks)

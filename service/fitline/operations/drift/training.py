@@ -1,7 +1,6 @@
 """What a model knows of its training rows: from its profile, or else from its summary."""
 
 import math
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,15 +15,6 @@ from fitline.engine.two_samples import Sizes
 from fitline.fitting.profile import level_shares, predictor_moments
 from fitline.fitting.units import Units
 from fitline.model import Model
-from fitline.operations.related_rows import time_column
-
-_YEAR = re.compile(r"(?i)(.*[\W_])?(year|yr)")
-_CALENDAR = re.compile(
-    r"(?i)(.*[\W_])?(month|mnth|quarter|qtr|season|week|weekday|dow|doy|day_?of_?(week|month|year))"
-)
-_CLOCK = re.compile(
-    r"(?i)t|(.*[\W_])?(time|timestamp|ts|epoch|date|day|period|wave|trend|step|index|idx|instant)"
-)
 
 
 @dataclass(frozen=True)
@@ -156,34 +146,6 @@ class Training:
             if is_alone and term.variables[0] not in self.spec.categories:
                 found.setdefault(min(placed.variables), at)
         return found
-
-    def moved_on(self, name: str, values: Vector | None) -> bool:
-        """Whether this is a time, and these values, if they are numbers, are only later ones."""
-        known = self.spec.input[name]
-        if known.kind == "date" or name == time_column(self.model) or _CALENDAR.fullmatch(name):
-            return True
-        is_year, series = bool(_YEAR.fullmatch(name)), self.series(name)
-        if values is None or len(values) == 0:
-            return is_year or bool(_CLOCK.fullmatch(name))
-        if known.low is None or known.high is None or values.min() < known.low:
-            return False
-        if values.max() > known.high + 1000 * (known.high - known.low):
-            return False
-        is_counter = bool(self.profile and name in self.profile.rising)
-        # A table may be sorted by any column, so a rising one must also go on from its end.
-        is_counter = is_counter and values.min() >= known.high
-        return is_year or (
-            (is_counter or bool(_CLOCK.fullmatch(name))) and self._is_even(name, series)
-        )
-
-    def _is_even(self, name: str, series: Series) -> bool:
-        """Time passes evenly, as a duration is seldom spread."""
-        low, high = self.spec.input[name].low or 0.0, self.spec.input[name].high or 0.0
-        if series.edges is None:
-            return not abs(series.mean - (low + high) / 2) > 0.1 * (high - low)
-        levels = np.array([0.2, 0.5, 0.8])
-        even = low + levels * (high - low)
-        return bool(np.abs(series.quantiles(levels) - even).max() <= 0.21 * (high - low))
 
     def sizes(self, n: float, values: Vector, related: Relations) -> Sizes:
         """How many unrelated rows would tell as much as these values, and as `n` in training."""
