@@ -81,6 +81,3 @@ def by_term(model: Model, block: Block) -> Matrix:
     for column, part in predictor.parts(block):
         parts[term_of[column] + 1] += part
     return parts
-
-
-_by_term = by_term
