@@ -36,9 +36,9 @@ def ours():
 
 
 @contextmanager
-def stock():
+def stock(module="stock"):
     port = str(free_port())
-    app = ["benchmarks.speed.stock:app", "--host", "127.0.0.1", "--port", port, *_UVICORN]
+    app = [f"benchmarks.speed.{module}:app", "--host", "127.0.0.1", "--port", port, *_UVICORN]
     with _process([sys.executable, "-m", "uvicorn", *app], f"http://127.0.0.1:{port}/health"):
         yield f"http://127.0.0.1:{port}"
 

@@ -175,3 +175,9 @@ def test_the_server_process_loads_no_drawing_library():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
     assert b"fitline.report.page" in loaded.split()
     assert b"matplotlib" not in loaded.split()
+
+
+def test_nothing_is_cut_at_the_edge_of_many_panels():
+    model = fitted(request("y ~ ns(x, 3) * g + ns(z, 3) * g", x=X, z=Z, g=GROUP, y=Y))
+    pixels = np.array(Image.open(io.BytesIO(render_plot(model, "effects", "png"))).convert("L"))
+    assert min(pixels[[0, -1]].min(), pixels[:, [0, -1]].min()) == 255

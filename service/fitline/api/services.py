@@ -1,5 +1,7 @@
 """What the routes work with."""
 
+import hashlib
+import pickle
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -27,6 +29,7 @@ from fitline.workers.lane import Lane
 from fitline.workers.pool import Pool
 
 MAX_QUEUED_REQUESTS = 256
+_DRAWING = "fitline.report.preload"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +48,7 @@ class Services:
     def from_settings(cls, settings: Settings) -> Self:
         running = settings.max_running_fits
         database = Database(settings.store)
-        pool = Pool(3 * running, PRELOAD, settings.worker_niceness)
+        pool = Pool(3 * running, (*PRELOAD, _DRAWING), settings.worker_niceness)
         registry = Registry(Store(database), settings.cache_size, pool.run)
         jobs = JobRunner(JobStore(database), registry, settings)
         lane = partial(Lane, pool, running=running, seconds=settings.max_fit_seconds)
@@ -70,14 +73,19 @@ class Services:
         self, task: Callable[[], Reply], caller: Request, *, predicts: bool = False
     ) -> Response:
         """Answers from a worker, unless the caller hangs up first."""
-        lane = self.scoring if predicts else self.reports
-        with lane.admit():
-            return respond(await cancel_on_disconnect(caller.receive, lane.run(task)))
+        return respond(await _run(self.scoring if predicts else self.reports, task, caller))
 
     async def compute_on_model(
         self, reference: str, task: Callable[[Model], Reply], caller: Request
     ) -> Response:
-        return await self.compute(partial(task, await self.registry.get(reference)), caller)
+        """The reply is kept, so `task` must depend on nothing but the model and its arguments."""
+        model, cache = await self.registry.get(reference), self.registry.cache
+        question = hashlib.sha256(pickle.dumps(task)).digest()
+        if (reply := cache.answers.get(model.model_id, question)) is None:
+            reply = await _run(self.reports, partial(task, model), caller)
+            if cache.get(model.model_id):  # It may have been deleted meanwhile.
+                cache.answers.put(model.model_id, question, reply, len(reply.content))
+        return respond(reply)
 
     async def compute_on_body(
         self, reader: BodyReader, task: Callable[[RequestBody], Reply], *, predicts: bool = False
@@ -88,6 +96,11 @@ class Services:
         async with reader.spooled(lane) as body:
             work = lane.run(partial(task, body), fetch)
             return respond(await cancel_on_disconnect(reader.receive, work))
+
+
+async def _run(lane: Lane, task: Callable[[], Reply], caller: Request) -> Reply:
+    with lane.admit():
+        return await cancel_on_disconnect(caller.receive, lane.run(task))
 
 
 def services_of(request: Request) -> Services:

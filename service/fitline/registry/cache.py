@@ -2,9 +2,47 @@
 
 from collections import OrderedDict
 from collections.abc import Container
+from typing import Any
 
 from fitline.contract.models import EXAMPLE_IDS
 from fitline.registry.entry import Entry
+
+_ANSWERS_SHARE = 16
+_BOOKKEEPING_BYTES = 1000
+
+
+class Answers:
+    """What has been worked out from a model alone, by its ID and a digest of the question."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.size = 0
+        self._kept: OrderedDict[str, dict[bytes, tuple[Any, int]]] = OrderedDict()
+
+    def get(self, model_id: str, question: bytes) -> Any:
+        own = self._kept.get(model_id, {})
+        if question not in own:
+            return None
+        self._kept.move_to_end(model_id)
+        own[question] = own.pop(question)
+        return own[question][0]
+
+    def put(self, model_id: str, question: bytes, answer: object, size: int) -> None:
+        """Makes room from the model that was asked about longest ago."""
+        size += _BOOKKEEPING_BYTES
+        if size > self.capacity // 4 or question in self._kept.get(model_id, {}):
+            return
+        self._kept.setdefault(model_id, {})[question] = answer, size
+        self._kept.move_to_end(model_id)
+        self.size += size
+        while self.size > self.capacity:
+            oldest, own = next(iter(self._kept.items()))
+            self.size -= own.pop(next(iter(own)))[1]
+            if not own:
+                del self._kept[oldest]
+
+    def drop(self, model_id: str) -> None:
+        self.size -= sum(size for _, size in self._kept.pop(model_id, {}).values())
 
 
 class Cache:
@@ -13,6 +51,7 @@ class Cache:
     def __init__(self, capacity: int, *, evicts: bool) -> None:
         self.capacity = capacity
         self.size = 0
+        self.answers = Answers(capacity // _ANSWERS_SHARE)
         self._evicts = evicts
         self._entries: OrderedDict[str, Entry] = OrderedDict()
         # `name`, `name@3` or `name@live` → the ID of a model that is in memory
@@ -50,6 +89,7 @@ class Cache:
         if entry is None:
             return
         self.size -= entry.size
+        self.answers.drop(model_id)
         if entry.model.name:
             self._pointers = {key: to for key, to in self._pointers.items() if to != model_id}
 

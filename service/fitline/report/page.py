@@ -69,10 +69,10 @@ def render_report(
 
         page = contents(model, group) | {"served": served, "needs_key": needs_key}
         page["command"] = prediction_command(model, url, served=served, needs_key=needs_key)
-        return _template("groups").render(page, model=model, summary=model.summary, faults=faults)
+        return template("groups").render(page, model=model, summary=model.summary, faults=faults)
     reasons = {kind: why_absent(model, kind) for kind in KINDS}
     is_yes_or_no = model.design.family == "binomial" and reasons["calibration"] is None
-    return _template("report").render(
+    return template("report").render(
         model=model,
         summary=model.summary,
         verdict=judge(model),
@@ -97,7 +97,7 @@ def render_report(
 
 
 @cache
-def _template(name: str) -> "Template":
+def template(name: str) -> "Template":
     from jinja2 import Environment, StrictUndefined
 
     environment = Environment(

@@ -135,7 +135,7 @@ def render_plot(model: Model, kind: str, format: PlotFormat = "svg") -> bytes:
 
 def draw(model: Model, kind: PlotKind, format: PlotFormat, *, titled: bool) -> "Chart":
     """`format` is needed this early since it decides which letters can be shown."""
-    # Imported here, since matplotlib is slow to load and most processes never draw.
+    # Imported here, since matplotlib is slow to load and only workers always need it.
     from fitline.report.drawing import calibration, effects, fit, residuals, search, terms
     from fitline.report.drawing.chart import Chart
 

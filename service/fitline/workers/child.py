@@ -1,5 +1,6 @@
 """The inside of a worker process."""
 
+import gc
 import os
 import pickle
 import queue
@@ -54,6 +55,7 @@ def main(preload: list[str]) -> None:
     threading.Thread(target=_listen, daemon=True).start()
     for module in preload:
         import_module(module)
+    gc.freeze()  # Else a full collection walks every module, for a tenth of a second of some task.
     _send(pickled(Outcome()))
     while True:
         _send(_run_task(_inbox.get()))

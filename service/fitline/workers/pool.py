@@ -216,7 +216,7 @@ class Pool:
         except BaseException:
             self._discard(worker)
             raise
-        self._idle.append(worker)
+        self._idle.insert(0, worker)
 
 
 def _stopped_for_memory() -> OutOfMemoryError:

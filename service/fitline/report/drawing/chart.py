@@ -19,6 +19,7 @@ from matplotlib.ticker import (
     NullLocator,
     ScalarFormatter,
 )
+from matplotlib.transforms import Bbox
 from numpy.typing import ArrayLike
 
 from fitline.engine.linalg import Mask, Vector
@@ -40,11 +41,45 @@ WIDTH, HEIGHT = 4.7, 3.4
 SMALL = 9.5
 AXIS_ROOM = 32
 WIDE_RANGE = 100
+_TICKS: dict[str, Any] = {"length": 0, "tick1On": False, "labelsize": SMALL, "labelcolor": MUTED}
+_TICKS |= {"gridOn": True, "grid_color": GRID, "grid_linewidth": 0.7}
 _PNG_DPI = 200
 # The years 1000 to 8800, as days: within them the calendar's ticks cannot overflow.
 _CALENDAR = (-354_000, 2_500_000)
 
 Side = Literal["x", "y"]
+
+
+class Panel(Axes):
+    """Measures its labels once, where matplotlib's layout would do so in each of its rounds."""
+
+    _size, _margins = np.full(2, np.inf), np.zeros((2, 2))
+
+    def get_tightbbox(self, *args: Any, **kwargs: Any) -> Bbox:
+        # On shorter axes, the last label may reach further past the end.
+        if (self.bbox.size < 0.9 * self._size).any():
+            whole = super().get_tightbbox(*args, **kwargs) or self.bbox
+            self._size, self._margins = self.bbox.size, whole.get_points() - self.bbox.get_points()
+        return Bbox(self.bbox.get_points() + self._margins)
+
+
+class _RoundTicks(MaxNLocator):
+    """Leaves out the ticks past each end, which would be built and never drawn."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        ticks, slack = np.array(super().tick_values(vmin, vmax)), 1e-6 * abs(vmax - vmin)
+        return ticks[(min(vmin, vmax) - slack <= ticks) & (ticks <= max(vmin, vmax) + slack)]
+
+
+class _FinishedText(Text):
+    """Its style is final, so its shape is worked out once. A tick's label is asked five times."""
+
+    _shape: tuple[str, Any] | None = None
+
+    def _get_layout(self, renderer: Any) -> Any:
+        if self._shape is None or self._shape[0] != self.get_text():
+            self._shape = self.get_text(), super()._get_layout(renderer)  # type: ignore[misc]
+        return self._shape[1]
 
 
 class Chart:
@@ -57,23 +92,25 @@ class Chart:
     def axes(self) -> Axes:
         return self.panels(1)[0]
 
-    def panels(self, count: int) -> list[Axes]:
-        panels = self.figure.subplots(count, 1, sharex=True, squeeze=False)[:, 0]
-        return [self.styled(axes) for axes in panels]
+    def panels(self, down: int, across: int = 1, *, shared: bool = False) -> list[Axes]:
+        grid = self.figure.subplots(
+            down, across, sharex=shared, squeeze=False, subplot_kw={"axes_class": Panel}
+        )
+        return [self._styled(axes) for axes in grid.flat]
 
-    def styled(self, axes: Axes) -> Axes:
+    def _styled(self, axes: Axes) -> Axes:
         axes.set_facecolor("white")
         axes.set_axisbelow(True)
         axes.spines[["top", "right", "left"]].set_visible(False)
         axes.spines["bottom"].set_color(RULE)
-        axes.grid(color=GRID, linewidth=0.7)
-        axes.tick_params(length=0, pad=4, labelsize=SMALL, labelcolor=MUTED)
-        axes.tick_params("x", pad=7)  # clear of the lowest label at the side
-        for axis in (axes.xaxis, axes.yaxis):
+        for spine in axes.spines.values():
+            spine.set_in_layout(False)  # Each would work the ticks out again.
+        for axis, pad in ((axes.xaxis, 7), (axes.yaxis, 4)):  # so that the corner's labels part
+            axis.set_tick_params(pad=pad, **_TICKS)
             formatter = ScalarFormatter(useMathText=False, usetex=False)
             formatter.set_powerlimits((-4, 6))
             axis.set_major_formatter(formatter)
-            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(_RoundTicks(6, steps=[1, 2, 5, 10]))
             axis.label.set(color=INK, fontsize=10)
             axis.get_offset_text().set(color=MUTED, fontsize=SMALL)
         return axes
@@ -116,11 +153,14 @@ class Chart:
             self.figure.suptitle(self._title, x=0.01, ha="left", size=12, weight="bold", color=INK)
             self.figure.set_figheight(self.figure.get_figheight() + 0.3)
         if self.notes:
-            notes = "\n".join(self.notes)
-            self.figure.axes[0].set_title(notes, loc="right", fontsize=9, color=MUTED)
+            note(self.figure.axes[0], "\n".join(self.notes))
         fonts = png_fonts() if self._is_png else [OWN_FONT]
         for text in self.figure.findobj(Text):
-            text.set(parse_math=False, usetex=False, fontfamily=fonts)
+            text.set_parse_math(False)
+            text.set_usetex(False)
+            text.set_fontfamily(fonts)
+            if type(text) is Text:
+                text.__class__ = _FinishedText
 
     def svg(self) -> str:
         axes = self.figure.axes[0]
@@ -132,6 +172,15 @@ class Chart:
         self.figure.set_dpi(_PNG_DPI)
         FigureCanvasAgg(self.figure).print_png(written, metadata={"Software": None})  # type: ignore[no-untyped-call]
         return written.getvalue()
+
+
+def note(axes: Axes, text: str) -> None:
+    """Above the plot. Call it once the data are drawn."""
+    formatter = axes.yaxis.get_major_formatter()
+    formatter.format_ticks(list(axes.yaxis.get_majorticklocs()))
+    # Left to find its own height, it has the side measured again and again.
+    height = None if formatter.get_offset() else 1.0
+    axes.set_title(text, loc="right", y=height, fontsize=9, color=MUTED)
 
 
 def dashed(color: str = MUTED) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """Each feature's effect: a curve, a curve for each level, a surface, or levels with bars."""
 
 import math
+from itertools import zip_longest
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from fitline.model import Model
 from fitline.model.families import fitted_quantity
@@ -15,12 +17,12 @@ from fitline.report.drawing.chart import (
     GRID,
     HEIGHT,
     INK,
-    MUTED,
     SERIES,
     SMALL,
     WIDTH,
     Chart,
     dashed,
+    note,
     set_ticks,
 )
 from fitline.report.effects import Effect, FeatureEffects
@@ -35,8 +37,11 @@ def effects(chart: Chart, model: Model) -> None:
     across = min(2, len(shown))
     down = math.ceil(len(shown) / across)
     chart.figure.set_size_inches(WIDTH * across, HEIGHT * down)
-    for place, one in enumerate(shown, start=1):
-        effect(chart, chart.styled(chart.figure.add_subplot(down, across, place)), model, one)
+    for axes, one in zip_longest(chart.panels(down, across), shown):
+        if one is None:
+            axes.remove()
+        else:
+            effect(chart, axes, model, one)
 
 
 def effect(chart: Chart, axes: Axes, model: Model, shown: Effect) -> None:
@@ -51,10 +56,6 @@ def effect(chart: Chart, axes: Axes, model: Model, shown: Effect) -> None:
         _curves(chart, axes, shown)
         axes.set(xlabel=chart.name(first.name), ylabel=unit)
         set_ticks(axes, "x", first.kind)
-
-
-def _note(axes: Axes, text: str) -> None:
-    axes.set_title(text, loc="right", fontsize=9, color=MUTED)
 
 
 def _curves(chart: Chart, axes: Axes, shown: Effect) -> None:
@@ -75,7 +76,9 @@ def _curves(chart: Chart, axes: Axes, shown: Effect) -> None:
             lines,
             [chart.name(level, 13) for level in by.levels],
             loc="upper center",
-            bbox_to_anchor=(0.5, -0.22),
+            bbox_to_anchor=(0.5, 0),
+            # A fixed way down, since a panel's margins are measured before it has its height.
+            bbox_transform=offset_copy(axes.transAxes, chart.figure, y=-0.5),
             ncols=3 if len(lines) <= len(SERIES) else 4,
             frameon=False,
             fontsize=SMALL,
@@ -85,7 +88,7 @@ def _curves(chart: Chart, axes: Axes, shown: Effect) -> None:
             borderpad=0,
         )
         some = f", {len(by.levels)} of {by.n_levels:,} levels" * (len(by.levels) < by.n_levels)
-        _note(axes, f"By {chart.name(by.name, 20)}{some}")
+        note(axes, f"By {chart.name(by.name, 20)}{some}")
 
 
 def _levels(chart: Chart, axes: Axes, shown: Effect) -> None:
@@ -96,7 +99,7 @@ def _levels(chart: Chart, axes: Axes, shown: Effect) -> None:
     if len(order) > (2 * _MOST_LEVELS if shown.axes[0].is_ordered else _MOST_LEVELS):
         order = np.argsort(-shown.values, kind="stable")
         order = np.append(order[: _MOST_LEVELS // 2], order[-_MOST_LEVELS // 2 :])
-        _note(axes, f"The {_MOST_LEVELS // 2} highest and lowest of {len(levels):,} levels")
+        note(axes, f"The {_MOST_LEVELS // 2} highest and lowest of {len(levels):,} levels")
     values, margins, rows = shown.values[order], shown.margins[order], np.arange(len(order))
     known = np.isfinite(margins)
     axes.axvline(0, **dashed())
@@ -123,7 +126,7 @@ def _map(chart: Chart, axes: Axes, shown: Effect, unit: str) -> None:
         axes.set_xticks(across.grid, names, rotation=45, ha="right", rotation_mode="anchor")
         axes.set_yticks(up.grid, [chart.name(level, 12) for level in up.levels])
         if len(across.levels) < across.n_levels or len(up.levels) < up.n_levels:
-            _note(axes, f"Part of {across.n_levels:,} by {up.n_levels:,} levels")
+            note(axes, f"Part of {across.n_levels:,} by {up.n_levels:,} levels")
     else:
         # A spike at the edge of the rows must not wash out the rest.
         reach = float(np.nanquantile(np.abs(shown.values), 0.97)) or reach
@@ -134,7 +137,7 @@ def _map(chart: Chart, axes: Axes, shown: Effect, unit: str) -> None:
         set_ticks(axes, "x", across.kind)
         set_ticks(axes, "y", up.kind)
         if np.isnan(shown.values).any():
-            _note(axes, "Blank where rows are too few")
+            note(axes, "Blank where rows are too few")
     axes.grid(False)
     axes.set(xlabel=chart.name(across.name, 26), ylabel=chart.name(up.name, 24))
     chart.colorbar(painted, axes).set_label(unit, color=INK, fontsize=10)

@@ -17,7 +17,7 @@ def cost(chart: Chart, model: Model) -> None:
     epochs, costs = np.array([(step.epoch, step.cost) for step in training.cost_history]).T
     least = training.least_cost
     above = costs > least
-    top, *lower = chart.panels(2 if above.any() else 1)
+    top, *lower = chart.panels(2 if above.any() else 1, shared=True)
     marker = "o" if len(epochs) <= 30 else ""
     style: dict[str, Any] = {"color": BLUE, "linewidth": 1.8, "marker": marker, "markersize": 3}
     top.plot(epochs, costs, label="Cost", **style)

@@ -10,16 +10,22 @@ in a renderer of our own instead.
 import io
 import math
 import re
+from functools import lru_cache
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+import numpy as np
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.path import Path
+from matplotlib.textpath import text_to_path
+from matplotlib.transforms import Affine2D
 
-from fitline.report.drawing.lettering import for_measuring
+from fitline.report.drawing.lettering import OWN_FONT, for_measuring
 
 # None is wider than the font that the layout was measured in.
 _FONTS = "system-ui, 'Segoe UI', Roboto, Helvetica, Arial, 'DejaVu Sans', sans-serif"
@@ -27,11 +33,36 @@ _ANCHORS = {"left": ("start", 0.0), "center": ("middle", 0.5), "right": ("end", 
 _IMAGE_DPI = 180
 _SPARE_DIGITS = re.compile(r"(?<=\.\d\d)\d+")
 _REFERENCE = re.compile(r"(?<=#)\w+")
+_MARKERS = re.compile(r'<use href="([^"]+)" places="([^"]+)" />')
+
+
+@lru_cache(maxsize=4096)
+def _measured(text: str, size: float, weight: str | int) -> tuple[float, float, float]:
+    font = FontProperties(family=[OWN_FONT], size=size, weight=weight)
+    return text_to_path.get_text_width_height_descent(text, font, False)
 
 
 class _Renderer(RendererSVG):
     def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> Any:
-        return super().get_text_width_height_descent(for_measuring(s), prop, False)
+        return _measured(for_measuring(s), prop.get_size_in_points(), prop.get_weight())
+
+    def draw_markers(
+        self,
+        gc: Any,
+        marker_path: Any,
+        marker_trans: Any,
+        path: Any,
+        trans: Any,
+        rgbFace: Any = None,
+    ) -> None:
+        """Thousands of points travel as one element, until `to_svg` writes them out."""
+        places = trans.transform(path.vertices) * (1, -1) + (0, self.height)
+        places = places[np.isfinite(places).all(axis=1)].round(2)
+        if len(places):
+            listed = " ".join([f"{x:g},{y:g}" for x, y in places.tolist()])
+            self.writer.start("g", places=listed)
+            super().draw_markers(gc, marker_path, marker_trans, Path([(0, 0)]), Affine2D(), rgbFace)
+            self.writer.end("g")
 
     def draw_text(
         self,
@@ -83,7 +114,7 @@ def to_svg(figure: Figure, name: str, description: str) -> str:
     _rename_ids(root, name)
     root.attrib |= {"xmlns": "http://www.w3.org/2000/svg", "role": "img", "font-family": _FONTS}
     root.attrib |= {"aria-label": description, "stroke-linejoin": "round"}
-    return ElementTree.tostring(root, encoding="unicode")
+    return _MARKERS.sub(_each_marker, ElementTree.tostring(root, encoding="unicode"))
 
 
 def _simplify(element: Element) -> None:
@@ -99,16 +130,19 @@ def _simplify(element: Element) -> None:
     element[:] = [child for child in element if not child.tag.endswith(("}metadata", "}style"))]
     for child in element:
         _simplify(child)
-    if len(element) > 1 and all(child.tag == "use" for child in element):
-        _share_paint(element)
+    if places := element.attrib.pop("places", None):
+        _share_paint(element[-1], places)
 
 
-def _share_paint(group: Element) -> None:
-    for key, value in list(group[0].items()):
-        if key.startswith(("fill", "stroke")) and all(use.get(key) == value for use in group):
-            group.set(key, value)
-            for use in group:
-                del use.attrib[key]
+def _share_paint(group: Element, places: str) -> None:
+    [use] = group
+    group.attrib |= {key: value for key, value in use.items() if key not in ("href", "x", "y")}
+    use.attrib = {"href": use.attrib["href"], "places": places}
+
+
+def _each_marker(found: re.Match[str]) -> str:
+    start = f'<use href="{found[1]}" x="'
+    return start + found[2].replace(" ", f'"/>{start}').replace(",", '" y="') + '"/>'
 
 
 def _rename_ids(root: Element, name: str) -> None:

@@ -206,7 +206,8 @@ def _write_cells(axes: Axes, matrix: Matrix) -> None:
         if np.isfinite(value):
             text = f"{round(value, 2) + 0.0:.2f}".replace("0.", ".").replace("-", "−")
             color = "white" if abs(value) > 0.75 else INK
-            axes.text(column, row, text, ha="center", va="center", fontsize=8.5, color=color)
+            cell = axes.text(column, row, text, ha="center", va="center", size=8.5, color=color)
+            cell.set_in_layout(False)
 
 
 def _spaced(length: int, count: int) -> list[int]:
