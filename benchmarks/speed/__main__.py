@@ -22,6 +22,7 @@ SECTIONS = (
     "levels",
     "http",
     "predict",
+    "terminal",
     "memory",
     "scaling",
     "digits",
