@@ -7,10 +7,11 @@ import shlex
 import numpy as np
 
 from fitline.contract.options import PredictOptions
+from fitline.design.averaging import training_sizes, with_sizes
 from fitline.design.spec import Input
 from fitline.design.target_scale import TargetScale
 from fitline.design.terms import Curve
-from fitline.design.terms.category import MISSING
+from fitline.design.terms.category import MISSING, Category
 from fitline.errors import InvalidError
 from fitline.model import Model
 from fitline.report.cells import Cell, categories, level_cell, number_cell, predict_cells
@@ -36,34 +37,40 @@ def prediction_command(model: Model, url: str, *, served: bool, needs_key: bool)
 
 
 def typical_row(model: Model) -> dict[str, Cell]:
-    """Numbers near their training means, and categories at their baselines."""
+    """Numbers near their training means, and categories at their commonest levels."""
     spec = model.design
     columns = [spec.input[name] for name in [*spec.numeric_features, *spec.derived_features]]
     means = dict(zip(spec.column_names, model.state.summary.means[:-1].tolist(), strict=True))
     for curve in spec.used_variables.values():
         if isinstance(curve, Curve):
             means[curve.expression.spelt()] = float(np.dot(curve.knots, curve.shares))
-    baselines: dict[str, Cell] = {t.operands[0].name: t.operands[1].name for t in spec.text_tests}
-    baselines |= {
-        name: level_cell(spec.input[name], variable, variable.levels[0])
-        for name, variable in categories(spec).items()
+    levels: dict[str, Cell] = {t.operands[0].name: t.operands[1].name for t in spec.text_tests}
+    counted = with_sizes(spec, training_sizes(spec, model.state.summary.means))
+    levels |= {
+        name: level_cell(spec.input[name], variable, _commonest(variable))
+        for name, variable in categories(counted).items()
     }
     if absorbed := model.equation.absorbed:
         for factor, level in zip(spec.absorbed, absorbed.effects.some_mix(), strict=True):
             for name, part in factor.parts_of(factor.levels[level]).items():
-                baselines[name] = level_cell(spec.input[name], factor.category, part)
+                levels[name] = level_cell(spec.input[name], factor.category, part)
     if model.groups:  # the largest
         labels = model.groups.keys.labels(int(np.argmax(model.groups.training.n)))
-        baselines |= {
+        levels |= {
             n: None if one == MISSING else one for n, one in zip(spec.by, labels, strict=True)
         }
     middles = {c.name: number_cell(c, _rounded_middle(c, means.get(c.name))) for c in columns}
-    row = middles | baselines
+    row = middles | levels
     try:
         predict_cells(model, {name: [cell] for name, cell in row.items()}, PredictOptions())
     except InvalidError:  # A term such as 1/x may have no value in the middle of its range.
-        row = {c.name: number_cell(c, c.high or 0.0) for c in columns} | baselines
+        row = {c.name: number_cell(c, c.high or 0.0) for c in columns} | levels
     return {name: row[name] for name in spec.features}
+
+
+def _commonest(variable: Category) -> str:
+    """Of several that are equally common, the first, whatever rounding did to their shares."""
+    return variable.levels[int(variable.shares.round(9).argmax())]
 
 
 def _rounded_middle(column: Input, mean: float | None) -> float:

@@ -13,7 +13,11 @@ export class Problem extends Error {
 
 export const session = {
   get token() {
-    return localStorage.getItem(TOKEN);
+    try {
+      return localStorage.getItem(TOKEN);
+    } catch {
+      return null; // A browser that blocks cookies blocks this too.
+    }
   },
   set token(value) {
     if (value) localStorage.setItem(TOKEN, value);
@@ -105,6 +109,9 @@ export async function plot(id, kind, signal) {
     throw error;
   }
 }
+
+export const mainPlot = (model, signal) =>
+  plot(model.model_id, model.family === "binomial" ? "calibration" : "fit", signal);
 
 /** A DELETE that still goes out when the page is closing. */
 export const removeOnLeaving = (path) =>

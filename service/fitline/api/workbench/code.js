@@ -11,7 +11,9 @@ function shellWord(text) {
   if (/^[\w@%+=:,./-]+$/.test(text)) return text;
   if (!text.match(UNPRINTABLE)) return `'${text.replaceAll("'", "'\\''")}'`;
   const octal = (letter) =>
-    [...new TextEncoder().encode(letter)].map((byte) => `\\${byte.toString(8).padStart(3, "0")}`).join("");
+    [...new TextEncoder().encode(letter)]
+      .map((byte) => `\\${byte.toString(8).padStart(3, "0")}`)
+      .join("");
   return `$'${text.replace(/['\\!]/g, octal).replace(UNPRINTABLE, octal)}'`;
 }
 
@@ -20,7 +22,9 @@ function python(value) {
   if (typeof value === "boolean") return value ? "True" : "False";
   if (Array.isArray(value)) return `[${value.map(python).join(", ")}]`;
   if (typeof value === "object") {
-    return `{${Object.entries(value).map((pair) => pair.map(python).join(": ")).join(", ")}}`;
+    return `{${Object.entries(value)
+      .map((pair) => pair.map(python).join(": "))
+      .join(", ")}}`;
   }
   const spelt = (letter) => `\\U${letter.codePointAt(0).toString(16).padStart(8, "0")}`;
   return JSON.stringify(value).replace(UNPRINTABLE, spelt);
@@ -66,15 +70,32 @@ export function recordModel({ model_id: id }, source) {
 }
 
 export function recordRow(id, row, options) {
-  const body = JSON.stringify({ model_id: id, data: [row], ...options }).replace(UNPRINTABLE, escaped);
-  const inShell = curl("predict", "-H 'Content-Type: application/json'", `--data-binary ${shellWord(body)}`);
+  const body = JSON.stringify({ model_id: id, data: [row], ...options }).replace(
+    UNPRINTABLE,
+    escaped,
+  );
+  const inShell = curl(
+    "predict",
+    "-H 'Content-Type: application/json'",
+    `--data-binary ${shellWord(body)}`,
+  );
   const call = pythonCall("answer = model.predict", [[row]], options);
-  record("row", "Predict a row", inShell, `${call}\nprint(answer.predictions, answer.lower, answer.upper)`);
+  record(
+    "row",
+    "Predict a row",
+    inShell,
+    `${call}\nprint(answer.predictions, answer.lower, answer.upper)`,
+  );
 }
 
 export function recordFile(id, file, options, output) {
   const parts = upload(file, { model_id: id, ...options });
-  const inShell = curl("predict", "-H 'Accept: text/csv'", ...parts, `-o ${shellWord(`./${output}`)}`);
+  const inShell = curl(
+    "predict",
+    "-H 'Accept: text/csv'",
+    ...parts,
+    `-o ${shellWord(`./${output}`)}`,
+  );
   const call = pythonCall("table = model.predict_csv", [file.name], options);
   record("file", "Add predictions to a file", inShell, `${call}\ntable.save(${python(output)})`);
 }
@@ -98,11 +119,19 @@ function draw() {
 }
 
 function script(language, text) {
-  const block = h("pre", { tabindex: 0, role: "group", "aria-label": language }, h("code", null, text));
+  const block = h(
+    "pre",
+    { tabindex: 0, role: "group", "aria-label": language },
+    h("code", null, text),
+  );
   // Unlike the clipboard's own interface, this also works over plain HTTP.
-  const copy = button("Copy", () => {
-    getSelection().selectAllChildren(block);
-    if (document.execCommand("copy")) fill(copy, "Copied");
-  }, "link");
+  const copy = button(
+    "Copy",
+    () => {
+      getSelection().selectAllChildren(block);
+      if (document.execCommand("copy")) fill(copy, "Copied");
+    },
+    "link",
+  );
   return h("div", null, h("div", { class: "row spread" }, h("h3", null, language), copy), block);
 }

@@ -47,7 +47,10 @@ export function startData(openapi, fitted) {
   fill(byId("fit-options"), howToRead, more, names);
 
   howToRead.addEventListener("change", () => read());
-  byId("target").addEventListener("change", drawColumns);
+  byId("target").addEventListener("change", () => {
+    byId("fit-status").querySelector(".problem")?.remove();
+    drawColumns();
+  });
   byId("fit-form").addEventListener("submit", (event) => {
     event.preventDefault();
     // Enter in one of those fields asks only for another reading.
@@ -58,13 +61,16 @@ export function startData(openapi, fitted) {
 }
 
 function acceptDrops(zone) {
+  // A file that misses the zone would otherwise take the place of the page.
+  for (const type of ["dragover", "drop"]) {
+    addEventListener(
+      type,
+      (event) => event.dataTransfer.types.includes("Files") && event.preventDefault(),
+    );
+  }
   zone.addEventListener("dragleave", () => zone.classList.remove("over"));
-  zone.addEventListener("dragover", (event) => {
-    event.preventDefault();
-    zone.classList.add("over");
-  });
+  zone.addEventListener("dragover", () => zone.classList.add("over"));
   zone.addEventListener("drop", (event) => {
-    event.preventDefault();
     zone.classList.remove("over");
     if (event.dataTransfer.files.length) choose(event.dataTransfer.files[0]);
   });
@@ -79,6 +85,7 @@ function choose(chosen) {
     categories.clear();
   }
   file = chosen;
+  byId("columns").hidden = byId("fit-row").hidden = true;
   read();
 }
 
@@ -97,7 +104,9 @@ async function read() {
   async function work(run) {
     const answer = await call("POST", "columns", { file, options: readOptions(), ...run });
     const size = `${count(answer.n_rows, "row")}, ${count(answer.columns.length, "column")}`;
-    fill(byId("file-name"), h("bdi", null, file.name), ` · ${size}`);
+    const unread = answer.columns.filter((column) => column.problem).length;
+    const fault = unread > 0 && [" · ", h("span", { class: "fault" }, `${unread} not read`)];
+    fill(byId("file-name"), h("bdi", null, file.name), ` · ${size}`, fault);
     show(answer.columns, answer.warnings);
     const doubt = columns
       .filter((column) => choices.isUsed(column) && column.problem?.code.startsWith("ambiguous"))

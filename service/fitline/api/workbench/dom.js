@@ -48,10 +48,11 @@ export function prose(message) {
 export const button = (label, onclick, kind) =>
   h("button", { type: "button", class: kind, onclick }, label);
 
-export const notes = (warnings) =>
-  [...new Set(warnings.map((one) => one.message))].map((message) =>
-    h("p", { class: "note" }, prose(message)),
-  );
+export function notes(warnings) {
+  const messages = [...new Set(warnings.map((one) => one.message))];
+  const paragraphs = messages.map((message) => h("p", null, prose(message)));
+  return messages.length > 0 && h("div", { class: "note" }, paragraphs);
+}
 
 export const table = (kind, headings, rows) =>
   h("table", { class: kind }, h("thead", null, h("tr", null, headings)), h("tbody", null, rows));
@@ -60,7 +61,12 @@ export const heading = (text, kind) => h("th", { scope: "col", class: kind }, te
 
 /** A row of cells under a heading of its own. */
 export const row = (title, cells) =>
-  h("tr", null, h("th", { scope: "row" }, title), cells.map((cell) => h("td", null, cell)));
+  h(
+    "tr",
+    null,
+    h("th", { scope: "row" }, title),
+    cells.map((cell) => h("td", null, cell)),
+  );
 
 /** A box that scrolls, by keyboard too. */
 export const scrolling = (label, content) =>

@@ -7,21 +7,25 @@ const POLL_MS = 400;
 // The paths of jobs and models that serve only a comparison.
 const scratch = new Set();
 
-export const keep = (model) => scratch.delete(modelPath(model.model_id));
-
-export async function drop(model) {
-  await send("DELETE", modelPath(model.model_id));
-  keep(model);
-}
-
 export const dropAllScratch = () => Promise.all([...scratch].map(removeOnLeaving));
 
 addEventListener("pagehide", dropAllScratch);
-// The browser may bring back a page whose trial has been deleted.
-addEventListener("pageshow", (event) => event.persisted && scratch.size && location.reload());
+
+/** What `look` makes of a model that is stored only for as long as that takes. */
+export async function withScratchModel(file, options, run, look) {
+  const model = await fit(file, options, { ...run, isScratch: true });
+  const path = modelPath(model.model_id);
+  scratch.add(path);
+  try {
+    return await look(model);
+  } finally {
+    await send("DELETE", path);
+    scratch.delete(path);
+  }
+}
 
 /** The fit's answer. Once it is cancelled, no model is left, however far it had come. */
-export async function fit(file, options, { signal, report, onUpload }, { isScratch } = {}) {
+export async function fit(file, options, { signal, report, onUpload, isScratch }) {
   signal.throwIfAborted();
   // Hanging up after the upload could lose the name of a job, so then the answer is waited for.
   const upload = new AbortController();
@@ -43,9 +47,8 @@ export async function fit(file, options, { signal, report, onUpload }, { isScrat
     const id = await follow(path, signal, report).finally(() => scratch.delete(path));
     answer = await call("GET", modelPath(id));
   }
-  if (signal.aborted) await drop(answer);
+  if (signal.aborted) await send("DELETE", modelPath(answer.model_id));
   signal.throwIfAborted();
-  if (isScratch) scratch.add(modelPath(answer.model_id));
   return answer;
 }
 

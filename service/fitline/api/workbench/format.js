@@ -53,6 +53,6 @@ export function range({ low, high, unit }) {
 }
 
 export const modelName = (model) =>
-  model.name ? `${model.name}@${model.version}` : model.model_id.slice(0, 14);
+  model.name ? `${model.name}@${model.version}` : model.model_id.slice(0, 8);
 
 export const inWords = (code) => code.replace("non_", "non-").replaceAll("_", " ");

@@ -1,10 +1,10 @@
 // A model's verdict, findings and report.
 
 import { activity } from "./activity.js";
-import { call, modelPath, plot, send } from "./api.js";
+import { call, mainPlot, modelPath, send } from "./api.js";
 import { button, byId, fill, h, notes, picture, prose } from "./dom.js";
 import { USES, badge, count, inWords, modelName, number, share } from "./format.js";
-import { METRICS, autoTrial, remedyTrial, trials } from "./trial.js";
+import { METRICS, autoTrial, remedyTrial, searchCaveat, trials } from "./trial.js";
 
 const [status, reportStatus] = [h("div"), h("div")];
 const [loading, loadingReport] = [activity(status), activity(reportStatus)];
@@ -31,7 +31,7 @@ export function showModel(model, source, adopt) {
     status,
     canSearch && offer("Try auto", autoTrial(source, model), searchHelp),
     findings,
-    notes(model.warnings),
+    notes([...searchCaveat(model, source?.isSearched), ...model.warnings]),
     report(id),
   );
   byId("model").hidden = false;
@@ -42,10 +42,12 @@ export function showModel(model, source, adopt) {
       source
         ? offer("Try the remedy", remedyTrial(source, finding))
         : h("p", { class: "aside" }, "To try its remedy, fit the file here: ", settings(finding));
-    fill(findings, checks.findings.map((one) => article(one, one.remedy && remedy(one))));
-    const kind = model.family === "binomial" ? "calibration" : "fit";
-    const image = await plot(id, kind, signal);
-    fill(figure, image && picture(image, `The ${kind} plot of ${model.target}`));
+    fill(
+      findings,
+      checks.findings.map((one) => article(one, one.remedy && remedy(one))),
+    );
+    const image = await mainPlot(model, signal);
+    fill(figure, image && picture(image, `How well the model fits ${model.target}`));
   });
 }
 
@@ -74,14 +76,15 @@ function verdict(model) {
 
 function tiles({ family, metrics, test_metrics: test, cv_metrics: cv, auto, n_obs: rows }) {
   const held = test ?? cv;
+  const units = (scale) => (scale?.startsWith("original") ? ", own units" : "");
   const figures = [
     family === "gaussian"
       ? ["R²", share(metrics.r2)]
       : ["Deviance explained", share(metrics.deviance_explained)],
     metrics.auc ? ["AUC", share(metrics.auc)] : !auto && ["Training RMSE", number(metrics.rmse)],
     auto
-      ? [`Held-out ${METRICS[auto.metric]}`, number(auto.chosen)]
-      : held?.scale === "model" && ["Held-out RMSE", number(held.rmse)],
+      ? [`Held-out ${METRICS[auto.metric]}${units(auto.options.scale)}`, number(auto.chosen)]
+      : held && [`Held-out RMSE${units(held.scale)}`, number(held.rmse)],
     ["Rows", number(rows)],
   ];
   const tile = ([title, value]) => h("div", null, h("dt", null, title), h("dd", null, value));

@@ -47,12 +47,24 @@ function modelRow(model) {
   const id = model.model_id;
   const name = modelName(model);
   const aliases = model.aliases.map((alias) => h("span", { class: "badge sound" }, alias));
-  const fitted = new Date(model.created_at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const report = { href: modelPath(id, "/report"), target: "_blank", "aria-label": `Report of ${name}` };
+  const fitted = new Date(model.created_at).toLocaleString([], {
+    dateStyle: "medium",
+    timeStyle: "short",
+  });
+  const report = {
+    href: modelPath(id, "/report"),
+    target: "_blank",
+    "aria-label": `Report of ${name}`,
+  };
   return h(
     "tr",
     { "aria-current": String(id === shownId) },
-    h("th", { scope: "row" }, button(name, () => onOpen(id), "link"), aliases),
+    h(
+      "th",
+      { scope: "row" },
+      button(name, () => onOpen(id), "link"),
+      aliases,
+    ),
     h("td", { class: "long" }, model.formula),
     h("td", { class: "figure spare" }, number(model.n_obs)),
     h("td", { class: "figure spare" }, share(model.r2)),

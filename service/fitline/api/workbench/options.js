@@ -34,7 +34,18 @@ export function complain(control, detail, fixes) {
   const box = problemBox(detail, fixes);
   control.closest(".field").after(box);
   control.setAttribute("aria-invalid", "true");
-  for (let at = box; (at = at.parentElement.closest("details")); ) at.open = true;
+  const closed = [...control.form.querySelectorAll("details:not([open])")];
+  const opened = closed.filter((details) => details.contains(control));
+  for (const details of opened) details.open = true;
+  // Once a button has settled it, the other options are of no more interest than before.
+  box.querySelector(".row")?.addEventListener(
+    "click",
+    () => {
+      for (const details of opened) details.open = false;
+      opened[0]?.firstChild.focus();
+    },
+    { capture: true },
+  );
   (box.querySelector("button") ?? control).focus({ preventScroll: true });
   box.scrollIntoView({ block: "center" });
   return () => {
@@ -62,7 +73,11 @@ export class Options {
 
   /** The fields of these options, under a summary that opens them. */
   group(title, names, ...more) {
-    const fields = h("div", { class: "fields" }, names.map((name) => this.#field(name)));
+    const fields = h(
+      "div",
+      { class: "fields" },
+      names.map((name) => this.#field(name)),
+    );
     return h("details", null, h("summary", null, title), fields, more);
   }
 
@@ -71,7 +86,11 @@ export class Options {
     const choices = listed ?? (type === "boolean" ? ["true", "false"] : null);
     const list = OF_A_COLUMN.includes(name) && "column-names";
     const control = choices
-      ? h("select", null, ["", ...choices].map((one) => h("option", { value: one }, one || "default")))
+      ? h(
+          "select",
+          null,
+          ["", ...choices].map((one) => h("option", { value: one }, one || "default")),
+        )
       : h("input", { list, autocomplete: "off", autocapitalize: "off", spellcheck: "false" });
     control.name = name;
     this.#controls.set(name, control);
@@ -160,7 +179,8 @@ export class Options {
       const earlier = Array.isArray(values.na_values) ? {} : values.na_values;
       for (const [, text, use] of detail.matchAll(/ to (\{".*?\]\}) (if it means|to keep it)/g)) {
         const label = use === "to keep it" ? "It is a real value" : "It marks a gap";
-        if (parsed(text) !== text) fixes.push([label, { na_values: { ...earlier, ...parsed(text) } }]);
+        if (parsed(text) !== text)
+          fixes.push([label, { na_values: { ...earlier, ...parsed(text) } }]);
       }
     }
     return fixes;

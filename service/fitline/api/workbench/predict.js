@@ -4,7 +4,7 @@ import { activity } from "./activity.js";
 import { call, modelPath, send } from "./api.js";
 import { recordFile, recordRow } from "./code.js";
 import { byId, fill, h, notes, onFile } from "./dom.js";
-import { cell, count, inWords, number, range } from "./format.js";
+import { badge, cell, count, inWords, number, range } from "./format.js";
 import { Options, complain, labelled, schemaOf } from "./options.js";
 
 const CHOICES = ["interval", "level", "scale", "unseen"];
@@ -49,7 +49,10 @@ export function offerPredictions(shown, itsSource) {
     const answer = await call("GET", modelPath(model.model_id, "/features"), { signal });
     options.set(answer.options);
     fields = answer.features.map(featureField);
-    fill(byId("row-fields"), fields.map((field) => field.element));
+    fill(
+      byId("row-fields"),
+      fields.map((field) => field.element),
+    );
   });
 }
 
@@ -64,8 +67,11 @@ function featureField(feature) {
   const { name, kind, unit, typical, n_levels: nLevels } = feature;
   const levels = kind === "boolean" ? ["false", "true"] : (feature.levels ?? []);
   const first = cell(typical, feature.levels ? null : unit);
-  const isListed = levels.includes(first) && (kind === "boolean" || levels.length === nLevels);
-  const choices = levels.map((one) => h("option", { value: one, selected: one === first }, one));
+  const isWhole = kind === "boolean" || levels.length === nLevels;
+  const isListed = isWhole && [...levels, ""].includes(first);
+  const choices = [...levels, ""].map((one) =>
+    h("option", { value: one, selected: one === first }, one || "(no value)"),
+  );
   const control = isListed
     ? h("select", null, choices)
     : h("input", { value: first, autocomplete: "off", autocapitalize: "off", dir: "auto" });
@@ -84,7 +90,9 @@ function featureField(feature) {
 function predictRow() {
   const row = Object.fromEntries(fields.map(({ name, value }) => [name, value()]));
   const ofCells = [...CHOICES, "decimal", "date_order"];
-  const asked = Object.fromEntries(Object.entries(options.values).filter(([n]) => ofCells.includes(n)));
+  const asked = Object.fromEntries(
+    Object.entries(options.values).filter(([n]) => ofCells.includes(n)),
+  );
 
   async function work({ signal }) {
     const body = { model_id: model.model_id, data: [row], ...asked };
@@ -105,7 +113,7 @@ function predictRow() {
 /** What a prediction is of. On an original scale, a transformed target is turned back. */
 function subject(scale) {
   if (scale !== "model" && scale !== "link" && model.family === "gaussian") {
-    return `The ${SCALES[scale]}, with ${model.target} turned back to its own units`;
+    return `${model.target}, turned back to the original units (the ${SCALES[scale]})`;
   }
   if (scale === "link") return `The ${SCALES.link} of ${model.target}`;
   if (model.family !== "binomial") return model.target;
@@ -113,18 +121,27 @@ function subject(scale) {
   return `The probability ${level ? `that ${target} is ${level}` : `of ${target}`}`;
 }
 
-function sentence({ predictions: [value], lower, upper, scale }, { interval, level = model.level }) {
-  const [low, high] = [lower?.[0] ?? null, upper?.[0] ?? null];
+/** The verdict is by now a screen away, so what is not sound is said again beside the figure. */
+const doubt = (use) => model.verdict[use] !== "sound" && [" ", badge(model.verdict[use])];
+
+function sentence(answer, { interval, level = model.level }) {
+  const [value, low, high] = [answer.predictions, answer.lower, answer.upper].map(
+    (values) => values?.[0] ?? null,
+  );
   // Enough digits to tell the two ends apart.
-  const ratio = Math.abs(value / (high - low));
-  const digits = Number.isFinite(ratio) ? Math.min(15, Math.max(4, Math.ceil(Math.log10(ratio)) + 2)) : 6;
-  const bounds = `${cell(level, "%")} ${interval} interval: ${number(low, digits)} to ${number(high, digits)}`;
+  const needed = Math.ceil(Math.log10(Math.abs(value / (high - low)))) + 2;
+  const digits = Number.isFinite(needed) ? Math.min(15, Math.max(4, needed)) : 6;
+  const figure = h("strong", null, value === null ? "None" : number(value, digits));
+  const bounds = [
+    `${cell(level, "%")} ${interval} interval: ${number(low, digits)} to ${number(high, digits)}`,
+    interval === "prediction" && doubt("intervals"),
+  ];
   return h(
     "p",
     { class: "equation answer" },
-    h("small", null, subject(scale)),
-    h("strong", null, value === null ? "No prediction" : number(value, digits)),
-    (low !== null || high !== null) && h("span", { class: "bounds" }, bounds),
+    h("small", null, subject(answer.scale)),
+    h("span", null, figure, doubt("predictions")),
+    (low !== null || high !== null) && [" ", h("span", null, bounds)],
   );
 }
 
@@ -141,10 +158,16 @@ function predictFile(file) {
     });
     const codes = header("Fitline-Warnings");
     let warnings = codes ? [{ message: `Warnings: ${inWords(codes)}.` }] : [];
-    if (codes && file.size <= MOST_BYTES_TWICE) ({ warnings } = await call("POST", "predict", request));
+    if (codes && file.size <= MOST_BYTES_TWICE)
+      ({ warnings } = await call("POST", "predict", request));
     recordFile(model.model_id, file, { ...asked, ...AS_A_FILE }, name);
     const link = download(blob, name);
-    const about = h("small", null, "Your columns, then the prediction: ", subject(header("Fitline-Scale")));
+    const about = h(
+      "small",
+      null,
+      "Your columns, with predictions added: ",
+      subject(header("Fitline-Scale")),
+    );
     fill(byId("prediction"), h("p", { class: "equation answer" }, about, link), notes(warnings));
     link.click();
   }

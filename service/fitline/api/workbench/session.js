@@ -5,11 +5,12 @@ import { Problem, call, send, session } from "./api.js";
 import { byId } from "./dom.js";
 import { dropAllScratch } from "./fitting.js";
 
-const REFUSALS = {
-  invalid_key: "This service has no such key.",
-  predict_only_key: "That key may only predict. The workbench needs a full key.",
-};
+const REFUSALS = new Map([
+  ["invalid_key", "This service has no such key."],
+  ["predict_only_key", "That key may only predict. The workbench needs a full key."],
+]);
 const signingIn = activity(byId("sign-in-status"));
+const signingOut = activity(byId("start-status"));
 const waiting = [];
 
 function show(isAsking) {
@@ -19,24 +20,35 @@ function show(isAsking) {
   if (isAsking) byId("key").focus();
 }
 
+// With a header of its own, a refusal is not answered by asking for the key.
+const asSignedIn = () => ({ headers: { Authorization: `Session ${session.token}` } });
+
 async function signIn() {
   // A header holds bytes, not letters.
   const key = String.fromCharCode(...new TextEncoder().encode(byId("key").value.trim()));
+  const headers = { Authorization: `Bearer ${key}` };
+  const { token } = await call("POST", "session", { headers }).catch((error) => {
+    throw REFUSALS.has(error.code) ? new Problem({ detail: REFUSALS.get(error.code) }) : error;
+  });
   try {
-    const headers = { Authorization: `Bearer ${key}` };
-    session.token = (await call("POST", "session", { headers })).token;
+    session.token = token;
+    await send("GET", "models?limit=1", asSignedIn());
   } catch (error) {
-    throw Object.hasOwn(REFUSALS, error.code) ? new Problem({ detail: REFUSALS[error.code] }) : error;
-  }
-  try {
-    await send("GET", "models?limit=1", { headers: { Authorization: `Session ${session.token}` } });
-  } catch (error) {
-    if (error.status !== 401) throw error;
-    throw new Problem({ detail: "The key is right, but signing in needs cookies. Allow them here." });
+    if (error instanceof Problem && error.status !== 401) throw error;
+    throw new Problem({ detail: "The key is right, but signing in needs cookies. Allow them." });
   }
   byId("key").value = "";
   show(false);
   for (const resume of waiting.splice(0)) resume();
+}
+
+async function signOut() {
+  await dropAllScratch();
+  await send("DELETE", "session", asSignedIn()).catch((error) => {
+    if (error.status !== 401) throw error;
+  });
+  session.token = null;
+  location.replace(".");
 }
 
 export function startSession() {
@@ -49,15 +61,5 @@ export function startSession() {
     event.preventDefault();
     signingIn.run("Signing in", signIn);
   });
-  byId("sign-out").addEventListener("click", () =>
-    activity(byId("start-status")).run("Signing out", async () => {
-      session.renew = () => Promise.reject(new Problem({ code: "lapsed" }));
-      await dropAllScratch();
-      await send("DELETE", "session").catch((error) => {
-        if (error.code !== "lapsed") throw error;
-      });
-      session.token = null;
-      location.replace(".");
-    }),
-  );
+  byId("sign-out").addEventListener("click", () => signingOut.run("Signing out", signOut));
 }

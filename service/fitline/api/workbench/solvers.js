@@ -4,11 +4,16 @@ import { activity, problemBox } from "./activity.js";
 import { Problem, plot } from "./api.js";
 import { recordFit } from "./code.js";
 import { byId, fill, h, heading, picture, row, scrolling, table } from "./dom.js";
-import { drop, fit } from "./fitting.js";
+import { withScratchModel } from "./fitting.js";
 import { number, share } from "./format.js";
 import { OF_DESCENT, without } from "./trial.js";
 
-const NOT_FOR = { ols: [...OF_DESCENT, "standardize"], batch: ["batch_size"], sgd: ["batch_size"], minibatch: [] };
+const NOT_FOR = {
+  ols: [...OF_DESCENT, "standardize"],
+  batch: ["batch_size"],
+  sgd: ["batch_size"],
+  minibatch: [],
+};
 const NOT_FOR_ANY = ["name", "auto", "solver", "alpha", "l1_ratio", "n_components"];
 const MOST_TERMS = 12;
 
@@ -23,7 +28,8 @@ export function offerSolvers(model, source) {
   const isPlain = model.family === "gaussian" && !model.smooths?.length;
   const options = isPlain && !model.auto ? source?.options : (source?.asked ?? source?.options);
   const fits = model.family !== "binomial" && !model.by && !model.absorbed;
-  const isAskedPlain = (options?.family ?? "gaussian") === "gaussian" && !/\bs\(/.test(options?.formula);
+  const isAskedPlain =
+    (options?.family ?? "gaussian") === "gaussian" && !/\bs\(/.test(options?.formula);
   offered = options && fits && isAskedPlain && { file: source.file, options };
   byId("solvers").hidden = !offered;
 }
@@ -37,13 +43,15 @@ async function runAll(run) {
   fill(byId("solver-results"), summary, figures);
   for (const [solver, unused] of Object.entries(NOT_FOR)) {
     const own = { ...without(options, [...NOT_FOR_ANY, ...unused]), solver };
-    const report = (stage, ...counts) => run.report(stage ? `${solver}, ${stage}` : solver, ...counts);
+    const report = (stage, ...counts) =>
+      run.report(stage ? `${solver}, ${stage}` : solver, ...counts);
     let shown;
     try {
-      const model = await fit(file, own, { ...run, report }, { isScratch: true });
-      shown = await pictures(model, run.signal).finally(() => drop(model));
+      shown = await withScratchModel(file, own, { ...run, report }, (model) => {
+        results.push(model);
+        return pictures(model, run.signal);
+      });
       run.signal.throwIfAborted();
-      results.push(model);
       recordFit(solver, `The solver ${solver}`, file, own);
       fill(summary, figureTable(results));
     } catch (error) {
@@ -72,11 +80,13 @@ function figureTable(models) {
     number(model.coefficients.find((one) => one.term === term)?.estimate, 5);
   const { coefficients, formula } = models[0];
   const rows = [
-    each("Reached the optimum", ({ training }) => (training?.converged === false ? "no" : "yes")),
+    each("Converged", ({ training }) => (training?.converged === false ? "no" : "yes")),
     each("Epochs", ({ training }) => number(training?.epochs)),
     each("R²", ({ metrics }) => share(metrics.r2)),
     each("Training RMSE", ({ metrics }) => number(metrics.rmse, 6)),
-    coefficients.slice(0, MOST_TERMS).map(({ term }) => each(h("code", null, term), estimate(term))),
+    coefficients
+      .slice(0, MOST_TERMS)
+      .map(({ term }) => each(h("code", null, term), estimate(term))),
   ];
   const headings = [h("td"), models.map((model) => heading(model.solver))];
   const cut = coefficients.length > MOST_TERMS && ` (the first ${MOST_TERMS} terms)`;

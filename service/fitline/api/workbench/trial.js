@@ -1,10 +1,10 @@
 // Tries a remedy or `auto`, and shows before beside after. The new model is stored only if kept.
 
 import { activity } from "./activity.js";
-import { plot } from "./api.js";
+import { mainPlot } from "./api.js";
 import { forget, recordFit } from "./code.js";
-import { button, fill, h, heading, picture, reveal, row, table } from "./dom.js";
-import { drop, fit, keep } from "./fitting.js";
+import { button, fill, h, heading, notes, picture, reveal, row, table } from "./dom.js";
+import { fit, withScratchModel } from "./fitting.js";
 import { USES, badge, inWords, number } from "./format.js";
 
 export const METRICS = { rmse: "RMSE", deviance: "mean deviance" };
@@ -40,7 +40,12 @@ export function autoTrial({ options, asked = options }, model) {
   // A remedy's formula would tie the search to its scale, so only its columns are passed on.
   if (options.formula && !asked.formula) {
     const { target, scale, clip } = asked;
-    const columns = { target, features: model.features, ...(scale && { scale }), ...(clip && { clip }) };
+    const columns = {
+      target,
+      features: model.features,
+      ...(scale && { scale }),
+      ...(clip && { clip }),
+    };
     start = { ...columns, ...without(start, ["formula", "scale", "clip"]) };
   }
   const isPlain = !["formula", "clip", ...chosenByAuto].some((name) => name in options);
@@ -52,8 +57,17 @@ export function autoTrial({ options, asked = options }, model) {
       before: auto.baseline,
       after: auto.chosen,
       isOfAnother: !isPlain,
+      isRefitted: isPlain,
     }),
   };
+}
+
+/** A remedy writes out the terms that `auto` chose, so the service takes them for the user's own. */
+export function searchCaveat(model, isSearched) {
+  const message =
+    "`auto` chose these terms on the same rows, which this verdict does not know. " +
+    "So p-values and confidence intervals look surer than they are.";
+  return isSearched && !model.auto ? [{ message }] : [];
 }
 
 let endTrial;
@@ -66,61 +80,52 @@ export function trials(source, before, adopt) {
     const origin = document.activeElement;
     const [status, result] = [h("div"), h("div")];
     const task = activity(status);
+    const { file, asked = source.options } = source;
     const { name, ...unnamed } = plan.options;
-    let after;
+    const isSearched = Boolean(before.auto || source.isSearched);
     fill(slot, result, status);
-
-    const end = () => {
+    endTrial = () => {
       task.stop();
       fill(slot);
       forget("trial");
-      endTrial = null;
-      // Should this fail, it is tried again as the page closes.
-      if (after) drop(after).catch(() => {});
     };
-    endTrial = end;
 
-    async function keepIt(run) {
-      let kept = after;
-      // A stored model cannot be given a name, so the same request is sent again under it.
-      if (name) kept = await fit(source.file, plan.options, run);
-      else {
-        keep(after);
-        after = null;
-      }
-      adopt(kept, { file: source.file, options: plan.options, asked: source.asked ?? source.options });
+    // The same request gives the same model, this time to stay, and under its name.
+    async function keep(run) {
+      adopt(await fit(file, plan.options, run), { file, options: plan.options, asked, isSearched });
+    }
+
+    function discard() {
+      endTrial();
+      origin.focus();
     }
 
     task.run("Fitting", async (run) => {
-      after = await fit(source.file, unnamed, run, { isScratch: true });
-      recordFit("trial", plan.title, source.file, unnamed);
+      const look = async (model) => [model, await mainPlot(model, run.signal)];
+      const [after, afterPlot] = await withScratchModel(file, unnamed, run, look);
+      const plots = { Before: await mainPlot(before, run.signal), After: afterPlot };
+      run.signal.throwIfAborted();
+      recordFit("trial", plan.title, file, unnamed);
       const label = name ? `Keep it as the next version of ${name}` : "Keep the new model";
-      const discard = () => {
-        end();
-        origin.focus();
-      };
-      const figures = h("div", { class: "pair" });
+      const figures = Object.entries(plots).map(([title, image]) =>
+        h("figure", null, image && [h("h3", null, title), picture(image, `${title}: the fit`)]),
+      );
       const panel = h(
         "div",
         { class: "panel stack", role: "group", "aria-label": "Before and after" },
         h("h3", null, plan.title),
         comparison(before, after, plan.errors(after)),
+        notes(searchCaveat(after, isSearched)),
+        h("div", { class: "pair" }, figures),
         h(
           "div",
           { class: "row" },
-          button(label, () => task.run("Keeping", keepIt), "primary"),
+          button(label, () => task.run("Keeping", keep), "primary"),
           button("Discard it", discard),
         ),
-        figures,
       );
       fill(result, panel);
-      reveal(panel, "nearest");
-      for (const [title, model] of Object.entries({ Before: before, After: after })) {
-        const kind = model.family === "binomial" ? "calibration" : "fit";
-        const image = await plot(model.model_id, kind, run.signal);
-        const shown = image && [h("h3", null, title), picture(image, `${title}: the ${kind} plot`)];
-        figures.append(h("figure", null, shown));
-      }
+      reveal(panel);
     });
   };
 }
@@ -136,7 +141,10 @@ function comparison(before, after, errors) {
     both("Rows", (one) => number(one.n_obs)),
   ];
   const basis = errors
-    ? `Both errors are of the same ${number(errors.n_held_out)} held-out rows. Lower is better.`
+    ? [
+        `Both errors are of the same ${number(errors.n_held_out)} held-out rows. Lower is better.`,
+        errors.isRefitted && " For the first, auto fitted the plain model again, on its own rows.",
+      ]
     : "No held-out error was measured for this remedy.";
   const headings = [h("td"), heading("Before"), heading("After")];
   return [table("words", headings, rows), h("p", { class: "aside" }, basis)];
