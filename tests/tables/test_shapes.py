@@ -92,6 +92,14 @@ def test_shapes_change_no_value_and_no_error(monkeypatch, as_series, stored):
     assert 30 < n_read < 270
 
 
+def test_cells_that_stand_for_many_rows_keep_their_weight():
+    """As in a streamed fit, which judges a column on a sample of its cells."""
+    distinct = ["oops", *(f"{number}.5" for number in range(100, 200))]
+    cells = Cells(distinct, np.arange(101, dtype=np.int32), [7000, 9000, *[0] * 99])
+    with pytest.raises(InvalidError, match="has 7,000 such cells"):
+        type_column(cells, ColumnRequest("x"), Notation(ReadOptions(), tuple), lambda *_: "here")
+
+
 def test_every_day_of_the_calendar_is_pythons():
     for year in (1, 4, 100, 1900, 1969, 2000, 2023, 2024, 9999):
         for month, day in np.ndindex(14, 33):

@@ -74,3 +74,28 @@ def test_times_and_durations_are_days(is_1904):
             page.write(1, at, value, book.add_format({"num_format": shown}))
         page.write(1, 2, dt.date(1970, 1, 3), book.add_format({"num_format": "d mmm yy"}))
     assert contents(from_file(out.getvalue())) == {"time": [0.25], "span": [1.5], "day": [2]}
+
+
+def test_text_comes_whole_whether_the_sheet_is_read_once_or_twice():
+    texts = [
+        'say "hi"',
+        "back\\slash\\n",
+        "a\nb\tc",
+        "it's",
+        "e\u0301\u200b!",
+        "x')'",
+        "long " * 500 + ".",
+    ]
+    assert listed(column(sheet(*texts))) == texts
+    assert listed(column(sheet(*texts, "007", True))) == [*texts, "007", "true"]
+
+
+def test_dates_count_from_1970_to_the_millisecond():
+    moments = [
+        dt.datetime(1900, 2, 28),
+        dt.datetime(1900, 3, 1),
+        dt.datetime(2025, 3, 14, 9, 30, 1),
+    ]
+    days = [(moment - dt.datetime(1970, 1, 1)) / dt.timedelta(days=1) for moment in moments]
+    assert listed(column(sheet(*moments))) == days
+    assert listed(column(sheet(*moments, "NA"))) == [*days, None]

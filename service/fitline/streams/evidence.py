@@ -7,17 +7,18 @@ the number that it stands for, gets the verdict or the error that the whole colu
 import heapq
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from hashlib import blake2b
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from fitline.streams.batches import Batch, Typing
 from fitline.tables.table import Column, ColumnRequest, NumberColumn, TextColumn
 from fitline.tables.types.cells import PLACEHOLDERS, Cell, Cells, Day, spell
 from fitline.tables.types.columns import sorter, type_column
 from fitline.tables.types.notation import Notation
-from fitline.tables.types.series import cells_of
+from fitline.tables.types.series import cells_of, simplified, sorted_rows
+from fitline.tables.types.shapes import sort_cells
 
 # Distinct values are counted exactly up to here, which is more than a model can have levels.
 SAMPLED_VALUES = 8192
@@ -56,11 +57,12 @@ class ColumnEvidence:
         self.skimmed = True
 
     def add_cells(self, batch: Batch, request: ColumnRequest) -> None:
-        cells, sort_of = cells_of(batch.series(request.name)), sorter(request)
+        series, sort_of = simplified(batch.series(request.name).alias("")), sorter(request)
+        cells = (sorted_rows(series, request) or sort_cells(cells_of(series), request)).cells
         firsts = np.unique(cells.codes, return_index=True)[1].tolist()
         for cell, rows, row in zip(cells.distinct, cells.counts(), firsts, strict=True):
             self._count(sort_of(cell), cell, rows, batch, row, request.name)
-        self._sample({_hash(cell): cell for cell in cells.distinct})
+        self._sample(_lowest_hashes(series))
 
     def merge(self, later: Self) -> None:
         for sort, witness in later.witnesses.items():
@@ -87,7 +89,7 @@ class ColumnEvidence:
         witnesses = list(self.witnesses.values())
         distinct = [*(witness.cell for witness in witnesses), *self.values.values()]
         rows = [witness.rows for witness in witnesses] + [0] * len(self.values)
-        cells = _Counted(distinct, np.arange(len(distinct), dtype=np.int32), rows)
+        cells = Cells(distinct, np.arange(len(distinct), dtype=np.int32), rows)
         column = type_column(cells, request, notation, self.place)
         kind = "text" if isinstance(column, TextColumn) else column.kind
         settled = ColumnRequest(request.name, kind, request.na_values, convention=column.convention)
@@ -105,17 +107,17 @@ class ColumnEvidence:
         return distinct, present, int(rows.sum())
 
 
-@dataclass(frozen=True, slots=True)
-class _Counted(Cells):
-    rows: list[int]
-
-    def counts(self) -> list[int]:
-        return self.rows
-
-
-def _hash(cell: Cell) -> int:
-    """Python's own differs from one process to the next."""
-    return int.from_bytes(blake2b(spell(cell).strip().encode(), digest_size=8).digest())
+def _lowest_hashes(series: pl.Series) -> dict[int, Cell]:
+    """By spelling, so that a value is one value whatever type a file stores it as."""
+    cells: Any = series
+    if series.dtype != pl.String:
+        cells = cells_of(series).distinct
+        series = pl.Series(map(spell, cells), dtype=pl.String)
+    hashes = series.fill_null("").str.strip_chars().hash()
+    rows = hashes.arg_unique()
+    rows = rows.gather(hashes.gather(rows).arg_sort().head(SAMPLED_VALUES))
+    lowest = [cells[row] for row in rows] if isinstance(cells, list) else cells[rows]
+    return dict(zip(hashes.gather(rows), lowest, strict=True))
 
 
 class Survey:

@@ -15,6 +15,7 @@ POLARS_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSErro
 @contextmanager
 def reading(format_name: str, *others: type[Exception]) -> Iterator[None]:
     """Turns what polars makes of a damaged file, and the `others`, into one clear error."""
+    faults: tuple[type[BaseException], ...] = (*POLARS_FAULTS, ValueError, *others)
     try:
         yield
     except pl.exceptions.DuplicateError:
@@ -23,7 +24,7 @@ def reading(format_name: str, *others: type[Exception]) -> Iterator[None]:
         ) from None
     except MemoryError:
         raise
-    except (*POLARS_FAULTS, ValueError, *others) as fault:
+    except faults as fault:
         raise damaged(format_name) from fault
 
 

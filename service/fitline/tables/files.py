@@ -18,6 +18,7 @@ from fitline.tables.table import Table
 
 _GZIP = b"\x1f\x8b"
 _DEFLATE_RATIO = 1032  # The most that it can compress.
+_USUAL_RATIO = 30
 STATA = rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01"
 SPSS = rb"\$FL[23]@\(#\)"
 _UNSUPPORTED = {
@@ -85,16 +86,20 @@ def _content(source: bytes | Path) -> Content:
 
 
 def _gunzip(source: bytes | Path, content: Content, max_bytes: int) -> bytes:
-    """The size that gzip declares can be wrong, so it is also measured first, keeping nothing."""
+    """The size that gzip declares can be wrong, so past a usual one it is measured first."""
     (declared,) = struct.unpack("<I", content[-4:].rjust(4))
     if declared <= _DEFLATE_RATIO * len(content):
         check_size(declared, max_bytes, "The gzip file is cut short or, once unpacked,")
+    usual = declared if declared <= _USUAL_RATIO * len(content) else 0
+    require_room(usual)
     try:
         with gzip.open(io.BytesIO(source) if isinstance(source, bytes) else source) as stream:
-            size = 0
+            size = len(unpacked := stream.read(usual))
             while block := stream.read(2**20):
-                size += len(block)
+                size, unpacked = size + len(block), b""
                 check_size(size, max_bytes, "Once unpacked, the file")
+            if unpacked:
+                return unpacked
             require_room(size)
             stream.rewind()
             return stream.read(size)

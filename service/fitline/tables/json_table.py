@@ -1,10 +1,12 @@
 """Rows sent as `data`: a list of records, or an object of columns. Uses no data frame."""
 
+import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from fitline.tables.warnings import ISO_DATES
 from fitline.wording import count, quote
 
 _LARGEST = sys.float_info.max
+_SURROGATE = re.compile("[\ud800-\udfff]")
 # In milliseconds: an hour, and 1990 and 2100 counted from 1970.
 _HOUR, _RECENT, _DISTANT = 3_600_000, 631_152_000_000, 4_102_444_800_000
 
@@ -130,10 +133,14 @@ class JsonTable(ListTable):
         return self._first_rows(self._keys[position], rows)
 
     def _cells(self, position: int, cells: list[Any]) -> Cells:
+        if {str, bool, NoneType}.issuperset(map(type, cells)):
+            found = Cells.of(cells)
+            if not _SURROGATE.search("".join(map(str, found.distinct))):
+                return found
         for row, cell in enumerate(cells):
             if isinstance(cell, str):
-                if not cell.isascii():
-                    self._check_text(cell, row, position)
+                if not cell.isascii() and _SURROGATE.search(cell):
+                    raise self._fault("invalid_text", row, position, "half a surrogate pair")
             elif isinstance(cell, (list, dict)):
                 raise self._fault("nested_cell", row, position, "a list or an object")
             elif cell != cell:  # NaN, which Python writes for a gap
@@ -141,12 +148,6 @@ class JsonTable(ListTable):
             elif cell is not None and not -_LARGEST <= cell <= _LARGEST:
                 raise self._fault("not_finite", row, position, "a number that is not finite")
         return Cells.of(cells)
-
-    def _check_text(self, text: str, row: int, position: int) -> None:
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            raise self._fault("invalid_text", row, position, "half a surrogate pair") from None
 
     def _fault(self, code: str, row: int, position: int, found: str) -> InvalidError:
         return InvalidError(

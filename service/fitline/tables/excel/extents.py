@@ -5,7 +5,7 @@ is scanned for that first.
 """
 
 import io
-import re
+import math
 import struct
 import zlib
 from dataclasses import dataclass
@@ -14,9 +14,11 @@ from xml.parsers import expat
 from zipfile import BadZipFile, ZipFile
 
 import fastexcel
+import numpy as np
+from numpy.typing import NDArray
 
 from fitline.errors import TooLargeError, UnsupportedMediaError
-from fitline.tables.content import CELL_BYTES, OLE, check_decoded, check_size
+from fitline.tables.content import BLOCK, CELL_BYTES, OLE, check_decoded, check_size
 
 FAULTS = (
     *(fastexcel.FastExcelError, BadZipFile, zlib.error, expat.ExpatError, struct.error),
@@ -26,17 +28,30 @@ FAULTS = (
 _HARMLESS_AREA = 2**22
 _SPARSEST = 100
 _UNPACKED = "Once unpacked, the workbook"
-_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,10})"[^>/]*>')
+_LONGEST_TAG, _LONGEST_REFERENCE = 1000, 13
 _ODS_CELLS = ("table:table-cell", "table:covered-table-cell")
+_ODS_CONTENT = ("value", "value-type", "formula")
 _ODS_CELL_BYTES = 32  # what one costs at least, were it written out
 # Records of xls: those of one cell are Formula, LabelSst, Number, Label, BoolErr, RK and RString.
 _ONE_CELL = frozenset([0x06, 0xFD, 0x203, 0x204, 0x205, 0x27E, 0xD6])
 _RUN_OF_CELLS, _DIMENSIONS, _STRINGS, _END, _PASSWORD = 0xBD, 0x200, 0xFC, 0x0A, 0x2F
 
 
-def open_workbook(content: bytes, max_bytes: int) -> fastexcel.ExcelReader:
-    (_check_xls if content.startswith(OLE) else _check_archive)(content, max_bytes)
-    return fastexcel.read_excel(content)  # Given a path, it would go by the file's name.
+@dataclass(frozen=True, slots=True)
+class Workbook:
+    reader: fastexcel.ExcelReader
+    # No sheet has more cells of text or booleans than this.
+    most_texts: float
+
+
+def open_workbook(content: bytes, max_bytes: int) -> Workbook:
+    most_texts = math.inf
+    if content.startswith(OLE):
+        _check_xls(content, max_bytes)
+    else:
+        most_texts = _check_archive(content, max_bytes)
+    # Given a path, fastexcel would go by the file's name.
+    return Workbook(fastexcel.read_excel(content), most_texts)
 
 
 def column_letters(number: int) -> str:
@@ -48,9 +63,13 @@ class _Extent:
     height: int = 0
     width: int = 0
     filled: int = 0
+    texts: int = 0  # at most
 
     def add(self, height: int, width: int, cells: int) -> None:
-        self.height, self.width = max(self.height, height), max(self.width, width)
+        if height > self.height:  # Quicker than `max`, and this is called for each cell.
+            self.height = height
+        if width > self.width:
+            self.width = width
         self.filled += cells
 
     def checked_bytes(self) -> int:
@@ -64,7 +83,9 @@ class _Extent:
         return self.width * self.height * CELL_BYTES
 
 
-def _check_archive(content: bytes, max_bytes: int) -> None:
+def _check_archive(content: bytes, max_bytes: int) -> float:
+    """Gives `Workbook.most_texts`."""
+    most_texts = 0.0
     with ZipFile(io.BytesIO(content)) as archive:
         names, parts = archive.namelist(), archive.infolist()
         is_ods = "mimetype" in names and b"spreadsheet" in archive.open("mimetype").read(100)
@@ -81,22 +102,59 @@ def _check_archive(content: bytes, max_bytes: int) -> None:
             with archive.open(part) as xml:
                 if part.filename == "content.xml":
                     _OdsScan(max_bytes).run(xml)
+                    most_texts = math.inf
                 else:
-                    check_decoded(_xlsx_extent(xml).checked_bytes(), max_bytes)
+                    extent = _xlsx_extent(xml)
+                    check_decoded(extent.checked_bytes(), max_bytes)
+                    most_texts = max(most_texts, extent.texts)
+    return most_texts
 
 
 def _xlsx_extent(xml: IO[bytes]) -> _Extent:
-    extent, block = _Extent(), b""
-    while more := xml.read(2**16):
-        block = block[-100:] + more
-        if found := _FILLED_CELL.findall(block):
-            width = max(map(_column_number, {letters for letters, _ in found}))
-            extent.add(max(map(int, {row for _, row in found})), width, len(found))
+    """A cell starts as <c r="B2" t="s">, and the letter before each = tells which is which."""
+    extent, held = _Extent(), b""
+    while more := xml.read(BLOCK):
+        block = b"  " + held + more + bytes(_LONGEST_REFERENCE + 3)
+        end = len(block) - _LONGEST_REFERENCE - 3
+        last_tag = block.rfind(b"<", max(0, end - _LONGEST_TAG))
+        held = block[last_tag:end] if last_tag >= 0 else block[end - 100 : end]
+        text = np.frombuffer(block, np.uint8)
+        signs = np.flatnonzero(text[: last_tag if last_tag >= 0 else end] == ord("="))
+        names = text[signs - 1]
+        # Too many only costs time, so a spaced = counts, and any type but these.
+        extent.texts += int(np.count_nonzero(names <= ord(" ")))
+        types = _attributes(text, signs[names == ord("t")])
+        first, second = text[types], text[types + 1]
+        is_other = (first == ord("n")) | (first == ord("e")) | (second == ord("h"))  # "shared"
+        extent.texts += int(np.count_nonzero(~is_other))
+        cells = _attributes(text, signs[names == ord("r")])
+        cells = cells[text[cells] >= ord("A")]  # Rows have a number alone.
+        if len(cells) and b"/>" in block:  # Some may be empty.
+            ends = np.append(np.flatnonzero(text == ord(">")), len(text) - 1)
+            cells = cells[text[ends[np.searchsorted(ends, cells)] - 1] != ord("/")]
+        if len(cells):
+            extent.add(*_farthest(text, cells), len(cells))
     return extent
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+def _attributes(text: NDArray[np.uint8], signs: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Where the values start, of those whose name is one letter."""
+    return signs[text[signs - 2] <= ord(" ")] + 2
+
+
+def _farthest(text: NDArray[np.uint8], starts: NDArray[np.intp]) -> tuple[int, int]:
+    """The greatest row and column among references such as B2."""
+    at, greatest = starts.copy(), []
+    for zero, base, lowest, most in ((ord("A") - 1, 26, 1, 3), (ord("0"), 10, 0, 10)):
+        numbers = np.zeros(len(at), np.int64)
+        for _ in range(most):
+            digits = text[at] - np.uint8(zero)
+            if not (goes_on := digits - np.uint8(lowest) < base).any():
+                break
+            numbers = np.where(goes_on, numbers * base + digits, numbers)
+            at += goes_on
+        greatest.append(int(numbers.max()))
+    return greatest[1], greatest[0]
 
 
 class _OdsScan:
@@ -117,7 +175,7 @@ class _OdsScan:
         if tag in _ODS_CELLS:
             columns = abs(int(given.get("table:number-columns-repeated", 1)))
             self._column, self._copies = self._column + columns, columns * self._rows
-            if any(key.endswith(("value", "value-type", "formula")) for key in given):
+            if "office:value-type" in given or any(key.endswith(_ODS_CONTENT) for key in given):
                 self._extent.add(self._row, self._column, self._copies)
                 texts = given.get("office:string-value", "") + given.get("table:formula", "")
                 self._grow(_ODS_CELL_BYTES + len(texts))
@@ -130,8 +188,9 @@ class _OdsScan:
             self._end_sheet()
 
     def _grow(self, size: int) -> None:
-        self._unpacked += size * max(1, self._copies)
-        check_size(self._unpacked, self._max_bytes, _UNPACKED)
+        self._unpacked += size * (self._copies or 1)
+        if self._unpacked > self._max_bytes:
+            check_size(self._unpacked, self._max_bytes, _UNPACKED)
 
     def _end_sheet(self) -> None:
         self._decoded += self._extent.checked_bytes()  # All sheets are held at once.
@@ -142,10 +201,11 @@ class _OdsScan:
 def _check_xls(content: bytes, max_bytes: int) -> None:
     records = _xls_records(content)
     extent, at, decoded = _Extent(), 0, 0
-    while at + 4 <= len(records):
-        kind, length = struct.unpack_from("<HH", records, at)
+    pair, last = struct.Struct("<HH").unpack_from, len(records) - 4
+    while at <= last:
+        kind, length = pair(records, at)
         if kind in _ONE_CELL or kind == _RUN_OF_CELLS:
-            row, column = struct.unpack_from("<HH", records, at + 4)
+            row, column = pair(records, at + 4)
             cells = length // 6 - 1 if kind == _RUN_OF_CELLS else 1
             extent.add(row + 1, column + cells, cells)
         elif kind == _DIMENSIONS and length == 14:  # Memory is reserved for what these declare.

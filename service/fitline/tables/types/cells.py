@@ -1,7 +1,10 @@
 """A column's cells before it has a type. Every format is read into this form."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,15 +53,21 @@ class Cells:
 
     distinct: list[Cell]
     codes: NDArray[np.int32]
+    # How many rows each stands for, where `codes` holds only a sample of them.
+    rows: list[int] | None = None
 
     @classmethod
-    def of(cls, cells: Iterable[Cell]) -> "Cells":
-        # The type is in the key because True == 1.
-        seen: dict[tuple[type, Cell], int] = {}
-        codes = [seen.setdefault((type(cell), cell), len(seen)) for cell in cells]
-        return cls([cell for _, cell in seen], np.array(codes, np.int32))
+    def of(cls, cells: Sequence[Cell]) -> "Cells":
+        # The type is in the key where it matters, because True == 1.
+        is_mixed = len({bool, int, float}.intersection(map(type, cells))) > 1
+        keys = list(zip(map(type, cells), cells, strict=True)) if is_mixed else cells
+        seen: defaultdict[Any, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(seen.__getitem__, keys), np.int32, len(cells))
+        return cls([cell for _, cell in seen] if is_mixed else list(seen), codes)
 
     def counts(self) -> list[int]:
+        if self.rows is not None:
+            return self.rows
         counts: list[int] = np.bincount(self.codes, minlength=len(self.distinct)).tolist()
         return counts
 

@@ -91,7 +91,7 @@ def sort_cells(cells: Cells, request: ColumnRequest) -> Sorted:
         picked = [distinct[at] for at in positions.tolist()]
         return Cells(picked, np.arange(len(picked), dtype=np.int32))
 
-    return _sorted(runs, len(distinct), pick, request, cells.codes) or Sorted(cells)
+    return _sorted(runs, len(distinct), pick, request, cells) or Sorted(cells)
 
 
 def sort_rows(
@@ -106,13 +106,15 @@ def _sorted(
     n_cells: int,
     pick: Callable[[Positions], Cells],
     request: ColumnRequest,
-    by_row: NDArray[np.int32] | None,
+    whole: Cells | None,
 ) -> Sorted | None:
+    """The runs' positions are among the distinct cells of `whole`, or else are rows."""
     if not runs:
         return None
     meanings = (interpret(text) or parse_measure(text.strip()) for text in request.na_values or ())
     gaps = [value for meaning in meanings if meaning for value in meaning.values.values()]
-    sorts, groups = np.full(n_cells, -1, np.int32), []
+    sorts = np.full(n_cells, -1, np.int32)
+    groups: list[tuple[Run, Positions]] = []
     for run in runs:
         run.is_read = np.broadcast_to(run.is_read, len(run.positions))
         for values in run.values(False).values() if gaps else ():
@@ -136,10 +138,12 @@ def _sorted(
     order = np.argsort(np.concatenate([leaders, firsts]))
     rank = np.argsort(order).astype(np.int32)
     sorts = rank[sorts]
-    ordered = Cells(
-        [cells[at] for at in order.tolist()], sorts if by_row is None else sorts[by_row]
-    )
-    return Sorted(ordered, runs, by_row, sorts, dict(zip(rank.tolist(), groups, strict=False)))
+    cells = [cells[at] for at in order.tolist()]
+    members = dict(zip(rank.tolist(), groups, strict=False))
+    if whole is None:
+        return Sorted(Cells(cells, sorts), runs, None, sorts, members)
+    rows = np.bincount(sorts, whole.counts()).astype(int).tolist()
+    return Sorted(Cells(cells, sorts[whole.codes], rows), runs, whole.codes, sorts, members)
 
 
 def _split(keys: NDArray[np.unsignedinteger], fewest: int = 1) -> list[Positions]:
@@ -267,8 +271,9 @@ def _number_run(model: Meaning, ones: int, positions: Positions, digits: NDArray
     @cache
     def scaled(example: float) -> Values:
         power = round(math.log10(abs(example) / ones))
+        sizes: Values
         if len(digits) <= 15 and abs(power) <= 22:  # Both are exact, so this rounds but once.
-            sizes = whole * 10.0**power if power >= 0 else whole / 10.0**-power
+            sizes = whole.astype(np.float64) * 10.0 ** max(power, 0) / 10.0 ** max(-power, 0)
         else:
             suffix = np.frombuffer(b"e%d" % power, np.uint8)
             spelt = np.empty((len(whole), len(digits) + len(suffix)), np.uint8)
