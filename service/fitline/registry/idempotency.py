@@ -3,14 +3,17 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
-from sqlalchemy import Connection, Row, Select, Table, literal, select
+from sqlalchemy import Connection, Row, Select, Table, bindparam, literal, select
 
 from fitline.errors import ConflictError, InvalidError
 from fitline.registry.schema import models, spent_keys
 
 KEEP_KEYS_SECONDS = 24 * 3600
+
+Query = Select[*tuple[Any, ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +35,11 @@ class IdempotencyKey:
         return cls(bare, in_quotes, request_digest)
 
     def find_row(
-        self, connection: Connection, table: Table, query: Select[*tuple[Any, ...]]
+        self, connection: Connection, table: Table, query: Query | None = None
     ) -> Row[*tuple[Any, ...]] | None:
         """The row stored under this key. Raises if it was stored for a different request."""
-        query = query.add_columns(table.c.request_digest.label("first_digest"))
-        same_key = table.c.request_key.in_([self.digest, self.quoted_digest])
-        row = connection.execute(query.where(same_key)).first()
+        spellings = {"bare": self.digest, "quoted": self.quoted_digest}
+        row = connection.execute(_under_a_key(table, query), spellings).first()
         if row and row.first_digest != self.request_digest:
             raise InvalidError(
                 "idempotency_key_reused",
@@ -47,7 +49,7 @@ class IdempotencyKey:
         return row
 
     def refuse_if_spent(self, connection: Connection) -> None:
-        if row := self.find_row(connection, spent_keys, select(spent_keys)):
+        if row := self.find_row(connection, spent_keys):
             made = f"{row.name}@{row.version}" if row.name else row.model_id
             raise ConflictError(
                 "model_deleted",
@@ -56,6 +58,16 @@ class IdempotencyKey:
                 "To do the work a second time, send a new key.",
                 {"model_id": row.model_id, "name": row.name, "version": row.version},
             )
+
+
+@lru_cache(maxsize=8)
+def _under_a_key(table: Table, query: Query | None) -> Query:
+    """Building a statement takes longer than running it, and a fit runs five of these."""
+    query = select(table) if query is None else query
+    key, digest = table.c.request_key, table.c.request_digest.label("first_digest")
+    return query.add_columns(digest).where(
+        (key == bindparam("bare")) | (key == bindparam("quoted"))
+    )
 
 
 def keep_key(connection: Connection, model_id: str, now: float) -> None:

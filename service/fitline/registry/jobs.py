@@ -45,7 +45,7 @@ class JobStore:
         """Stores the job, unless its ID or its key is stored already: then returns that one."""
         key = job.key
         with self._database.writing() as connection:
-            earlier = key.find_row(connection, jobs, select(jobs)) if key else None
+            earlier = key.find_row(connection, jobs) if key else None
             if earlier := earlier or _find(connection, job.job_id):
                 return _status(earlier)
             now = clock(connection)
@@ -70,7 +70,7 @@ class JobStore:
 
     def by_key(self, key: IdempotencyKey) -> JobStatus | None:
         with self._database.reading() as connection:
-            row = key.find_row(connection, jobs, select(jobs))
+            row = key.find_row(connection, jobs)
         return _status(row) if row else None
 
     def page(self, limit: int, cursor: int | None, in_state: JobState | None) -> JobList:

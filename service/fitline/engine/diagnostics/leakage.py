@@ -1,6 +1,7 @@
 """Features that seem to be worked out from the target, or the target from them."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -32,12 +33,12 @@ def find_leak(series: Matrix, y: Vector, sources: Indices, *, is_close: bool) ->
     """
     if len(y) < MIN_ROWS or len(set(sources.tolist())) < 2 or y.min() == y.max():
         return None
-    target = _centred(y)
+    target, y_ranks = _centred(y), cache(lambda: _ranks(y))
     strength = np.abs((centred := _centred(series)) @ target)
     ranked = np.argsort(-strength, kind="stable")[:_MOST_SERIES]
     for at in ranked[:_STRONGEST][strength[ranked[:_STRONGEST]] > 0.3].tolist():
         others = ranked[sources[ranked] != sources[at]]
-        if strength[at] > 0.5 and (explained := _copies(series[at], y, centred[others])):
+        if strength[at] > 0.5 and (explained := _copies(series[at], y, y_ranks(), centred[others])):
             return Leak("copy", [at], explained)
         labels = _labels(series[sources == sources[at]], series[at])
         if _are_bands(labels, y) or _are_bands(y, series[at]):
@@ -45,9 +46,9 @@ def find_leak(series: Matrix, y: Vector, sources: Indices, *, is_close: bool) ->
     if is_close and (sum_found := _sums_to(series[ranked], y, _OF_A_SUM, spare=1)):
         return Leak("sum", sorted(ranked[sum_found[0]].tolist()), sum_found[1])
     rows = y > 0
-    positive = ranked[(series[ranked] > 0)[:, rows].all(axis=1)]
+    positive = ranked[((series[ranked] > 0) | ~rows).all(axis=1)]
     if len(positive) >= 2 and rows.sum() >= MIN_ROWS:
-        logs = np.log(series[positive][:, rows])
+        logs = np.log(series[positive].compress(rows, axis=1))
         if product := _sums_to(logs, np.log(y[rows]), _OF_A_PRODUCT, spare=0):
             return Leak("product", sorted(positive[product[0]].tolist()), product[1])
     return None
@@ -64,9 +65,9 @@ def _ranks(values: Vector) -> Vector:
     return np.asarray((np.cumsum(counts) - counts / 2)[level])
 
 
-def _copies(x: Vector, y: Vector, others: Matrix) -> float | None:
+def _copies(x: Vector, y: Vector, y_ranks: Vector, others: Matrix) -> float | None:
     """A copy leaves the other features nothing to explain, though they do predict the target."""
-    pair, ranks = _centred(np.array([x, y])), _centred(np.array([_ranks(x), _ranks(y)]))
+    pair, ranks = _centred(np.array([x, y])), _centred(np.array([_ranks(x), y_ranks]))
     # A far row alone can make values agree, and a shared trend can make ranks agree.
     by_value, by_rank = float(pair[0] @ pair[1]) ** 2, float(ranks[0] @ ranks[1]) ** 2
     left = 1 - by_rank if by_rank > 1 - _EXACTLY else max(1 - by_value, (1 - by_rank) / 5)

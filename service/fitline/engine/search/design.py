@@ -15,7 +15,7 @@ from fitline.engine.linalg import Indices, Mask, Matrix, Vector
 from fitline.engine.search.terms import Columns, Encoder, Term
 
 # Columns are written out while they have at most so many cells, or so many for each value.
-_FEW_CELLS, _CELLS_A_VALUE = 300_000, 3
+_FEW_CELLS, _CELLS_A_VALUE = 300_000, 6
 
 
 @dataclass(frozen=True)
