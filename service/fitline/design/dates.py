@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitline.engine.linalg import Vector
 
@@ -19,21 +20,26 @@ def rounded(days: Vector) -> Vector:
     return to_milliseconds(days) / _MILLISECONDS_A_DAY
 
 
-def _day(days: Vector) -> Vector:
-    return to_milliseconds(days) // _MILLISECONDS_A_DAY
+def _whole(days: Vector, milliseconds: int = _MILLISECONDS_A_DAY) -> NDArray[np.int64]:
+    """How many such spans have passed. Integers divide many times as fast as doubles."""
+    return to_milliseconds(days).astype(np.int64) // milliseconds
 
 
-def _months(days: Vector) -> Vector:
+def _months(days: Vector) -> NDArray[np.int64]:
     """Since January 1970."""
-    return _day(days).astype(np.int64).astype("M8[D]").astype("M8[M]").astype(np.float64)
+    return _whole(days).view("M8[D]").astype("M8[M]").view(np.int64)
+
+
+def _place(counts: NDArray[np.int64], cycle: int) -> NDArray[np.int64]:
+    return counts - counts // cycle * cycle  # numpy's `%` has no such quick loop.
 
 
 DATE_PARTS: dict[str, Callable[[Vector], Vector]] = {
-    "year": lambda days: _months(days) // 12 + 1970,
-    "quarter": lambda days: _months(days) % 12 // 3 + 1,
-    "month": lambda days: _months(days) % 12 + 1,
-    "weekday": lambda days: (_day(days) + 3) % 7 + 1,  # Monday is 1, as in ISO 8601
-    "hour": lambda days: to_milliseconds(days) // 3_600_000 % 24,
+    "year": lambda days: _months(days) // 12 + 1970.0,
+    "quarter": lambda days: _place(_months(days), 12) // 3 + 1.0,
+    "month": lambda days: _place(_months(days), 12) + 1.0,
+    "weekday": lambda days: _place(_whole(days) + 3, 7) + 1.0,  # Monday is 1, as in ISO 8601
+    "hour": lambda days: _place(_whole(days, 3_600_000), 24) + 0.0,
 }
 
 _MONTHS = "January February March April May June July August September October November December"

@@ -152,17 +152,24 @@ def _zone_notices(spec: DesignSpec, frame: Frame) -> Iterator[Notice]:
             yield Notice(code="other_time_zone", message=message)
 
 
-def extrapolation_notices(encoded: Encoded, order_by: str | None) -> list[Notice]:
+def extrapolation_notices(
+    encoded: Encoded, order_by: str | None, frame: Frame | None = None
+) -> list[Notice]:
+    """The `frame` that the rows came from spares a search of the columns that are in range."""
+    extents = {} if frame is None else frame.extents
     outside, ranges = np.zeros(len(encoded), dtype=bool), []
     for name, values in encoded.inputs.items():
         known = encoded.spec.input[name]
         if known.low is None or known.high is None or len(values) == 0:
             continue
+        least, greatest = extents.get(name, (np.nan, np.nan))
+        if least >= known.low and greatest <= known.high:
+            continue
         last = known.high
-        if values.max() > last and _is_time(known, order_by):
+        if _is_time(known, order_by):
             last += (known.high - known.low) * _forecast_reach(encoded.spec, name)
-        if values.min() < known.low or values.max() > last:
-            outside |= (values < known.low) | (values > last)
+        if (beyond := (values < known.low) | (values > last)).any():
+            outside |= beyond
             low, high = _spelt(known.low, known.kind), _spelt(known.high, known.kind)
             ranges.append(f"{quote(name)} ({low} to {high})")
     if not ranges:

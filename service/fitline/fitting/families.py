@@ -103,7 +103,7 @@ def _anova_by_ratio(found: Estimate, rows: RowSource, wald: Matrix | None) -> Ma
     assert covariance is not None
     problem = estimator.problem(found.factor, HeldRows(draw_rows(rows, 1)))
     try:
-        gains = deviance_gains(problem, found.factor, terms)
+        gains = deviance_gains(problem, found.factor, found.solution.line, terms)
     except irls.NoOptimumError:
         return None
     table = wald.copy()

@@ -194,7 +194,7 @@ def encode_rows(
     replayed = routing.of(replayed) if routing else replayed
     encoded, notices = replayed.encoded, replayed.notices
     notices += [Caveat(*warning).notice() for warning in frame.table.warnings]
-    notices += extrapolation_notices(encoded, model.request.get("order_by"))
+    notices += extrapolation_notices(encoded, model.request.get("order_by"), frame)
     notices += dependency_notices(model, encoded)
     notices += model.warnings_with("not_converged")
     if labelled and spec.weights is not None and encoded.weights is None:
@@ -235,7 +235,7 @@ def replay_with(
     sent = {name: one for name, one in replayed.encoded.inputs.items() if name not in stand_ins}
     replayed.notices.extend(Caveat(*warning).notice() for warning in frame.table.warnings)
     as_sent = replace(replayed.encoded, inputs=sent)
-    replayed.notices.extend(extrapolation_notices(as_sent, model.request.get("order_by")))
+    replayed.notices.extend(extrapolation_notices(as_sent, model.request.get("order_by"), frame))
     return replayed, frame
 
 

@@ -42,6 +42,7 @@ class Optimum:
     solution: Solution
     working: Iterate
     steps: int
+    gain: float  # what the last step, which `working` has not taken, is expected to save
 
 
 class NoOptimumError(ArithmeticError):
@@ -91,7 +92,7 @@ def maximise(
         # Rounding sets a floor, which is high for an ill-conditioned design or a far outlier.
         is_short = reach <= max(_SHORT, 1e-9 * problem.reach(line.theta))
         if reach <= tolerance * math.sqrt(n) or (is_short and here.settled and gain >= last_gain):
-            return Optimum(solution, here, steps)
+            return Optimum(solution, here, steps, gain)
         idle = idle + 1 if gain <= _NO_GAIN * row_weight and not is_short else 0
         if idle == _IDLE_STEPS:
             raise NoOptimumError(step, steps, not problem.family.has_dispersion)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,14 +40,37 @@ class Design:
     response: Response
     subject: Expression | None  # of a slope
 
-    @property
+    @cached_property
     def parts(self) -> list[int]:
         """The terms that the answer depends on, by number. Those past the last are offsets."""
+        spec = self.model.design
+        if self.subject is not None and self.response.is_straight:
+            return self._sloping
+        return list(range(len(spec.terms) + len(spec.offsets)))
+
+    @cached_property
+    def _sloping(self) -> list[int]:
         spec, subject = self.model.design, self.subject
+        if subject is None:
+            return []
         every = range(len(spec.terms) + len(spec.offsets))
-        if subject is None or not self.response.is_straight:
-            return list(every)
         return [n for n in every if any(moves_with(one, subject) for one in self.expressions(n))]
+
+    @cached_property
+    def _multiples(self) -> Vector:
+        return np.append(self.model.equation.theta, np.ones(len(self.model.design.offsets)))
+
+    @cached_property
+    def _slope_rows(self) -> dict[int, int]:
+        """By a column's row, that of its slope. Most columns are flat, and have none."""
+        rows = (row for part in self._sloping for row in self._rows(part))
+        return {row: at for at, row in enumerate(rows, len(self._multiples))}
+
+    def _rows(self, part: int) -> list[int]:
+        spec = self.model.design
+        if part < len(spec.terms):
+            return [at + 1 for at in spec.engine_terms[part].columns]
+        return [len(self.model.equation.theta) + part - len(spec.terms)]
 
     def variables(self, part: int) -> tuple[int, ...]:
         terms = self.model.design.terms
@@ -57,45 +81,49 @@ class Design:
         own = [spec.variables[number].expression for number in self.variables(part)]
         return own or [spec.offsets[part - len(spec.terms)]]
 
-    def blank(self, n: int) -> NDArray[np.float64]:
-        """The columns at n points, and then their slopes, with a row for each offset."""
-        size = len(self.model.equation.theta) + len(self.model.design.offsets)
-        layers = np.zeros((1 if self.subject is None else 2, size, n))
-        layers[0, 0] = 1.0
-        return layers
+    def blank(self, n: int) -> Matrix:
+        """The columns at n points, with a row for each offset, and then their slopes."""
+        table = np.zeros((len(self._multiples) + len(self._slope_rows), n))
+        table[0] = 1.0
+        return table
 
-    def pieces(self, part: int, points: Points) -> Iterable[tuple[int, int, Vector]]:
-        """Each of the part's columns and slopes, with its layer and its row there."""
-        spec, shift, subject = self.model.design, self.model.equation.shift, self.subject
-        if part >= len(spec.terms):
-            [offset], row = self.expressions(part), len(shift) + part - len(spec.terms)
-            yield 0, row, points.value(offset)
-            yield from [(1, row, points.slope(offset, subject))] if subject else ()
+    def pieces(self, part: int, points: Points) -> Iterable[tuple[int, Vector, float]]:
+        """Each of the part's columns and slopes, with its row and the shift to take off it."""
+        shift, rows = self.model.equation.shift, self._rows(part)
+        subject = self.subject if rows and rows[0] in self._slope_rows else None
+        if part >= len(self.model.design.terms):
+            [offset], [row] = self.expressions(part), rows
+            yield row, points.value(offset), 0.0
+            if subject:
+                yield self._slope_rows[row], points.slope(offset, subject), 0.0
             return
-        positions = spec.engine_terms[part].columns
-        if subject is None or not self.response.is_straight:
-            for at, values in zip(positions, points.columns(part), strict=True):
-                yield 0, at + 1, values - shift[at]
-        for at, values in zip(
-            positions, points.slopes(part, subject) if subject else (), strict=False
-        ):
-            yield 1, at + 1, values
+        if self.subject is None or not self.response.is_straight:
+            for row, values in zip(rows, points.columns(part), strict=True):
+                yield row, values, shift[row - 1]
+        for row, values in zip(rows, points.slopes(part, subject) if subject else (), strict=False):
+            yield self._slope_rows[row], values, 0.0
 
-    def evaluated(self, layers: NDArray[np.float64], *, summed: bool) -> tuple[Matrix, Matrix]:
+    def evaluated(self, table: Matrix, *, summed: bool) -> tuple[Matrix, Matrix]:
         """For each point, or for their sum: the rows of `Averages.linear` and `.response`."""
-        equation, size = self.model.equation, len(self.model.equation.theta)
-        sums = equation.theta @ layers[:, :size] + layers[:, size:].sum(axis=1)
-        linear, slope, ones = sums[0] + equation.shift[-1], sums[-1], np.ones(layers.shape[-1])
+        equation, multiples, sloping = self.model.equation, self._multiples, [*self._slope_rows]
+        columns, slopes = np.split(table, [len(multiples)])
+        linear, ones = multiples @ columns + equation.shift[-1], np.ones(table.shape[1])
         value, first, second = self.response(linear)
 
-        def rows(values: Vector, *weights: tuple[int, Vector]) -> Matrix:
-            if summed:
-                return np.append(values.sum(), sum(layers[n, :size] @ w for n, w in weights))
-            return np.vstack([values, sum(layers[n, :size] * w for n, w in weights)]).T
+        def rows(values: Vector, on_columns: Vector | None, on_slopes: Vector | None) -> Matrix:
+            weighed = np.matmul if summed else np.multiply
+            found = np.zeros(len(columns) if summed else columns.shape)
+            if on_columns is not None:
+                found += weighed(columns, on_columns)
+            if on_slopes is not None:
+                found[sloping] += weighed(slopes, on_slopes)
+            head = [values.sum() if summed else values]
+            return np.concatenate([head, found[: len(equation.theta)]]).T
 
         if self.subject is None:
-            return rows(linear, (0, ones)), rows(value, (0, first))
-        return rows(slope, (1, ones)), rows(first * slope, (0, second * slope), (1, first))
+            return rows(linear, ones, None), rows(value, first, None)
+        slope = multiples[sloping] @ slopes
+        return rows(slope, None, ones), rows(first * slope, second * slope, first)
 
 
 def all_cells(features: Sequence[Feature]) -> Indices:
@@ -122,7 +150,7 @@ class Grid:
 
     def averages(self, design: Design) -> Averages:
         cells = all_cells(list(self.asked.values()))
-        by_name, layers = dict(zip(self.asked, cells, strict=True)), design.blank(cells.shape[1])
+        by_name, table = dict(zip(self.asked, cells, strict=True)), design.blank(cells.shape[1])
         for part in design.parts:
             names = self._names_in(design, part)
             asked = [self.asked[name] for name in names if name in self.asked]
@@ -138,9 +166,9 @@ class Grid:
             places = (
                 np.ravel_multi_index([by_name[one.name] for one in asked], sizes) if asked else 0
             )
-            for layer, row, values in design.pieces(part, points):
-                layers[layer, row] = values.reshape(math.prod(sizes), -1).mean(axis=1)[places]
-        return Averages(*design.evaluated(layers, summed=False), cells)
+            for row, values, shift in design.pieces(part, points):
+                table[row] = (values - shift).reshape(math.prod(sizes), -1).mean(axis=1)[places]
+        return Averages(*design.evaluated(table, summed=False), cells)
 
     def _names_in(self, design: Design, part: int) -> list[str]:
         spec = self.features.spec
@@ -198,18 +226,18 @@ def _sums(
     design: Design, rows: Points, changed: Sequence[Feature], changes: Indices
 ) -> NDArray[np.float64]:
     keys = {key for feature in changed for key in (feature.name, *feature.values)}
-    parts, layers, sums = design.parts, design.blank(rows.n), []
+    parts, table, sums = design.parts, design.blank(rows.n), []
     moving = [
         part
-        for part in parts
+        for part in (parts if changes.shape[1] > 1 else ())
         if keys
         & {*design.variables(part), *(n for e in design.expressions(part) for n in e.columns())}
     ]
     for change in changes.T:
         points = rows.with_values(values_at(changed, np.repeat(change[:, None], rows.n, axis=1)))
         for part in parts:
-            for layer, row, values in design.pieces(part, points):
-                layers[layer, row] = values
-        sums.append(design.evaluated(layers, summed=True))
+            for row, values, shift in design.pieces(part, points):
+                np.subtract(values, shift, out=table[row])
+        sums.append(design.evaluated(table, summed=True))
         parts = moving
     return np.array(sums)

@@ -23,8 +23,10 @@ def _square(u: Vector) -> Taylor:
 
 
 def _logistic(u: Vector) -> Taylor:
-    chance, against = special.expit(u), special.expit(-u)
-    return chance, chance * against, chance * against * (against - chance)
+    odds = np.exp(np.minimum(-u, 709.0))  # against
+    chance = 1 / (1 + odds)
+    against = odds * chance
+    return chance, (slope := chance * against), slope * (against - chance)
 
 
 _RATIOS: dict[str, RatioKind] = {"binomial": "odds", "poisson": "rates", "gamma": "means"}
