@@ -10,6 +10,7 @@ coefficients, differs from the local one, or takes 1 GB.
 import argparse
 import multiprocessing
 import os
+import resource
 import shutil
 import sys
 import tempfile
@@ -40,7 +41,7 @@ HEADER = """\
 @dataclass(frozen=True)
 class Run:
     seconds: float
-    computing: float  # processor seconds, which leave out waiting for the disk
+    spent: str  # what they went on
     peak: int
     estimates: np.ndarray
     traffic: list[tuple[int, int]]
@@ -64,13 +65,27 @@ def peak_memory(pid: int | str = "self") -> int:
     return next(1024 * int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
 
 
+def clocks() -> np.ndarray:
+    """Seconds in all, in the program, in the kernel and queuing for a core; bytes from disk."""
+    used = resource.getrusage(resource.RUSAGE_SELF)
+    queued = int(Path("/proc/self/schedstat").read_text().split()[1]) / 1e9
+    return np.array(
+        [time.perf_counter(), used.ru_utime, used.ru_stime, queued, 512 * used.ru_inblock]
+    )
+
+
 def fit(folder: Path, scheduler: str | None) -> Run:
     with connect(scheduler) if scheduler else nullcontext(LocalRunner()) as runner:
-        started, computed = time.perf_counter(), time.process_time()
+        started = clocks()
         model = fit_with(runner, find_in_folder(["*.parquet"], folder), FitOptions(target="y"))
-        seconds, computing = time.perf_counter() - started, time.process_time() - computed
+        seconds, user, system, queued, from_disk = clocks() - started
+    waiting = max(0, seconds - user - system - queued)
+    spent = (
+        f"user {user:.1f}, system {system:.1f}, waiting {queued:.1f} for a core "
+        f"and {waiting:.1f} for {from_disk / 1e9:.1f} GB from disk"
+    )
     estimates = np.array([row.estimate for row in model.summary.coefficients])
-    return Run(seconds, computing, peak_memory(), estimates, getattr(runner, "traffic", []))
+    return Run(seconds, spent, peak_memory(), estimates, getattr(runner, "traffic", []))
 
 
 def fit_in_a_fresh_process(folder: Path, scheduler: str | None = None) -> Run:
@@ -88,8 +103,8 @@ def print_row(n_rows: int, where: str, run: Run, worker_peak: int | None = None)
         by_pass = np.reshape(run.traffic, (-1, n_rows // FILE_ROWS, 2)).mean(axis=1) / 1e3
         moved = "; ".join(f"{out:,.0f} kB out, {back:,.0f} kB back" for out, back in by_pass)
         worker = f"{worker_peak / 1e6:,.0f} MB"
-    computing = "" if worker_peak else f" ({run.computing:.1f} on the processor)"
-    speed = f"{run.seconds:.1f}{computing} | {n_rows / run.seconds / 1e6:.2f} million"
+    spent = "" if worker_peak else f" ({run.spent})"
+    speed = f"{run.seconds:.1f}{spent} | {n_rows / run.seconds / 1e6:.2f} million"
     cells = [f"{n_rows:,}", where, speed, f"{run.peak / 1e6:,.0f} MB", worker, moved]
     print(f"| {' | '.join(cells)} |", flush=True)
 

@@ -2,12 +2,13 @@
 
 from itertools import permutations
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fitline.contract.options import ReadOptions
-from fitline.tables.csv import cutting
+from fitline.tables.csv import cutting, regular
 from fitline.tables.csv import rows as csv_rows
 from fitline.tables.files import read_file
 from fitline.tables.table import ColumnRequest
@@ -50,6 +51,26 @@ def test_pieces_give_the_answers_and_errors_of_the_whole(rows, plain_rows, endin
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(csv_rows, "PIECE_BYTES", size + (len(head) - 20) * bool(plain_rows))
         assert outcome(from_file, text) == whole
+
+
+PLAIN = st.sampled_from(
+    [["1.5,2,3"] * 4, ['"a,""b",2,""'] * 3, ["x,,"] * 3, ["a,b,c"], [",,"], [""]]
+)
+
+
+@settings(max_examples=300)
+@given(
+    parts=st.lists(st.one_of(PLAIN, PLAIN, ROWS.map(lambda row: [",".join(row)])), max_size=8),
+    ending=st.sampled_from(["\n", "\r\n"]),
+    block=st.sampled_from([10, 30, 1000]),
+)
+def test_plain_lines_pass_as_if_they_had_been_split(parts, ending, block):
+    text = ending.join(["a,b,c", "1,2,3", "4,5,6", *(line for part in parts for line in part)])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(regular, "BLOCK", block)
+        passed = outcome(from_file, text)
+        patch.setattr(regular, "plain_lines", lambda *_: np.zeros(0, bool))
+        assert outcome(from_file, text) == passed
 
 
 @pytest.mark.parametrize("size", [1, 100, 5000])

@@ -34,6 +34,7 @@ FAMILIES = [
     ["29 Feb 2099", "March 29, 1999", "Mon, 9th Sept 29", "2099-Dec-59", "29 Foo 2020"],
     ["99:59:59", "9:99:99.99", "P9DT19H59M59.9S", "P-9DT9H9M9S", "99:99"],
     ["99999", "PC 99999", "A/9 999", "0999", "C-99-999", "\uff1199", "9²"],
+    ["Ann Lee", "Bo Chen", "ann99@example.org", "Z9@example.org", "(Infinity)", "99", "false"],
     ["1", "1.0", "true", "FALSE", "1.00", "9"],
 ]
 ODD = ["", "NA", "-", "+", "n/a", "oops", "inf", "-999", "t", "1\0002", None]

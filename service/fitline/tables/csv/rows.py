@@ -50,8 +50,9 @@ class CsvRows:
         if frame is None:
             with closing(read_lines(source)) as lines:
                 body = islice(lines, header_lines, None)
-                rows = regular.rewrite(body, layout, max_bytes, self._lines_above)
-            self._content, self._separator, self._start = rows.content, ",", 0
+                is_plain = regular.plain_lines(content, self._start, layout)
+                rows = regular.rewrite(body, is_plain, layout, max_bytes, self._lines_above)
+            self._content, self._separator, self._start = rows.content, rows.separator, 0
             self._line_numbers, self.empty_rows = rows.line_numbers, rows.empty_rows
             if line := rows.second_table:
                 self.warnings.append(("several_tables/below", {"place": f"line {line:,}"}))

@@ -16,9 +16,12 @@ from fitline.tables.types.columns import as_text, plain_column, type_column, unl
 from fitline.tables.types.markers import missing_markers, placeholders
 from fitline.tables.types.notation import Notation
 from fitline.tables.types.parsing import MICROSECONDS_A_DAY
-from fitline.tables.types.shapes import Sorted, sort_rows
+from fitline.tables.types.shapes import Run, Sorted, sort_runs, text_runs
 
 _FEWEST_ROWS, _REPEATS = 10_000, 10
+# Names and remarks share no shape. Without a digit, only these can be more than a word: a short
+# marker, a boolean or infinity. An e-mail address is a word too, unless it starts like a code.
+_MAY_BE_MORE, _ADDRESS = r"(?si)\d|^.{0,4}$|nf|true|false|∞|[\x1c-\x1f]", r"^[a-z].*@"
 _BARE = {mark: re.compile(rf"[-+]?\d*(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?") for mark in ".,"}
 
 
@@ -40,8 +43,19 @@ def sorted_rows(series: pl.Series, request: ColumnRequest) -> Sorted | None:
         return None
     if series.approx_n_unique() * _REPEATS < len(series):  # type: ignore[operator]
         return None
-    texts = series.fill_null("").str.strip_chars().str.join("\0").cast(pl.Binary).item()
-    return sort_rows(texts, len(series), lambda rows: cells_of(series.gather(rows)), request)
+    texts = series.fill_null("").str.strip_chars()
+    content = texts.str.join("\0").cast(pl.Binary).item()
+    runs = list(text_runs(content, len(series), request))
+    is_left = np.ones(len(series), bool)
+    for run in runs:
+        is_left[run.positions] = False
+    left = texts.filter(is_left)
+    is_word = left.str.contains(_ADDRESS) | ~left.str.contains(_MAY_BE_MORE)
+    is_word &= ~left.is_in(list(missing_markers(request)))
+    if is_word.any():
+        positions = np.flatnonzero(is_left)[is_word.to_numpy()]
+        runs.append(Run(positions, (), lambda: left.filter(is_word).hash().to_numpy()))
+    return sort_runs(runs, len(series), lambda rows: cells_of(series.gather(rows)), request, None)
 
 
 def emptied(series: pl.Series, rows: Sequence[int]) -> pl.Series:

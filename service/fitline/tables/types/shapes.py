@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import numpy as np
+import orjson
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
@@ -85,23 +86,16 @@ def sort_cells(cells: Cells, request: ColumnRequest) -> Sorted:
     if len(distinct) < MANY:
         return Sorted(cells)
     texts = "\0".join([cell.strip() if type(cell) is str else "" for cell in distinct])
-    runs = [*_text_runs(texts.encode(), len(distinct), request), *_stored_run(distinct)]
+    runs = [*text_runs(texts.encode(), len(distinct), request), *_stored_run(distinct)]
 
     def pick(positions: Positions) -> Cells:
         picked = [distinct[at] for at in positions.tolist()]
         return Cells(picked, np.arange(len(picked), dtype=np.int32))
 
-    return _sorted(runs, len(distinct), pick, request, cells) or Sorted(cells)
+    return sort_runs(runs, len(distinct), pick, request, cells) or Sorted(cells)
 
 
-def sort_rows(
-    texts: bytes, n_rows: int, pick: Callable[[Positions], Cells], request: ColumnRequest
-) -> Sorted | None:
-    """For cells that seldom repeat. `texts` has them all, trimmed, with NUL between them."""
-    return _sorted(list(_text_runs(texts, n_rows, request)), n_rows, pick, request, None)
-
-
-def _sorted(
+def sort_runs(
     runs: list[Run],
     n_cells: int,
     pick: Callable[[Positions], Cells],
@@ -163,7 +157,8 @@ def _stored_run(cells: Sequence[Cell]) -> Iterator[Run]:
         yield Run(positions, traits, lambda: values, lambda _: {"": values})
 
 
-def _text_runs(texts: bytes, n_cells: int, request: ColumnRequest) -> Iterator[Run]:
+def text_runs(texts: bytes, n_cells: int, request: ColumnRequest) -> Iterator[Run]:
+    """`texts` has all the cells, trimmed, with NUL between them."""
     texts += bytes(_LONGEST + 8)
     content = np.frombuffer(texts, np.uint8)
     ends = np.flatnonzero(content[: -_LONGEST - 7] == 0)
@@ -260,6 +255,14 @@ def _number_runs(shape: str, positions: Positions, digits: NDArray[np.uint8]) ->
             yield _number_run(meaning, ones, positions[some], own)
 
 
+def _parsed(digits: NDArray[np.uint8], power: int) -> Values:
+    """As JSON, whose parser rounds exactly, and ten times as fast as numpy's."""
+    form = b"0.%se%d," % (b"0" * len(digits), power + len(digits))
+    spelt = np.tile(np.frombuffer(form, np.uint8), (digits.shape[1], 1))
+    spelt[:, 2 : 2 + len(digits)] += digits.T
+    return np.array(orjson.loads(b"[%s]" % spelt.tobytes()[:-1]), np.float64)
+
+
 def _followed(text: str, digit: object) -> str:
     return f"{text}{digit}"
 
@@ -275,10 +278,7 @@ def _number_run(model: Meaning, ones: int, positions: Positions, digits: NDArray
         if len(digits) <= 15 and abs(power) <= 22:  # Both are exact, so this rounds but once.
             sizes = whole.astype(np.float64) * 10.0 ** max(power, 0) / 10.0 ** max(-power, 0)
         else:
-            suffix = np.frombuffer(b"e%d" % power, np.uint8)
-            spelt = np.empty((len(whole), len(digits) + len(suffix)), np.uint8)
-            spelt[:, : len(digits)], spelt[:, len(digits) :] = digits.T + ord("0"), suffix
-            sizes = spelt.view(f"S{spelt.shape[1]}")[:, 0].astype(np.float64)
+            sizes = _parsed(digits, power)
         return sizes if example > 0 else -sizes
 
     def values(multiplied: bool) -> dict[str, Values]:
