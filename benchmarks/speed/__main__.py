@@ -22,6 +22,7 @@ SECTIONS = (
     "levels",
     "http",
     "predict",
+    "real_tables",
     "terminal",
     "memory",
     "scaling",

@@ -52,6 +52,7 @@ def test_the_formula_and_options_give_the_model_again(kind):
     found = model.summary.auto
     again = fit(planted(kind)[0], found.formula, **found.options)
     assert again.summary.formula == model.summary.formula
+    assert "post_selection_inference" in codes(again)
     np.testing.assert_allclose(predictions(again, fresh), predictions(model, fresh), rtol=1e-9)
     loaded = storage.load(storage.export(model))
     assert loaded.summary.auto == found
@@ -190,3 +191,14 @@ def test_the_jump_in_the_insurance_charges(shared_data):
     model = auto(frame.to_dict(as_series=False), target="charges")
     assert '30 & smoker == "yes")' in model.summary.formula
     assert model.summary.metrics.rmse < 4451
+
+
+def test_a_remedy_does_not_clear_the_p_values_of_a_search():
+    generator = np.random.default_rng(0)
+    x, z = generator.uniform(1, 10, (2, 600))
+    noise = generator.normal(size=600) * (0.2 + z / 5)
+    data = {"x": x, "z": z, "y": x * z - 30 + noise}
+    findings = auto(data).checks.findings
+    remedy = next(one.remedy for one in findings if one.code == "heteroscedasticity")
+    assert fit(data, **remedy).result().verdict.p_values == "do_not_trust"
+    assert fit(data, **remedy | {"searched": None}).result().verdict.p_values == "sound"

@@ -32,7 +32,7 @@ SOLVERS: dict[str, tuple[str, ...]] = {
 }
 # Any text in an answer, since a stored model may name a later release's solver.
 Solver = Annotated[str, WithJsonSchema({"enum": list(SOLVERS), "type": "string"})]
-_CHOSEN_BY_AUTO = {"solver": "ols", "select": None, "fit_intercept": True}
+_CHOSEN_BY_AUTO = {"solver": "ols", "select": None, "fit_intercept": True, "searched": None}
 
 
 def option_needs(for_solver: str = "ols") -> dict[str, tuple[str, list[str]]]:
@@ -105,6 +105,11 @@ class FitOptions(ReadOptions):
         None,
         description="Choose the terms, the family, a log scale and the penalty by held-out error, "
         "and fill gaps. `features`, or a formula's columns, are the candidates.",
+    )
+    searched: bool | None = Field(
+        None,
+        description="The terms were chosen on these same rows, as by an earlier `auto`. The "
+        "verdict then doubts the p-values.",
     )
     family: FamilyName | None = Field(
         None,

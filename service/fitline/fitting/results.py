@@ -196,7 +196,8 @@ def _caveats(found: Estimate, equation: Equation, statistics: Statistics) -> Ite
     if not factor.intercept and not found.family:
         yield caveat("uncentred_r2")
     yield from found.estimator.caveats(solution)
-    if found.search and (found.options.select != "vif" or len(found.search.steps) > 1):
+    is_selected = found.search and (found.options.select != "vif" or len(found.search.steps) > 1)
+    if is_selected or found.options.searched:
         yield caveat("post_selection_inference")
     if found.search and found.options.select == "vif":
         yield from cost_of_selection(found, found.search)

@@ -4,7 +4,7 @@ import { activity } from "./activity.js";
 import { call, mainPlot, modelPath, send } from "./api.js";
 import { button, byId, fill, h, notes, picture, prose } from "./dom.js";
 import { USES, badge, count, inWords, modelName, number, share } from "./format.js";
-import { METRICS, autoTrial, remedyTrial, searchCaveat, trials } from "./trial.js";
+import { METRICS, autoTrial, remedyTrial, trials } from "./trial.js";
 
 const [status, reportStatus] = [h("div"), h("div")];
 const [loading, loadingReport] = [activity(status), activity(reportStatus)];
@@ -31,7 +31,7 @@ export function showModel(model, source, adopt) {
     status,
     canSearch && offer("Try auto", autoTrial(source, model), searchHelp),
     findings,
-    notes([...searchCaveat(model, source?.isSearched), ...model.warnings]),
+    notes(model.warnings),
     report(id),
   );
   byId("model").hidden = false;

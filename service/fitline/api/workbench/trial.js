@@ -3,7 +3,7 @@
 import { activity } from "./activity.js";
 import { mainPlot } from "./api.js";
 import { forget, recordFit } from "./code.js";
-import { button, fill, h, heading, notes, picture, reveal, row, table } from "./dom.js";
+import { button, fill, h, heading, picture, reveal, row, table } from "./dom.js";
 import { fit, withScratchModel } from "./fitting.js";
 import { USES, badge, inWords, number } from "./format.js";
 
@@ -62,14 +62,6 @@ export function autoTrial({ options, asked = options }, model) {
   };
 }
 
-/** A remedy writes out the terms that `auto` chose, so the service takes them for the user's own. */
-export function searchCaveat(model, isSearched) {
-  const message =
-    "`auto` chose these terms on the same rows, which this verdict does not know. " +
-    "So p-values and confidence intervals look surer than they are.";
-  return isSearched && !model.auto ? [{ message }] : [];
-}
-
 let endTrial;
 
 /** Gives what runs a plan against this model, in a slot. Any earlier trial is ended. */
@@ -82,7 +74,6 @@ export function trials(source, before, adopt) {
     const task = activity(status);
     const { file, asked = source.options } = source;
     const { name, ...unnamed } = plan.options;
-    const isSearched = Boolean(before.auto || source.isSearched);
     fill(slot, result, status);
     endTrial = () => {
       task.stop();
@@ -92,7 +83,7 @@ export function trials(source, before, adopt) {
 
     // The same request gives the same model, this time to stay, and under its name.
     async function keep(run) {
-      adopt(await fit(file, plan.options, run), { file, options: plan.options, asked, isSearched });
+      adopt(await fit(file, plan.options, run), { file, options: plan.options, asked });
     }
 
     function discard() {
@@ -115,7 +106,6 @@ export function trials(source, before, adopt) {
         { class: "panel stack", role: "group", "aria-label": "Before and after" },
         h("h3", null, plan.title),
         comparison(before, after, plan.errors(after)),
-        notes(searchCaveat(after, isSearched)),
         h("div", { class: "pair" }, figures),
         h(
           "div",

@@ -62,6 +62,7 @@ class AutoLog:
             gain = 1 - after / before if before and after is not None else None
             steps.append(AutoStep(**fields, change=move.change, gain=gain))
         defaults = FitOptions().given() | {"formula": request.get("formula")}
+        options = {name: value for name, value in request.items() if value != defaults.get(name)}
         return Auto(
             metric=self.metric,
             baseline=self.baseline,
@@ -69,7 +70,7 @@ class AutoLog:
             n_held_out=self.n_held_out,
             steps=steps,
             formula=formula,
-            options={name: value for name, value in request.items() if value != defaults.get(name)},
+            options=options | ({"searched": True} if len(self.moves) > 1 else {}),
             left_out=[
                 LeftOutColumn(column=one[0], reason=f"It {why_left_out(one)}.")
                 for one in self.left_out
