@@ -78,6 +78,61 @@ def test_the_curve_scales_inside_each_fold():
     assert chosen.alpha == min(chosen.tuning.curve, key=lambda point: point.rmse).value
 
 
+def wide(n_effects, noise):
+    generator = np.random.default_rng(3)
+    x = generator.normal(size=(110, 160)) + np.arange(160)
+    y = x[:, :n_effects].sum(axis=1) + noise * generator.normal(size=110)
+    return x, y, {**{f"x{j}": x[:, j] for j in range(160)}, "y": y}
+
+
+def held_out_rmse(model, x, y):
+    folds = PredefinedSplit(dealt(len(y), 10))
+    predicted = cross_val_predict(make_pipeline(StandardScaler(), model), x, y, cv=folds)
+    return np.sqrt(np.mean((y - predicted.ravel()) ** 2))
+
+
+@pytest.mark.parametrize(
+    ("solver", "peer"),
+    [
+        ("lasso", lambda alpha: ElasticNet(alpha, l1_ratio=1, tol=1e-11, max_iter=10**6)),
+        ("elastic_net", lambda alpha: ElasticNet(alpha, tol=1e-11, max_iter=10**6)),
+        ("ridge", lambda alpha: Ridge(alpha * 99)),
+        ("pls", lambda count: PLSRegression(int(count), scale=False)),
+    ],
+)
+def test_the_curve_with_more_columns_than_rows(solver, peer):
+    x, y, data = wide(25, 0.1)
+    curve = fit(data, solver=solver).summary.regularization.tuning.curve
+    assert len(curve) >= 50
+    for point in curve[1:32:6]:
+        assert point.rmse == pytest.approx(held_out_rmse(peer(point.value), x, y), rel=1e-6)
+
+
+def test_a_wide_lasso_stops_once_its_error_has_clearly_risen():
+    x, y, data = wide(3, 1.0)
+    chosen = fit(data, solver="lasso").summary.regularization
+    curve = chosen.tuning.curve
+    assert len(curve) < 35
+    for alpha in curve[-1].value * np.array([0.7, 0.3]):
+        weaker = held_out_rmse(ElasticNet(alpha, l1_ratio=1, max_iter=10**5), x, y)
+        assert weaker > min(point.rmse for point in curve)
+
+
+def test_many_folds_are_joined_into_ten_for_tuning_inside_each():
+    x, y, data = collinear(60, 4)
+    cells, predicted = dealt(60, 20), np.empty(60)
+    for fold in range(20):
+        test, errors = cells == fold, []
+        for count in range(1, 5):
+            inner = PredefinedSplit(cells[~test] // 2)
+            left_out = cross_val_predict(PLSRegression(count), x[~test], y[~test], cv=inner)
+            errors.append(np.square(y[~test] - left_out).sum())
+        best = PLSRegression(int(np.argmin(errors)) + 1).fit(x[~test], y[~test])
+        predicted[test] = best.predict(x[test])
+    ours = fit(data, solver="pls", cv=20).summary.cv_metrics.rmse
+    assert ours == pytest.approx(np.sqrt(np.mean((y - predicted) ** 2)), rel=1e-8)
+
+
 def test_cv_tunes_again_inside_each_fold():
     x, y, data = collinear(60, 6)
     cells, predicted = dealt(60, 10), np.empty(60)

@@ -165,9 +165,10 @@ def rough_sizes(summary: Summary) -> Vector:
 
 def independent_columns(r: Matrix, sizes: Vector) -> tuple[Matrix, Mask, Matrix]:
     """`r` triangular in the columns kept, which those are, and how each other follows from them."""
-    if _has_full_rank(r, sizes):
+    inverse = _leading_inverse(r, sizes)
+    if len(inverse) == len(sizes):
         return r, np.ones(len(sizes), dtype=bool), np.zeros((len(sizes), 0))
-    return _eliminate(r, sizes)
+    return _eliminate(r, sizes, inverse)
 
 
 def _in_order(r: Matrix, sizes: Vector) -> tuple[Root, Mask, Matrix]:
@@ -213,38 +214,46 @@ def _null_space(r: Bordered, sizes: Vector) -> tuple[Indices, Matrix]:
     return others[~keep], combinations
 
 
-def _has_full_rank(r: Matrix, sizes: Vector) -> bool:
-    width = len(sizes)
-    if len(r) < width or not r.diagonal()[:width].all():
-        return False
+def _leading_inverse(r: Matrix, sizes: Vector) -> Matrix:
+    """R⁻¹ of the columns before the first aliased one."""
+    width = _leading(r.diagonal()[: len(sizes)] != 0)
     # Column j of R⁻¹ is (−b, 1) / R_jj, where b regresses column j on those before it.
     with np.errstate(over="ignore", invalid="ignore"):
-        scores = sizes @ np.abs(invert_upper(r[:width, :width]))
-    return bool((scores * (ALIAS_ROUNDINGS * EPSILON) < 1).all())
+        inverse = invert_upper(r[:width, :width])
+        rank = _leading(sizes[:width] @ np.abs(inverse) * (ALIAS_ROUNDINGS * EPSILON) < 1)
+    return inverse[:rank, :rank]
 
 
-def _eliminate(r: Matrix, sizes: Vector) -> tuple[Matrix, Mask, Matrix]:
-    """Householder QR that skips aliased columns."""
-    r, width = r.copy(), len(sizes)
-    keep = np.zeros(width, dtype=bool)
+def _leading(holds: Mask) -> int:
+    return len(holds) if holds.all() else int(holds.argmin())
+
+
+def _eliminate(r: Matrix, sizes: Vector, leading: Matrix) -> tuple[Matrix, Mask, Matrix]:
+    """Householder QR that skips aliased columns. It starts after those that `leading` inverts."""
+    r, width, rank = r.copy(), len(sizes), len(leading)
+    keep = np.arange(width) < rank
     inverse = np.zeros((min(width, len(r)),) * 2)
-    combinations = []
-    rank = 0
-    for column in range(width):
+    inverse[:rank, :rank] = leading
+    regressions = np.zeros((len(inverse), width))
+    for column in range(rank, width):
+        if rank == len(r):  # No row is left, so all the rest follow from those kept.
+            regressions[:, column:] = inverse @ r[:, column:width]
+            break
         regression = inverse[:rank, :rank] @ r[:rank, column]
         below = r[rank : column + 1, column]
         length = float(norms(below[:, None], axis=0)[0])
         if length <= ALIAS_ROUNDINGS * EPSILON * (sizes[column] + np.abs(regression) @ sizes[keep]):
-            combination = np.zeros(width)
-            combination[keep], combination[column] = -regression, 1.0
-            combinations.append(combination)
+            regressions[:rank, column] = regression
             continue
         _reflect(r[rank : column + 1, column:], length)
         inverse[:rank, rank] = -regression / r[rank, column]
         inverse[rank, rank] = 1 / r[rank, column]
         keep[column] = True
         rank += 1
-    return r, keep, np.array(combinations).reshape(-1, width).T
+    combinations = np.zeros((width, width - rank))
+    combinations[keep] = -regressions[:rank, ~keep]
+    combinations[~keep, np.arange(width - rank)] = 1.0
+    return r, keep, combinations
 
 
 def _reflect(rows: Matrix, length: float) -> None:

@@ -20,6 +20,7 @@ THIN = 64
 # From this many rows on, their Gram matrix is worth trying in place of QR.
 TALL = 4000
 _MOST_INFLATION = 100.0
+_MOST_SPREAD = 1e4  # of a Gram matrix's eigenvalues
 
 
 def triangularise(rows: Matrix) -> Matrix:
@@ -58,6 +59,25 @@ def condensed(gram: Matrix) -> Matrix | None:
     if failed or not np.square(invert_upper(r)).sum(axis=1).max() <= _MOST_INFLATION:
         return None
     return np.asarray(r * lengths)
+
+
+def thin_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
+    """U, the singular values and Vᵀ. The Gram matrix of the shorter side gives them several times
+    as fast, and is used if that loses no more than four digits."""
+    if len(matrix) > matrix.shape[1]:
+        v, values, ut = thin_svd(matrix.T)
+        return ut.T, values, v.T
+    if matrix.size and 1e-120 < max(matrix.max(), -matrix.min()) < 1e120:
+        gram = matrix @ matrix.T
+        # Cholesky's pivots lie among the eigenvalues, and show most hopeless cases for less.
+        r, failed = lapack.dpotrf(gram)
+        if not failed and r.diagonal().min() ** 2 * _MOST_SPREAD > gram.diagonal().max():
+            squares, u = np.linalg.eigh(gram)
+            if squares[0] * _MOST_SPREAD > squares[-1]:
+                values, u = np.sqrt(squares[::-1]), u[:, ::-1].copy()
+                return u, values, (u / values).T @ matrix
+    v, values, ut = np.linalg.svd(matrix.T, full_matrices=False)
+    return ut.T, values, v.T
 
 
 def keeps_residual(gram: Matrix) -> bool:

@@ -20,6 +20,7 @@ from fitline.engine.linalg import (
     gram_root,
     keeps_residual,
     sum_of_squares,
+    triangularise,
 )
 from fitline.engine.products import gram_matrix
 from fitline.engine.shifted import tiles
@@ -191,7 +192,32 @@ class Summariser:
 
 
 def merge_all(summaries: Sequence[Summary]) -> Summary:
-    return reduce(Summary.merged, summaries)
+    if len(summaries) < 3 or any(isinstance(one.root, Bordered) for one in summaries):
+        return reduce(Summary.merged, summaries)
+    return summaries[0].merged(_stacked(summaries[1:], summaries[0].shift))
+
+
+def pooled(summaries: Sequence[Summary]) -> Summary:
+    """As `merge_all`, for the shrinking solvers alone. They need no triangle but for the column of
+    ones, and with fewer rows than columns it would be no smaller than the rows themselves."""
+    first = summaries[0]
+    if sum(len(one.root) for one in summaries) > first.n_columns:
+        return merge_all(summaries)
+    whole = _stacked(summaries, first.shift)
+    rows = dense(whole.root)
+    tops = np.flatnonzero(rows[:, 0])
+    rows[tops] = triangularise(rows[tops])
+    return whole
+
+
+def _stacked(summaries: Sequence[Summary], shift: Vector) -> Summary:
+    """With a root that is not yet triangular."""
+    rows = np.empty((sum(len(one.r) for one in summaries), len(shift) + 1), order="F")
+    np.concatenate([one.r for one in summaries], out=rows)
+    tops = np.cumsum([0, *(len(one.r) for one in summaries[:-1])])
+    rows[tops, 1:] += rows[tops, :1] * (np.array([one.shift for one in summaries]) - shift)
+    log_weight_sum = sum(one.log_weight_sum for one in summaries)
+    return Summary(rows, shift, sum(one.n for one in summaries), log_weight_sum)
 
 
 def typical_row(block: Block) -> Vector:

@@ -12,7 +12,13 @@ from fitline.engine.linalg import Matrix, Vector
 from fitline.engine.shifted import ShiftedBlock
 from fitline.engine.solution import Line, TuningCurve
 from fitline.engine.solvers.shrinking import Shrinker
-from fitline.engine.summary import Summariser, Summary, merge_all
+from fitline.engine.summary import Summariser, Summary, merge_all, pooled
+
+Merge = Callable[[Sequence[Summary]], Summary]
+
+# Crowded fits are not tried once the squared error has risen over so many strengths in a row, to
+# so many times its least.
+_PATIENCE, _CLEARLY = 4, 1.02
 
 
 def summarise_folds(source: RowSource) -> dict[int, Summary]:
@@ -21,25 +27,45 @@ def summarise_folds(source: RowSource) -> dict[int, Summary]:
 
 
 def tune(
-    folds: Sequence[Summary], make: Callable[[Summary], Shrinker], forward: bool = False
+    whole: Shrinker,
+    folds: Sequence[Summary],
+    make: Callable[[Summary], Shrinker],
+    forward: bool = False,
 ) -> TuningCurve:
     """Each fold is predicted by a fit, scaling and all, that has seen only the others."""
-    strengths = make(merge_all(folds)).candidates()
-    rss = np.zeros(len(strengths))
-    for held_out, rest in trials(folds, forward):
-        fits = make(rest)
-        thetas = fits.data.thetas(fits.path(strengths.tolist()))
-        rss += _rss_of(thetas, held_out.shifted_to(fits.data.summary.shift))
+    strengths, rss = whole.candidates().tolist(), np.zeros(0)
+    cut, ends = whole.uncrowded(strengths), dict[int, Vector]()
+    for stage in strengths[:cut], strengths[cut : cut + _PATIENCE], strengths[cut + _PATIENCE :]:
+        if not stage or _is_past_best(rss):
+            continue
+        more = np.zeros(len(stage))
+        for number, (held_out, rest) in enumerate(trials(folds, forward, pooled)):
+            fits = make(rest)
+            fits.start = ends.get(number)
+            betas = fits.path(stage)
+            ends[number] = betas[:, -1].copy()
+            more += _rss_of(fits.data.thetas(betas), held_out.shifted_to(fits.data.summary.shift))
+        rss = np.append(rss, more)
     scored = folds[1:] if forward and len(folds) > 1 else folds
-    return TuningCurve(strengths, np.sqrt(rss / sum(fold.n for fold in scored)), len(scored))
+    rmse = np.sqrt(rss / sum(fold.n for fold in scored))
+    return TuningCurve(np.array(strengths[: len(rss)]), rmse, len(scored))
 
 
-def trials(folds: Sequence[Summary], forward: bool) -> Iterator[tuple[Summary, Summary]]:
+def _is_past_best(rss: Vector) -> bool:
+    last = rss[-_PATIENCE:]
+    is_rising = len(rss) > _PATIENCE and (np.diff(last) > 0).all()
+    return bool(is_rising and last[-1] > _CLEARLY * rss.min())
+
+
+def trials(
+    folds: Sequence[Summary], forward: bool, merge: Merge = merge_all
+) -> Iterator[tuple[Summary, Summary]]:
     """Each fold with what predicts it: all the others or, `forward` in time, those before it."""
     if forward:
-        yield from zip(folds[1:], accumulate(folds[:-1], Summary.merged), strict=True)
+        earlier = accumulate(folds[:-1], lambda first, later: merge([first, later]))
+        yield from zip(folds[1:], earlier, strict=True)
     elif len(folds) > 1:
-        yield from zip(folds, complements(folds), strict=True)
+        yield from zip(folds, _complements(folds, [], merge), strict=True)
 
 
 def _rss_of(thetas: Matrix, summary: Summary) -> Vector:
@@ -47,15 +73,19 @@ def _rss_of(thetas: Matrix, summary: Summary) -> Vector:
     return np.asarray(np.square(errors).sum(axis=0))
 
 
-def complements(folds: Sequence[Summary], outside: Summary | None = None) -> Iterator[Summary]:
+def _complements(
+    folds: Sequence[Summary], outside: list[Summary], merge: Merge
+) -> Iterator[Summary]:
     """For each fold in turn, all the others merged; by halving, so k·log k merges in all."""
+    # With fewer rows than columns, a merge on the way would make nothing smaller.
+    if len(folds) == 1 or sum(one.n for one in outside) > folds[0].n_columns:
+        outside = [merge(outside)]
     if len(folds) == 1:
-        assert outside is not None
-        yield outside
+        yield from outside
         return
     first, second = folds[: len(folds) // 2], folds[len(folds) // 2 :]
     for half, other in ((first, second), (second, first)):
-        yield from complements(half, merge_all([*other, outside] if outside else other))
+        yield from _complements(half, [*other, *outside], merge)
 
 
 def held_out_predictions(source: RowSource, line: Line) -> Vector:
@@ -69,8 +99,9 @@ class _SummariseEach:
 
     def add(self, block: Block) -> None:
         assert block.folds is not None
-        for number in np.unique(block.folds).tolist():
-            self.folds.setdefault(number, Summariser()).add(block.take(block.folds == number))
+        for number in np.flatnonzero(np.bincount(block.folds)).tolist():
+            chosen = np.flatnonzero(block.folds == number)
+            self.folds.setdefault(number, Summariser()).add(block.take(chosen))
 
     def merge(self, later: Self) -> None:
         for number, fold in later.folds.items():

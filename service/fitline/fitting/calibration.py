@@ -179,7 +179,7 @@ def _solver(found: Estimate) -> Callable[[Summary], Solution] | None:
     if estimator is None or estimator.needs_rows:
         return None
     fixed = estimator.for_append(shrinkage) if estimator.tunes else estimator
-    return lambda summary: fixed.solve(fixed.factorise(summary, found.spec.intercept), None, ())
+    return lambda summary: fixed.refit(summary, found.spec.intercept)
 
 
 def _refitted(refits: _Refits, columns: Indices) -> LeftOut:

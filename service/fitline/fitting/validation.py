@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import compress
 from typing import Self
 
@@ -16,7 +16,7 @@ from fitline.design.encoding import Encoded
 from fitline.design.frame import Frame
 from fitline.design.replay import replay
 from fitline.design.spec import DesignSpec
-from fitline.design.splits import Split
+from fitline.design.splits import TUNING_FOLDS, Split
 from fitline.design.target_scale import Smearing, TargetScale
 from fitline.design.terms.category import UNSEEN
 from fitline.design.whole_splits import TimeSplit
@@ -24,7 +24,7 @@ from fitline.engine.absorb.prediction import AbsorbedLine
 from fitline.engine.families.family import FAMILIES
 from fitline.engine.families.scores import DevianceSums
 from fitline.engine.inference.errors import ErrorSums
-from fitline.engine.linalg import Matrix, Vector, finite
+from fitline.engine.linalg import Mask, Matrix, Vector, finite
 from fitline.engine.solution import Line
 from fitline.engine.summary import Summary, merge_all
 from fitline.engine.terms import columns_of
@@ -91,9 +91,9 @@ def cross_validate(
         detail = f"`cv` asks for {k} folds, but there are too few rows to fill them all. Lower it."
         raise InvalidError("too_few_rows", detail)
     outer = [merge_all([*compress(summaries, folds == fold)]) for fold in np.unique(folds)]
-    lines = []
+    lines, runs = [], _Runs(summaries, TUNING_FOLDS if k > TUNING_FOLDS else len(summaries))
     for fold, (_, rest) in enumerate(trials(outer, forward=isinstance(split, TimeSplit))):
-        inner = [*compress(summaries, split.trains(numbers, fold))] if estimator.tunes else []
+        inner = runs.of(split.trains(numbers, fold)) if estimator.tunes else []
         others = rows.training(split, fold) if estimator.needs_rows else None
         try:
             refitted = estimate(estimator, rows.spec, rest, others, inner)
@@ -103,6 +103,17 @@ def cross_validate(
             return None, [caveat("undefined_metrics/fold_failed", why=error.detail)]
         lines.append(_over_all_columns(refitted, rest))
     return score_folds(found, rows, split, lines, sum(fold.n for fold in outer[-k:]))
+
+
+class _Runs:
+    """Joins neighbouring lots into so many folds for tuning, which keeps `cv` linear in its own."""
+
+    def __init__(self, lots: Sequence[Summary], count: int) -> None:
+        self.runs = np.array_split(np.arange(len(lots)), count)
+        self.merged = lru_cache(2 * count)(lambda run: merge_all([lots[at] for at in run]))
+
+    def of(self, chosen: Mask) -> list[Summary]:
+        return [self.merged(tuple(run[chosen[run]])) for run in self.runs if chosen[run].any()]
 
 
 def score_folds(

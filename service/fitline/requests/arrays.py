@@ -5,19 +5,18 @@ It declines any body that it is not sure of, which then gets the ordinary answer
 """
 
 import math
+import re
 from collections.abc import Callable
-from functools import cache
 from itertools import chain
 from mmap import mmap
+from secrets import token_hex
 from typing import Any
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from fitline.errors import FitlineError, InvalidError
-from fitline.requests.validation import parse_json
-from fitline.tables.content import count_byte
+from fitline.requests.validation import parse_object
 from fitline.tables.table import Arrays
 from fitline.wording import count, quote
 
@@ -28,7 +27,11 @@ except ImportError:  # It has no wheel for some Pythons, and only speed depends 
 
 _ARRAY_FIELDS = ("X", "y")
 _OPEN_BRACKET = ord("[")
-_KEPT_PARSER_BYTES = 2**26
+_ARRAY_KEY = re.compile(rb'"([Xy])"\s*:\s*\[')
+_NESTED = re.compile(rb"\[\s*\[")
+_PIECE_BYTES = 2**17
+# Past these, a body is a table with a column named X, and not arrays with their options.
+_MOST_OTHER_BYTES, _MOST_QUOTES = 2**22, 30_000
 _CELL_TYPES = {float, int, bool, type(None)}
 
 
@@ -133,50 +136,70 @@ def _describe(value: object) -> str:
 
 def parse_with_arrays(text: bytes | mmap) -> dict[str, Any] | None:
     """The body's fields, with `X` and `y` as arrays of finite numbers."""
-    # An escape could hide a bracket from the count below, or spell one key in two ways.
-    if simdjson is None or text.find(b"\\") >= 0 or text.find(b'"X"') < 0:
+    spans = _spans(text)
+    outside = len(text) - sum(end - start for start, end in spans.values())
+    if simdjson is None or "X" not in spans or outside > _MOST_OTHER_BYTES:
         return None
+    # A mark that no caller can know stands in for each, and shows that it is the body's own field.
+    mark, others, done = token_hex(), [], 0
+    for start, end in sorted(spans.values()):
+        others.append(text[done:start])
+        done = end
     try:
-        document: Any = _parser(len(text)).parse(text)
-        names = list(document.keys())
-        if "X" not in names or len(set(names)) < len(names):
+        fields = parse_object(f'"{mark}"'.encode().join([*others, text[done:]]))
+        if any(fields.get(name) != (mark if name in spans else None) for name in _ARRAY_FIELDS):
             return None
-        arrays = {name: _array(document[name], name) for name in _ARRAY_FIELDS if name in names}
-        pairs = [
-            b"%s:%s" % (orjson.dumps(n), _as_text(document[n])) for n in names if n not in arrays
-        ]
-        others = b"{%s}" % b",".join(pairs)
-        fields = parse_json(others)
-    except (AttributeError, ValueError, TypeError, RuntimeError, FitlineError):
+        arrays = {name: _array(text, *span) for name, span in spans.items()}
+    except (ValueError, TypeError, RuntimeError, FitlineError):
         return None
-    # simdjson flattens nested lists silently, so every bracket must be accounted for.
-    expected = others.count(b"[") + sum(1 + len(a) * (a.ndim - 1) for a in arrays.values())
-    found = count_byte(text, _OPEN_BRACKET)
-    return {name: (arrays | fields)[name] for name in names} if found == expected else None
+    return None if "y" in arrays and arrays["y"].size > len(arrays["y"]) else fields | arrays
 
 
-def _parser(size: int) -> Any:
-    """Setting up a parser's memory takes as long as parsing, so a moderate one is kept."""
-    return _kept_parser() if size <= _KEPT_PARSER_BYTES else simdjson.Parser()
+def _spans(text: bytes | mmap) -> dict[str, tuple[int, int]]:
+    """Where the first list under each of the keys starts and ends, if it holds no text."""
+    spans: dict[str, tuple[int, int]] = {}
+    # Quotes are found many times as fast as a pattern, and numbers have none among them.
+    at = text.find(b'"') if text.find(b'"X"') >= 0 else -1
+    for _ in range(_MOST_QUOTES):
+        if at < 0:
+            break
+        if key := _ARRAY_KEY.match(text, at):
+            at = text.find(b'"', key.end())
+            if (last := text.rfind(b"]", key.end(), len(text) if at < 0 else at)) >= 0:
+                spans.setdefault(key[1].decode(), (key.end() - 1, last + 1))
+        else:
+            at = text.find(b'"', at + 1)
+    return spans
 
 
-@cache
-def _kept_parser() -> Any:
-    return simdjson.Parser()
+def _array(text: bytes | mmap, start: int, end: int) -> NDArray[np.float64]:
+    """Raises one of the errors caught above for anything but numbers in rows of one length.
+
+    It is parsed in pieces. For the whole, setting up the parser's memory would take longer.
+    """
+    parser, cells, shapes = simdjson.Parser(), bytearray(), set()
+    is_nested = _NESTED.match(text, start) is not None
+    while start < end - 1:
+        near = text.find(b"]" if is_nested else b",", start + _PIECE_BYTES, end)
+        comma = -1 if near < 0 else text.find(b",", near, end)
+        stop = end - 1 if comma < 0 else comma
+        numbers, shape = _numbers(parser, b"[%s]" % text[start + 1 : stop])
+        cells += numbers
+        shapes.add(shape)
+        start = stop
+    (shape,) = shapes
+    return np.frombuffer(cells).reshape(-1, *shape)
 
 
-def _array(values: Any, name: str) -> NDArray[np.float64]:
-    """Raises one of the errors caught above for anything but numbers in rows of one length."""
-    numbers = np.frombuffer(values.as_buffer(of_type="d"), np.float64)
-    if len(numbers) == 0:
+def _numbers(parser: Any, piece: bytes) -> tuple[memoryview, tuple[int, ...]]:
+    """A list's cells, and the shape of one of its rows."""
+    values = parser.parse(piece)
+    numbers = memoryview(values.as_buffer(of_type="d"))
+    if not numbers.nbytes:
         raise ValueError("no cells")
-    if not isinstance(values[0], simdjson.Array):
-        return numbers
-    (width,) = set(map(len, values))
-    if name == "y" and width != 1:
-        raise ValueError("several targets")
-    return numbers.reshape(len(values), width)
-
-
-def _as_text(value: Any) -> bytes:
-    return bytes(value.mini) if hasattr(value, "mini") else orjson.dumps(value)
+    shape = tuple(set(map(len, values))) if isinstance(values[0], simdjson.Array) else ()
+    # simdjson flattens nested lists silently, so every bracket must be accounted for.
+    brackets = np.count_nonzero(np.frombuffer(piece, np.uint8) == _OPEN_BRACKET)
+    if len(shape) > 1 or brackets != 1 + len(shape) * len(values):
+        raise ValueError("uneven rows")
+    return numbers, shape

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from fitline.engine.factor import ALIAS_ROUNDINGS, EXACT_ROUNDINGS
-from fitline.engine.linalg import EPSILON, Indices, Matrix, Vector, sum_of_squares
+from fitline.engine.linalg import EPSILON, Indices, Matrix, Vector, sum_of_squares, thin_svd
 from fitline.engine.solution import Line, Shrinkage, Solution
 from fitline.engine.summary import Summary
 
@@ -37,16 +37,20 @@ class Standardised:
         rounding = EPSILON * summary.sizes
         self.varying = varying_columns(plain, intercept)
         self.scale = lengths[self.varying] / root if standardize else np.ones(len(self.varying))
-        rows = summary.r[int(intercept) :, 1:] / root
-        self.a: Matrix = rows[:, self.varying] / self.scale
-        self.b: Vector = rows[:, -1] * (lengths[-1] > EXACT_ROUNDINGS * rounding[-1])
+        rows = summary.r[int(intercept) :, 1:]
+        self.a: Matrix = rows.T[self.varying].T  # with each column's numbers side by side
+        self.a /= root * self.scale
+        self.b: Vector = rows[:, -1] / root * (lengths[-1] > EXACT_ROUNDINGS * rounding[-1])
+        self.lengths = (
+            summary.lengths(intercept)[self.varying] / root / self.scale
+        )  # of A's columns
         # The rounding error in each column of A.
         self.noise = ALIAS_ROUNDINGS * rounding[self.varying] / root / self.scale
 
     @cached_property
     def svd(self) -> tuple[Matrix, Vector, Matrix]:
         """U, the singular values that are more than rounding, and V."""
-        u, values, vt = np.linalg.svd(self.a, full_matrices=False)
+        u, values, vt = thin_svd(self.a)
         floor = EPSILON * max(self.a.shape) * values.max(initial=0.0)
         real = values > np.maximum(np.abs(vt) @ self.noise, floor)
         return u[:, real], values[real], vt[real].T
@@ -74,6 +78,7 @@ class Shrinker(ABC):
 
     def __init__(self, data: Standardised, l1_ratio: float | None) -> None:
         self.data, self.l1_ratio = data, l1_ratio
+        self.start: Vector | None = None  # a β near those wanted, for a solver that searches
 
     @abstractmethod
     def candidates(self) -> Vector:
@@ -86,6 +91,11 @@ class Shrinker(ABC):
     @abstractmethod
     def smoother(self, strength: float, beta: Vector) -> Matrix:
         """F such that A·F·Fᵀ·Aᵀ is the fit's hat matrix, exactly or to first order."""
+
+    def uncrowded(self, strengths: Sequence[float]) -> int:
+        """How many of these come before the fits that are costly, and near to passing through
+        every row."""
+        return len(strengths)
 
     def attainable(self, strength: float) -> float:
         return strength

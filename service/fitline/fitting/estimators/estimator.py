@@ -52,6 +52,10 @@ class Estimator(ABC):
     def solve(self, factor: Factor, rows: RowSource | None, folds: Sequence[Summary]) -> Solution:
         """`rows` may be None, unless it `needs_rows`."""
 
+    def refit(self, summary: Summary, intercept: bool, folds: Sequence[Summary] = ()) -> Solution:
+        """The solution alone, for one that does not need the rows."""
+        return self.solve(self.factorise(summary, intercept), None, folds)
+
     def inference_for(self, solution: Solution) -> frozenset[Theory]:
         return self.inference
 

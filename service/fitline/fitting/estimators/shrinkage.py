@@ -34,17 +34,21 @@ class ShrinkageEstimator(Estimator):
         return self.strength is None
 
     def solve(self, factor: Factor, rows: RowSource | None, folds: Sequence[Summary]) -> Solution:
+        return self.refit(factor.summary, factor.intercept, folds)
+
+    def refit(self, summary: Summary, intercept: bool, folds: Sequence[Summary] = ()) -> Solution:
         options = self.options
         ratio = self.l1_ratio if options.l1_ratio is None else options.l1_ratio
 
-        def fits(summary: Summary) -> Shrinker:
-            data = Standardised(summary, factor.intercept, options.standardize is not False)
+        def fits(part: Summary) -> Shrinker:
+            data = Standardised(part, intercept, options.standardize is not False)
             return self.shrinker(data, ratio)
 
+        whole = fits(summary)
         if self.strength is not None:
-            return fits(factor.summary).solve(self.strength)
-        curve = tune(folds, fits, forward=options.order_by is not None)
-        solution = fits(factor.summary).solve(curve.best)
+            return whole.solve(self.strength)
+        curve = tune(whole, folds, fits, forward=options.order_by is not None)
+        solution = whole.solve(curve.best)
         assert solution.shrinkage is not None
         return replace(solution, shrinkage=replace(solution.shrinkage, tuning=curve))
 
