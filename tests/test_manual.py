@@ -51,6 +51,7 @@ def run(blocks, folder, port):
         ("api.md", "flats.csv"),
         ("store.md", "rents.json"),
         ("effects.md", "models.html"),
+        ("drift.md", "broken.csv"),
         ("keep.md", "predicted.csv"),
         ("cli.md", "predictions.csv"),
         ("client.md", "residuals.png"),

@@ -96,7 +96,8 @@ def test_a_form_with_too_many_or_too_large_fields(capped):
 
 
 def test_rows_sent_to_a_route_that_takes_none(capped):
-    problem(capped.http.post("/compare", content=b" " * MIB), 413, "body_too_large")
+    answer = capped.http.put("/models/example/aliases/live", content=b" " * MIB)
+    problem(answer, 413, "body_too_large")
 
 
 def test_a_stalled_body_gives_up_its_place(capped):
