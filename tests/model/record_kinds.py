@@ -26,6 +26,7 @@ KINDS = {
     "groups": {"formula": "log(y) ~ x", "by": ["rare"], "cv": 3},
     "absorbed": {"formula": "y ~ x | shop + g", "cluster": ["shop", "rare"]},
     "levels": {"formula": "y ~ x + shop", "weights": "w"},
+    "profile": {"formula": "log(y) ~ x + g", "weights": "w", "searched": True},
 }
 
 

@@ -93,3 +93,13 @@ def test_an_export_of_a_later_kind_answers_as_it_did(kind, http):
         assert "model_id" in found[name], found[name]
         expected = {key: value for key, value in old["answers"][name].items() if key not in afresh}
         assert_contains(found[name], expected)
+
+
+def test_a_recorded_profile_still_tells_drift(http):
+    path = Path(__file__).parent / "format_2" / "kinds.json.gz"
+    recorded = json.loads(gzip.decompress(path.read_bytes()))
+    imported = http.post("/models/import", content=recorded["kinds"]["profile"]["export"]).json()
+    rows = {"x": [100 * x for x in recorded["rows"]["x"]], "g": recorded["rows"]["g"]}
+    answer = http.post("/drift", json={"model_id": imported["model_id"], "data": rows}).json()
+    assert "no_profile" not in [warning["code"] for warning in answer["warnings"]]
+    assert answer["findings"][0]["evidence"]["factor"] == 100
