@@ -188,3 +188,19 @@ def test_a_file_cut_short_is_refused(write):
 def test_a_damaged_stata_file_raises_only_our_errors():
     content = stata(TABLE, {"count": {1: "a", 2: "b", 3: "c"}})
     assert refused_with_a_bit_flipped(content, tries=200)
+
+
+@pytest.mark.parametrize(
+    ("write", "options"),
+    [
+        (pyreadstat.write_dta, {}),
+        (pyreadstat.write_sav, {}),
+        (pyreadstat.write_sav, {"row_compress": True}),
+        (pyreadstat.write_sav, {"compress": True}),
+    ],
+)
+def test_rows_that_are_read_in_stretches_keep_their_places(tmp_path, monkeypatch, write, options):
+    monkeypatch.setattr("fitline.tables.stata_spss._CELLS_AT_ONCE", 14)
+    table = {"x": [row / 4 for row in range(30)], "word": [f"w{row % 4}" for row in range(30)]}
+    write(pd.DataFrame(table), tmp_path / "upload", **options)
+    assert contents(from_file(tmp_path / "upload")) == table

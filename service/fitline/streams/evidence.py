@@ -59,7 +59,7 @@ class ColumnEvidence:
     def add_cells(self, batch: Batch, request: ColumnRequest) -> None:
         series, sort_of = simplified(batch.series(request.name).alias("")), sorter(request)
         cells = (sorted_rows(series, request) or sort_cells(cells_of(series), request)).cells
-        firsts = np.unique(cells.codes, return_index=True)[1].tolist()
+        firsts = cells.first_rows().tolist()
         for cell, rows, row in zip(cells.distinct, cells.counts(), firsts, strict=True):
             self._count(sort_of(cell), cell, rows, batch, row, request.name)
         self._sample(_lowest_hashes(series))

@@ -9,7 +9,6 @@ import numpy as np
 
 from fitline.contract.options import ReadOptions
 from fitline.errors import InvalidError
-from fitline.tables.content import CELL_BYTES, require_room
 from fitline.tables.names import name_columns
 from fitline.tables.table import Column, ColumnRequest, NumberColumn, Table
 from fitline.tables.types.cells import Cell, Cells
@@ -39,14 +38,6 @@ class SourceTable(Table):
     @abstractmethod
     def as_sent(self, positions: Sequence[int]) -> Sequence["list[Any] | pl.Series"]:
         """The columns as their format holds them: no text is trimmed, typed or taken for a gap."""
-
-    def _groups(
-        self, requests: Sequence[ColumnRequest], most_cells: int
-    ) -> list[Sequence[ColumnRequest]]:
-        """The columns to load together, once it is known that there is room for them all."""
-        require_room(self.n_rows * len(requests) * CELL_BYTES)
-        step = max(1, most_cells // max(1, self.n_rows))
-        return [requests[start : start + step] for start in range(0, len(requests), step)]
 
     def _uses_last_row(self, requests: Sequence[ColumnRequest]) -> bool:
         return self.n_rows > 0 and not any(self.n_rows - 1 in r.excluded[-1:] for r in requests)

@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from fitline.tables.content import (
     DECODED_MULTIPLE,
     Content,
     check_decoded,
+    require_room,
 )
 from fitline.tables.csv.decoding import codec_name
 from fitline.tables.faults import POLARS_FAULTS, damaged, reading
@@ -76,17 +77,12 @@ class StataSpssTable(SourceTable):
         self._notation = Notation(options, self._sample)
 
     def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
-        groups = self._groups(requests, _CELLS_AT_ONCE)
-        columns = []
+        require_room(self.n_rows * len(requests) * CELL_BYTES)
+        positions, columns = [self._position(request.name) for request in requests], []
         with reading(self._format_name):
-            for group in groups:
-                positions = [self._position(request.name) for request in group]
-                for request, at, series in zip(
-                    group, positions, self._load(positions), strict=True
-                ):
-                    if len(series) != self.n_rows:
-                        raise damaged(self._format_name)
-                    columns.append(self._typed(series, self._labels.get(at), request))
+            loaded = deque(self._load_whole(positions))
+            for request, at in zip(requests, positions, strict=True):
+                columns.append(self._typed(loaded.popleft(), self._labels.get(at), request))
             if self._uses_last_row(requests):
                 last_row = [
                     text[0] for text in self._load(self._texts, 1, self.n_rows - 1) if len(text)
@@ -98,10 +94,8 @@ class StataSpssTable(SourceTable):
         """Codes come as their labels, and numbers as a list, since whole ones are doubles too."""
         columns: list[list[Cell] | pl.Series] = []
         with reading(self._format_name):
-            for at in positions:
-                [series], labels = self._load([at]), self._labels.get(at, {})
-                if len(series) != self.n_rows:
-                    raise damaged(self._format_name)
+            for at, series in zip(positions, self._load_whole(positions), strict=True):
+                labels = self._labels.get(at, {})
                 if series.dtype.is_temporal():
                     columns.append(series)
                 else:
@@ -134,14 +128,22 @@ class StataSpssTable(SourceTable):
                 )
         return type_series(series, request, self._notation, self.place)
 
-    def _load(self, positions: Sequence[int], rows: int = 0, first: int = 0) -> list[pl.Series]:
+    def _load_whole(self, positions: Sequence[int]) -> list[pl.Series]:
+        """By stretches of rows, since a pass for one column takes half as long as one for ten."""
+        step = _CELLS_AT_ONCE // max(1, len(positions))
+        parts = [
+            self._load(positions, min(step, self.n_rows - first), first)
+            for first in range(0, max(1, self.n_rows), step)
+        ]
+        columns = [pl.concat(pieces) for pieces in zip(*parts, strict=True)]
+        if any(len(series) != self.n_rows for series in columns):
+            raise damaged(self._format_name)
+        return columns
+
+    def _load(self, positions: Sequence[int], rows: int, first: int = 0) -> list[pl.Series]:
         meta = self._meta
         names = [meta.column_names[at] for at in positions]
-        cells = (
-            self._parse(usecols=names, row_limit=rows or self.n_rows, row_offset=first)[0]
-            if names
-            else {}
-        )
+        cells = self._parse(usecols=names, row_limit=rows, row_offset=first)[0] if names else {}
         return [
             _series(
                 cells[name], meta.readstat_variable_types[name], meta.original_variable_types[name]

@@ -12,7 +12,7 @@ from fitline.contract.options import ReadOptions
 from fitline.tables.arrow.conversion import needs_conversion, parquet_file, to_series
 from fitline.tables.arrow.sizes import HEADER_FAULTS, arrow_sizes, parquet_sizes
 from fitline.tables.base import SourceTable
-from fitline.tables.content import CELL_BYTES, Content, check_decoded
+from fitline.tables.content import CELL_BYTES, Content, check_decoded, require_room
 from fitline.tables.faults import damaged, nested_column, reading
 from fitline.tables.table import Column, ColumnRequest, Table
 from fitline.tables.types.cells import Cell
@@ -104,7 +104,9 @@ class FrameTable(SourceTable):
         self._notation = Notation(options, self._sample)
 
     def read(self, requests: Sequence[ColumnRequest]) -> list[Column]:
-        groups = self._groups(requests, _CELLS_AT_ONCE)
+        require_room(self.n_rows * len(requests) * CELL_BYTES)
+        step = max(1, _CELLS_AT_ONCE // max(1, self.n_rows))
+        groups = [requests[start : start + step] for start in range(0, len(requests), step)]
         columns = []
         with reading(self._format_name):
             for group in groups:

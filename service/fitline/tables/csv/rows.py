@@ -119,10 +119,11 @@ class CsvRows:
         require_room(most_rows * self._width * CELL_BYTES + working)
         floats = sorted(self._floats)
         names = list(map(str, floats))
+        others = [str(at) for at in range(self._width) if at not in self._floats]
         numbers, texts, height = np.empty((len(names), most_rows)), [], 0
         blanks, spoilt = np.zeros(len(names), int), set[str]()
         for piece, doubted in reading_ahead(self._parse_piece, self._cut()):
-            texts.append(piece.drop(names))
+            texts.append(piece[others])
             if names:  # Adding zero turns -0 into 0.
                 own = piece[names]
                 np.add(own.to_numpy().T, 0.0, out=numbers[:, height : height + len(piece)])

@@ -6,6 +6,7 @@ is scanned for that first.
 
 import io
 import math
+import re
 import struct
 import zlib
 from dataclasses import dataclass
@@ -32,9 +33,17 @@ _LONGEST_TAG, _LONGEST_REFERENCE = 1000, 13
 _ODS_CELLS = ("table:table-cell", "table:covered-table-cell")
 _ODS_CONTENT = ("value", "value-type", "formula")
 _ODS_CELL_BYTES = 32  # what one costs at least, were it written out
-# Records of xls: those of one cell are Formula, LabelSst, Number, Label, BoolErr, RK and RString.
-_ONE_CELL = frozenset([0x06, 0xFD, 0x203, 0x204, 0x205, 0x27E, 0xD6])
+# Filled cells in a row, none of them repeated. expat would call back thrice for each.
+_ODS_PLAIN_CELLS = re.compile(
+    rb'(?:<table:table-cell(?: table:style-name="[^"<]*+"| table:number-columns-repeated="1")*+'
+    rb' office:value-type="\w++"(?: (?:office|calcext):[\w-]++="[^"<]*+")*+'
+    rb"(?:/>|><text:p>[^<]*+</text:p></table:table-cell>))++"
+)
+# Records of xls. Numbers are Number, RK and MulRk; other cells are Formula, LabelSst, Label,
+# BoolErr and RString.
 _RUN_OF_CELLS, _DIMENSIONS, _STRINGS, _END, _PASSWORD = 0xBD, 0x200, 0xFC, 0x0A, 0x2F
+_NUMBERS = frozenset([0x203, 0x27E, _RUN_OF_CELLS])
+_CELLS = _NUMBERS | {0x06, 0xFD, 0x204, 0x205, 0xD6}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,11 +54,7 @@ class Workbook:
 
 
 def open_workbook(content: bytes, max_bytes: int) -> Workbook:
-    most_texts = math.inf
-    if content.startswith(OLE):
-        _check_xls(content, max_bytes)
-    else:
-        most_texts = _check_archive(content, max_bytes)
+    most_texts = (_check_xls if content.startswith(OLE) else _check_archive)(content, max_bytes)
     # Given a path, fastexcel would go by the file's name.
     return Workbook(fastexcel.read_excel(content), most_texts)
 
@@ -168,7 +173,9 @@ class _OdsScan:
         parser = expat.ParserCreate()
         parser.StartElementHandler = self._start
         parser.CharacterDataHandler = lambda text: self._grow(len(text))
-        parser.ParseFile(xml)
+        while block := xml.read(BLOCK):
+            parser.Parse(_ODS_PLAIN_CELLS.sub(_as_one_cell, block))
+        parser.Parse(b"", True)
         self._end_sheet()
 
     def _start(self, tag: str, given: dict[str, str]) -> None:
@@ -178,7 +185,7 @@ class _OdsScan:
             if "office:value-type" in given or any(key.endswith(_ODS_CONTENT) for key in given):
                 self._extent.add(self._row, self._column, self._copies)
                 texts = given.get("office:string-value", "") + given.get("table:formula", "")
-                self._grow(_ODS_CELL_BYTES + len(texts))
+                self._grow(_ODS_CELL_BYTES + len(texts) + abs(int(given.get("bytes", 0))))
         elif tag == "table:table-row":
             self._rows = max(1, int(given.get("table:number-rows-repeated", 1)))
             self._row, self._column = self._row + self._rows, 0
@@ -198,16 +205,32 @@ class _OdsScan:
         self._extent, self._row, self._copies = _Extent(), 0, 0
 
 
-def _check_xls(content: bytes, max_bytes: int) -> None:
+def _as_one_cell(plain: re.Match[bytes]) -> bytes:
+    """A repeated cell that unpacks to as much as these take."""
+    cells = plain[0].count(b"<table:table-cell")
+    size = max(0, len(plain[0]) // cells - _ODS_CELL_BYTES)
+    return b'<table:table-cell table:number-columns-repeated="%d" value="" bytes="%d"/>' % (
+        cells,
+        size,
+    )
+
+
+def _check_xls(content: bytes, max_bytes: int) -> float:
+    """Gives `Workbook.most_texts`."""
     records = _xls_records(content)
-    extent, at, decoded = _Extent(), 0, 0
-    pair, last = struct.Struct("<HH").unpack_from, len(records) - 4
-    while at <= last:
-        kind, length = pair(records, at)
-        if kind in _ONE_CELL or kind == _RUN_OF_CELLS:
-            row, column = pair(records, at + 4)
+    last, start_of = len(records) - 4, struct.Struct("<4H").unpack_from
+    records += bytes(4)
+    at = decoded = most_texts = height = width = filled = texts = 0
+    while at <= last:  # Once for each cell, so it calls as little as it can.
+        kind, length, row, column = start_of(records, at)
+        if kind in _CELLS:
             cells = length // 6 - 1 if kind == _RUN_OF_CELLS else 1
-            extent.add(row + 1, column + cells, cells)
+            filled += cells
+            texts += kind not in _NUMBERS
+            if row >= height:
+                height = row + 1
+            if column + cells > width:
+                width = column + cells
         elif kind == _DIMENSIONS and length == 14:  # Memory is reserved for what these declare.
             top, bottom, left, right = struct.unpack_from("<IIHH", records, at + 4)
             if (top > bottom > 0) or (left > right > 0) or bottom > 2**16 + 1 or right > 2**8 + 1:
@@ -217,9 +240,11 @@ def _check_xls(content: bytes, max_bytes: int) -> None:
         elif kind == _PASSWORD:
             raise _has_password()
         elif kind == _END:
-            decoded, extent = decoded + extent.checked_bytes(), _Extent()
+            decoded += _Extent(height, width, filled).checked_bytes()
+            most_texts, height, width, filled, texts = max(most_texts, texts), 0, 0, 0, 0
         at += 4 + length
-    check_decoded(decoded + extent.checked_bytes(), max_bytes)
+    check_decoded(decoded + _Extent(height, width, filled).checked_bytes(), max_bytes)
+    return max(most_texts, texts)
 
 
 def _xls_records(content: bytes) -> bytes:

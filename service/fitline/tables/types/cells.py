@@ -71,6 +71,12 @@ class Cells:
         counts: list[int] = np.bincount(self.codes, minlength=len(self.distinct)).tolist()
         return counts
 
+    def first_rows(self) -> NDArray[np.intp]:
+        """Where each distinct cell is first met."""
+        rows = np.full(len(self.distinct), len(self.codes))
+        np.minimum.at(rows, self.codes, np.arange(len(self.codes)))
+        return rows
+
     def first_of(self, positions: list[int]) -> tuple[int, int]:
         """The first row that holds any of these distinct cells, and which one it holds."""
         row = int(np.isin(self.codes, positions).argmax())

@@ -123,15 +123,16 @@ def cells_of(series: pl.Series) -> Cells:
 def _text_cells(series: pl.Series) -> Cells:
     categories = pl.Categories.random()  # of its own, so that they count this column's cells alone
     coded = series.cast(pl.Categorical(categories))
-    physical, texts = coded.to_physical(), categories.to_series()
-    # polars promises no order, and errors name the first cell of a kind.
-    order = physical.unique(maintain_order=True).drop_nulls()
-    distinct: list[Cell] = texts.gather(order).to_list()
-    ranks = np.full(len(texts) + 1, len(distinct), np.int32)
-    ranks[order.to_numpy()] = np.arange(len(distinct))
+    physical, distinct = coded.to_physical(), categories.to_series().to_list()
+    n_texts, codes = len(distinct), physical.to_numpy()
     if series.has_nulls():
-        distinct, physical = [*distinct, None], physical.fill_null(len(texts))
-    return Cells(distinct, ranks.take(physical.to_numpy()))
+        distinct, codes = [*distinct, None], physical.fill_null(n_texts).to_numpy()
+    cells = Cells(distinct, codes.astype(np.int32))
+    # polars promises no order, and errors name the first cell of a kind.
+    order = np.append(np.argsort(cells.first_rows()[:n_texts]), range(n_texts, len(distinct)))
+    if (np.diff(order) > 0).all():
+        return cells
+    return Cells([distinct[int(at)] for at in order], np.argsort(order).astype(np.int32)[codes])
 
 
 def simplified(series: pl.Series) -> pl.Series:

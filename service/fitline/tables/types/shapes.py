@@ -127,9 +127,7 @@ def sort_runs(
     witnesses = pick(leaders)
     cells: list[Cell] = [witnesses.distinct[at] for at in witnesses.codes] + singles.distinct
     # In the order of the rows, as ties between units and the counts of markers follow it.
-    firsts = np.empty(len(singles.distinct), np.intp)
-    firsts[singles.codes[::-1]] = rest[::-1]
-    order = np.argsort(np.concatenate([leaders, firsts]))
+    order = np.argsort(np.concatenate([leaders, rest[singles.first_rows()]]))
     rank = np.argsort(order).astype(np.int32)
     sorts = rank[sorts]
     cells = [cells[at] for at in order.tolist()]
