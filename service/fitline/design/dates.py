@@ -30,16 +30,17 @@ def _months(days: Vector) -> NDArray[np.int64]:
     return _whole(days).view("M8[D]").astype("M8[M]").view(np.int64)
 
 
-def _place(counts: NDArray[np.int64], cycle: int) -> NDArray[np.int64]:
-    return counts - counts // cycle * cycle  # numpy's `%` has no such quick loop.
+def _place(counts: NDArray[np.int64], cycle: int, first: int = 1) -> Vector:
+    """numpy's `%` is far slower than its `//`."""
+    return (counts - counts // cycle * cycle + first).astype(np.float64)
 
 
 DATE_PARTS: dict[str, Callable[[Vector], Vector]] = {
-    "year": lambda days: _months(days) // 12 + 1970.0,
-    "quarter": lambda days: _place(_months(days), 12) // 3 + 1.0,
-    "month": lambda days: _place(_months(days), 12) + 1.0,
-    "weekday": lambda days: _place(_whole(days) + 3, 7) + 1.0,  # Monday is 1, as in ISO 8601
-    "hour": lambda days: _place(_whole(days, 3_600_000), 24) + 0.0,
+    "year": lambda days: (_months(days) // 12 + 1970).astype(np.float64),
+    "quarter": lambda days: _place(_months(days) // 3, 4),
+    "month": lambda days: _place(_months(days), 12),
+    "weekday": lambda days: _place(_whole(days) + 3, 7),  # Monday is 1, as in ISO 8601
+    "hour": lambda days: _place(_whole(days, 3_600_000), 24, first=0),
 }
 
 _MONTHS = "January February March April May June July August September October November December"

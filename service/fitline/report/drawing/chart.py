@@ -57,9 +57,9 @@ class Panel(Axes):
 
     def get_tightbbox(self, *args: Any, **kwargs: Any) -> Bbox:
         # On shorter axes, the last label may reach further past the end.
-        if (self.bbox.size < 0.9 * self._size).any():
+        if ((size := np.array(self.bbox.size)) < 0.9 * self._size).any():
             whole = super().get_tightbbox(*args, **kwargs) or self.bbox
-            self._size, self._margins = self.bbox.size, whole.get_points() - self.bbox.get_points()
+            self._size, self._margins = size, whole.get_points() - self.bbox.get_points()
         return Bbox(self.bbox.get_points() + self._margins)
 
 
