@@ -116,6 +116,7 @@ def measure(scratch: Path, n_rows: int, worker_counts: list[int]) -> bool:
     local = fit_in_a_fresh_process(folder)
     print_row(n_rows, "one process", local)
     planted = np.allclose(local.estimates, [3, *SLOPES], rtol=0, atol=6 / np.sqrt(n_rows))
+    print_row(n_rows, "one process, again", fit_in_a_fresh_process(folder))
     checks = [planted, local.peak < MOST_BYTES]
     for count in worker_counts:
         with Cluster(scratch) as cluster:

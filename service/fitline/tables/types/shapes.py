@@ -164,7 +164,9 @@ def text_runs(texts: bytes, n_cells: int, request: ColumnRequest) -> Iterator[Ru
         return
     starts = np.concatenate([[0], ends[:-1] + 1])
     shapes, lengths = texts.translate(_SHAPE), ends - starts
-    markers = {marker.strip().encode().translate(_SHAPE) for marker in request.na_values or ()}
+    markers = {
+        one.strip().encode(errors="replace").translate(_SHAPE) for one in request.na_values or ()
+    }
     for positions in _of_one_shape(shapes, starts, np.where(lengths > _LONGEST, 0, lengths)):
         shape = shapes[starts[positions[0]] : ends[positions[0]]]
         text = shape.decode()
