@@ -29,7 +29,7 @@ def rows():
     for run in runners.values():
         np.testing.assert_allclose(run(), ours(), rtol=1e-6)
     times = race({**runners, "XᵀX alone": lambda: x.T @ x}, rounds=9)
-    targets = {"scikit-learn": 3, "glum": 1, "polars-ols": 1, "statsmodels": 10, "XᵀX alone": None}
+    targets = {"scikit-learn": 3, "glum": 2, "polars-ols": 1, "statsmodels": 10, "XᵀX alone": None}
     yield from timed_rows("Engine, 1,000,000 × 20", times, targets)
 
     by_column = np.asfortranarray(x)

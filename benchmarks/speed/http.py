@@ -1,6 +1,8 @@
 """Fits over HTTP, from the first byte sent to the last received."""
 
 import shutil
+import statistics
+import time
 import warnings
 from contextlib import ExitStack
 
@@ -11,8 +13,11 @@ import orjson
 from benchmarks.speed import services
 from benchmarks.speed.measuring import as_frame, race, synthetic, timed_rows
 
+_JSON = {"Content-Type": "application/json"}
+
 
 def rows():
+    yield from _first_fits()
     with services.ours() as server, services.stock() as stock:
         yield from _json_fits(server, stock)
         yield from _small_fits(server, stock)
@@ -39,9 +44,30 @@ def _json_fits(server, stock):
     yield from timed_rows("`/fit`, JSON arrays, 100,000 × 20", race(runners, 7), {"stock": 5})
 
 
+def _first_fits(rounds=5):
+    """Each contender is started anew for every round, and is timed on its first request."""
+    body, times = _arrays(100_000, 20), {"Fitline": [], "stock": []}
+
+    def first_fit(name, url):
+        with httpx.Client(headers=_JSON, timeout=120, trust_env=False) as http:
+            started = time.perf_counter()
+            answer = http.post(f"{url}/fit", content=body).raise_for_status()
+            times[name].append(time.perf_counter() - started)
+        return answer.json
+
+    for _ in range(rounds):
+        with services.ours() as server:
+            ours = first_fit("Fitline", server.url)
+        with services.stock() as stock:
+            _check_alike({"Fitline": ours, "stock": first_fit("stock", stock)})
+    medians = {name: statistics.median(seconds) for name, seconds in times.items()}
+    work = "JSON arrays, 100,000 × 20, by httpx, as a new service's first request"
+    yield from timed_rows(work, medians, {"stock": 6})
+
+
 def _small_fits(server, stock):
     body = _arrays(500, 10)
-    with httpx.Client(headers={"Content-Type": "application/json"}, trust_env=False) as http:
+    with httpx.Client(headers=_JSON, trust_env=False) as http:
         runners = {
             name: lambda url=url: http.post(f"{url}/fit", content=body).raise_for_status()
             for name, url in (("Fitline", server.url), ("stock", stock))

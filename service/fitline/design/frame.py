@@ -63,18 +63,19 @@ class Frame:
     def where(self, chosen: Mask) -> "Frame":
         if chosen.all():
             return self
+        places = np.flatnonzero(chosen)  # several times as quick to take as a mask
         columns: dict[str, Column] = {
-            name: replace(cells, codes=cells.codes[chosen])
+            name: replace(cells, codes=cells.codes[places])
             if isinstance(cells, TextColumn)
             else replace(
                 cells,
-                values=cells.values[chosen],
+                values=cells.values[places],
                 extent=None,
-                offsets=None if cells.offsets is None else cells.offsets[chosen],
+                offsets=None if cells.offsets is None else cells.offsets[places],
             )
             for name, cells in self.columns.items()
         }
-        return replace(self, columns=columns, rows=self.rows[chosen])
+        return replace(self, columns=columns, rows=self.rows[places])
 
 
 def _extent(cells: NumberColumn) -> tuple[float, float]:

@@ -210,7 +210,8 @@ def _fold_errors(
     assert encoded.folds is not None
     errors, folds = {}, split.fold_of(encoded.folds)
     for fold, line in enumerate(lines):
-        rows, seen = encoded.where(folds == fold), {n: one[fold] for n, one in sizes.items()}
+        rows = encoded.take(np.flatnonzero(folds == fold))
+        seen = {n: one[fold] for n, one in sizes.items()}
         # A shrunk level with no rows is at the average already.
         codes = {
             n: np.where((seen[n][one] > 0) | rows.spec.variables[n].penalised, one, UNSEEN)

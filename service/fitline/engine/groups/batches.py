@@ -9,11 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from fitline.engine.linalg import Indices, Mask, Matrix, Vector, slices
-from fitline.parallel import in_threads
+from fitline.parallel import in_threads, meanwhile
 
 # Groups are padded to the longest in their batch, which is at most this many times as long.
 _PADDING = 1.2
-_BATCH_CELLS = 80_000
+# Large enough that threads seldom wait for each other between calls into numpy.
+_BATCH_CELLS = 300_000
 
 
 class ByGroup:
@@ -118,12 +119,13 @@ def in_batches(
     """`columns` are those of X, then y. Each group's rows keep their order."""
     n = len(groups)
     # A counting sort.
-    by_group = sparse.coo_array((np.ones(n, bool), (groups, np.arange(n)))).tocsr()
-    order, starts, sizes = by_group.indices, by_group.indptr, np.diff(by_group.indptr)
+    sorting = meanwhile(sparse.coo_array((np.ones(n, bool), (groups, np.arange(n)))).tocsr, 5 * n)
     # Row by row, so that one fetch from memory brings a whole row.
-    table, present = np.empty((n, len(columns))), np.flatnonzero(sizes)
+    table = np.empty((n, len(columns)))
     for here in slices(n):
-        table[here] = np.array([column[here] for column in columns]).T
+        np.stack([column[here] for column in columns], axis=1, out=table[here])
+    order, starts = sorting().indices, sorting().indptr
+    present = np.flatnonzero(sizes := np.diff(starts))
 
     def batch(places: Indices) -> Batch:
         chosen = present[places]

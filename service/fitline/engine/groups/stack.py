@@ -119,4 +119,6 @@ def times(matrices: Matrix, vectors: Matrix) -> Matrix:
 
 def squares(values: Matrix) -> Matrix:
     """Summed over the last axis."""
+    if values.shape[-1] > 50:  # long enough to pay for a call into BLAS
+        return np.asarray(np.vecdot(values, values))
     return np.asarray(np.einsum("...i,...i->...", values, values))
