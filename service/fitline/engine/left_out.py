@@ -15,7 +15,7 @@ from fitline.engine.residuals import ResidualBlock
 from fitline.engine.shifted import ShiftedBlock
 from fitline.engine.solution import Solution
 from fitline.engine.summary import Summariser, Summary
-from fitline.engine.validation import trials
+from fitline.engine.validation import Merge, trials
 
 SAMPLED_ROWS = 6000
 _MOST_COLUMNS = 48
@@ -86,6 +86,7 @@ def by_refitting(
     solve: Callable[[Summary], Solution],
     columns: Indices,
     forward: bool,
+    merge: Merge,
 ) -> LeftOut:
     """Each of two or more folds is predicted by the others or, `forward`, by those before it.
 
@@ -94,7 +95,7 @@ def by_refitting(
     blocks = [sample.take(folds == fold) for fold in np.unique(folds)]
     summaries = [run_pass(Summariser, [block]).summary() for block in blocks]
     tables = []
-    for block, (_, rest) in zip(blocks[forward:], trials(summaries, forward), strict=True):
+    for block, (_, rest) in zip(blocks[forward:], trials(summaries, forward, merge), strict=True):
         (fitted, leverage), weights = _predicted(block, solve(rest)), _weights(block)
         figures = [block.y - fitted, fitted, leverage / weights, weights]
         tables.append(np.vstack([*figures, block.design_columns(columns.tolist())]))

@@ -24,10 +24,11 @@ from fitline.engine.mm.solve import RobustSolution
 from fitline.engine.penalties import unpenalised
 from fitline.engine.residuals import collect
 from fitline.engine.solution import Solution
-from fitline.engine.summary import Summary
+from fitline.engine.summary import Summary, merge_all, pooled
 from fitline.fitting.caveats import Caveat, caveat
 from fitline.fitting.estimation import Estimate
 from fitline.fitting.estimators.families import MaximumLikelihood, ShrunkLikelihood
+from fitline.fitting.estimators.shrinkage import ShrinkageEstimator
 from fitline.fitting.state import Fault, Fitted
 from fitline.tables.names import find
 
@@ -54,7 +55,7 @@ def calibration_of(found: Estimate, faults: Sequence[Fault]) -> Calibration | No
         return None
     sample, codes = found.evidence.left_out, {fault.code for fault in faults}
     refits = _refits(found, found.evidence.sample, serial="autocorrelation" in codes)
-    left_out = _refitted(refits, sample.columns) if refits else sample.left_out()
+    left_out = _refitted(found, refits, sample.columns) if refits else sample.left_out()
     by_default = bool(codes & {*AGAINST_CLASSICAL}) or not found.holds("least_squares")
     return _calibrated(
         found, left_out, sample.columns, refits.groups if refits else None, by_default
@@ -77,7 +78,7 @@ def calibration_under_family(
     if is_binary or found.solution.rss == 0:
         return None
     if refits := _refits(found, sample, serial=serial):
-        left_out, sample = _refitted(refits, columns), sample.take(refits.order)
+        left_out, sample = _refitted(found, refits, columns), sample.take(refits.order)
     else:
         left_out, sample = one_by_one(sample, found.solution, columns)
     left_out = outcomes.left_out(left_out, sample, plain_rows(working, sample))
@@ -182,5 +183,6 @@ def _solver(found: Estimate) -> Callable[[Summary], Solution] | None:
     return lambda summary: fixed.refit(summary, found.spec.intercept)
 
 
-def _refitted(refits: _Refits, columns: Indices) -> LeftOut:
-    return by_refitting(refits.sample, refits.folds, refits.solve, columns, refits.forward)
+def _refitted(found: Estimate, refits: _Refits, columns: Indices) -> LeftOut:
+    merge = pooled if isinstance(found.estimator, ShrinkageEstimator) else merge_all
+    return by_refitting(refits.sample, refits.folds, refits.solve, columns, refits.forward, merge)

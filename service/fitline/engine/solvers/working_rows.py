@@ -25,6 +25,7 @@ class WorkingRows:
 
     z: Matrix
     y: Vector
+    condensed: Matrix  # a few rows with the same mean cross products as `z`
 
     def gradient(self, w: Vector) -> Vector:
         def of_piece(here: slice) -> Vector:
@@ -46,7 +47,7 @@ class WorkingRows:
 
     @cached_property
     def curvature(self) -> float:
-        return largest_curvature(self.z)
+        return largest_curvature(self.condensed)
 
 
 def largest_curvature(z: Matrix) -> float:
@@ -107,7 +108,8 @@ def load_rows(source: RowSource, units: Units) -> WorkingRows:
             y[here] = tile.y * units.target_scale
 
     in_threads(place, list(waiting), z.size)
-    return WorkingRows(z, y)
+    r = factor.summary.shifted_to(units.origin).r[:, factor.kept]
+    return WorkingRows(z, y, r * (units.row_scale / units.scale * math.sqrt(len(r) / len(z))))
 
 
 class _Gather:
