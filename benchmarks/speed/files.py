@@ -6,7 +6,7 @@ Both fit the same model and drop the same rows, and their answers are checked to
 import gzip
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -49,9 +49,10 @@ class Case:
     write: Callable[[pl.DataFrame, Path], object]
     options: dict = field(default_factory=dict)  # for pandas
     reader: str = "csv"
-    shape: tuple[int, int] = (500_000, 10)
+    shape: tuple[int, int] = (100_000, 10)
     target: float | None = None
     predicts: bool = False
+    rounds: int = 3
 
 
 def csv(spell=None, **options):
@@ -99,60 +100,64 @@ def statistical(write):
 
 ACCOUNTS = {"$": "", ",": "", "(": "-", ")": ""}
 CALAMINE, JSON_DATES = {"engine": "calamine"}, {"convert_dates": ["day"]}
-GZIP = recoded(lambda text: gzip.compress(text.encode(), 4))
+LARGE, SMALL, WIDE = (500_000, 10), (1_000, 10), (5_000, 300)
+PARQUET = Case("Parquet", columnar(pl.DataFrame.write_parquet), {}, "parquet", LARGE, predicts=True)
+XLSX = Case("xlsx", pl.DataFrame.write_excel, CALAMINE, "excel", (200_000, 16), rounds=1)
+STATA = Case("Stata", statistical(pyreadstat.write_dta), {}, "stata")
+RECORDS = Case("JSON records", as_json(pl.DataFrame.to_dicts), JSON_DATES, "json", predicts=True)
+
+
+def text(name, write, options=None, **others):
+    return Case(f"CSV {name}", write, DATES | (options or {}), **others)
+
+
+def large(name, write, options=None, target=2.5, **others):
+    return text(name, write, options, shape=LARGE, target=target, **others)
+
+
 CASES = [
-    Case("CSV with gaps, a text column and dates", csv(), DATES, target=3, predicts=True),
-    Case("CSV with `NA`", csv(null_value="NA"), DATES, target=2.5),
-    Case(
-        "CSV with semicolons and decimal commas",
+    large("with gaps, a text column and dates", csv(), target=3, predicts=True),
+    large("with `NA`", csv(null_value="NA")),
+    large(
+        "with semicolons and decimal commas",
         csv(separator=";", decimal_comma=True),
-        DATES | {"sep": ";", "decimal": ","},
-        target=2.5,
+        {"sep": ";", "decimal": ","},
     ),
-    Case("CSV with `1,234.50`", csv("{:,.2f}".format), DATES | {"thousands": ","}, target=2.5),
-    Case("CSV with `($1,234.50)`", csv(accounts), DATES | {"replace": ACCOUNTS}),
-    Case("CSV with `12.5%`", csv("{}%".format), DATES | {"replace": {"%": "e-2"}}),
-    Case("CSV with `12.5 kg`", csv("{} kg".format), DATES | {"replace": {" kg": ""}}),
-    Case("CSV with `03/14/2025 09:30:00`", with_times, DATES),
-    Case("CSV with every cell quoted", csv(quote_style="always"), DATES),
-    Case(
-        "CSV in Windows-1252", recoded(lambda t: t.encode("cp1252")), DATES | {"encoding": "cp1252"}
-    ),
-    Case("CSV, gzipped", GZIP, DATES | {"compression": "gzip"}),
-    Case("TSV", csv(separator="\t"), DATES | {"sep": "\t"}, shape=(5_000, 300)),
-    Case("Parquet", columnar(pl.DataFrame.write_parquet), {}, "parquet", predicts=True),
+    large("with `1,234.50`", csv("{:,.2f}".format), {"thousands": ","}),
+    text("with `($1,234.50)`", csv(accounts), {"replace": ACCOUNTS}),
+    text("with `12.5%`", csv("{}%".format), {"replace": {"%": "e-2"}}),
+    text("with `12.5 kg`", csv("{} kg".format), {"replace": {" kg": ""}}),
+    text("with `03/14/2025 09:30:00`", with_times),
+    text("with every cell quoted", csv(quote_style="always")),
+    text("with blank lines", recoded(lambda rows: rows.replace("\n", "\n\n", 5).encode())),
+    text("in Windows-1252", recoded(lambda rows: rows.encode("cp1252")), {"encoding": "cp1252"}),
+    text("in gzip", recoded(lambda rows: gzip.compress(rows.encode())), {"compression": "gzip"}),
+    Case("TSV", csv(separator="\t"), DATES | {"sep": "\t"}, shape=WIDE),
+    PARQUET,
+    replace(PARQUET, shape=WIDE),
     Case("Arrow", columnar(pl.DataFrame.write_ipc), {}, "feather"),
-    Case("xlsx", pl.DataFrame.write_excel, CALAMINE, "excel", (200_000, 16)),
+    XLSX,
     Case("xls", workbook(xls), CALAMINE, "excel", (20_000, 10)),
     Case("ods", workbook(ods), CALAMINE, "excel", (20_000, 10)),
-    Case("Stata", statistical(pyreadstat.write_dta), {}, "stata", (100_000, 10)),
-    Case("SPSS", statistical(pyreadstat.write_sav), {}, "spss", (100_000, 10)),
-    Case(
-        "JSON records",
-        as_json(pl.DataFrame.to_dicts),
-        JSON_DATES,
-        "json",
-        (100_000, 10),
-        predicts=True,
-    ),
-    Case(
-        "JSON columns",
-        as_json(partial(pl.DataFrame.to_dict, as_series=False)),
-        JSON_DATES,
-        "json",
-        (100_000, 10),
+    STATA,
+    Case("SPSS", statistical(pyreadstat.write_sav), {}, "spss"),
+    RECORDS,
+    Case("JSON columns", as_json(lambda f: f.to_dict(as_series=False)), JSON_DATES, "json"),
+    *(
+        replace(one, shape=SMALL, rounds=9, predicts=True)
+        for one in (PARQUET, XLSX, STATA, RECORDS)
     ),
 ]
 
 
-def rows(cases=CASES, rounds=3):
+def rows(cases=CASES):
     with services.ours() as server, services.stock() as stock:
         for case in cases:
             case.write(table(*case.shape), path := server.folder / "table.xlsx")
-            yield from _compared(case, path, server.url, stock, rounds)
+            yield from _compared(case, path, server.url, stock)
 
 
-def _compared(case, path, url, stock, rounds):
+def _compared(case, path, url, stock):
     formula = "y ~ " + " + ".join(table(*case.shape).drop("y").columns)
     peer = {"formula": formula, "reader": case.reader, "options": json.dumps(case.options)}
     work = f"{case.name}, {case.shape[0]:,} × {case.shape[1]}"
@@ -165,11 +170,11 @@ def _compared(case, path, url, stock, rounds):
         }
         return {name: lambda n=name: answers.update({n: sends[n]()}) for name in sends}
 
-    times = race(runners("fit", {"formula": formula, "missing": "drop"}), rounds)
+    times = race(runners("fit", {"formula": formula, "missing": "drop"}), case.rounds)
     _check_coefficients(answers["Fitline"], answers["stock"])
     yield from timed_rows(f"`/fit`, {work}", times, {"stock": case.target})
     if case.predicts:
-        times = race(runners("predict", {"model_id": answers["Fitline"]["model_id"]}), rounds)
+        times = race(runners("predict", {"model_id": answers["Fitline"]["model_id"]}), case.rounds)
         ours, theirs = (np.array(one["predictions"], float) for one in answers.values())
         np.testing.assert_allclose(ours, theirs, atol=1e-6)
         yield from timed_rows("`/predict`, the same", times, {"stock": None})
