@@ -20,11 +20,10 @@ SLOW = {**ENDLESS, "max_epochs": 300}
 
 
 def begin(server, stack, request):
-    """Starts a fit on a server whose one worker is idle. Gives the connection and that worker."""
-    [worker] = server.children()
-    before = worker.cpu_times().user
+    """Starts a fit on a server whose workers are idle. Gives the connection and its worker."""
+    before = {worker: worker.cpu_times().user for worker in server.children()}
     connection = stack.enter_context(start_fit(server, request))
-    wait_until(lambda: worker.cpu_times().user > before + 0.03)
+    [worker] = wait_until(lambda: [w for w in before if w.cpu_times().user > before[w] + 0.03])
     return connection, worker
 
 
@@ -48,7 +47,7 @@ def test_a_killed_worker_fails_only_its_own_request(start_server, stack):
 @pytest.mark.skipif(sys.platform != "linux", reason="only there has each thread a priority")
 def test_every_thread_of_a_worker_gives_way_to_the_server(start_server):
     server = start_server(worker_niceness=1)
-    [worker] = server.children()
+    worker, *_ = server.children()
     own = psutil.Process(server.process.pid).nice()
     threads = {os.getpriority(os.PRIO_PROCESS, thread.id) for thread in worker.threads()}
     assert threads == {min(own + 1, 19)}
@@ -56,9 +55,9 @@ def test_every_thread_of_a_worker_gives_way_to_the_server(start_server):
 
 def test_killed_idle_workers_fail_nothing(start_server):
     server = start_server()
-    [worker] = server.children()
-    worker.kill()
-    wait_until(lambda: not worker.is_running())
+    for worker in (workers := server.children()):
+        worker.kill()
+    wait_until(lambda: not any(worker.is_running() for worker in workers))
     server.fit(**LINE)
 
 

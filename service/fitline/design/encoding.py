@@ -80,15 +80,15 @@ class Encoded:
         return np.asarray(np.logical_or.reduce([np.zeros(len(self), dtype=bool), *unseen]))
 
     def where(self, chosen: Mask) -> "Encoded":
-        return self if chosen.all() else self.take(chosen)
+        return self if chosen.all() else self.take(np.flatnonzero(chosen))
 
     def take(self, chosen: Mask | Indices) -> "Encoded":
         return _combined([self], lambda arrays: arrays[0][chosen])
 
     def column(self, recipe: Recipe, here: slice) -> Vector:
-        """A product of no pieces is 1."""
+        """A product of no pieces is 1. It may be a view of the caller's column."""
         pieces = (self.spec.variables[n].column(self._values(n)[here], c) for n, c in recipe)
-        return reduce(mul, pieces, np.ones(len(self.rows[here])))
+        return reduce(mul, pieces) if recipe else np.ones(len(self.rows[here]))
 
     def _values(self, number: int) -> Vector | Indices:
         return self.codes[number] if number in self.codes else self.numbers[number]

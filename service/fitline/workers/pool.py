@@ -51,6 +51,10 @@ class Pool:
         self.lost = 0
 
     async def start(self) -> None:
+        self._add_worker()
+        if self._size > 1 and memory.limiting_cgroup() is None:
+            self._add_worker()  # The spare, which would otherwise slow the first requests.
+        await asyncio.wait(self._starting)
         self._idle.append(await self._take(urgent=False))
         self._watchers.append(asyncio.create_task(self._watch_idle()))
         if group := memory.limiting_cgroup():

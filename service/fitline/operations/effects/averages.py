@@ -20,7 +20,7 @@ from fitline.operations.effects.features import Feature, Features
 from fitline.operations.effects.response import Response
 from fitline.wording import count, quoted
 
-_CHUNK_CELLS = 100_000
+_CHUNK_CELLS = 300_000
 
 
 class Averages(NamedTuple):
