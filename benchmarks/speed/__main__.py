@@ -14,6 +14,7 @@ from pathlib import Path
 
 SECTIONS = (
     "engine",
+    "solvers",
     "families",
     "robust",
     "absorbed",
@@ -23,6 +24,8 @@ SECTIONS = (
     "http",
     "predict",
     "real_tables",
+    "files",
+    "features",
     "terminal",
     "memory",
     "scaling",

@@ -69,7 +69,8 @@ def duration(seconds: float) -> str:
 def against(work: str, ours: str, peer: str, ratio: float, target: float | None) -> Row:
     met = target is None or ratio >= target
     goal = "" if target is None else f"{target:g}×{'' if met else ' **missed**'}"
-    return Row([work, ours, peer, f"{ratio:.3g}×", goal], met)
+    times = f"{ratio:.3g}×" if ratio >= 1 else f"**{ratio:.2g}×**"
+    return Row([work, ours, peer, times, goal], met)
 
 
 def timed_rows(work: str, times: Mapping[str, float], targets: Mapping[str, float | None]):

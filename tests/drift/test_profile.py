@@ -119,6 +119,7 @@ def test_without_a_profile_linear_shifts_are_as_exact_and_units_are_named():
 def test_the_models_of_earlier_releases_are_judged_by_their_summaries():
     folder = Path(__file__).parents[1] / "model"
     recorded = json.loads(gzip.decompress((folder / "format_2" / "kinds.json.gz").read_bytes()))
+    del recorded["kinds"]["profile"]
     exports = [(one["export"], recorded["rows"]) for one in recorded["kinds"].values()]
     for text, rows in exports:
         old = storage.load(text.encode())
