@@ -103,8 +103,8 @@ def held_out_rmse(model, x, y):
 def test_the_curve_with_more_columns_than_rows(solver, peer):
     x, y, data = wide(25, 0.1)
     curve = fit(data, solver=solver).summary.regularization.tuning.curve
-    assert len(curve) >= 50
-    for point in curve[1:32:6]:
+    assert len(curve) > 44  # far enough that the lasso has resumed its paths twice
+    for point in curve[4:47:7]:
         assert point.rmse == pytest.approx(held_out_rmse(peer(point.value), x, y), rel=1e-6)
 
 

@@ -35,8 +35,8 @@ def tune(
     """Each fold is predicted by a fit, scaling and all, that has seen only the others."""
     strengths, rss = whole.candidates().tolist(), np.zeros(0)
     cut, ends = whole.uncrowded(strengths), dict[int, Vector]()
-    for stage in strengths[:cut], strengths[cut : cut + _PATIENCE], strengths[cut + _PATIENCE :]:
-        if not stage or _is_past_best(rss):
+    for end in cut, cut + _PATIENCE, cut + 2 * _PATIENCE, len(strengths):
+        if not (stage := strengths[len(rss) : end]) or _is_past_best(rss):
             continue
         more = np.zeros(len(stage))
         for number, (held_out, rest) in enumerate(trials(folds, forward, pooled)):

@@ -61,8 +61,12 @@ def is_checkable(n: int, rank: float) -> bool:
 
 def fit_sample(sample: Block, intercept: bool) -> SampleFit | None:
     """None when too few degrees of freedom are left."""
-    fit = SampleFit(sample, sample.stacked(), _near_one(sample.y, intercept), intercept)
-    return fit if is_checkable(len(sample.y), fit.rank) else None
+    series, y, n = sample.stacked(), _near_one(sample.y, intercept), len(sample.y)
+    # With more columns than rows, the first few nearly always use them all up.
+    if len(series) > n and not is_checkable(n, SampleFit(sample, series[:n], y, intercept).rank):
+        return None
+    fit = SampleFit(sample, series, y, intercept)
+    return fit if is_checkable(n, fit.rank) else None
 
 
 def fit_of_log(plain: SampleFit) -> SampleFit:
