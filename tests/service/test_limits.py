@@ -139,6 +139,6 @@ def test_too_much_to_explain(capped):
 
 
 def test_work_within_the_limits_but_beyond_the_memory_fails_alone(capped):
-    body = b'{"y": [1], "X": [' + b"0," * 60_000_000 + b"0]}"
+    body = b'{"target": "y", "data": {"y": [' + b"0," * 60_000_000 + b"0]}}"
     response = capped.http.post("/fit", content=body)
     assert response.json()["code"] in ("out_of_memory", "worker_lost")

@@ -22,7 +22,7 @@ def _subtract(columns: Columns, shift: Vector, out: Matrix) -> None:
     elif columns[0].flags.contiguous:
         np.subtract(columns, shift[:, None], out=out)
     else:  # A row-major array is transposed in pieces that stay in the cache.
-        for here in slices(out.shape[1], max(64, 100_000 // len(columns))):
+        for here in slices(out.shape[1], max(64, 30_000 // len(columns))):
             out[:, here] = columns[:, here]
         out -= shift[:, None]
 
