@@ -23,6 +23,7 @@ from fitline.design.replay import Replayed
 from fitline.engine.diagnostics.samples import draw
 from fitline.engine.inference.means import Relations
 from fitline.engine.linalg import Vector, finite
+from fitline.engine.mm.bisquare import M_CUTOFF, closeness
 from fitline.engine.two_samples import excess, two_sided
 from fitline.fitting.profile import predictor_moments
 from fitline.model import Model
@@ -52,7 +53,6 @@ _ENOUGH_HELD_OUT = 100
 # Short of drift, a large rise of the error with so small a chance leaves the verdict open.
 _SUSPECT = 0.025
 _NAMED_COEFFICIENTS = 5
-_BISQUARE = 4.685
 _SOURCES = {
     "cv": "in cross-validation",
     "test": "on the held-out rows",
@@ -177,9 +177,7 @@ class PerformanceJudge:
             return errors, rows.weights
         scaled = errors * np.sqrt(rows.weights)
         scale = max(model.robust_fit.scale, 1.4826 * float(np.median(np.abs(scaled))))
-        return errors, rows.weights * np.square(
-            np.maximum(1 - (scaled / (_BISQUARE * scale)) ** 2, 0)
-        )
+        return errors, rows.weights * np.square(closeness(scaled, M_CUTOFF * scale))
 
     def _judged(
         self, p_value: float, kind: str, is_large: bool
