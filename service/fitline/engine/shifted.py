@@ -12,7 +12,9 @@ from scipy import sparse
 from fitline.engine.blocks import Block, Columns, tile_rows
 from fitline.engine.levels import dense_positions
 from fitline.engine.linalg import Matrix, Vector, slices
-from fitline.engine.products import aligned_empty, cross_products
+from fitline.engine.products import aligned_empty, cross_products, in_runs
+
+_TRANSPOSED_CELLS = 10_000
 
 
 def _subtract(columns: Columns, shift: Vector, out: Matrix) -> None:
@@ -21,10 +23,11 @@ def _subtract(columns: Columns, shift: Vector, out: Matrix) -> None:
             np.subtract(column, by, out=shifted)
     elif columns[0].flags.contiguous:
         np.subtract(columns, shift[:, None], out=out)
-    else:  # A row-major array is transposed in pieces that stay in the cache.
-        for here in slices(out.shape[1], max(64, 30_000 // len(columns))):
-            out[:, here] = columns[:, here]
-        out -= shift[:, None]
+    else:  # A row-major array is transposed in runs that stay in the cache, all in one call.
+        run = max(64, _TRANSPOSED_CELLS // len(columns))
+        whole = out.shape[1] // run * run
+        np.subtract(in_runs(columns, run), shift[:, None], out=in_runs(out, run))
+        np.subtract(columns[:, whole:], shift[:, None], out=out[:, whole:])
 
 
 class ShiftedBlock:

@@ -12,7 +12,7 @@ from fitline.tables.table import Arrays, Column, ColumnRequest, NumberColumn, Ta
 from fitline.tables.types.units import allows_bare, describe_misfit
 from fitline.wording import count, quote
 
-_CACHED_CELLS = 200_000
+_CACHED_CELLS, _RUN_CELLS = 200_000, 2048
 
 
 class ArrayTable(Table):
@@ -80,7 +80,7 @@ class ArrayTable(Table):
         if not x.flags.c_contiguous or x.size < _CACHED_CELLS or len(x) < x.shape[1]:
             return None
         # Rows laid end to end make runs long enough for numpy's vector instructions.
-        run = max(1, 16_384 // x.shape[1])
+        run = max(1, _RUN_CELLS // x.shape[1])
         whole = len(x) // run * run
         runs = x[:whole].reshape(-1, run * x.shape[1])
 

@@ -25,8 +25,14 @@ def draw(rows: Indices, stride: int, run: int = 1) -> Indices:
     strata = np.arange(rows[0] // (stride * run), rows[-1] // (stride * run) + 1)
     offsets = (random_keys(strata, 0, "sample") % np.uint64(stride)).astype(np.intp)
     wanted = (((strata * stride + offsets) * run)[:, None] + np.arange(run)).ravel()
-    positions = np.minimum(np.searchsorted(rows, wanted), len(rows) - 1)
+    positions = positions_of(rows, wanted).clip(0, len(rows) - 1)
     return np.asarray(positions[rows[positions] == wanted])
+
+
+def positions_of(rows: Indices, wanted: Indices) -> Indices:
+    """Among ascending row numbers. Mostly none is missing, and there is no need to search."""
+    is_whole = rows[-1] - rows[0] == len(rows) - 1
+    return np.asarray(wanted - rows[0] if is_whole else rows.searchsorted(wanted))
 
 
 class AssessmentSample:

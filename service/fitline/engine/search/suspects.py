@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from fitline.engine.linalg import Indices, Matrix, Vector
+from fitline.engine.linalg import Indices, Matrix, Vector, slices
 from fitline.engine.search.terms import Feature
+from fitline.parallel import in_threads
 
 Kind = Literal["curve", "jump", "pair"]
 
@@ -29,6 +30,7 @@ MOST_LEVELS = 12
 _PAIR_COLUMNS = 48
 _CURVES_ON_GRIDS = 5
 _LISTED = 8
+_CACHED_CELLS = 30_000
 _MOST_OF_IT = 0.75
 _LEAST_SHARE, _MOST_P_VALUE = 0.002, 0.01
 
@@ -52,8 +54,7 @@ class Lineup:
         self.size = 128 if self.n >= 1000 else 32
         self.numbers = [one for one in features if not one.n_levels]
         self.categories = [one for one in features if 1 < one.n_levels <= MOST_LEVELS]
-        values = np.array([one.values for one in self.numbers]).reshape(-1, self.n)
-        self.bins, self.tops = _binned(values, self.size)
+        self.bins, self.tops = _binned(self.numbers, self.n, self.size)
         groups = [one for one in features if 0 < len(one.nameable) <= 4][:_GROUPS]
         self.groups = [(one, level) for one in groups for level in one.nameable]
         self._cells = [self._cells_within(one) for one in (None, *groups)]
@@ -260,17 +261,22 @@ class Lineup:
             yield tuple(place), size, min(1.0, p_value * tried)
 
 
-def _binned(values: Matrix, size: int) -> tuple[Indices, Matrix]:
+def _binned(numbers: Sequence[Feature], n: int, size: int) -> tuple[Indices, Matrix]:
     """Each value's bin, which equal values share, and each bin's top as a share of the range."""
-    count, n = values.shape
-    order = np.argsort(values, axis=1) + n * np.arange(count)[:, None]
-    ordered = values.take(order)
-    places = np.tile(np.arange(n) * size // n, (count, 1))
-    places[:, 1:] *= ordered[:, 1:] > ordered[:, :-1]
-    bins = np.empty(count * n, dtype=np.intp)
-    bins[order] = np.maximum.accumulate(places, axis=1)
-    tops = ordered[:, (np.arange(1, size + 1) * n - 1) // size] - ordered[:, :1]
-    return bins.reshape(count, n), tops / np.where(tops[:, -1:] > 0, tops[:, -1:], 1.0)
+    bins, tops = np.empty((len(numbers), n), dtype=np.intp), np.empty((len(numbers), size))
+    by_rank, ends = np.arange(n) * size // n, (np.arange(1, size + 1) * n - 1) // size
+
+    def cut(some: slice) -> None:
+        values = np.array([one.values for one in numbers[some]])
+        order = np.argsort(values, axis=1) + n * np.arange(len(values))[:, None]
+        ordered, places = values.take(order), np.tile(by_rank, (len(values), 1))
+        places[:, 1:] *= ordered[:, 1:] > ordered[:, :-1]
+        bins[some].ravel()[order] = np.maximum.accumulate(places, axis=1)
+        tops[some] = ordered[:, ends] - ordered[:, :1]
+
+    # Sorting and placing a number takes about as long as reading twenty.
+    in_threads(cut, slices(len(numbers), max(1, _CACHED_CELLS // n)), 20 * bins.size)
+    return bins, tops / np.where(tops[:, -1:] > 0, tops[:, -1:], 1.0)
 
 
 class _Steps:

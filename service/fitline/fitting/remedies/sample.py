@@ -8,7 +8,7 @@ from typing import Generic, Self
 from fitline.design.dataset import OnePartition
 from fitline.design.encoding import Encoded, joined
 from fitline.engine.blocks import PassT
-from fitline.engine.diagnostics.samples import RUN_LENGTH, draw
+from fitline.engine.diagnostics.samples import RUN_LENGTH, draw, positions_of
 from fitline.engine.linalg import Indices
 from fitline.fitting.design_rows import BlockPass, DesignRows
 
@@ -38,7 +38,7 @@ class Sampling(DesignRows):
 
 
 def at_rows(encoded: Encoded, rows: Indices) -> Encoded:
-    return encoded if len(encoded) == len(rows) else encoded.take(encoded.rows.searchsorted(rows))
+    return encoded if len(encoded) == len(rows) else encoded.take(positions_of(encoded.rows, rows))
 
 
 class _Both(Generic[PassT]):
