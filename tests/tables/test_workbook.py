@@ -1,10 +1,13 @@
 import datetime as dt
 import io
+import random
 import zipfile
 
 import pytest
 import xlsxwriter
+from xlsxwriter.utility import xl_rowcol_to_cell
 
+from fitline.tables.excel import extents
 from tests.tables.samples import column, contents, from_file, listed, refusal, workbook
 
 
@@ -28,6 +31,24 @@ def test_a_stray_cell_is_harmless_or_refused():
     error = refusal(from_file, with_stray(2**20 - 1, 2**14 - 1))
     assert (error.status, error.code) == (413, "stray_cell")
     assert "row 1,048,576 and column XFD" in error.detail
+
+
+@pytest.mark.parametrize("scanned", [40, 97, 1000, 2**20])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_scan_finds_the_filled_cells_wherever_its_blocks_end(monkeypatch, scanned, seed):
+    monkeypatch.setattr(extents, "_SCANNED_BYTES", scanned)
+    forms = ['<c r="{}" s="1"/>', '<c r="{}"><v>1</v></c>', '<c r="{}"><f/><v>2</v><x/></c>']
+    draw, xml, filled = random.Random(seed), "", []
+    for row in sorted(draw.sample(range(1, 10**6), 30)):
+        xml += f'<row r="{row}">'
+        for position in sorted(draw.sample(range(1, 2**14), draw.randrange(4))):
+            form = draw.choice(forms)
+            xml += form.format(xl_rowcol_to_cell(row - 1, position - 1))
+            filled += [(row, position)] * (form != forms[0])
+        xml += "</row>" + f'<row r="{row + 1}"/>' * draw.randrange(2)
+    found = extents._xlsx_extent(io.BytesIO(f"<sheetData>{xml}</sheetData>".encode()))
+    rows, positions = zip(*filled, strict=True)
+    assert (found.height, found.width, found.filled) == (max(rows), max(positions), len(filled))
 
 
 def test_numbers_keep_their_digits_beside_text():

@@ -9,6 +9,7 @@ import math
 import re
 import struct
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 from xml.parsers import expat
@@ -19,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitline.errors import TooLargeError, UnsupportedMediaError
+from fitline.parallel import reading_ahead
 from fitline.tables.content import BLOCK, CELL_BYTES, OLE, check_decoded, check_size
 
 FAULTS = (
@@ -29,6 +31,7 @@ FAULTS = (
 _HARMLESS_AREA = 2**22
 _SPARSEST = 100
 _UNPACKED = "Once unpacked, the workbook"
+_SCANNED_BYTES = 2**20  # at once: enough to be worth handing to a thread
 _LONGEST_TAG, _LONGEST_REFERENCE = 1000, 13
 _ODS_CELLS = ("table:table-cell", "table:covered-table-cell")
 _ODS_CONTENT = ("value", "value-type", "formula")
@@ -38,6 +41,9 @@ _ODS_PLAIN_CELLS = re.compile(
     rb'(?:<table:table-cell(?: table:style-name="[^"<]*+"| table:number-columns-repeated="1")*+'
     rb' office:value-type="\w++"(?: (?:office|calcext):[\w-]++="[^"<]*+")*+'
     rb"(?:/>|><text:p>[^<]*+</text:p></table:table-cell>))++"
+)
+_ODS_REPEATED_CELL = (
+    b'<table:table-cell table:number-columns-repeated="%d" office:value-type="" bytes="%d"/>'
 )
 # Records of xls. Numbers are Number, RK and MulRk; other cells are Formula, LabelSst, Label,
 # BoolErr and RString.
@@ -116,35 +122,54 @@ def _check_archive(content: bytes, max_bytes: int) -> float:
 
 
 def _xlsx_extent(xml: IO[bytes]) -> _Extent:
-    """A cell starts as <c r="B2" t="s">, and the letter before each = tells which is which."""
-    extent, held = _Extent(), b""
-    while more := xml.read(BLOCK):
-        block = b"  " + held + more + bytes(_LONGEST_REFERENCE + 3)
+    """Each block is scanned while the next is unpacked."""
+    extent = _Extent()
+    for part in reading_ahead(_block_extent, _blocks_of_tags(xml)):
+        extent.add(part.height, part.width, part.filled)
+        extent.texts += part.texts
+    return extent
+
+
+def _blocks_of_tags(xml: IO[bytes]) -> Iterator[tuple[bytes, int]]:
+    """Padded, each with the place of its last tag, which may be cut and so starts the next."""
+    held = b""
+    while more := xml.read(_SCANNED_BYTES):
+        block = b"".join([b"  ", held, more, bytes(_LONGEST_REFERENCE + 3)])
         end = len(block) - _LONGEST_REFERENCE - 3
         last_tag = block.rfind(b"<", max(0, end - _LONGEST_TAG))
         held = block[last_tag:end] if last_tag >= 0 else block[end - 100 : end]
-        text = np.frombuffer(block, np.uint8)
-        signs = np.flatnonzero(text[: last_tag if last_tag >= 0 else end] == ord("="))
-        names = text[signs - 1]
-        # Too many only costs time, so a spaced = counts, and any type but these.
-        extent.texts += int(np.count_nonzero(names <= ord(" ")))
-        types = _attributes(text, signs[names == ord("t")])
-        first, second = text[types], text[types + 1]
-        is_other = (first == ord("n")) | (first == ord("e")) | (second == ord("h"))  # "shared"
-        extent.texts += int(np.count_nonzero(~is_other))
-        cells = _attributes(text, signs[names == ord("r")])
-        cells = cells[text[cells] >= ord("A")]  # Rows have a number alone.
-        if len(cells) and b"/>" in block:  # Some may be empty.
-            ends = np.append(np.flatnonzero(text == ord(">")), len(text) - 1)
-            cells = cells[text[ends[np.searchsorted(ends, cells)] - 1] != ord("/")]
-        if len(cells):
-            extent.add(*_farthest(text, cells), len(cells))
-    return extent
+        yield block, last_tag if last_tag >= 0 else end
+
+
+def _block_extent(block: tuple[bytes, int]) -> _Extent:
+    """A cell starts as <c r="B2" t="s">, and the letter before each = tells which is which."""
+    text, end = np.frombuffer(block[0], np.uint8), block[1]
+    signs = np.flatnonzero(text[:end] == ord("="))
+    names = text.take(signs - 1)
+    # Too many only costs time, so a spaced = counts, and any type but these.
+    types = _attributes(text, signs.compress(names == ord("t")))
+    first, second = text.take(types), text.take(types + 1)
+    is_other = (first == ord("n")) | (first == ord("e")) | (second == ord("h"))  # "shared"
+    texts = int(np.count_nonzero(names <= ord(" ")) + np.count_nonzero(~is_other))
+    cells = _attributes(text, signs.compress(names == ord("r")))
+    cells = _filled(text, cells.compress(text.take(cells) >= ord("A")))  # Rows have a number alone.
+    return _Extent(*_farthest(text, cells), len(cells), texts)
+
+
+def _filled(text: NDArray[np.uint8], cells: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Less those whose tag closes itself."""
+    is_end = text == ord(">")
+    closes = np.flatnonzero(is_end[1:] & (text[:-1] == ord("/")))
+    before = cells.searchsorted(closes) - 1
+    is_first = np.diff(before, prepend=-1) > 0
+    closes, before = closes[is_first], before[is_first]
+    has_ended = np.logical_or.reduceat(is_end, np.column_stack([cells[before], closes]).ravel())
+    return np.delete(cells, before[~has_ended[::2]])
 
 
 def _attributes(text: NDArray[np.uint8], signs: NDArray[np.intp]) -> NDArray[np.intp]:
     """Where the values start, of those whose name is one letter."""
-    return signs[text[signs - 2] <= ord(" ")] + 2
+    return signs.compress(text.take(signs - 2) <= ord(" ")) + 2
 
 
 def _farthest(text: NDArray[np.uint8], starts: NDArray[np.intp]) -> tuple[int, int]:
@@ -153,12 +178,12 @@ def _farthest(text: NDArray[np.uint8], starts: NDArray[np.intp]) -> tuple[int, i
     for zero, base, lowest, most in ((ord("A") - 1, 26, 1, 3), (ord("0"), 10, 0, 10)):
         numbers = np.zeros(len(at), np.int64)
         for _ in range(most):
-            digits = text[at] - np.uint8(zero)
+            digits = text.take(at) - np.uint8(zero)
             if not (goes_on := digits - np.uint8(lowest) < base).any():
                 break
             numbers = np.where(goes_on, numbers * base + digits, numbers)
             at += goes_on
-        greatest.append(int(numbers.max()))
+        greatest.append(int(numbers.max(initial=0)))
     return greatest[1], greatest[0]
 
 
@@ -209,10 +234,7 @@ def _as_one_cell(plain: re.Match[bytes]) -> bytes:
     """A repeated cell that unpacks to as much as these take."""
     cells = plain[0].count(b"<table:table-cell")
     size = max(0, len(plain[0]) // cells - _ODS_CELL_BYTES)
-    return b'<table:table-cell table:number-columns-repeated="%d" value="" bytes="%d"/>' % (
-        cells,
-        size,
-    )
+    return _ODS_REPEATED_CELL % (cells, size)
 
 
 def _check_xls(content: bytes, max_bytes: int) -> float:
