@@ -133,7 +133,7 @@ def _lie_below(
 
 
 def _is_nines(value: float) -> bool:
-    return _NINES.fullmatch(label(value, "number")) is not None
+    return value > 9 and _NINES.fullmatch(label(value, "number")) is not None
 
 
 def _is_round(value: float) -> bool:

@@ -144,9 +144,14 @@ def largest_eigenvalue(times: Callable[[Vector], Vector], size: int) -> float:
 
 def norms(matrix: Matrix, axis: int) -> Vector:
     """Euclidean norms that neither overflow nor underflow."""
-    largest = np.abs(matrix).max(axis=axis, keepdims=True, initial=np.finfo(np.float64).tiny)
-    scaled: Vector = np.linalg.norm(matrix / largest, axis=axis) * largest.squeeze(axis)
-    return scaled
+    series = matrix if axis else matrix.T
+    with np.errstate(over="ignore", under="ignore"):
+        lengths: Vector = np.sqrt(np.einsum("ij,ij->i", series, series))
+    if (extreme := ~((lengths > 1e-140) & (lengths < np.inf))).any():
+        series = series[extreme]
+        largest = np.abs(series).max(axis=1, initial=np.finfo(np.float64).tiny)
+        lengths[extreme] = np.linalg.norm(series / largest[:, None], axis=1) * largest
+    return lengths
 
 
 def sum_of_squares(values: Vector) -> float:

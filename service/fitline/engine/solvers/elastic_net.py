@@ -17,6 +17,7 @@ from fitline.engine.solvers.shrinking import Shrinker
 _SLACK = 1e-10
 # With fewer coefficients than this, a fit costs too little to be worth leaving out.
 _FEW = 50
+_APPROACH = 4  # penalties on the way to a low one
 
 
 class ElasticNet(Shrinker):
@@ -71,6 +72,11 @@ class ElasticNet(Shrinker):
         """Each search starts where the last one ended."""
         beta = np.zeros(len(self._xty)) if self.start is None else self.start.copy()
         active, signs = self._active(beta, strengths[0]), np.sign(beta)
+        top, first = float(np.abs(self._xty).max(initial=0.0)), strengths[0] * self.l1_ratio
+        if self.start is None and 0 < 2 * first < top:
+            # In one leap from zero, most of the columns that enter have to leave again.
+            for lasso in np.geomspace(top, first, _APPROACH + 2)[1:-1]:
+                self._minimise(active, beta, signs, lasso)
         for alpha in strengths:
             active.set_ridge(alpha * (1 - self.l1_ratio))
             self._minimise(active, beta, signs, alpha * self.l1_ratio)
