@@ -62,6 +62,63 @@ def test_a_fault_is_found_in_its_group_and_reaches_the_top(fault):
     assert code in [one.code for one in diagnose_group(model, ["0"]).findings]
 
 
+PATTERNS = {
+    "wave": lambda x, z: np.sin(5 * x),
+    "bump": lambda x, z: 2 * (np.abs(x - 0.5) < 0.25),
+    "jump": lambda x, z: 2 * (x > 0),
+    "product": lambda x, z: 0.5 * x * z,
+}
+
+
+def with_pattern(pattern, groups, rows, faulty, features=2):
+    """Synthetic. The first so many groups have the pattern."""
+    random = np.random.default_rng(rows)
+    x, g = random.uniform(-1.7, 1.7, (features, groups * rows)), np.arange(groups).repeat(rows)
+    y = x.sum(axis=0) + random.normal(size=len(g)) + PATTERNS[pattern](x[-1], x[-2]) * (g < faulty)
+    return {f"x{j}": values for j, values in enumerate(x)} | {"g": g, "y": y}
+
+
+def bent(model):
+    return {int(key) for key, group in listed(model).items() if "nonlinearity" in group.findings}
+
+
+@pytest.mark.parametrize("features", [2, 10])
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_pattern_in_one_large_group_is_found_there_alone(pattern, features):
+    model = fit(with_pattern(pattern, 20, 600, 1, features), "y ~ . - g", by=["g"])
+    assert 0 in bent(model)
+    assert len(bent(model)) <= 2
+    assert model.result().verdict.predictions == "care"
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_small_groups_show_together_what_each_would_hide(pattern):
+    data = with_pattern(pattern, 60, 30, 60)
+    few = {name: values[: 8 * 30] for name, values in data.items()}
+    assert len(bent(fit(few, "y ~ x0 + x1", by=["g"]))) <= 3
+    model = fit(data, "y ~ x0 + x1", by=["g"])
+    assert len(bent(model)) >= 54
+    assert model.result().verdict.predictions == "care"
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_large_group_clears_itself_of_what_the_others_share(pattern):
+    small, large = with_pattern(pattern, 60, 30, 60), with_pattern(pattern, 1, 2000, 0)
+    large["g"] += 60
+    data = {name: np.append(small[name], large[name]) for name in small}
+    found = bent(fit(data, "y ~ x0 + x1", by=["g"]))
+    assert len(found) >= 54
+    assert 60 not in found
+
+
+def test_products_that_were_not_tried_are_not_sound():
+    def verdict(features):
+        data = with_pattern("product", 3, 600, 0, features)
+        return set(dict(fit(data, "y ~ . - g", by=["g"]).result().verdict).values())
+
+    assert (verdict(12), verdict(13)) == ({"sound"}, {"not_checked"})
+
+
 def test_every_check_of_a_single_fit_has_its_counterpart():
     of_families = {"overdispersion", "underdispersion", "poor_calibration"}
     assert set(CHECKS) - of_families == set(FAULTS)

@@ -17,6 +17,7 @@ from fitline.engine.diagnostics.error_checks import (
 from fitline.engine.diagnostics.sample_fit import ALREADY_IN, FALSE_ALARM_RATE
 from fitline.engine.groups.batches import ByGroup
 from fitline.engine.groups.lines import Lines
+from fitline.engine.groups.patterns import missed_patterns
 from fitline.engine.groups.residuals import Sums
 from fitline.engine.groups.stack import Stack, squares, triangles
 from fitline.engine.linalg import Indices, Mask, Matrix, Vector
@@ -56,20 +57,24 @@ class Outcomes(ByGroup):
 @np.errstate(all="ignore")
 def judge_errors(outcomes: Outcomes, groups: Indices, sums: Sums, lines: Lines) -> None:
     n, df = lines.df + lines.parameters, lines.df
+    leverage, distance, outlier = sums.greatest.T
+    p_value = np.minimum(1.0, 2 * special.stdtr(df - 1, -outlier) * n)
+    steered = (distance > 1) | (p_value < FALSE_ALARM_RATE) | (leverage >= FULL_LEVERAGE)
+    outcomes.record("influential_rows", groups, steered, distance, p_value)
+    if not (is_large := df >= MIN_DF).any():
+        return
+    groups, sums, n, df = groups[is_large], sums.take(is_large), n[is_large], df[is_large]
     in_time = (sums.serial[:, 2] == 0) & (2 * sums.serial[:, 1] < n)
+    share, by_chance = missed_patterns(sums, df)
     for fault, (size, p_value, matters) in {
-        "nonlinearity": _curvature(sums, df),
+        "nonlinearity": (share, by_chance, share >= MIN_SHARE),
         "heteroscedasticity": _spread(sums),
         "autocorrelation": _order(sums, n, df),
         "non_normal_residuals": _shape(sums),
     }.items():
         found = matters & (p_value < FALSE_ALARM_RATE)
-        at = (df >= MIN_DF) & (in_time | found | (fault != "autocorrelation"))
+        at = in_time | found | (fault != "autocorrelation")
         outcomes.record(fault, groups[at], found[at], size[at], p_value[at])
-    leverage, distance, outlier = sums.greatest.T
-    p_value = np.minimum(1.0, 2 * special.stdtr(df - 1, -outlier) * n)
-    steered = (distance > 1) | (p_value < FALSE_ALARM_RATE) | (leverage >= FULL_LEVERAGE)
-    outcomes.record("influential_rows", groups, steered, distance, p_value)
 
 
 def judge_bounds(
@@ -109,16 +114,6 @@ def copies(stack: Stack, lines: Lines, columns: Sequence[int]) -> Vector:
     is_copy = (left <= 0.01) & (20 * left < without) & (without < 0.95) & (beside > 0.8 * left)
     is_copy &= stack.n[:, None] >= leakage.MIN_ROWS
     return np.asarray(np.where(is_copy, explained, 0.0).max(axis=1, initial=0.0))
-
-
-def _curvature(sums: Sums, df: Vector) -> _Test:
-    whole = sums.probes[:, :, -1]
-    fresh = whole - squares(sums.probes[:, :, :-2])
-    tried = fresh > ALREADY_IN * whole
-    share = np.where(tried, np.square(sums.probes[:, :, -2]) / fresh, 0.0).max(axis=1) / df
-    t = np.sqrt((df - 1) * share / np.maximum(1 - share, 1e-300))
-    p_value = 2 * special.stdtr(df - 1, -t) * np.maximum(tried.sum(axis=1), 1)
-    return share, np.minimum(p_value, 1.0), share >= MIN_SHARE
 
 
 def _spread(sums: Sums) -> _Test:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, islice, product
 from typing import Self
 
 import numpy as np
@@ -15,8 +15,11 @@ from fitline.engine.linalg import Mask, Matrix, Vector
 from fitline.engine.residuals import FULL_LEVERAGE
 
 _DF_TO_JUDGE_INFLUENCE = 3
-_MOST_CROSSED = 8
-# A residual counts as no larger than this, so that an outlier is not taken for uneven spread.
+MOST_PAIRS = 66
+# A quarter of a standard deviation wide. They are a little off centre, so that no whole number of
+# an even design lies on an edge, where rounding would choose its side.
+_BINS, _BINS_A_DEVIATION, _MEAN_AT = 16, 4, 8.0137
+# A residual counts as no larger than this, so that an outlier is not taken for a pattern.
 _CAPPED = 2.5
 
 
@@ -26,11 +29,15 @@ class Probes:
 
     curves: list[int]
     pairs: list[tuple[int, int]]
+    has_all_pairs: bool
 
     @classmethod
     def of(cls, numeric: Sequence[int], terms: Sequence[Sequence[int]]) -> Self:
-        pairs = [(a, b) for one, other in combinations(terms, 2) for a in one for b in other]
-        return cls(list(numeric), pairs if sum(map(len, terms)) <= _MOST_CROSSED else [])
+        """With too many pairs, those of the terms with the fewest columns come first."""
+        crossed = combinations(sorted(terms, key=len), 2)
+        every = (pair for one, other in crossed for pair in product(one, other))
+        pairs = list(islice(every, MOST_PAIRS + 1))
+        return cls(list(numeric), pairs[:MOST_PAIRS], len(pairs) <= MOST_PAIRS)
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Sums(ByGroup):
     """Of residuals in units of their group's error, and of columns that are standardised in it."""
 
     probes: Matrix  # of each probe with: the orthonormal design, the residuals, and itself
+    bins: Matrix  # of each curve's column: the weights, and the weighted residuals, in each bin
     drivers: Matrix  # of each driver of the spread with: one, the residuals' sizes, and itself
     moments: Matrix  # of the studentized residuals: powers 0 to 4; their sizes and those squared
     serial: Matrix  # products of neighbours; and how many neighbours share a time, or go back
@@ -52,6 +60,7 @@ class Sums(ByGroup):
         across = np.column_stack([self.last[:, 0] * later.first[:, 0], step == 0, step < 0])
         return type(self)(
             self.probes + later.probes,
+            self.bins + later.bins,
             self.drivers + later.drivers,
             self.moments + later.moments,
             self.serial + later.serial + across,
@@ -77,6 +86,8 @@ class Residuals:
     def of(cls, stack: Stack, lines: Lines, probes: Probes) -> Self:
         spreads, roots = stack.spreads, np.abs(stack.r[:, 0, :1])
         scales = np.divide(roots, spreads, out=np.zeros_like(spreads), where=spreads > 0)
+        if not (lines.df >= MIN_DF).any():  # No group will be searched for patterns.
+            probes = Probes.of([], [])
         return cls(probes, lines, stack.means, scales, stack.weight_sum / stack.n)
 
     @property
@@ -114,8 +125,10 @@ class Residuals:
         ties = ((np.diff(times) == 0) & real[:, 1:]).sum(axis=1)
         lagged = (residual[:, 1:] * residual[:, :-1]).sum(axis=1)
         last = np.arange(len(at)), batch.n - 1
+        roots = roots / np.sqrt(self.mean_weight[at, None])
         return Sums(
-            self._probe_sums(levels, roots / np.sqrt(self.mean_weight[at, None]), basis),
+            self._probe_sums(levels, roots, basis),
+            _bin_sums(levels, self.probes.curves, roots, residual.clip(-_CAPPED, _CAPPED)),
             _driver_sums(levels, free, sizes),
             np.column_stack([one.sum(axis=1) for one in [*powers, sizes]] + [squares(sizes)]),
             np.column_stack([lagged, ties, np.zeros(len(at))]),
@@ -138,6 +151,18 @@ class Residuals:
             np.multiply(probes[place], series[curve], out=probes[place - len(curves)])
         probes = probes.transpose(1, 0, 2)
         return np.dstack([probes @ basis.transpose(0, 2, 1), squares(probes)])
+
+
+def _bin_sums(levels: Matrix, curves: Sequence[int], roots: Matrix, residual: Matrix) -> Matrix:
+    # As the parts of a complex number, both series are added up in one call.
+    series = np.dstack([np.square(roots), roots * residual]).view(np.complex128).ravel()
+    sums = np.zeros((len(levels), len(curves), _BINS, 2))
+    totals = sums.view(np.complex128).ravel()
+    firsts = np.arange(0, len(totals), _BINS).reshape(len(levels), len(curves), 1)
+    for place, curve in enumerate(curves):
+        bins = (levels[:, curve] * _BINS_A_DEVIATION + _MEAN_AT).clip(0, _BINS - 1).astype(np.intp)
+        np.add.at(totals, (bins + firsts[:, place]).ravel(), series)
+    return sums.swapaxes(2, 3)
 
 
 def _driver_sums(levels: Matrix, free: Mask, sizes: Matrix) -> Matrix:

@@ -1,5 +1,6 @@
 """What each group's residuals show: its errors, its faults, and whether its sums give rows away."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -24,8 +25,10 @@ from fitline.engine.terms import relatives
 from fitline.fitting.estimation import DEFAULT_MAX_VIF
 from fitline.fitting.groupings import MIN_GROUPS, Grouping
 from fitline.fitting.groups.rows import Grouped, gather
+from fitline.parallel import in_threads
 
-_JUDGED_AT_ONCE = 10_000
+_JUDGED_AT_ONCE = 5_000
+_CELLS_TO_JUDGE = 1_000  # One group takes about as long as reading so many numbers.
 
 
 def check_groups(
@@ -33,15 +36,21 @@ def check_groups(
 ) -> tuple[Outcomes, Vector]:
     """Also each group's greatest leverage, where that was found. Only the groups that are `whole`
     have all their rows here. Like a single fit's, the checks are of plain least squares."""
-    lines, probes = solved.plain, _probes(spec)
+    lines, probes = solved.plain, probes_of(spec)
     residuals = Residuals.of(stack, lines, probes)
     outcomes = Outcomes(*np.zeros((3, len(stack), len(FAULTS))))
     leverage, wanted = np.full(len(stack), np.nan), residuals.checkable & whole
     if wanted.any() and (seen := gather(rows, residuals.sums, wanted)):
-        for here in slices(len(seen.groups), _JUDGED_AT_ONCE):
+
+        def judge(here: slice) -> None:
             at, sums = seen.groups[here], seen.values.take(here)
             checks.judge_errors(outcomes, at, sums, lines.take(at))
             _judge_target(outcomes, at, sums, stack.take(at), lines.take(at), spec, probes)
+
+        # In even lots, since the groups of a lot are also judged together.
+        count = len(seen.groups)
+        lots = slices(count, math.ceil(count / math.ceil(count / _JUDGED_AT_ONCE)))
+        in_threads(judge, lots, _CELLS_TO_JUDGE * count)
         if spec.intercept:  # The sums have one, whatever was fitted.
             leverage[seen.groups] = seen.values.greatest[:, 0]
     own, terms = np.flatnonzero((lines.cause == 0) & (not solved.alpha)), _terms(spec, solved)
@@ -85,7 +94,7 @@ def rule_out_clusters(
     outcomes.state[safe, FAULTS.index("clustered_errors")] = PASSED
 
 
-def _probes(spec: DesignSpec) -> Probes:
+def probes_of(spec: DesignSpec) -> Probes:
     """A curve is tried in each number that is a term, or in the first power of one."""
     pairs = list(zip(spec.terms, spec.engine_terms, strict=True))
     mains = [(spec.variables_of(term)[0], one) for term, one in pairs if len(term.variables) == 1]

@@ -31,7 +31,7 @@ _SIZES = {
     "wrong_family": ("lowest_fitted", "It is a yes or a no, a share or a count."),
     "negative_predictions": ("lowest_fitted", "It goes as low as {:.3g}."),
     "multicollinearity": ("vif", "The greatest VIF is {:.3g}."),
-    "nonlinearity": ("share", "A power or product would explain {:.0%} of the errors' variance."),
+    "nonlinearity": ("share", "A curve or product would explain {:.0%} of the errors' variance."),
     "heteroscedasticity": ("spread_ratio", "They are about {:.3g} times as large in some places."),
     "autocorrelation": ("lag_1_correlation", "Their correlation is {:.2f}."),
     "non_normal_residuals": ("skewness", "Their skewness is {:.2f}."),

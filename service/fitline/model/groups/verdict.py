@@ -11,9 +11,11 @@ from fitline.contract.verdict import Verdict, VerdictCounts
 from fitline.engine.diagnostics.assessment import MIN_DF
 from fitline.engine.diagnostics.sample_fit import FALSE_ALARM_RATE
 from fitline.engine.groups.checks import FAULTS, FOUND, UNCHECKED
+from fitline.engine.groups.residuals import MOST_PAIRS
 from fitline.engine.linalg import Indices, Mask, Vector
 from fitline.fitting.findings import CHECKS
 from fitline.fitting.findings.check import Doubt, Grade, Use
+from fitline.fitting.groups.evidence import probes_of
 from fitline.fitting.groups.state import Groups
 from fitline.fitting.state import Fitted
 from fitline.model import verdict as single
@@ -165,8 +167,13 @@ def _conditions(model: Fitted, groups: Groups, chosen: Indices) -> Iterator[_Con
     untimed = own & ~exact & ~unchecked & (states["autocorrelation"] == UNCHECKED)
     yield _Condition(untimed, tuple(single.BY_WARNING["repeated_times"]))
 
-    why = "Another column may cluster the rows, and that was not checked."
     tested = own & ~exact & ~unchecked
+    if not probes_of(model.design).has_all_pairs:
+        why = (
+            f"Only {MOST_PAIRS} of the products of two terms were tried. Fit a group alone for all."
+        )
+        yield _Condition(tested, _all("unchecked", why))
+    why = "Another column may cluster the rows, and that was not checked."
     yield _Condition(
         tested & (states["clustered_errors"] == UNCHECKED), (("p-values", "unchecked", why),)
     )

@@ -169,7 +169,7 @@ def _filled(text: NDArray[np.uint8], cells: NDArray[np.intp]) -> NDArray[np.intp
 
 def _attributes(text: NDArray[np.uint8], signs: NDArray[np.intp]) -> NDArray[np.intp]:
     """Where the values start, of those whose name is one letter."""
-    return signs.compress(text.take(signs - 2) <= ord(" ")) + 2
+    return np.asarray(signs.compress(text.take(signs - 2) <= ord(" ")) + 2)
 
 
 def _farthest(text: NDArray[np.uint8], starts: NDArray[np.intp]) -> tuple[int, int]:
