@@ -274,8 +274,7 @@ def _binned(numbers: Sequence[Feature], n: int, size: int) -> tuple[Indices, Mat
         bins[some].ravel()[order] = np.maximum.accumulate(places, axis=1)
         tops[some] = ordered[:, ends] - ordered[:, :1]
 
-    # Sorting and placing a number takes about as long as reading twenty.
-    in_threads(cut, slices(len(numbers), max(1, _CACHED_CELLS // n)), 20 * bins.size)
+    in_threads(cut, slices(len(numbers), max(1, _CACHED_CELLS // n)), 5 * bins.size)
     return bins, tops / np.where(tops[:, -1:] > 0, tops[:, -1:], 1.0)
 
 
