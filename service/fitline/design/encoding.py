@@ -163,10 +163,18 @@ def joined(parts: Sequence[Encoded]) -> Encoded:
 def _combined(parts: Sequence[Encoded], combine: Callable[[list[Any]], Any]) -> Encoded:
     """Each array with a value for every row is made from those of the parts."""
 
+    done: dict[tuple[int, ...], Any] = {}
+
+    def once(arrays: list[Any]) -> Any:
+        """A plain feature is both an input and a variable."""
+        if (same := tuple(map(id, arrays))) not in done:
+            done[same] = combine(arrays)
+        return done[same]
+
     def made(held: list[Any]) -> Any:
         if isinstance(held[0], Mapping):
-            return {key: combine([one[key] for one in held]) for key in held[0]}
-        return None if held[0] is None else combine(held)
+            return {key: once([one[key] for one in held]) for key in held[0]}
+        return None if held[0] is None else once(held)
 
     by_row = (one.name for one in fields(Encoded) if one.name not in ("spec", "too_small"))
     return replace(parts[0], **{n: made([getattr(part, n) for part in parts]) for n in by_row})

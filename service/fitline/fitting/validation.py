@@ -208,8 +208,9 @@ def _fold_errors(
     encoded: Encoded,
 ) -> dict[int, _Errors]:
     assert encoded.folds is not None
-    errors, folds = {}, split.fold_of(encoded.folds)
-    for fold, line in enumerate(lines):
+    folds = split.fold_of(encoded.folds)
+
+    def errors(fold: int) -> _Errors:
         rows = encoded.take(np.flatnonzero(folds == fold))
         seen = {n: one[fold] for n, one in sizes.items()}
         # A shrunk level with no rows is at the average already.
@@ -219,8 +220,9 @@ def _fold_errors(
         }
         if (rows := replace(rows, codes=codes)).averaged.any():
             rows = replace(rows, spec=with_sizes(rows.spec, seen))
-        errors[fold] = scorer.errors(rows, line)
-    return errors
+        return scorer.errors(rows, lines[fold])
+
+    return {fold: errors(fold) for fold in range(len(lines))}
 
 
 def _result(errors: Iterable[_Errors], rows: int, scored: str) -> Scored:
