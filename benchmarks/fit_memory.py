@@ -39,6 +39,10 @@ CASES = {
     "1,500 levels, hc3": ("parquet", 30_000, 2, 1_500, {"covariance": "hc3"}),
     "1,000 levels, cv": ("parquet", 30_000, 2, 1_000, {"cv": 10}),
     "1,000 levels, ridge": ("parquet", 30_000, 2, 1_000, {"solver": "ridge"}),
+    "by, 10,000 groups × 100 × 10": ("parquet", 1_000_000, 10, 10_000, {"by": "g"}),
+    "by, 100,000 groups × 20 × 3": ("parquet", 2_000_000, 3, 100_000, {"by": "g"}),
+    "by, 300,000 groups × 5 × 1": ("parquet", 1_500_000, 1, 300_000, {"by": "g"}),
+    "by, 100 groups × 10,000 × 10": ("parquet", 1_000_000, 10, 100, {"by": "g"}),
 }
 
 

@@ -193,7 +193,7 @@ def test_streamed_files_and_slabs_give_the_same(tmp_path, kind, monkeypatch):
     options = {"formula": FORMULA, "by": ["shop"], "weights": "w", "cv": 3, "test_size": 0.1}
     whole = fit(UNEVEN, **options)
     write_parts(tmp_path, pl.DataFrame(UNEVEN), kind)
-    monkeypatch.setattr(grouped_rows, "_SLAB_CELLS", 600)
+    monkeypatch.setattr(grouped_rows, "SLAB_CELLS", 600)
     pieces = streamed(tmp_path, **options)
     assert_same_groups(pieces, whole)
     for part in ("state", "size", "p_value"):

@@ -39,6 +39,10 @@ class Probes:
         pairs = list(islice(every, MOST_PAIRS + 1))
         return cls(list(numeric), pairs[:MOST_PAIRS], len(pairs) <= MOST_PAIRS)
 
+    def sums_of_a_group(self, n_coefficients: int) -> int:
+        count = 2 * (len(self.curves) + 1) + len(self.pairs)
+        return count * (n_coefficients + 2) + 2 * _BINS * len(self.curves)
+
 
 @dataclass(frozen=True)
 class Sums(ByGroup):

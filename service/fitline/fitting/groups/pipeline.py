@@ -13,6 +13,7 @@ from fitline.design.growth import mixing
 from fitline.design.keys import Keys
 from fitline.design.spec import DesignSpec
 from fitline.design.target_scale import Smearing, check_scale
+from fitline.engine.diagnostics.assessment import MIN_DF
 from fitline.engine.groups.batches import Piece, in_chunks
 from fitline.engine.groups.checks import FAULTS, UNCHECKED, Outcomes
 from fitline.engine.groups.lines import Cause
@@ -26,7 +27,7 @@ from fitline.fitting.estimation import estimate
 from fitline.fitting.estimators import Estimator
 from fitline.fitting.groupings import groupings
 from fitline.fitting.groups import evidence, validation
-from fitline.fitting.groups.rows import Grouped, gather, with_groups
+from fitline.fitting.groups.rows import SLAB_CELLS, Grouped, gather, with_groups
 from fitline.fitting.groups.state import Errors, Groups
 from fitline.fitting.preparation import Prepared
 from fitline.fitting.results import assemble
@@ -35,6 +36,7 @@ from fitline.wording import count
 
 # Copies of the stack's size that a fit holds at once, the stored model among them.
 _COPIES = 6
+_SORTED_COPIES = 2  # of the rows, as they are put in the order of their groups
 
 
 def fit_groups(dataset: Dataset, prepared: Prepared, estimator: Estimator) -> Fitted:
@@ -44,7 +46,7 @@ def fit_groups(dataset: Dataset, prepared: Prepared, estimator: Estimator) -> Fi
     check_scale(spec, scale, smearing)
     summary = prepared.summary or summarise(prepared.rows)
     keys, rows = with_groups(spec, prepared.training, prepared.order_by)
-    stack = _summarised(rows, keys, spec).values
+    stack = _summarised(rows, keys, prepared).values
     solved = solve(stack, rules)
     whole = np.ones(len(keys), dtype=bool)
     outcomes, leverage = evidence.check_groups(rows, spec, stack, solved, whole)
@@ -82,7 +84,7 @@ def append_groups(
     assert known is not None
     assert known.stack is not None
     keys, rows = with_groups(spec, prepared.training, None, known.keys)
-    places, added = keys.find(known.keys.texts), _summarised(rows, keys, spec)
+    places, added = keys.find(known.keys.texts), _summarised(rows, keys, prepared)
     stack = Piece(places, _restated(known.stack, earlier.design, spec)).merged(added).values
     solved = solve(stack, _rules(options, spec))
     new = stack.zeros(len(keys))
@@ -116,10 +118,16 @@ def _rules(options: FitOptions, spec: DesignSpec) -> Rules:
     return Rules(spec.intercept, options.min_group_size, ridge, options.alpha, standardize)
 
 
-def _summarised(rows: Partitions[Grouped], keys: Keys, spec: DesignSpec) -> Piece[Stack]:
+def _summarised(rows: Partitions[Grouped], keys: Keys, prepared: Prepared) -> Piece[Stack]:
+    spec, n = prepared.rows.spec, prepared.n
     width = len(spec.column_names) + 1
+    cells, searched = n * (width + 1), min(len(keys), n // (width + MIN_DF))
+    numbers = _COPIES * len(keys) * (width + 2) ** 2 + _SORTED_COPIES * min(cells, SLAB_CELLS)
+    # The sums of each slab of rows are merged with those before, into a third set.
+    sets = 3 if cells > SLAB_CELLS else 1
+    numbers += sets * searched * evidence.probes_of(spec).sums_of_a_group(width)
     memory.require(
-        8 * _COPIES * len(keys) * (width + 2) ** 2,
+        8 * numbers,
         f"Fitting {count(width, 'coefficient')} in each of {count(len(keys), 'group')}",
         "Use fewer terms or groups, or raise the limit.",
     )

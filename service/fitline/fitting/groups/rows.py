@@ -21,7 +21,7 @@ from fitline.errors import InvalidError, TooLargeError
 from fitline.limits import MAX_GROUP_CELLS, MAX_GROUPS
 from fitline.wording import count, quote, quoted
 
-_SLAB_CELLS = 8_000_000
+SLAB_CELLS = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Grouped:
 
     @property
     def _slab_rows(self) -> int:
-        return _SLAB_CELLS // (len(self.encoded.spec.column_names) + 2)
+        return SLAB_CELLS // (len(self.encoded.spec.column_names) + 2)
 
 
 def gather(
