@@ -1,11 +1,14 @@
 """One battery for every solver: what must not matter, does not."""
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
 from fitline.design import encoding
 from fitline.model import storage
+from fitline.streams import parquet
+from tests.streams.helpers import streamed
 from tests.support.fitting import DESCENT, column, fit, predict
 
 SOLVERS = {
@@ -17,6 +20,7 @@ SOLVERS = {
     "pcr": {"n_components": 3},
     "pls": {"n_components": 2},
     "robust": {},
+    "robust, streamed": {"solver": "robust", "streamed": True},
 }
 N = 300
 
@@ -36,10 +40,14 @@ def solver(request):
 
 
 @pytest.fixture(params=[None, "w"])
-def fitted(request, solver):
+def fitted(request, solver, tmp_path, monkeypatch):
     def run(data, **options):
         options = {"solver": solver, "weights": request.param, **SOLVERS[solver], **options}
-        return fit(data, "y ~ a + b + g", **options)
+        if not options.pop("streamed", False):
+            return fit(data, "y ~ a + b + g", **options)
+        monkeypatch.setattr(parquet, "PARTITION_ROWS", 100)
+        pl.DataFrame(data).write_parquet(tmp_path / "rows.parquet", row_group_size=100)
+        return streamed(tmp_path, formula="y ~ a + b + g", **options)
 
     return run
 
