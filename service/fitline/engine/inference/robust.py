@@ -153,22 +153,22 @@ class NeweyWest(Sandwich):
         self.r = add_rows(self.r, later.r.copy())
 
     def _append(self, head: Matrix, tail: Matrix) -> None:
-        self.r = add_rows(self.r, self._runs(np.vstack([self.tail, head])))
+        self.r = add_rows(self.r, self._runs(self.tail, head))
         self.head = np.vstack([self.head, head[: self.lags]])[: self.lags]
-        ending = np.vstack([self.tail, tail])
+        ending = np.vstack([self.tail, tail[max(0, len(tail) - self.lags) :]])
         self.tail = ending[max(0, len(ending) - self.lags) :]
 
-    def _runs(self, scores: Matrix) -> Matrix:
-        running = np.cumsum(np.vstack([np.zeros(scores.shape[1]), scores]), axis=0)
-        count = max(0, len(scores) - self.lags)
+    def _runs(self, earlier: Matrix, later: Matrix) -> Matrix:
+        # By column, as the tiles come and as LAPACK wants them.
+        running = np.empty((1 + len(earlier) + len(later), later.shape[1]), order="F")
+        running[0], running[1 : 1 + len(earlier)], running[1 + len(earlier) :] = 0.0, earlier, later
+        np.cumsum(running, axis=0, out=running)
+        count = max(0, len(running) - 1 - self.lags)
         return np.asarray(running[self.lags + 1 :] - running[:count])
 
     def scores(self) -> Matrix:
         padding = np.zeros((self.lags, self.r.shape[1]))
-        ends = [
-            self._runs(np.vstack(rows)) for rows in ([padding, self.head], [self.tail, padding])
-        ]
-        runs: Matrix = np.vstack([self.r, *ends])
+        runs = np.vstack([self.r, self._runs(padding, self.head), self._runs(self.tail, padding)])
         return runs * float(np.sqrt(self.n / self.df / (self.lags + 1))) @ self.hat
 
 
