@@ -1,6 +1,6 @@
 """Fitline beside its peers, in one run. Prints Markdown, and exits with 1 on a missed target.
 
-    python -m benchmarks.speed [SECTION ...] [--nist FOLDER]
+    python -m benchmarks.speed [SECTION ...] [--nist FOLDER] [--kernel NAME]
 
 `make bench` installs the peers and runs it. Use an idle machine.
 """
@@ -39,9 +39,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"default: {', '.join(SECTIONS)}")
     parser.add_argument("--nist", type=Path, default=Path("../shared/data/nist"))
+    parser.add_argument("--kernel", help="of OpenBLAS, such as Haswell; default: the processor's")
     arguments = parser.parse_args()
     for name in PINS:
         os.environ.pop(name, None)  # before numpy loads
+    if arguments.kernel:
+        os.environ["OPENBLAS_CORETYPE"] = arguments.kernel
     from benchmarks.speed.measuring import describe_machine, print_table
 
     print(f"{describe_machine()}, Python {platform.python_version()}\n")
