@@ -109,7 +109,7 @@ def usable_rows(
             )
         lost |= missing
         gaps.dropping[name] = int(missing.sum())
-    gaps.dropped = int(lost.sum())
+    gaps.dropped = int(np.count_nonzero(lost))
     frame = frame.where(~lost)
     gaps.filling.update({name: int(m.sum()) for name, m in find_gaps(frame, filled).items()})
     for name, cells in frame.columns.items():

@@ -18,7 +18,7 @@ def cross_products(left: Matrix, right: Matrix) -> Matrix:
     whole = left.shape[1] // RUN * RUN
     if whole <= RUN:
         return left @ right.T
-    total: Matrix = np.add.reduce(in_runs(left) @ in_runs(right).mT)
+    total: Matrix = np.add.reduce(in_runs(left, RUN) @ in_runs(right, RUN).mT)
     if whole < left.shape[1]:
         total += left[:, whole:] @ right[:, whole:].T
     return total
@@ -47,7 +47,7 @@ def combine(weights: Matrix, series: Matrix) -> Matrix:
         return out
     whole = series.shape[1] // RUN * RUN
     if whole:
-        np.matmul(weights, in_runs(series), out=in_runs(out))
+        np.matmul(weights, in_runs(series, RUN), out=in_runs(out, RUN))
     if whole < series.shape[1]:
         np.matmul(weights, series[:, whole:], out=out[:, whole:])
     return out
@@ -60,7 +60,7 @@ def aligned_empty(count: int, length: int) -> Matrix:
     return memory[start : start + count * length].reshape(count, length)
 
 
-def in_runs(series: Matrix, run: int = RUN) -> Matrix:
+def in_runs(series: Matrix, run: int) -> Matrix:
     """A view with a matrix for each whole run."""
     count = series.shape[1] // run
     return series[:, : count * run].reshape(len(series), count, run).swapaxes(0, 1)

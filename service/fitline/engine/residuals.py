@@ -66,7 +66,7 @@ class _ResidualPass:
         readers = [one for one in self.collectors if isinstance(one, TileCollector)]
         fitted, scaled, leverage = (np.empty(len(block.y)) for _ in range(3))
         for here, tile in tiles(block, self.line.shift):
-            fitted[here] = tile.times(self.line.theta)
+            tile.times(self.line.theta, out=fitted[here])
             if self.exact:
                 scaled[here] = 0.0
             else:

@@ -11,10 +11,8 @@ from scipy import sparse
 
 from fitline.engine.blocks import Block, Columns, tile_rows
 from fitline.engine.levels import dense_positions
-from fitline.engine.linalg import Matrix, Vector, slices
-from fitline.engine.products import aligned_empty, cross_products, in_runs
-
-_TRANSPOSED_CELLS = 10_000
+from fitline.engine.linalg import THIN, Matrix, Vector, slices
+from fitline.engine.products import RUN, aligned_empty, cross_products, in_runs
 
 
 def _subtract(columns: Columns, shift: Vector, out: Matrix) -> None:
@@ -24,10 +22,10 @@ def _subtract(columns: Columns, shift: Vector, out: Matrix) -> None:
     elif columns[0].flags.contiguous:
         np.subtract(columns, shift[:, None], out=out)
     else:  # A row-major array is transposed in runs that stay in the cache, all in one call.
-        run = max(64, _TRANSPOSED_CELLS // len(columns))
-        whole = out.shape[1] // run * run
+        run = RUN if len(columns) <= THIN else RUN // 7
         np.subtract(in_runs(columns, run), shift[:, None], out=in_runs(out, run))
-        np.subtract(columns[:, whole:], shift[:, None], out=out[:, whole:])
+        if left := out.shape[1] % run:
+            np.subtract(columns[:, -left:], shift[:, None], out=out[:, -left:])
 
 
 class ShiftedBlock:
@@ -46,8 +44,8 @@ class ShiftedBlock:
         self.z = self.matrix[:, :-1]
         self.y = self.matrix[:, -1]
 
-    def times(self, vector: Vector) -> Vector:
-        product: Vector = self.z @ vector[self.held]
+    def times(self, vector: Vector, out: Vector | None = None) -> Vector:
+        product: Vector = np.matmul(self.z, vector[self.held], out=out)
         for one in self.block.coded:
             product += self.root_weights * one.look_up(one.table(vector))
         return product

@@ -10,7 +10,7 @@ from scipy import special
 from fitline.engine.factor import Factor
 from fitline.engine.inference.covariance import FTest
 from fitline.engine.linalg import Matrix, Vector, sum_of_squares
-from fitline.engine.products import gram_matrix
+from fitline.engine.products import aligned_empty, gram_matrix
 from fitline.engine.residuals import ResidualBlock, TileCollector
 from fitline.engine.shifted import ShiftedBlock
 from fitline.engine.solution import Solution
@@ -18,7 +18,7 @@ from fitline.engine.solution import Solution
 # A sum of squares that shrinks below this share of its start has cancelled to nothing.
 _CANCELLED = 1e-10
 # The series that are summed against each other and against the design.
-_ONE, _SQUARE, _RESIDUAL, _FITTED_2, _FITTED_3 = range(5)
+_ONE, _SQUARE, _FITTED_2, _RESIDUAL, _FITTED_3 = range(5)
 
 
 @dataclass(frozen=True)
@@ -53,15 +53,16 @@ class ResidualSums(TileCollector):
     # A row of minute weight can have a fitted value whose powers overflow. RESET is then null.
     @np.errstate(over="ignore", invalid="ignore")
     def add_tile(self, tile: ShiftedBlock, fitted: Vector, scaled: Vector) -> None:
-        series = np.empty((5, len(scaled)))
+        # Few calls, since at each the other threads may take the interpreter and keep it.
+        series = aligned_empty(5, len(scaled))
         series[_ONE] = 1.0
-        residual = np.divide(scaled, self.unit, out=series[_RESIDUAL])
-        np.square(residual, out=series[_SQUARE])
-        fitted = (fitted - self.fitted_mean) / self.fitted_unit
-        np.square(fitted, out=series[_FITTED_2])
+        np.divide(scaled, self.unit, out=series[_RESIDUAL])
+        np.subtract(fitted, self.fitted_mean, out=series[_FITTED_3])
+        series[_FITTED_3] /= self.fitted_unit
+        np.square(series[_RESIDUAL:], out=series[_SQUARE:_RESIDUAL])
         if tile.block.weights is not None:
             series[_FITTED_2] *= tile.root_weights / self.weight_unit
-        np.multiply(series[_FITTED_2], fitted, out=series[_FITTED_3])
+        series[_FITTED_3] *= series[_FITTED_2]
         self.products += gram_matrix(series)
         self.with_design += tile.sums(series)
 

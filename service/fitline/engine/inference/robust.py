@@ -168,7 +168,8 @@ class NeweyWest(Sandwich):
 
     def scores(self) -> Matrix:
         padding = np.zeros((self.lags, self.r.shape[1]))
-        runs = np.vstack([self.r, self._runs(padding, self.head), self._runs(self.tail, padding)])
+        ends = self._runs(padding, self.head), self._runs(self.tail, padding)
+        runs: Matrix = np.vstack([self.r, *ends])
         return runs * float(np.sqrt(self.n / self.df / (self.lags + 1))) @ self.hat
 
 
