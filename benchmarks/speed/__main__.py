@@ -6,6 +6,7 @@
 """
 
 import argparse
+import logging
 import os
 import platform
 import sys
@@ -45,6 +46,7 @@ def main() -> int:
         os.environ.pop(name, None)  # before numpy loads
     if arguments.kernel:
         os.environ["OPENBLAS_CORETYPE"] = arguments.kernel
+    logging.getLogger("httpx").setLevel(logging.WARNING)  # A peer turns every library's log on.
     from benchmarks.speed.measuring import describe_machine, print_table
 
     print(f"{describe_machine()}, Python {platform.python_version()}\n")
