@@ -81,12 +81,22 @@ def test_jumps_and_pairs_are_found(shape, term):
     assert_effect_holds(before, found, after, fresh, fresh["y"])
 
 
+def test_p_values_are_sound_only_on_rows_that_did_not_choose_the_terms():
+    rows, fresh = (r | {"y": r["x"] + 0.2 * r["x"] * r["z"] + r["noise"]} for r in (ROWS, FRESH))
+    _, found, after = mended(rows, {"formula": "y ~ x + z"})
+    verdict = after.result().verdict
+    assert (verdict.predictions, verdict.intervals) == ("sound", "sound")
+    assert (verdict.coefficients, verdict.p_values) == ("care", "do_not_trust")
+    assert fit(fresh, found.remedy["formula"]).result().verdict.p_values == "sound"
+
+
 def test_a_log_target_keeps_the_units_of_predictions():
     rows, fresh = (
         r | {"y": np.exp(0.5 * r["x"] + 0.4 * r["z"] + 0.2 * r["noise"])} for r in (ROWS, FRESH)
     )
     before, found, after = mended(rows, {"formula": "y ~ x + z"})
     assert (found.remedy["formula"], found.remedy["scale"]) == ("log(y) ~ x + z", "original_mean")
+    assert "searched" not in found.remedy
     assert rmse(after, fresh, fresh["y"]) < 0.6 * rmse(before, fresh, fresh["y"])
     assert predict(after, {"x": np.array([1e4]), "z": np.zeros(1)}).predictions[0] < 1e3
     as_written = finding(fit(rows, "y ~ x + z", scale="model"), "nonlinearity")
@@ -156,7 +166,7 @@ def test_a_streamed_fit_tries_the_same_rows(tmp_path, options):
         finding(model, "nonlinearity")
         for model in (in_memory(frame, **request), streamed(tmp_path, **request))
     )
-    assert parted.remedy == whole.remedy == {"formula": "y ~ s(x) + z + g"}
+    assert parted.remedy == whole.remedy == {"formula": "y ~ s(x) + z + g", "searched": True}
     assert dict(parted.remedy_effect) == pytest.approx(dict(whole.remedy_effect))
     assert parted.remedy_effect.n_held_out < 6500
 

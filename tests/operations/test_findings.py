@@ -59,6 +59,7 @@ def test_findings_name_their_terms_and_rows():
     assert finding(model, "nonlinearity").remedy == {
         "formula": "y ~ x1 + s(x2) + x3 + twin",
         "target": None,
+        "searched": True,
     }
     pairs = {t["term"]: t["with"] for t in finding(model, "multicollinearity").evidence["terms"]}
     assert pairs == {"x3": ["twin"], "twin": ["x3"]}

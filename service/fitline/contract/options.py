@@ -108,7 +108,7 @@ class FitOptions(ReadOptions):
     )
     searched: bool | None = Field(
         None,
-        description="The terms were chosen on these same rows, as by an earlier `auto`. The "
+        description="The terms were chosen on these same rows, as by `auto` or a remedy. The "
         "verdict then doubts the p-values.",
     )
     family: FamilyName | None = Field(

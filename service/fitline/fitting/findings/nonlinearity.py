@@ -57,7 +57,9 @@ class Nonlinearity(Check):
 
     def remedies(self, review: Review, fault: Fault) -> Iterator[Remedy]:
         if (missed := review.missed) and (draft := missed.draft):
-            request = patch(review.options, **draft.request())
+            # Terms are offered where chance flatters them. A logged target is no such choice.
+            searched = {"searched": True} if missed.suspects else {}
+            request = patch(review.options, **draft.request(), **searched)
             yield Remedy(
                 request, trial=draft.trial, optimism=missed.optimism, least_gain=LEAST_GAIN / 2
             )
