@@ -143,11 +143,15 @@ def _statistics(found: Estimate, tests: Mapping[int, TermTest]) -> Statistics:
 
 
 def _explained(found: Estimate) -> float:
+    """TSS less RSS cancels in a weak fit, so the factor's own figure is taken there, unless
+    refinement moved the RSS by more than cancellation would cost."""
     factor, rss = found.factor, found.solution.rss
-    is_least = found.holds("least_squares") and math.isclose(rss, factor.least_rss)
-    if is_least and factor.tss - rss < 1e-4 * factor.tss:
+    difference = factor.tss - rss
+    tolerance = 1e-9 if difference < 1e-4 * factor.tss else 1e-14
+    is_least = math.isclose(rss, factor.least_rss, rel_tol=tolerance)
+    if found.holds("least_squares") and is_least and difference < 0.1 * factor.tss:
         return factor.explained
-    return factor.tss - rss
+    return difference
 
 
 def _f_statistic(found: Estimate) -> float | None:
