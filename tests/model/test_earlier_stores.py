@@ -48,8 +48,8 @@ def test_an_earlier_store_opens_whole(recorded, kind, start_server, tmp_path, re
     else:
         with psycopg.connect(store := request.getfixturevalue("postgres").new_database()) as link:
             link.execute(old["sql"])
-    # The second finds the tables migrated already.
-    http, replica = start_server(store=store).http, start_server(store=store).http
+    # The recorded jobs ended long ago. The second server finds the tables migrated already.
+    http, replica = (start_server(store=store, keep_jobs_seconds=1e10).http for _ in range(2))
     assert_contains(http.get("/models").json(), old["list"])
     for reference, expected in old["answers"].items():
         assert_contains(answers(http, reference, old["rows"]), expected)
