@@ -36,7 +36,8 @@ export const remedyTrial = (source, finding) => ({
 
 export function autoTrial({ options, asked = options }, model) {
   const chosenByAuto = [...OF_SOLVERS, ...OF_DESCENT, "select", "max_vif", "fit_intercept"];
-  let start = without(options, chosenByAuto);
+  // A kept remedy may have set `searched`, which `auto` settles for itself.
+  let start = without(options, [...chosenByAuto, "searched"]);
   // A remedy's formula would tie the search to its scale, so only its columns are passed on.
   if (options.formula && !asked.formula) {
     const { target, scale, clip } = asked;
